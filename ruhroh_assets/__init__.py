@@ -1,0 +1,1 @@
+"""What an accepted outcome from an AI agent really costs, with the evidence."""

@@ -1,0 +1,1 @@
+"""Plane 3: what was billed, and to which runs it belongs."""

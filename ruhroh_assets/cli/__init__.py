@@ -1,0 +1,1 @@
+"""The `ruhroh-assets` command."""

@@ -1,0 +1,1 @@
+"""Types that every plane shares: contracts, hashes, money, time, coverage, faults and tables."""

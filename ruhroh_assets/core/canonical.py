@@ -1,0 +1,25 @@
+"""The bytes of a JSON value, and their hash."""
+
+import hashlib
+import json
+from typing import Any
+
+import rfc8785
+
+
+def sha256(content: bytes | str) -> str:
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+def canonical_json(value: Any) -> bytes:
+    """RFC 8785, which Ruhroh's manifest, budget and row hashes use."""
+    return rfc8785.dumps(value)
+
+
+def json_sha256(value: Any) -> str:
+    return sha256(canonical_json(value))
+
+
+def document_bytes(document: Any) -> bytes:
+    """A stored document: indented for people, with keys in the order that its builder chose."""
+    return (json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()

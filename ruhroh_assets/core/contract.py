@@ -1,0 +1,168 @@
+"""The base of every wire contract, and the field types that they share.
+
+A contract is read with `Model.model_validate(document)` and written with `.wire()`. Builders may
+also write a plain camelCase dict, with `compact` to leave absent fields out.
+"""
+
+import re
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    ValidationError,
+)
+from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema, ErrorDetails
+
+from ruhroh_assets.core.time import parse_instant
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+
+class Contract(BaseModel):
+    """A closed JSON object with camelCase keys. Booleans and numeric strings are not numbers."""
+
+    model_config = ConfigDict(
+        strict=True,
+        extra="forbid",
+        frozen=True,
+        alias_generator=to_camel,
+        allow_inf_nan=False,
+        defer_build=True,
+        hide_input_in_errors=True,
+        protected_namespaces=(),
+    )
+
+    def wire(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+
+class OpenContract(Contract):
+    """A contract whose schema allows further keys."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Settings(BaseModel):
+    """A block of `study.yaml`. Every YAML scalar arrives as text, so amounts stay exact."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        hide_input_in_errors=True,
+        protected_namespaces=(),
+    )
+
+
+class _NeverNull:
+    def __get_pydantic_core_schema__(self, kind: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        schema = handler(kind)
+        inner: CoreSchema = schema["schema"] if schema["type"] == "nullable" else schema
+        return inner
+
+
+def _whole(value: object) -> object:
+    """JSON has one number type, so `3.0` is an integer."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _timestamp(text: str) -> str:
+    parse_instant(text)
+    return text
+
+
+def is_relative_path(text: str) -> bool:
+    return not re.match(r"[/\\]|[A-Za-z]:", text) and ".." not in re.split(r"[/\\]", text)
+
+
+def _relative(text: str) -> str:
+    require(is_relative_path(text), "must be a relative path without a drive or a '..' segment")
+    return text
+
+
+# A key that may be left out but may not be null: `field: Opt[Text] = None`.
+Opt = Annotated[T | None, _NeverNull()]
+Text = Annotated[str, Field(pattern=r"\S")]
+Sha256 = Annotated[str, Field(pattern=r"^[a-f0-9]{64}$")]
+Currency = Annotated[str, Field(pattern=r"^[A-Z]{3}$")]
+Timestamp = Annotated[
+    str, AfterValidator(_timestamp), Field(json_schema_extra={"format": "date-time"})
+]
+RelativePath = Annotated[Text, AfterValidator(_relative)]
+NonNegative = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Rate = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
+Ordinal = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+SchemaUrl = Annotated[Opt[str], Field(alias="$schema")]
+
+
+class Ref(Contract):
+    """Finalized bytes, named by relative path and hash."""
+
+    path: RelativePath
+    sha256: Sha256
+
+
+class VersionedRef(Ref):
+    version: Opt[Text] = None
+
+
+def require(condition: object, message: str) -> None:
+    """A cross-field rule. Name the fields in `message`, and never quote their text."""
+    if not condition:
+        raise ValueError(message)
+
+
+def compact(document: Json) -> Json:
+    """Leave out what is absent: on the wire, absent is not null."""
+    return {key: value for key, value in document.items() if value is not None}
+
+
+def schema_url(name: str) -> str:
+    """The `$schema` of one of Ruhroh's contracts, such as `outcome-frontier-v1`."""
+    return f"https://lumicorp.github.io/ruhroh/schemas/{name}.schema.json"
+
+
+def field_path(location: tuple[int | str, ...]) -> str:
+    """`a.b[0].c`. A key that reads like prose could be private, so it is not repeated."""
+    parts = (
+        f"[{part}]"
+        if isinstance(part, int)
+        else f".{part if re.fullmatch(r'[A-Za-z0-9_$:/.-]{1,64}', part) else '<key>'}"
+        for part in location
+    )
+    return "".join(parts).removeprefix(".")
+
+
+def describe(error: ErrorDetails) -> str:
+    """What is wrong with one field, without its value."""
+    match error["type"]:
+        case "missing":
+            return "is required"
+        case "extra_forbidden":
+            return "is not a known field"
+        case "model_type" | "dict_type" | "model_attributes_type":
+            return "must be an object"
+        case "string_pattern_mismatch" if error["ctx"]["pattern"] == r"\S":
+            return "must not be blank"
+        case "union_tag_invalid":
+            return f"{error['ctx']['discriminator']} must be one of {error['ctx']['expected_tags']}"
+    message = error["msg"].removeprefix("Value error, ")
+    return re.sub(r"^(Input|String|List|Dictionary|Value) should", "must", message)
+
+
+def problems(error: ValidationError) -> list[str]:
+    """One line per fault, each starting with the path of its field."""
+    return [
+        f"{field_path(item['loc'])}: {describe(item)}".removeprefix(": ")
+        for item in error.errors(include_url=False, include_input=False)
+    ]

@@ -1,0 +1,12 @@
+"""How much of a quantity was observed. Only `complete` coverage can carry a ratio."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+Coverage = Literal["complete", "partial", "unknown", "unavailable"]
+
+
+def roll_up(statuses: Iterable[Coverage]) -> Coverage:
+    """The coverage of a cohort: the word that all its runs share, or else `partial`."""
+    distinct = set(statuses) or {"unavailable"}
+    return distinct.pop() if len(distinct) == 1 else "partial"

@@ -1,0 +1,85 @@
+"""What is wrong with the evidence, and the verdicts that follow from it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+# Evidence can't be trusted: nothing downstream is computed.
+BLOCKING = ("readable", "hashes", "privacy", "consistent")
+# These fail the command and hold the public bundle. Every other check is a warning.
+ERRORS = (*BLOCKING, "target_identity")
+LISTED_FAULTS = 20
+
+Gate = Literal["readable", "hashes", "privacy", "consistent", "target_identity", "coverage"]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Names the file, the place and the rule. It never quotes free text, which may be private."""
+
+    file: str
+    place: str | None
+    problem: str
+    remedy: str
+    gate: Gate = "readable"
+    at: datetime | None = None  # places it in a window; without it, every window has the fault
+
+    @property
+    def finding(self) -> str:
+        return f"{self.file}{f', {self.place}' if self.place else ''}: {self.problem.rstrip('.')}."
+
+    def __str__(self) -> str:
+        return f"{self.finding} {self.remedy}"
+
+
+class InputError(Exception):
+    """Input that can't be used. People see its faults, never a traceback."""
+
+    def __init__(self, *faults: Fault) -> None:
+        super().__init__(*faults)
+        self.faults = faults
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.faults))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The result of one check in one window."""
+
+    name: str
+    passed: bool
+    findings: tuple[str, ...]
+    remedies: tuple[str, ...] = ()
+
+    @classmethod
+    def passing(cls, name: str, finding: str) -> "Verdict":
+        return cls(name, True, (finding,))
+
+    @classmethod
+    def failing(cls, name: str, findings: Sequence[str], remedies: Iterable[str]) -> "Verdict":
+        listed = list(findings[:LISTED_FAULTS])
+        if unlisted := len(findings) - len(listed):
+            listed.append(f"And {unlisted:,} more.")
+        return cls(name, False, tuple(listed), tuple(dict.fromkeys(remedies))[:LISTED_FAULTS])
+
+    @classmethod
+    def of(cls, name: str, faults: Iterable[Fault], otherwise: str) -> "Verdict":
+        """Fails on the faults that belong to the gate `name`."""
+        own = [fault for fault in faults if fault.gate == name]
+        if not own:
+            return cls.passing(name, otherwise)
+        return cls.failing(name, [fault.finding for fault in own], (fault.remedy for fault in own))
+
+    @property
+    def blocks(self) -> bool:
+        return not self.passed and self.name in BLOCKING
+
+    @property
+    def is_error(self) -> bool:
+        return not self.passed and self.name in ERRORS
+
+    @property
+    def message(self) -> str:
+        return " ".join((*self.findings, *self.remedies))

@@ -1,0 +1,42 @@
+"""Exact money. An amount is a `Decimal` in memory and decimal text at rest, never a float."""
+
+import decimal
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+
+# Python's default context rounds at 28 digits. This one adds and multiplies without rounding.
+EXACT = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
+_QUOTIENT = decimal.Context(prec=12)
+
+
+def money_text(amount: Decimal) -> str:
+    """Canonical text: no exponent, plus sign, padding zeros or `-0`."""
+    return format(amount.normalize(EXACT), "f") if amount else "0"
+
+
+def exact_sum(amounts: Iterable[Decimal]) -> Decimal:
+    with decimal.localcontext(EXACT):
+        return sum(amounts, Decimal())
+
+
+def per_unit(amount: Decimal, units: int | Decimal) -> Decimal:
+    """A quotient to 12 significant digits. Totals are exact; a ratio can't be."""
+    return _QUOTIENT.divide(amount, units)
+
+
+def totals_by_currency(amounts: Iterable[tuple[str, Decimal]]) -> dict[str, Decimal]:
+    """Currencies are never converted or added together."""
+    totals: dict[str, Decimal] = {}
+    for currency, amount in amounts:
+        totals[currency] = EXACT.add(totals.get(currency, 0), amount)
+    return dict(sorted(totals.items()))
+
+
+def totals_text(totals: Mapping[str, Decimal]) -> dict[str, str]:
+    return {currency: money_text(amount) for currency, amount in sorted(totals.items())}
+
+
+def show_money(amount: Decimal, currency: str) -> str:
+    """Rounded for a person: cents, or three significant digits for less than 1."""
+    places = max(2, 2 - amount.adjusted()) if amount else 2
+    return f"{amount:,.{min(places, 12)}f} {currency}"

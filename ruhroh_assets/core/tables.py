@@ -1,0 +1,72 @@
+"""Tables move as Arrow. A table's columns are declared once, as a dataclass of one row."""
+
+import dataclasses
+import functools
+import hashlib
+import operator
+import typing
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, ClassVar, Literal
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+_TYPES = {
+    str: pa.string(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    datetime: pa.timestamp("us", "UTC"),
+}
+
+
+@dataclasses.dataclass(slots=True, kw_only=True)
+class Row:
+    """Fields are `str`, a `Literal` of text, `int`, `float`, `bool` or `datetime`, or `None`."""
+
+    TABLE: ClassVar[str]
+
+    file: str  # sources/<source id>/<path within it>
+    place: str | None = None  # such as "row 7", for messages; not stored, so order doesn't matter
+
+
+def _arrow_type(hint: Any) -> pa.DataType:
+    if typing.get_origin(hint) is Literal:
+        return pa.string()
+    return _TYPES[hint] if hint in _TYPES else _arrow_type(typing.get_args(hint)[0])
+
+
+@functools.cache
+def schema_of(kind: type[Row]) -> pa.Schema:
+    hints = typing.get_type_hints(kind)
+    return pa.schema([(f.name, _arrow_type(hints[f.name])) for f in dataclasses.fields(kind)])
+
+
+def to_table(kind: type[Row], rows: Sequence[Row] = ()) -> pa.Table:
+    schema = schema_of(kind)
+    columns = [list(map(operator.attrgetter(name), rows)) for name in schema.names]
+    return pa.table(columns, schema=schema)
+
+
+def to_parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    # One chunk, so that the bytes don't depend on how the rows arrived.
+    pyarrow.parquet.write_table(table.combine_chunks(), sink, compression="zstd")
+    return bytes(sink.getvalue())
+
+
+def from_parquet(content: bytes) -> pa.Table:
+    return pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read()
+
+
+def rows_sha256(table: pa.Table) -> str:
+    """The hash of the rows as CSV. Unlike Parquet's, those bytes name no library version."""
+    digest = hashlib.sha256()
+    options = pyarrow.csv.WriteOptions(include_header=False)
+    for batch in table.to_batches(max_chunksize=65_536):
+        sink = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(batch, sink, options)
+        digest.update(sink.getvalue())
+    return digest.hexdigest()

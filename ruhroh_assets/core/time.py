@@ -1,0 +1,29 @@
+"""Instants. Everything inside the product is in UTC, and nothing here reads a clock."""
+
+import re
+from datetime import UTC, datetime
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_RFC_3339 = re.compile(
+    r"\d{4}-\d\d-\d\d[Tt]([01]\d|2[0-3]):\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:[0-5]\d)", re.ASCII
+)
+
+
+def parse_instant(text: str) -> datetime:
+    """An RFC 3339 time with an offset, on a real calendar date."""
+    try:
+        if _RFC_3339.fullmatch(text):
+            return datetime.fromisoformat(text.upper()).astimezone(UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError("must be a real date and time with an offset, like 2026-07-01T12:00:00Z")
+
+
+def as_utc(moment: datetime) -> datetime:
+    """A time without a zone is UTC, never this machine's zone."""
+    return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment.astimezone(UTC)
+
+
+def format_instant(moment: datetime) -> str:
+    """Milliseconds and `Z`, as Ruhroh writes times."""
+    return as_utc(moment).isoformat(timespec="milliseconds").replace("+00:00", "Z")

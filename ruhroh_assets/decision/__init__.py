@@ -1,0 +1,1 @@
+"""Plane 4: what is being decided, by whom, and on what evidence."""

@@ -1,0 +1,1 @@
+"""Dagster wiring: assets, checks, the job and the sensor."""

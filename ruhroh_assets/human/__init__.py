@@ -1,0 +1,1 @@
+"""Plane 2: the human work around the runs."""

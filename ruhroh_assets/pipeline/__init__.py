@@ -1,0 +1,1 @@
+"""One module per asset: what it reads, computes and checks. Nothing here knows Dagster."""

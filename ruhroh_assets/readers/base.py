@@ -1,0 +1,136 @@
+"""What a reader is: it groups a source's files into units, and turns each unit into rows."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+
+import pyarrow as pa
+from pydantic import Field
+
+from ruhroh_assets.core.contract import Json, Settings, Text
+from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.tables import Row
+
+Section = Literal["runs", "human_work", "bills"]
+
+
+class SourceSettings(Settings):
+    """One entry of a source list in `study.yaml`. A reader subclasses it to add its options."""
+
+    path: Text
+    format: str
+    id: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")] | None = None
+
+
+@dataclass
+class SourceFile:
+    """A user's file. It is only ever read, and its bytes are the ones that were hashed."""
+
+    path: Path
+    source_id: str
+    relative: str  # within the source, with forward slashes
+
+    @property
+    def ref(self) -> str:
+        """How artifacts and faults name it, wherever the study lies."""
+        return f"sources/{self.source_id}/{self.relative}"
+
+    @property
+    def name(self) -> str:
+        return self.relative.rpartition("/")[2]
+
+    @property
+    def folder(self) -> str:
+        return self.relative.rpartition("/")[0]
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.relative).suffix.lower()
+
+    @functools.cached_property
+    def content(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except OSError as error:
+            remedy = "Check that it exists and that you may read it."
+            raise self.error(None, f"can't be opened ({error.strerror})", remedy) from None
+
+    @functools.cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+    def release(self) -> None:
+        """Free the bytes, and keep their hash."""
+        self.__dict__.pop("content", None)
+
+    def json(self, *, exact: bool = True) -> Any:
+        """The parsed file. With `exact`, fractions are `Decimal`, so money is never a float."""
+        remedy = "Restore the file, or remove it if its run never finished."
+        try:
+            return json.loads(self.content, parse_float=Decimal if exact else None)
+        except json.JSONDecodeError as error:
+            place = f"line {error.lineno}, column {error.colno}"
+            raise self.error(place, f"is not valid JSON ({error.msg})", remedy) from None
+        except (ValueError, RecursionError):
+            raise self.error(None, "is not JSON text that can be read", remedy) from None
+
+    def error(self, place: str | None, problem: str, remedy: str) -> InputError:
+        return InputError(Fault(self.ref, place, problem, remedy))
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Files that are read together. Its rows are cached for as long as none of them changes."""
+
+    main: SourceFile  # rows give this one's `ref` as their `file`
+    others: Sequence[SourceFile] = ()
+    facts: Json = field(default_factory=dict)  # whatever else the rows depend on
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Many rows at once, in the schema of `kind`: the fast way for a large table."""
+
+    kind: type[Row]
+    table: pa.Table
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Records that give no row. They are counted and shown, so nothing is dropped silently."""
+
+    reason: str
+    count: int = 1
+    at: datetime | None = None
+
+
+Item = Row | Batch | Fault | LeftOut
+S = TypeVar("S", bound=SourceSettings)
+
+
+class Reader(Generic[S]):
+    """A format. It copies only the fields that it knows, so prompts and names have no way in."""
+
+    name: ClassVar[str]  # the `format` in study.yaml
+    title: ClassVar[str]  # for people: "Harbor jobs"
+    section: ClassVar[Section]
+    settings: type[S]
+    # True where one file grows across windows. A window then refers to its own rows by hash.
+    appendable: ClassVar[bool] = False
+
+    def recognise(self, file: SourceFile) -> Json | None:
+        """For `init`: the options to write if this is a unit's main file, or else None."""
+        raise NotImplementedError
+
+    def units(self, files: Sequence[SourceFile], settings: S) -> Iterable[Unit]:
+        return map(Unit, files)
+
+    def read(self, unit: Unit, settings: S) -> Iterable[Item]:
+        """Yield a `Fault` and go on where that is possible; otherwise raise `InputError`."""
+        raise NotImplementedError

@@ -1,0 +1,25 @@
+"""The known formats."""
+
+import functools
+import pkgutil
+from typing import Any
+
+from ruhroh_assets.readers.base import Reader, Section
+
+# In the order that `init` tries them: the most specific first.
+_BUILT_IN = (
+    "ruhroh:RuhrohReader",
+    "harbor:HarborReader",
+    "ledger:LedgerReader",
+    "run_table:RunTableReader",
+    "bill_table:BillTableReader",
+)
+
+
+@functools.cache
+def all_readers() -> tuple[Reader[Any], ...]:
+    return tuple(pkgutil.resolve_name(f"ruhroh_assets.readers.{name}")() for name in _BUILT_IN)
+
+
+def readers_of(section: Section) -> dict[str, Reader[Any]]:
+    return {reader.name: reader for reader in all_readers() if reader.section == section}

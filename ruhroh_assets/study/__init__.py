@@ -1,0 +1,1 @@
+"""A study on disk: its settings, windows, sources and evidence store."""

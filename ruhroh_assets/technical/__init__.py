@@ -1,0 +1,1 @@
+"""Plane 1: what each run achieved and what it consumed."""

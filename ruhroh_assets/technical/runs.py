@@ -1,0 +1,96 @@
+"""The two tables of the technical plane. Every run format is read into them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.tables import Row
+
+Status = Literal["passed", "failed", "review", "infra_failed", "unscored"]
+CostBasis = Literal["billed", "metered", "estimated", "manual", "legacy"]
+# Strongest first. A total is as weak as its weakest part.
+COST_BASES: tuple[CostBasis, ...] = ("billed", "metered", "estimated", "manual", "legacy")
+PUBLISHABLE_BASES: tuple[CostBasis, ...] = ("billed", "metered")
+
+
+@dataclass(slots=True, kw_only=True)
+class Consumption(Row):
+    """What a run or a call used. `None` is not recorded, which is never the same as zero."""
+
+    provider: str | None = None  # who serves the model, where the source says so
+    model: str | None = None
+    fingerprint: str | None = None  # the provider's own mark of what answered
+    input_tokens: int | None = None  # includes cache reads and writes
+    cached_input_tokens: int | None = None
+    cache_write_tokens: int | None = None  # both lifetimes
+    cache_write_1h_tokens: int | None = None
+    output_tokens: int | None = None  # includes reasoning
+    reasoning_tokens: int | None = None
+    total_tokens: int | None = None
+    cost: str | None = None  # canonical decimal text
+    currency: str | None = None
+    cost_basis: CostBasis | None = None  # the weakest among the figure's parts
+
+
+@dataclass(slots=True, kw_only=True)
+class Run(Consumption):
+    """One attempt at one task by one target."""
+
+    TABLE: ClassVar[str] = "runs"
+
+    run_id: str  # unique in the study
+    target: str  # the planned target, or the connector's id where `target_declared` is false
+    target_declared: bool = True
+    connector: str | None = None
+    scenario: str  # the unit of the quality floor
+    task: str  # the unit of pairing
+    sample_id: str | None = None  # joins to a run plan
+    sample_seed: str | None = None
+    weight: float | None = 1.0  # None where a planned run has lost its weight
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    status: Status
+    score: float | None = None
+    error_type: str | None = None  # a class name or code, never a message
+    token_coverage: Coverage = "unavailable"  # of `total_tokens`
+    cost_coverage: Coverage = "unavailable"  # of the figure, whatever its basis
+    other_costs: str | None = None  # JSON: currency to amount, for a run paid in several
+    model_calls: int | None = None
+    tool_calls: int | None = None
+    retry_attempts: int | None = None
+    iterations: int | None = None
+    wall_time_ms: float | None = None  # the agent's own time, without set-up and evaluation
+    duration_ms: float | None = None  # with them
+    budget_status: Literal["within", "exhausted", "overrun", "unobservable"] | None = None
+    identity: str | None = None  # canonical JSON, shaped like Ruhroh's `benchmarkTarget`
+    controls: str | None = None  # canonical JSON of `RunControls`
+    audit: str | None = None  # canonical JSON of `RunAudit`
+
+
+@dataclass(slots=True, kw_only=True)
+class Span(Consumption):
+    """One step of a run. A paid call has the kind `inference`, and usage only where it is its own."""
+
+    TABLE: ClassVar[str] = "spans"
+
+    run_id: str | None  # None for a call that belongs to no run
+    trace_id: str
+    span_id: str
+    parent_span_id: str | None = None
+    kind: str
+    status: str
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    iteration: int | None = None
+    depth: int | None = None
+    request_id_hash: str | None = None
+
+
+def accepted(runs: pa.Table) -> pa.ChunkedArray:
+    """Accepted means passed with score 1. An unscored run counts, and is not accepted."""
+    both = pc.and_(pc.equal(runs["status"], "passed"), pc.equal(runs["score"], 1))
+    return both.fill_null(False)
