@@ -1,0 +1,41 @@
+"""Writes that either happen whole or don't happen."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+# What the product keeps in a study's folder. None of it is ever read as a source.
+STORE, EXPORT, CACHE, DAGSTER_HOME = OWN_FOLDERS = ("store", "evidence", ".cache", ".dagster")
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def replace_folder(folder: Path, files: Iterable[tuple[str, bytes]]) -> None:
+    """A reader finds the old files, the new ones or none, never a mix. Hold the window's lock."""
+    new, old = (folder.with_name(f".{folder.name}.{state}") for state in ("new", "old"))
+    try:
+        shutil.rmtree(new, ignore_errors=True)  # left by a run that was killed
+        shutil.rmtree(old, ignore_errors=True)
+        new.mkdir(parents=True)
+        for name, content in files:
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            (new / name).write_bytes(content)
+        if folder.exists():
+            folder.rename(old)
+        new.rename(folder)
+    finally:
+        shutil.rmtree(new, ignore_errors=True)
+        shutil.rmtree(old, ignore_errors=True)

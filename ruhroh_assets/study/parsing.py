@@ -1,0 +1,129 @@
+"""Runs a reader over a source's files. Every file is hashed; only changed ones are parsed."""
+
+import contextlib
+import functools
+import io
+import zipfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+import ruhroh_assets
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.tables import Row, from_parquet, to_parquet, to_table
+from ruhroh_assets.readers.base import Batch, Item, LeftOut, Reader, SourceFile, SourceSettings
+from ruhroh_assets.study.disk import write_atomically
+from ruhroh_assets.study.reading import Reading, digest_of
+
+_ROWS_PER_BATCH = 50_000
+
+
+class _Parsed(BaseModel):
+    key: str  # of all that the unit's rows depend on
+    left_out: list[LeftOut]
+
+
+class _Index(BaseModel):
+    units: dict[str, _Parsed] = {}
+
+
+@dataclass
+class _Collector:
+    tables: dict[str, list[pa.Table]] = field(default_factory=lambda: defaultdict(list))
+    faults: list[Fault] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    _rows: dict[type[Row], list[Row]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, item: Item) -> None:
+        if isinstance(item, Row):
+            self._rows[type(item)].append(item)
+            if len(self._rows[type(item)]) >= _ROWS_PER_BATCH:
+                self.flush()
+        elif isinstance(item, Batch):
+            self.tables[item.kind.TABLE].append(item.table)
+        elif isinstance(item, Fault):
+            self.faults.append(item)
+        else:
+            self.left_out.append(item)
+
+    def flush(self) -> None:
+        while self._rows:
+            kind, rows = self._rows.popitem()
+            self.tables[kind.TABLE].append(to_table(kind, rows))
+
+
+def parse_source(
+    source_id: str,
+    settings: SourceSettings,
+    reader: Reader[Any],
+    files: Sequence[SourceFile],
+    cache: Path,
+) -> Reading:
+    earlier, cached_tables = _load(cache)
+    recipe = digest_of(_code_version(), settings.model_dump(mode="json", exclude={"path"}))
+    found, index, hashes, reused = _Collector(), _Index(), {}, []
+    for unit in reader.units(files, settings):
+        name, faults, left_out = unit.main.ref, len(found.faults), len(found.left_out)
+        try:
+            hashes[name] = {file.ref: file.sha256 for file in (unit.main, *unit.others)}
+            key = digest_of(recipe, hashes[name], unit.facts)
+            if name in earlier.units and earlier.units[name].key == key:
+                reused.append(name)
+                found.left_out += earlier.units[name].left_out
+            else:
+                for item in reader.read(unit, settings):
+                    found.add(item)
+        except InputError as error:
+            found.faults += error.faults
+        if len(found.faults) == faults:
+            index.units[name] = _Parsed(key=key, left_out=found.left_out[left_out:])
+        for file in (unit.main, *unit.others):
+            file.release()
+    found.flush()
+    for name, table in cached_tables.items():
+        found.tables[name].append(_rows_of(table, reused))
+    tables = {name: pa.concat_tables(parts).sort_by("file") for name, parts in found.tables.items()}
+    if index != earlier:
+        # Rows of a unit with a fault are refused, so they aren't kept either.
+        _save(cache, index, {name: _rows_of(t, list(index.units)) for name, t in tables.items()})
+    return Reading(source_id, settings, reader, tables, hashes, found.faults, found.left_out)
+
+
+def _rows_of(table: pa.Table, units: list[str]) -> pa.Table:
+    return table.filter(pc.is_in(table["file"], pa.array(units, pa.string())))
+
+
+@functools.cache
+def _code_version() -> str:
+    """Any change to the product may change what a file means."""
+    modules = sorted(Path(ruhroh_assets.__file__).parent.rglob("*.py"))
+    return sha256(b"".join(module.read_bytes() for module in modules))
+
+
+def _load(cache: Path) -> tuple[_Index, dict[str, pa.Table]]:
+    """The cache only saves time, so one that is absent, damaged or outdated is an empty one."""
+    with contextlib.suppress(OSError, KeyError, ValueError, zipfile.BadZipFile):
+        with zipfile.ZipFile(cache) as archive:
+            if archive.read("version").decode() == _code_version():
+                names = set(archive.namelist()) - {"index", "version"}
+                tables = {name: from_parquet(archive.read(name)) for name in names}
+                return _Index.model_validate_json(archive.read("index")), tables
+    return _Index(), {}
+
+
+def _save(cache: Path, index: _Index, tables: dict[str, pa.Table]) -> None:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("version", _code_version())
+        archive.writestr("index", index.model_dump_json())
+        for name, table in tables.items():
+            archive.writestr(name, to_parquet(table))
+    with contextlib.suppress(OSError):
+        write_atomically(cache, content.getvalue())

@@ -1,0 +1,133 @@
+"""What was read from sources, and the part of it that belongs to a window."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.tables import Row, rows_sha256, to_table
+from ruhroh_assets.core.window import Window
+from ruhroh_assets.readers.base import LeftOut, Reader, SourceSettings
+
+
+def digest_of(*values: Any) -> str:
+    """For telling whether an input has changed. It is not a reference that others can check."""
+    return sha256(json.dumps(values, sort_keys=True, default=str))
+
+
+def storable(table: pa.Table) -> pa.Table:
+    """Without the rows' places and in an order of their own, so that file order can't matter."""
+    rows = table.drop_columns("place")
+    return rows.sort_by([(name, "ascending") for name in rows.column_names])
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One source."""
+
+    id: str
+    settings: SourceSettings
+    reader: Reader[Any]
+    tables: Mapping[str, pa.Table] = field(default_factory=dict)  # by `Row.TABLE`
+    hashes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # of each unit's files
+    faults: Sequence[Fault] = ()
+    left_out: Sequence[LeftOut] = ()
+    partial: bool = False  # its files may also hold other windows' rows
+
+    def table(self, kind: type[Row]) -> pa.Table:
+        return self.tables[kind.TABLE] if kind.TABLE in self.tables else to_table(kind)
+
+    def within(self, window: Window) -> "Reading":
+        """The rows that start in the window. A run's spans go where the run goes."""
+        if not window.bounded:
+            return self
+        tables = {
+            name: window.select(table) if "started_at" in table.column_names else table
+            for name, table in self.tables.items()
+        }
+        if "runs" in tables and "spans" in tables:
+            run = pc.field("run_id")
+            own = run.isin(tables["runs"]["run_id"].combine_chunks())
+            tables["spans"] = self.tables["spans"].filter(own | run.is_null() & window.condition)
+        used = {file for table in tables.values() for file in table["file"].unique().to_pylist()}
+        return replace(
+            self,
+            tables={name: table for name, table in tables.items() if len(table)},
+            hashes={unit: files for unit, files in self.hashes.items() if unit in used},
+            faults=[fault for fault in self.faults if fault.at is None or window.holds(fault.at)],
+            left_out=[item for item in self.left_out if window.holds(item.at)],
+            partial=self.reader.appendable,
+        )
+
+    @cached_property
+    def refs(self) -> list[Json]:
+        """Each file behind the rows, by hash.
+
+        A file that grows across windows is named with the hash of this window's rows instead,
+        so that next week's rows don't change this week's evidence.
+        """
+        if not self.partial:
+            files = {path: digest for unit in self.hashes.values() for path, digest in unit.items()}
+            return [{"path": path, "sha256": files[path]} for path in sorted(files)]
+        return [self._rows_ref(path) for path in sorted(self.hashes)]
+
+    def _rows_ref(self, path: str) -> Json:
+        parts = [self.tables[name].filter(pc.field("file") == path) for name in sorted(self.tables)]
+        digest = sha256("".join(rows_sha256(storable(part)) for part in parts if len(part)))
+        return {"path": path, "rows": sum(map(len, parts)), "rowsSha256": digest}
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.hashes or self.faults or self.left_out)
+
+    @cached_property
+    def digest(self) -> str:
+        options = self.settings.model_dump(mode="json", exclude={"path"})
+        return digest_of(options, self.refs, self.faults, self.left_out)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The sources of one plane."""
+
+    readings: Sequence[Reading]
+
+    @property
+    def supplied(self) -> bool:
+        return bool(self.readings)
+
+    def within(self, window: Window) -> "Evidence":
+        return Evidence([reading.within(window) for reading in self.readings])
+
+    def table(self, kind: type[Row]) -> pa.Table:
+        return pa.concat_tables([to_table(kind), *(part.table(kind) for part in self.readings)])
+
+    @property
+    def faults(self) -> list[Fault]:
+        return [fault for reading in self.readings for fault in reading.faults]
+
+    @property
+    def refs(self) -> list[Json]:
+        return [ref for reading in self.readings for ref in reading.refs]
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """The number of records that gave no row, by reason."""
+        counts: Counter[str] = Counter()
+        for item in (item for reading in self.readings for item in reading.left_out):
+            counts[item.reason] += item.count
+        return dict(sorted(counts.items()))
+
+    @property
+    def digest(self) -> str:
+        return digest_of(
+            self.supplied, [part.digest for part in self.readings if not part.is_empty]
+        )

@@ -1,0 +1,149 @@
+"""`study.yaml`: its shape, and messages that say where it is wrong."""
+
+import difflib
+import typing
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    Field,
+    PlainValidator,
+    SerializeAsAny,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from ruhroh_assets.core.contract import Settings, describe, field_path, require
+from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.words import listed
+from ruhroh_assets.decision.declaration import DecisionSettings
+from ruhroh_assets.readers.base import Section, SourceSettings
+from ruhroh_assets.readers.registry import readers_of
+from ruhroh_assets.study.windows import WindowSettings
+from ruhroh_assets.study.yaml_file import Location, YamlFile
+from ruhroh_assets.technical.declared import Declared
+from ruhroh_assets.technical.terms import SuiteSettings
+
+STUDY_FILE = "study.yaml"
+SECTIONS: tuple[Section, ...] = typing.get_args(Section)
+
+
+def _source(value: Any, info: ValidationInfo) -> SourceSettings:
+    """The format decides which other keys a source may have."""
+    readers = readers_of(typing.cast(Section, info.field_name))
+    name = value.get("format") if isinstance(value, dict) else None
+    formats = ", ".join(readers)
+    require(str(name).lower() in readers, f"needs a path and a format, which is one of {formats}")
+    reader = readers[str(name).lower()]
+    settings: SourceSettings = reader.settings.model_validate(value | {"format": reader.name})
+    return settings
+
+
+def _suite(value: Any) -> SuiteSettings | str:
+    return value if isinstance(value, str) else SuiteSettings.model_validate(value)
+
+
+Source = Annotated[SerializeAsAny[SourceSettings], PlainValidator(_source)]
+
+
+class StudySettings(Settings):
+    version: Literal["1"]
+    suite: Annotated[SuiteSettings | str, PlainValidator(_suite)] = Field(
+        default_factory=SuiteSettings
+    )
+    runs: list[Source] = []
+    human_work: list[Source] = []
+    bills: list[Source] = []
+    windows: Annotated[list[WindowSettings], Field(min_length=1)] = Field(
+        default_factory=lambda: [WindowSettings(id="all")]
+    )
+    declare: Declared | None = None
+    decision: DecisionSettings | None = None
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _known_version(cls, version: object) -> object:
+        require(version == "1", "must be 1; a higher one needs a newer ruhroh-assets")
+        return version
+
+    @field_validator("windows")
+    @classmethod
+    def _distinct_windows(cls, windows: list[WindowSettings]) -> list[WindowSettings]:
+        # Folded, because some file systems can't tell `July` from `july`.
+        ids = Counter(window.id.lower() for window in windows)
+        require(max(ids.values()) == 1, f"two windows have the id {ids.most_common(1)[0][0]}")
+        for window in windows:
+            others = [other.id for other in windows if other is not window]
+            problem = f"the baseline of {window.id} must be another window's id"
+            require(window.baseline in [None, *others], problem)
+        return windows
+
+    @model_validator(mode="after")
+    def _has_sources(self) -> "StudySettings":
+        sources = [source for section in SECTIONS for source in getattr(self, section)]
+        require(
+            sources, f"needs at least one source, under {listed(SECTIONS).replace('and', 'or')}"
+        )
+        ids = [source.id for source in sources if source.id]
+        require(len(set(ids)) == len(ids), "two sources have the same id")
+        return self
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    settings: StudySettings
+
+    @classmethod
+    def open(cls, path: Path) -> "Study":
+        """`path` is the study's folder, or its `study.yaml`."""
+        file = path if path.name == STUDY_FILE else path / STUDY_FILE
+        try:
+            document = YamlFile.parse(str(file), file.read_bytes())
+        except OSError as error:
+            remedy = "Check the path, or start a study with `ruhroh-assets init STUDY PATH...`."
+            problem = f"can't be opened ({error.strerror})"
+            raise InputError(Fault(str(file), None, problem, remedy)) from None
+        try:
+            return cls(file.parent.resolve(), StudySettings.model_validate(document.value or {}))
+        except ValidationError as error:
+            raise InputError(*(_fault(document, item) for item in error.errors())) from None
+
+    def resolve(self, path: str) -> Path:
+        """Relative paths start at the study."""
+        return self.folder / Path(path).expanduser()
+
+
+def _fault(document: YamlFile, error: ErrorDetails) -> Fault:
+    at = error["loc"]
+    place = ", ".join(filter(None, [f"line {document.line(at)}", field_path(at)]))
+    remedy = "Add it." if error["type"] == "missing" else "Correct it."
+    if error["type"] == "extra_forbidden":
+        known = _keys_at(document.value, at[:-1])
+        close = difflib.get_close_matches(str(at[-1]).lower(), known, n=1)
+        remedy = f"Did you mean {close[0]}?" if close else f"The keys here are {listed(known, 20)}."
+    return Fault(document.name, place, describe(error), remedy)
+
+
+def _models_in(hint: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(hint, type) and issubclass(hint, BaseModel):
+        yield hint
+    for part in typing.get_args(hint):
+        yield from _models_in(part)
+
+
+def _keys_at(document: Any, at: Location) -> list[str]:
+    model: type[BaseModel] = StudySettings
+    for depth, key in enumerate(at):
+        if depth == 1 and (section := at[0]) in SECTIONS:
+            model = readers_of(section)[document[section][key]["format"].lower()].settings
+        elif isinstance(key, str) and key in model.model_fields:
+            model = next(_models_in(model.model_fields[key].annotation), model)
+    return list(model.model_fields)

@@ -1,0 +1,110 @@
+"""A study's sources as they are at one moment. Each is read once, however many windows ask."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.window import Window
+from ruhroh_assets.core.words import listed
+from ruhroh_assets.readers.base import Section, SourceFile, SourceSettings
+from ruhroh_assets.readers.registry import readers_of
+from ruhroh_assets.study.disk import CACHE, OWN_FOLDERS
+from ruhroh_assets.study.listing import list_files, source_root
+from ruhroh_assets.study.parsing import parse_source
+from ruhroh_assets.study.reading import Evidence, Reading
+from ruhroh_assets.study.settings import SECTIONS, STUDY_FILE, Study
+
+T = TypeVar("T")
+EVERYTHING = Window("everything")
+
+
+@dataclass(frozen=True)
+class Source:
+    id: str
+    section: Section
+    settings: SourceSettings
+    place: str  # in study.yaml
+
+
+class Sources:
+    def __init__(self, study: Study, now: datetime | None = None) -> None:
+        self.study = study
+        self.now = now or datetime.now(UTC)
+        self._evidence: dict[Section, Evidence] = {}
+        self._gathered: dict[tuple[object, Window], Any] = {}
+
+    @cached_property
+    def declared(self) -> list[Source]:
+        """Ids default to the kind of source. A folder's name would tie the bytes to the folder."""
+        entries = [
+            (section, index, settings)
+            for section in SECTIONS
+            for index, settings in enumerate(getattr(self.study.settings, section))
+        ]
+        taken, sources = {settings.id for *_, settings in entries} | {"suite"}, []
+        for section, index, settings in entries:
+            stem = settings.format if section == "runs" else section.replace("_", "-")
+            names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
+            name = settings.id or next(name for name in names if name not in taken)
+            taken.add(name)
+            sources.append(Source(name, section, settings, f"{section}[{index}].path"))
+        return sources
+
+    @cached_property
+    def windows(self) -> dict[str, Window]:
+        return {entry.id: entry.window() for entry in self.study.settings.windows}
+
+    def window(self, window_id: str) -> Window:
+        if window_id not in self.windows:
+            remedy = f"Its windows are {listed(self.windows, 12)}."
+            raise InputError(Fault(STUDY_FILE, None, f"has no window {window_id[:64]!r}", remedy))
+        return self.windows[window_id]
+
+    def evidence(self, section: Section) -> Evidence:
+        """All of a plane's sources; `.within(window)` narrows them."""
+        if section not in self._evidence:
+            own = [source for source in self.declared if source.section == section]
+            self._evidence[section] = Evidence([self._read(source) for source in own])
+        return self._evidence[section]
+
+    def gather(self, function: Callable[["Sources", Window], T], window: Window) -> T:
+        """`function(self, window)`, computed once."""
+        if (function, window) not in self._gathered:
+            self._gathered[function, window] = function(self, window)
+        result: T = self._gathered[function, window]
+        return result
+
+    def file(self, path: str, source_id: str) -> SourceFile:
+        """One file that the study names, such as a suite or a plan."""
+        location = self.study.resolve(path)
+        return SourceFile(location, source_id, location.name)
+
+    def files(self, source: Source) -> list[SourceFile]:
+        own = [self.study.folder / name for name in OWN_FOLDERS]
+        return list_files(self.study.resolve(source.settings.path), source.id, own)
+
+    def root(self, source: Source) -> Path:
+        """What `sources/<id>/` stands for on this machine."""
+        return source_root(self.study.resolve(source.settings.path))
+
+    def _read(self, source: Source) -> Reading:
+        reader = readers_of(source.section)[source.settings.format]
+        reading = Reading(source.id, source.settings, reader)
+        try:
+            files = self.files(source)
+            cache = self.study.folder / CACHE / f"{source.id}.zip"
+            reading = parse_source(source.id, source.settings, reader, files, cache)
+            if not reading.is_empty:
+                return reading
+            exists = files or self.study.resolve(source.settings.path).exists()
+            problem = f"holds no {reader.title}" if exists else "does not exist"
+        except OSError as error:
+            problem = f"has a folder that can't be listed ({error.strerror})"
+        remedy = "Correct the path, which starts at the study's folder, or the format."
+        fault = Fault(STUDY_FILE, source.place, f"{source.settings.path} {problem}", remedy)
+        return replace(reading, faults=[fault])

@@ -1,0 +1,155 @@
+"""The evidence store: immutable files by hash, and a manifest per window that names them."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+from filelock import FileLock
+from pydantic import BaseModel, ValidationError
+
+from ruhroh_assets.core.canonical import document_bytes, sha256
+from ruhroh_assets.core.contract import Json, RelativePath, Sha256
+from ruhroh_assets.core.faults import Fault, InputError, Verdict
+from ruhroh_assets.core.tables import from_parquet
+from ruhroh_assets.core.window import WINDOW_ID_RULE, is_window_id
+from ruhroh_assets.study.disk import STORE, write_atomically
+from ruhroh_assets.study.product import Panel, Product
+
+FORMAT = "ruhroh_assets_store_v1"
+
+
+class Entry(BaseModel, frozen=True):
+    """One asset in one window: what it produced, and from what."""
+
+    files: dict[RelativePath, Sha256]
+    verdicts: list[Verdict]
+    withheld: bool
+    upstream: dict[str, Sha256]  # the digest of each asset that it read
+    feeds: dict[str, Sha256]  # and of each input from outside the graph
+    summary: Json
+    panel: Panel
+
+    @cached_property
+    def digest(self) -> str:
+        return sha256(self.model_dump_json(include={"files", "verdicts", "withheld", "summary"}))
+
+
+class Manifest(BaseModel):
+    version: Literal["ruhroh_assets_manifest_v1"] = "ruhroh_assets_manifest_v1"
+    assets: dict[str, Entry] = {}
+
+
+class Store:
+    def __init__(self, study_folder: Path) -> None:
+        self._root = study_folder / STORE
+        marker = self._root / "format.json"
+        if marker.exists() and FORMAT.encode() not in marker.read_bytes():
+            remedy = "If a newer ruhroh-assets wrote this study, upgrade."
+            raise InputError(Fault(str(marker), None, f"is not in the format {FORMAT}", remedy))
+
+    def lock(self, window_id: str) -> FileLock:
+        """One writer at a time for each window. The system frees it if the writer is killed."""
+        return FileLock(self._manifest_path(window_id).with_suffix(".lock"), thread_local=False)
+
+    def entries(self, window_id: str) -> dict[str, "Stored"]:
+        """All that is recorded for a window, current or not."""
+        return {
+            name: Stored(self, entry) for name, entry in self._manifest(window_id).assets.items()
+        }
+
+    def record(
+        self,
+        window_id: str,
+        asset: str,
+        product: Product,
+        upstream: Mapping[str, str],
+        feeds: Mapping[str, str],
+    ) -> "Stored":
+        """Files first and the manifest last, so that a kill in between changes nothing."""
+        if not (self._root / "format.json").exists():
+            write_atomically(self._root / "format.json", document_bytes({"version": FORMAT}))
+        entry = Entry(
+            files={path: self._put(content) for path, content in product.files.items()},
+            verdicts=list(product.verdicts),
+            withheld=product.withheld,
+            upstream=dict(upstream),
+            feeds=dict(feeds),
+            summary=product.summary,
+            panel=product.panel,
+        )
+        assets = self._manifest(window_id).assets | {asset: entry}
+        manifest = Manifest(assets=dict(sorted(assets.items())))
+        write_atomically(
+            self._manifest_path(window_id), manifest.model_dump_json(indent=1).encode()
+        )
+        return Stored(self, entry)
+
+    def get(self, digest: str) -> bytes | None:
+        """The bytes on disk, or None unless they have that hash."""
+        path = self._object_path(digest)
+        content = path.read_bytes() if path.exists() else None
+        return content if content is not None and sha256(content) == digest else None
+
+    def _put(self, content: bytes) -> str:
+        digest = sha256(content)
+        if self.get(digest) is None:
+            write_atomically(self._object_path(digest), content)
+        return digest
+
+    def _object_path(self, digest: str) -> Path:
+        return self._root / "objects" / digest[:2] / digest
+
+    def _manifest_path(self, window_id: str) -> Path:
+        if not is_window_id(window_id):
+            remedy = f"A window's id is {WINDOW_ID_RULE}."
+            raise InputError(Fault(repr(window_id), None, "is not a window's id", remedy))
+        return self._root / "windows" / f"{window_id}.json"
+
+    def _manifest(self, window_id: str) -> Manifest:
+        path = self._manifest_path(window_id)
+        try:
+            return Manifest.model_validate_json(path.read_bytes()) if path.exists() else Manifest()
+        except ValidationError:
+            remedy = "Upgrade ruhroh-assets, or delete the file and run the window again."
+            problem = "is damaged, or in a newer format"
+            raise InputError(Fault(str(path), None, problem, remedy)) from None
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An asset's recorded product. Every read checks the bytes against the manifest's hash."""
+
+    store: Store
+    entry: Entry
+
+    @property
+    def verdicts(self) -> Sequence[Verdict]:
+        return self.entry.verdicts
+
+    @property
+    def held(self) -> bool:
+        return any(verdict.blocks for verdict in self.verdicts)
+
+    def has(self, path: str) -> bool:
+        return path in self.entry.files
+
+    def ref(self, path: str) -> Json:
+        return {"path": path, "sha256": self.entry.files[path]}
+
+    def content(self, path: str) -> bytes:
+        content = self.store.get(self.entry.files[path])
+        if content is None:
+            problem = "is missing from the store, or no longer has the hash that was recorded"
+            remedy = "Run the whole window again, which writes it anew from the sources."
+            raise InputError(Fault(path, None, problem, remedy, "hashes"))
+        return content
+
+    def json(self, path: str) -> Any:
+        return json.loads(self.content(path))
+
+    def table(self, path: str) -> pa.Table:
+        return from_parquet(self.content(path))

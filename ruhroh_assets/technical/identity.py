@@ -1,0 +1,71 @@
+"""Is each target one system? Conflicting identity is a fault; unknown identity is a caveat."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.core.faults import Verdict
+from ruhroh_assets.core.order import collated
+from ruhroh_assets.core.words import counted, listed
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One of the identities that a target's runs have."""
+
+    identity: dict[str, Any]
+    runs: int
+    example: str  # a file that has it
+
+
+def conflicting_targets(runs: pa.Table) -> dict[str, list[Variant]]:
+    """The targets whose runs disagree on what was run, each with its commonest variant first."""
+    known = runs.select(["target", "identity", "file"]).drop_null()
+    groups = known.group_by(["target", "identity"]).aggregate([("file", "count"), ("file", "min")])
+    variants: dict[str, list[Variant]] = defaultdict(list)
+    for row in groups.sort_by(
+        [("file_count", "descending"), ("identity", "ascending")]
+    ).to_pylist():
+        variant = Variant(json.loads(row["identity"]), row["file_count"], row["file_min"])
+        variants[row["target"]].append(variant)
+    return {name: variants[name] for name in sorted(variants, key=collated) if variants[name][1:]}
+
+
+def _leaves(value: Any, path: str = "") -> dict[str, str]:
+    if not isinstance(value, dict):
+        return {path: str(value)}
+    children = (_leaves(item, f"{path}.{key}".lstrip(".")) for key, item in value.items())
+    return {key: leaf for child in children for key, leaf in child.items()}
+
+
+def _differences(variants: list[Variant]) -> str:
+    flat = [_leaves(variant.identity) for variant in variants]
+    values = {
+        key: list(dict.fromkeys(leaves.get(key, "none") for leaves in flat))
+        for key in sorted({key for leaves in flat for key in leaves})
+    }
+    return "; ".join(f"{key} is {listed(seen, 3)}" for key, seen in values.items() if seen[1:])
+
+
+def identity_verdict(runs: pa.Table) -> Verdict:
+    findings, remedies = [], []
+    for target, variants in conflicting_targets(runs).items():
+        findings.append(
+            f"{target} mixes {len(variants)} systems: {_differences(variants)}. "
+            f"Compare {variants[0].example} with {variants[-1].example}."
+        )
+        remedies.append("Give each system its own target, or take the stray runs out.")
+    undeclared = runs.select(["file", "target_declared"]).filter(~pc.field("target_declared"))
+    if len(undeclared):
+        files = listed(undeclared["file"].unique().to_pylist(), 3)
+        findings.append(
+            f"No benchmark target is named by {counted(len(undeclared), 'run')}: {files}."
+        )
+        remedies.append("Run them again with a planned target, or take them out.")
+    if findings:
+        return Verdict.failing("target_identity", findings, remedies)
+    return Verdict.passing("target_identity", "No target's runs disagree on what was run.")

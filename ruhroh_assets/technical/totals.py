@@ -1,0 +1,104 @@
+"""What a set of runs adds up to, and whether that can carry a ratio."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.coverage import Coverage, roll_up
+from ruhroh_assets.core.money import per_unit, totals_by_currency, totals_text
+from ruhroh_assets.core.order import collated
+from ruhroh_assets.technical.runs import COST_BASES, PUBLISHABLE_BASES, CostBasis, accepted
+
+
+def split_by(runs: pa.Table, column: str) -> dict[str, pa.Table]:
+    """The runs for each value of a column, in collated order. Each part keeps its row order."""
+    positions = pa.table({"key": runs[column], "row": pa.arange(0, len(runs))})
+    groups = positions.group_by("key", use_threads=False).aggregate([("row", "list")])
+    rows = dict(zip(groups["key"].to_pylist(), groups["row_list"], strict=True))
+    whole = runs.combine_chunks()
+    return {key: whole.take(rows[key].values) for key in sorted(rows, key=collated)}
+
+
+def reported_cost(runs: pa.Table) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    """Per run, the cost that may be published (a double in USD, or null), and its coverage.
+
+    That is billed or metered cost in USD alone, since Ruhroh's fields hold no other currency.
+    A complete figure of any other kind counts as partial.
+    """
+    basis = pc.is_in(runs["cost_basis"], pa.array(PUBLISHABLE_BASES))
+    usd = pc.and_(pc.equal(runs["currency"], "USD"), pc.is_null(runs["other_costs"]))
+    value = pc.if_else(pc.and_(basis, usd), runs["cost"].cast(pa.float64()), None)
+    lacking = pc.and_(pc.equal(runs["cost_coverage"], "complete"), pc.is_null(value))
+    return value, pc.if_else(lacking, "partial", runs["cost_coverage"])
+
+
+def _amounts(runs: pa.Table) -> Iterator[tuple[str, Decimal]]:
+    priced = runs.select(["currency", "cost"]).drop_null()
+    costs = map(Decimal, priced["cost"].to_pylist())
+    yield from zip(priced["currency"].to_pylist(), costs, strict=True)
+    for others in runs["other_costs"].drop_null().to_pylist():
+        yield from ((currency, Decimal(text)) for currency, text in json.loads(others).items())
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Failed work is in every sum. A sum without complete coverage is a lower bound."""
+
+    runs: int
+    accepted: int
+    errors: int
+    cost: dict[str, Decimal]
+    cost_basis: CostBasis | None
+    cost_coverage: Coverage
+    runs_with_cost: int
+    tokens: int | None
+    token_coverage: Coverage
+    runs_with_tokens: int
+
+    @classmethod
+    def of(cls, runs: pa.Table) -> "Totals":
+        bases = runs["cost_basis"].drop_null().unique().to_pylist()
+        return cls(
+            runs=len(runs),
+            accepted=pc.sum(accepted(runs), min_count=0).as_py(),
+            errors=pc.count(runs["error_type"]).as_py(),
+            cost=totals_by_currency(_amounts(runs)),
+            cost_basis=max(bases, key=COST_BASES.index, default=None),
+            cost_coverage=roll_up(runs["cost_coverage"].unique().to_pylist()),
+            runs_with_cost=pc.count(runs["cost"]).as_py(),
+            tokens=pc.sum(runs["total_tokens"]).as_py(),
+            token_coverage=roll_up(runs["token_coverage"].unique().to_pylist()),
+            runs_with_tokens=pc.count(runs["total_tokens"]).as_py(),
+        )
+
+    @property
+    def cost_per_accepted_outcome(self) -> dict[str, Decimal] | None:
+        """On `cost_basis`, so it is an estimate unless that is billed or metered."""
+        if self.cost_coverage != "complete" or not self.accepted:
+            return None
+        return {currency: per_unit(total, self.accepted) for currency, total in self.cost.items()}
+
+    @property
+    def tokens_per_accepted_outcome(self) -> float | None:
+        if self.token_coverage != "complete" or not self.accepted or self.tokens is None:
+            return None
+        return self.tokens / self.accepted
+
+    def wire(self) -> Json:
+        cost = {"coverage": self.cost_coverage, "basis": self.cost_basis}
+        return {
+            "runs": self.runs,
+            "accepted": self.accepted,
+            "errors": self.errors,
+            "cost": compact(cost | {"totals": totals_text(self.cost)}),
+            "tokens": compact({"coverage": self.token_coverage, "total": self.tokens}),
+        }
+
+
+def totals_by_target(runs: pa.Table) -> dict[str, Totals]:
+    return {target: Totals.of(part) for target, part in split_by(runs, "target").items()}
