@@ -1,0 +1,1 @@
+"""The outcome frontier: among targets that are good enough, which use the least?"""

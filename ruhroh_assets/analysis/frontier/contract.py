@@ -1,0 +1,260 @@
+"""Ruhroh's outcome frontier. A stored label is never trusted: it must follow from the numbers."""
+
+import math
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ruhroh_assets.analysis.frontier import dominance
+from ruhroh_assets.analysis.frontier.dominance import Label
+from ruhroh_assets.core.contract import (
+    Contract,
+    Count,
+    Json,
+    NonNegative,
+    OpenContract,
+    Opt,
+    Rate,
+    SchemaUrl,
+    Text,
+    require,
+)
+from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.technical.suite import Confidence, Denominator, EfficiencyTerms, QualityFloor
+from ruhroh_assets.technical.terms import Objective
+
+ROUNDS = 1000
+MIN_VALID_ROUNDS = 950
+COST: Objective = "cost_per_accepted_outcome"
+TOKENS: Objective = "tokens_per_accepted_outcome"
+WALL_TIME: Objective = "p95_implementation_wall_time_ms"
+UNITS = {COST: "usd_per_accepted_outcome", TOKENS: TOKENS, WALL_TIME: "milliseconds"}
+
+FloorStatus = Literal["passed", "failed", "indeterminate"]
+FrontierStatus = Literal["available", "quality_only", "unavailable"]
+
+
+def worst_floor(statuses: Iterable[FloorStatus]) -> FloorStatus:
+    worst_last = ("passed", "failed", "indeterminate")
+    return max(statuses, key=worst_last.index, default="indeterminate")
+
+
+class FrontierFloor(QualityFloor):
+    threshold: Rate  # a study may set 0, to compare every target
+
+
+class Methodology(EfficiencyTerms):
+    suite_id: Text
+    suite_version: Text
+    accepted_outcome: Denominator
+    quality_floor: FrontierFloor
+    dominance: Literal["pareto_minimize_with_robust_ci_v1"]
+
+
+class Interval(Contract):
+    method: Literal["wilson", "bootstrap_percentile"]
+    confidence_level: Confidence
+    lower: NonNegative
+    upper: NonNegative
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        require(self.lower <= self.upper, "lower must not be above upper")
+        require(self.method != "wilson" or self.upper <= 1, "upper must not be above 1")
+        return self
+
+
+class MetricCoverage(Contract):
+    status: Coverage
+    observed_runs: Count
+    complete_runs: Count
+    total_runs: Count
+
+    @model_validator(mode="after")
+    def _counts_agree(self) -> Self:
+        require(
+            self.complete_runs <= self.observed_runs <= self.total_runs,
+            "completeRuns must not exceed observedRuns, nor observedRuns totalRuns",
+        )
+        require(
+            self.status != "complete" or self.complete_runs == self.total_runs,
+            "status complete needs completeRuns to equal totalRuns",
+        )
+        return self
+
+
+class ScenarioQuality(Contract):
+    scenario_id: Text
+    runs: Count
+    accepted_outcomes: Count
+    pass_rate: Rate
+    pass_rate_ci95: Interval
+    floor_status: FloorStatus
+    reason_codes: list[Text]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        require(self.accepted_outcomes <= self.runs, "acceptedOutcomes must not exceed runs")
+        require(self.pass_rate_ci95.method == "wilson", "passRateCi95.method must be wilson")
+        return self
+
+
+class Quality(OpenContract):
+    floor_status: FloorStatus
+    scenario_results: list[ScenarioQuality]
+
+    @model_validator(mode="after")
+    def _follows_scenarios(self) -> Self:
+        results = self.scenario_results
+        ids = {result.scenario_id for result in results}
+        require(len(ids) == len(results), "scenarioResults must not repeat a scenario")
+        require(
+            not results or self.floor_status == worst_floor(r.floor_status for r in results),
+            "floorStatus must be the worst among scenarioResults",
+        )
+        return self
+
+
+class ObjectiveEstimate(Contract):
+    objective: Objective
+    status: Literal["available", "partial", "unavailable", "indeterminate"]
+    unit: Literal["usd_per_accepted_outcome", "tokens_per_accepted_outcome", "milliseconds"]
+    accepted_outcomes: Count
+    coverage: MetricCoverage
+    plan_weight_coverage: MetricCoverage
+    value: Opt[NonNegative] = None
+    total_consumption: Opt[NonNegative] = None
+    weighted_accepted_outcomes: Opt[NonNegative] = None
+    ci95: Opt[Interval] = None
+    valid_bootstrap_samples: Annotated[Count, Field(le=ROUNDS)]
+    reason_codes: list[Text]
+
+    @model_validator(mode="after")
+    def _evidence_carries_the_value(self) -> Self:
+        require(self.unit == UNITS[self.objective], f"unit must be {UNITS[self.objective]}")
+        if self.status == "available":
+            require(self.value is not None and self.ci95, "status available needs value and ci95")
+        if self.ci95:
+            require(self.value is not None, "ci95 needs a value")
+            require(self.ci95.method != "wilson", "ci95.method must be bootstrap_percentile")
+            require(
+                self.valid_bootstrap_samples >= MIN_VALID_ROUNDS,
+                f"ci95 needs at least {MIN_VALID_ROUNDS} validBootstrapSamples",
+            )
+        if self.value is None:
+            return self
+        require(self.coverage.status == "complete", "value needs complete coverage")
+        require(
+            self.plan_weight_coverage.status == "complete",
+            "value needs complete planWeightCoverage",
+        )
+        if self.objective != WALL_TIME:
+            total, outcomes = self.total_consumption, self.weighted_accepted_outcomes
+            require(self.accepted_outcomes and outcomes != 0, "value needs an accepted outcome")
+            if total is not None and outcomes:
+                require(
+                    math.isclose(self.value, total / outcomes, rel_tol=1e-6, abs_tol=1e-6),
+                    "value must be totalConsumption over weightedAcceptedOutcomes",
+                )
+        return self
+
+
+class FrontierTarget(Contract):
+    benchmark_target_id: Text
+    execution_adapter_ids: list[Text]
+    identity: Json
+    runs: Count
+    accepted_outcomes: Count
+    quality: Quality
+    objectives: list[ObjectiveEstimate]
+    pareto_status: Label
+    pareto_dominated_by_target_ids: list[Text]
+    robust_status: Label
+    robust_dominated_by_target_ids: list[Text]
+    reason_codes: list[Text]
+
+    @model_validator(mode="after")
+    def _counts_agree(self) -> Self:
+        require(self.accepted_outcomes <= self.runs, "acceptedOutcomes must not exceed runs")
+        return self
+
+
+class TargetCounts(Contract):
+    target_count: Count
+    quality_eligible_target_count: Count
+    comparable_target_count: Count
+    pareto_frontier_target_count: Count
+    robust_frontier_target_count: Count
+
+
+def _same(stored: object, due: object) -> bool:
+    """Lists of ids may be in any order."""
+    if isinstance(stored, list) and isinstance(due, list):
+        return sorted(stored) == sorted(due)
+    return stored == due
+
+
+class OutcomeFrontier(Contract):
+    schema_url: SchemaUrl = None
+    version: Literal["ruhroh_outcome_frontier_v1"]
+    status: FrontierStatus
+    reason_codes: list[Text]
+    methodology: Opt[Methodology] = None
+    coverage: TargetCounts
+    targets: list[FrontierTarget]
+    pareto_frontier_target_ids: list[Text]
+    robust_frontier_target_ids: list[Text]
+
+    @model_validator(mode="after")
+    def _targets_follow_the_methodology(self) -> Self:
+        ids = {target.benchmark_target_id for target in self.targets}
+        require(len(ids) == len(self.targets), "targets must not repeat a benchmarkTargetId")
+        if self.methodology is None:
+            require(not self.targets, "targets need a methodology")
+            return self
+        floor = self.methodology.quality_floor.threshold
+        for index, target in enumerate(self.targets):
+            require(
+                _same([o.objective for o in target.objectives], self.methodology.objectives),
+                f"targets[{index}].objectives must match methodology.objectives",
+            )
+            for place, result in enumerate(target.quality.scenario_results):
+                due = "passed" if result.pass_rate_ci95.lower >= floor else "failed"
+                require(
+                    result.floor_status in (due, "indeterminate"),
+                    f"targets[{index}].quality.scenarioResults[{place}].floorStatus must be {due}, "
+                    "given passRateCi95.lower and the floor",
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _labels_follow_the_numbers(self) -> Self:
+        document = self.wire()
+        targets = document["targets"]
+        for index, labels in enumerate(dominance.labels(targets)):
+            for key, due in labels.items():
+                require(
+                    _same(targets[index][key], due),
+                    f"targets[{index}].{key} does not follow from the targets' figures",
+                )
+        for kind in dominance.KINDS:
+            require(
+                _same(document[f"{kind}FrontierTargetIds"], dominance.frontier_ids(targets, kind)),
+                f"{kind}FrontierTargetIds must list the targets whose {kind}Status is pareto",
+            )
+        for key, count in dominance.target_counts(targets).items():
+            require(document["coverage"][key] == count, f"coverage.{key} must be {count}")
+        return self
+
+    @model_validator(mode="after")
+    def _status_has_its_reasons(self) -> Self:
+        if self.status == "available":
+            require(not self.reason_codes, "status available allows no reasonCodes")
+            require(
+                self.coverage.comparable_target_count >= 2,
+                "status available needs two comparable targets",
+            )
+        else:
+            require(self.reason_codes, f"status {self.status} needs reasonCodes")
+        return self

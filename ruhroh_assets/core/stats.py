@@ -1,0 +1,33 @@
+"""Statistics small enough for contracts to check, so in plain Python."""
+
+import math
+from collections.abc import Iterable
+
+Z_95 = 1.959963984540054
+
+
+def wilson(p: float, n: float) -> tuple[float, float]:
+    """The Wilson 95% interval of the rate `p` in `n` runs. Weighted runs give a fractional `n`."""
+    if n <= 0:
+        return 0.0, 0.0
+    spread = Z_95**2 / n
+    centre = p + spread / 2
+    margin = Z_95 * math.sqrt((p * (1 - p) + spread / 4) / n)
+    # Rounding would leave the ends a hair away from 0 and 1.
+    lower = max(0.0, (centre - margin) / (1 + spread)) if p > 0 else 0.0
+    upper = min(1.0, (centre + margin) / (1 + spread)) if p < 1 else 1.0
+    return lower, upper
+
+
+def runs_to_reach(floor: float) -> int:
+    """The fewest runs, all accepted, whose Wilson lower bound reaches a floor below 1."""
+    runs = max(1, math.floor(Z_95**2 * floor / (1 - floor)))
+    return runs if wilson(1, runs)[0] >= floor else runs + 1
+
+
+def percentile(values: Iterable[float], p: float) -> float:
+    """Linear interpolation at `(n - 1) * p` among one or more values, in any order."""
+    ordered = sorted(values)
+    position = (len(ordered) - 1) * p
+    below, above = ordered[math.floor(position)], ordered[math.ceil(position)]
+    return below + (above - below) * (position % 1)

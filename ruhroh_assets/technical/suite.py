@@ -1,0 +1,194 @@
+"""Ruhroh's benchmark suite: v1 judges quality, and v2 adds the terms of the frontier."""
+
+import math
+import re
+from datetime import date
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, Field, model_validator
+
+from ruhroh_assets.core.contract import (
+    Contract,
+    OpenContract,
+    Opt,
+    Ordinal,
+    Positive,
+    SchemaUrl,
+    Text,
+    compact,
+    require,
+)
+from ruhroh_assets.core.stats import wilson
+from ruhroh_assets.core.time import parse_instant
+from ruhroh_assets.technical.terms import Objective, SuiteTerms
+
+T = TypeVar("T")
+
+
+def _without_repeats(items: list[T]) -> list[T]:
+    require(len(set(items)) == len(items), "must not repeat an entry")
+    return items
+
+
+def _date_or_time(text: str) -> str:
+    try:
+        date.fromisoformat(text) if re.fullmatch(r"\d{4}-\d\d-\d\d", text) else parse_instant(text)
+    except ValueError:
+        raise ValueError("must be a real date like 2026-07-01, or a time with an offset") from None
+    return text
+
+
+Id = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]+$")]
+Statements = Annotated[list[Text], Field(min_length=1)]
+Objectives = Annotated[list[Objective], Field(min_length=1), AfterValidator(_without_repeats)]
+Confidence = Annotated[float, Field(ge=0.95, le=0.95)]
+DateOrTime = Annotated[str, AfterValidator(_date_or_time)]
+
+
+class Denominator(Contract):
+    id: Literal["accepted_scenario_outcome"]
+    predicate: Literal["score_1_and_eval_passed"]
+    failed_work: Literal["included_in_resource_numerator"]
+
+
+class Aggregation(Contract):
+    weighting: Literal["run_plan"]
+    failed_work: Literal["included_in_resource_numerator"]
+
+
+class QualityFloor(Contract):
+    metric: Literal["pass_rate"]
+    rule: Literal["wilson_lower_bound_gte"]
+    threshold: Annotated[float, Field(gt=0, le=1)]
+    scope: Literal["each_scenario"]
+
+
+class Bootstrap(Contract):
+    resamples: Literal[1000]
+    min_valid_resamples: Literal[950]
+    confidence_level: Confidence
+    stratification: Literal["scenario"]
+
+
+class EfficiencyTerms(Contract):
+    """What a suite declares and a frontier repeats."""
+
+    aggregation: Aggregation
+    suitable_workloads: Statements
+    required_evidence: Statements
+    hidden_work: Statements
+    gaming_risks: Statements
+    objectives: Objectives
+    bootstrap: Bootstrap
+
+
+class SuiteEfficiency(EfficiencyTerms):
+    denominator: Denominator
+    quality_floor: QualityFloor
+
+
+class _Methodology(OpenContract):
+    confidence_level: Confidence
+    retry_policy: Text
+
+
+class MethodologyV1(_Methodology):
+    min_runs: Positive
+    aggregation_unit: Literal["scenario_adapter"]
+    report_policy: Literal["pass_rate_ci_pass_at_k"]
+
+
+class MethodologyV2(_Methodology):
+    min_runs: Ordinal
+    aggregation_unit: Literal["scenario_benchmark_target"]
+    report_policy: Literal["pass_rate_ci_pass_at_k_outcome_frontier"]
+    efficiency: SuiteEfficiency
+
+    @model_validator(mode="after")
+    def _floor_is_reachable(self) -> Self:
+        floor = self.efficiency.quality_floor.threshold
+        best, _ = wilson(1, min(self.min_runs, 2**53))
+        require(
+            best >= floor,
+            f"efficiency.qualityFloor.threshold {floor} is out of reach at minRuns: if all of "
+            f"them pass, the Wilson lower bound is {best:.6f}",
+        )
+        return self
+
+
+class Governance(OpenContract):
+    owner: Text
+    created_at: Opt[DateOrTime] = None
+    updated_at: Opt[DateOrTime] = None
+    changelog: Statements
+    acceptance_criteria: Statements
+    contamination_review: Text
+    reward_hacking_review: Text
+    review_checklist: Statements
+    deprecation_policy: Text
+
+
+class _Suite(OpenContract):
+    schema_url: SchemaUrl = None
+    id: Id
+    title: Text
+    suite_version: Text
+    description: Text
+    scenario_ids: Annotated[list[Id], Field(min_length=1), AfterValidator(_without_repeats)]
+    scenario_versions: dict[str, Text]
+    governance: Governance
+
+    @model_validator(mode="after")
+    def _scenarios_are_locked(self) -> Self:
+        for scenario in self.scenario_ids:
+            require(scenario in self.scenario_versions, f"scenarioVersions lacks {scenario}")
+        require(
+            len(self.scenario_versions) == len(self.scenario_ids),
+            "scenarioVersions locks a scenario that is not in scenarioIds",
+        )
+        return self
+
+
+class SuiteV1(_Suite):
+    version: Literal["ruhroh_suite_v1"]
+    methodology: MethodologyV1
+
+
+class SuiteV2(_Suite):
+    version: Literal["ruhroh_suite_v2"]
+    methodology: MethodologyV2
+
+
+Suite = SuiteV1 | SuiteV2
+
+
+def parse_suite(document: Any) -> Suite:
+    """Raises `ValueError`, which is a `ValidationError` once the version is known."""
+    match document:
+        case {"version": "ruhroh_suite_v1"}:
+            return SuiteV1.model_validate(document)
+        case {"version": "ruhroh_suite_v2"}:
+            return SuiteV2.model_validate(document)
+    raise ValueError("is not a suite: version must be ruhroh_suite_v1 or ruhroh_suite_v2")
+
+
+def terms_of(suite: Suite) -> SuiteTerms:
+    efficiency = None
+    if isinstance(suite, SuiteV2):
+        declared = suite.methodology.efficiency
+        fixed = {"aggregation", "bootstrap", "denominator"}
+        efficiency = declared.model_dump(by_alias=True, exclude=fixed)
+        efficiency["qualityFloor"] = declared.quality_floor.threshold
+    terms = {
+        "version": "ruhroh_assets_suite_v1",
+        "id": suite.id,
+        "title": suite.title,
+        "suiteVersion": suite.suite_version,
+        "scenarioIds": suite.scenario_ids,
+        "scenarioVersions": suite.scenario_versions,
+        "minRuns": math.ceil(suite.methodology.min_runs),
+        "retryPolicy": suite.methodology.retry_policy,
+        "efficiency": efficiency,
+        "chosenAfterRuns": False,
+    }
+    return SuiteTerms.model_validate(compact(terms))
