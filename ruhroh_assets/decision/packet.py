@@ -1,0 +1,261 @@
+"""The rules that turn a context and its evidence into a packet. No referenced file is opened."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import model_validator
+
+from ruhroh_assets.core.contract import (
+    Contract,
+    Json,
+    OpenContract,
+    Opt,
+    Text,
+    Timestamp,
+    VersionedRef,
+    compact,
+    require,
+)
+from ruhroh_assets.core.time import format_instant, parse_instant
+from ruhroh_assets.core.words import counted
+from ruhroh_assets.decision.context import DecisionContext
+from ruhroh_assets.decision.contracts import (
+    Conclusion,
+    Containment,
+    DecisionPacket,
+    EvidenceLevel,
+    HumanWork,
+    SignedDecision,
+    Tier,
+    TraceFindings,
+    UnitEconomics,
+)
+from ruhroh_assets.human.contracts import InterventionLedger
+from ruhroh_assets.human.work import WorkLog
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Evidence that a decision still lacks, and how a study supplies it."""
+
+    finding: str
+    remedy: str
+
+
+NO_LEDGER = Gap(
+    "No ledger of human work is supplied with its hash.",
+    "Add a log under `human_work:` in study.yaml, with the period over which it is `complete`.",
+)
+INCOMPLETE_LEDGER = Gap(
+    "The ledger is not complete over the whole window and its rework period.",
+    "Once each log under `human_work:` holds all the work, state that period as its `complete`.",
+)
+NO_VALUE = Gap(
+    "No observed value of the indicator is supplied.",
+    "Give the window's value, unit and file under `decision.observed` in study.yaml.",
+)
+NO_UNIT_ECONOMICS = Gap(
+    "No unit economics are supplied.",
+    "Add the provider's bill under `bills:` in study.yaml, or record metered cost for every run.",
+)
+NO_CONTAINMENT = Gap(
+    "No outcome of a resource budget is supplied.",
+    "Run under a resource budget, so that each result records whether it stayed within it.",
+)
+NO_FINDINGS = Gap("No trace findings are supplied.", "Review the runs' traces for waste.")
+
+
+class ValueEvidence(OpenContract):
+    indicator_id: Text
+    conclusion: Conclusion
+    evidence_level: EvidenceLevel
+    observed_value: float
+    unit: Opt[Text] = None
+    evidence_refs: list[VersionedRef]
+    reasons: list[Text]
+
+
+class PacketInput(OpenContract):
+    """The input of the `decision-packet` command."""
+
+    packet_id: Text
+    created_at: Opt[Timestamp] = None
+    context: DecisionContext
+    context_ref: VersionedRef
+    technical_outcome: Tier
+    intervention_ledger: Opt[InterventionLedger] = None
+    intervention_ledger_ref: Opt[VersionedRef] = None
+    cost_reconciliation_ref: Opt[VersionedRef] = None
+    economics_envelope_ref: Opt[VersionedRef] = None
+    budget_outcome_ref: Opt[VersionedRef] = None
+    findings_ref: Opt[VersionedRef] = None
+    unit_economics: Opt[UnitEconomics] = None
+    containment_evidence: Opt[Containment] = None
+    trace_findings: Opt[TraceFindings] = None
+    business_value_evidence: Opt[ValueEvidence] = None
+    decision: Opt[SignedDecision] = None
+
+    @model_validator(mode="after")
+    def _one_workload(self) -> "PacketInput":
+        ledger = self.intervention_ledger
+        require(
+            not ledger or ledger.workload_binding == self.context.workload_binding,
+            "interventionLedger.workloadBinding must equal context.workloadBinding",
+        )
+        return self
+
+
+def tier(
+    conclusion: Conclusion, level: EvidenceLevel, reasons: Sequence[str], refs: Sequence[Json] = ()
+) -> Json:
+    return {
+        "conclusion": conclusion,
+        "evidenceLevel": level,
+        "reasons": list(reasons),
+        "evidenceRefs": list(refs),
+    }
+
+
+def human_work(context: DecisionContext, log: WorkLog | None, now: datetime) -> HumanWork:
+    period = context.attribution
+    events = [event for event in log.events if event.touches(period)] if log else []
+    passive = sum(event.kind == "passive_oversight" for event in events)
+    rework = [event.minutes or 0 for event in events if event.kind == "rework"]
+    return HumanWork.model_validate(
+        {
+            "coverageComplete": log is not None and period.covered_by(log.complete_over),
+            "observationWindowComplete": now >= period.end,
+            "disqualifyingInterventions": len(events) - passive,
+            "passiveOversightEvents": passive,
+            "attributableReworkEvents": len(rework),
+            "attributableReworkMinutes": sum(rework),
+            "reworkWindowDays": context.intervention_policy.rework_window_days,
+        }
+    )
+
+
+def _ledger_gaps(given: PacketInput, log: WorkLog | None, work: HumanWork) -> Iterator[Gap]:
+    if not (log and given.intervention_ledger_ref):
+        yield NO_LEDGER
+    if not work.observation_window_complete:
+        closes = format_instant(given.context.attribution.end)
+        yield Gap(f"Rework may still be logged until {closes}.", "Run the window again after that.")
+    if log and not work.coverage_complete:
+        yield INCOMPLETE_LEDGER
+
+
+def _deflection(given: PacketInput, log: WorkLog | None, work: HumanWork) -> Json:
+    technical, ref = given.technical_outcome, given.intervention_ledger_ref
+    refs = [ref.wire()] if ref else []
+    if technical.conclusion != "supported":
+        reason = "Deflection needs a supported technical outcome."
+        return tier("not_supported", technical.evidence_level, [reason], refs)
+    level: EvidenceLevel = log.verification if log else "declared"
+    if gaps := [gap.finding for gap in _ledger_gaps(given, log, work)]:
+        return tier("inconclusive", level, gaps, refs)
+    if count := work.disqualifying_interventions:
+        reason = f"People stepped in {counted(count, 'time')}, rework included."
+        return tier("not_supported", level, [reason], refs)
+    return tier("supported", level, ["A complete ledger shows no intervention or rework."], refs)
+
+
+def _value_gaps(context: DecisionContext, seen: ValueEvidence, now: datetime) -> Iterator[Gap]:
+    end = context.observation_window.period.end
+    remedy = "Supply the declared indicator in its declared unit, with the record that shows it."
+    if seen.indicator_id != context.value.indicator_id:
+        yield Gap("The observed value is not of the declared indicator.", remedy)
+    if seen.unit not in (None, context.value.unit):
+        yield Gap("The observed value is not in the declared unit.", remedy)
+    if not (seen.evidence_refs and seen.reasons):
+        yield Gap("The observed value lacks outside evidence, or its reasons.", remedy)
+    if now < end:
+        yield Gap("The value was observed before the window's end.", "Wait for the window to end.")
+    if parse_instant(context.authored_at) > end:
+        yield Gap(
+            "The decision was declared after the window, so its indicator was not predeclared.",
+            "Judge business value on a later window.",
+        )
+
+
+def _business_value(given: PacketInput, now: datetime) -> tuple[Json, list[Gap]]:
+    context, seen = given.context, given.business_value_evidence
+    if seen is None:
+        is_open = now < context.observation_window.period.end
+        conclusion: Conclusion = "not_assessed" if is_open else "inconclusive"
+        return tier(conclusion, "declared", [NO_VALUE.finding]), [NO_VALUE]
+    refs = [ref.wire() for ref in seen.evidence_refs]
+    if gaps := list(_value_gaps(context, seen, now)):
+        return tier("inconclusive", seen.evidence_level, [gap.finding for gap in gaps], refs), gaps
+    return tier(seen.conclusion, seen.evidence_level, seen.reasons, refs), []
+
+
+def _technical_evidence(given: PacketInput) -> tuple[Json, list[Gap]]:
+    economics = {"status": "not_assessed", "coverage": "unknown"}
+    parts: list[tuple[str, Contract | None, Gap, Json]] = [
+        ("unitEconomics", given.unit_economics, NO_UNIT_ECONOMICS, economics),
+        (
+            "containment",
+            given.containment_evidence,
+            NO_CONTAINMENT,
+            {"budgetStatus": "not_assessed"},
+        ),
+    ]
+    evidence = {
+        key: part.wire() if part else absent | {"reasons": [gap.finding]}
+        for key, part, gap, absent in parts
+    }
+    gaps = [gap for _, part, gap, _ in parts if not part]
+    if findings := given.trace_findings:
+        return evidence | {"traceFindings": findings.wire()}, gaps
+    none = {"confirmed": 0, "candidate": 0, "notObservable": 0}
+    return evidence | {"traceFindings": none}, [*gaps, NO_FINDINGS]
+
+
+def assemble(
+    given: PacketInput, log: WorkLog | None, now: datetime, also_open: Sequence[Gap] = ()
+) -> tuple[DecisionPacket, list[Gap]]:
+    """The packet and what it leaves unresolved. `log` may come from a ledger of any format."""
+    created_at = given.created_at or format_instant(now)
+    now = parse_instant(created_at)
+    work = human_work(given.context, log, now)
+    value, value_gaps = _business_value(given, now)
+    evidence, evidence_gaps = _technical_evidence(given)
+    gaps = [*also_open, *_ledger_gaps(given, log, work), *value_gaps, *evidence_gaps]
+    refs = {
+        "benchmarkClaim": given.context.benchmark_claim_ref,
+        "interventionLedger": given.intervention_ledger_ref,
+        "costReconciliation": given.cost_reconciliation_ref,
+        "economicsEnvelope": given.economics_envelope_ref,
+        "budgetOutcome": given.budget_outcome_ref,
+        "findings": given.findings_ref,
+    }
+    document = {
+        "version": "ruhroh_decision_packet_v1",
+        "packetId": given.packet_id,
+        "createdAt": created_at,
+        "contextRef": given.context_ref.wire(),
+        "workloadBinding": given.context.workload_binding.wire(),
+        "sourceRefs": {role: ref.wire() for role, ref in refs.items() if ref},
+        "tiers": {
+            "technicalOutcome": given.technical_outcome.wire(),
+            "autonomousDeflection": _deflection(given, log, work),
+            "businessValue": value,
+        },
+        "humanWork": work.wire(),
+        "technicalEvidence": evidence,
+        "readiness": "decision_ready" if given.decision and not gaps else "review_required",
+        "unresolvedEvidence": list(dict.fromkeys(gap.finding for gap in gaps)),
+        "decision": given.decision.wire() if given.decision else None,
+    }
+    return DecisionPacket.model_validate(compact(document)), gaps
+
+
+def build_packet(request: object, now: datetime) -> DecisionPacket:
+    """The `decision-packet` command. `now` stands in for an absent `createdAt`.
+
+    Raises `ValidationError` if the input, or the packet that follows from it, is invalid.
+    """
+    given = PacketInput.model_validate(request)
+    ledger = given.intervention_ledger
+    return assemble(given, ledger.log if ledger else None, now)[0]

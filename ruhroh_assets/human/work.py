@@ -1,0 +1,64 @@
+"""Which human work belongs to a period, and whether the record of that period is complete."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal, get_args
+
+Kind = Literal[
+    "approval", "guidance", "correction", "execution", "recovery", "passive_oversight", "rework"
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+Verification = Literal["measured", "independently_verified"]
+
+EARLIEST = datetime.min.replace(tzinfo=UTC)
+LATEST = datetime.max.replace(tzinfo=UTC)
+
+
+def after(moment: datetime, *, days: float = 0, minutes: float = 0) -> datetime:
+    try:
+        return moment + timedelta(days=days, minutes=minutes)
+    except OverflowError:
+        return LATEST
+
+
+@dataclass(frozen=True, order=True)
+class Period:
+    """Both ends are included."""
+
+    start: datetime
+    end: datetime
+
+    def extended(self, days: int) -> "Period":
+        return Period(self.start, after(self.end, days=days))
+
+    def covered_by(self, periods: Iterable["Period"]) -> bool:
+        reached = self.start
+        for period in sorted(periods):
+            if period.start <= reached:
+                reached = max(reached, period.end)
+        return reached >= self.end
+
+
+@dataclass(frozen=True)
+class Work:
+    kind: Kind
+    started_at: datetime
+    ended_at: datetime | None
+    minutes: float | None
+
+    def touches(self, period: Period) -> bool:
+        """It starts in the period, or runs into it by its end or by its minutes."""
+        if self.started_at >= period.start:
+            return self.started_at <= period.end
+        end = self.ended_at or after(self.started_at, minutes=self.minutes or 0)
+        return end >= period.start
+
+
+@dataclass(frozen=True)
+class WorkLog:
+    """A ledger, reduced to what a decision rests on."""
+
+    events: Sequence[Work]
+    complete_over: Sequence[Period]
+    verification: Verification
