@@ -1,0 +1,51 @@
+"""Turning a column of text into values: Arrow for the plain cells, Python for the others."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_BOOLEANS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai", "verdadero"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"), False),
+}
+
+
+class BadCell(Exception):
+    """Its arguments are the problem and the remedy. Only digits and marks may be quoted."""
+
+
+@dataclass
+class Converted:
+    values: pa.Array
+    # For each cell that has no value, the index of its entry in `problems`.
+    problem_of: pa.Array | None = None
+    problems: list[tuple[str, str]] = field(default_factory=list)
+
+
+def unless(mask: pa.Array, cells: pa.Array) -> pa.Array:
+    return pc.if_else(mask, pa.scalar(None, cells.type), cells)
+
+
+def convert_each(cells: pa.Array, parse: Callable[[str], Any], kind: pa.DataType) -> Converted:
+    """Parse each distinct text once."""
+    encoded = cells.dictionary_encode()
+    values, indices, problems = [], list[int | None](), list[tuple[str, str]]()
+    for text in encoded.dictionary.to_pylist():
+        try:
+            values.append(parse(text))
+            indices.append(None)
+        except BadCell as bad:
+            values.append(None)
+            indices.append(len(problems))
+            problems.append(bad.args)
+    problem_of = pa.array(indices, pa.int64()).take(encoded.indices) if problems else None
+    return Converted(pa.array(values, kind).take(encoded.indices), problem_of, problems)
+
+
+def parse_boolean(text: str) -> bool:
+    if (value := _BOOLEANS.get(text.casefold())) is None:
+        raise BadCell("is neither true nor false", "Write true, false, yes or no.")
+    return value

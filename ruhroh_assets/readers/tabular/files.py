@@ -1,0 +1,93 @@
+"""Which format a table is in. Its first bytes decide, since names are often wrong."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Collection, Iterable, Sequence
+
+import charset_normalizer
+import pyarrow as pa
+
+from ruhroh_assets.core.faults import InputError
+from ruhroh_assets.readers.base import SourceFile, Unit
+from ruhroh_assets.readers.tabular import delimited, grid, records, workbook
+from ruhroh_assets.readers.tabular.columns import Column, Header, header_key
+from ruhroh_assets.readers.tabular.grid import Grid
+
+_NAME = re.compile(r"\.(csv|tsv|tab|txt|jsonl|ndjson|parquet|xls[xm]?|ods)(\.gz)?$", re.IGNORECASE)
+_GZIP, _PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_JSONL = re.compile(rb"\s*\{")
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_SNIFFED_BYTES = 1 << 16
+
+
+def wanted_keys(columns: Sequence[Column], mapped: Iterable[str] = ()) -> set[str]:
+    names = (name for column in columns for name in (column.name, *column.aliases))
+    return {header_key(name) for name in (*names, *mapped)}
+
+
+def table_units(files: Sequence[SourceFile]) -> list[Unit]:
+    """For `Reader.units`: a folder's tables, or the one file that the study names."""
+    return [Unit(file) for file in files if len(files) == 1 or _NAME.search(file.name)]
+
+
+def _utf8(file: SourceFile, content: bytes) -> bytes:
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise file.error(None, "is not text in a known encoding", "Save it as CSV in UTF-8.")
+    text = content if match.encoding == "utf_8" else str(match).encode()
+    return text.removeprefix(codecs.BOM_UTF8)
+
+
+def _unpacked(file: SourceFile) -> bytes:
+    if len(file.content) > grid.MAX_BYTES:
+        raise grid.too_large(file, grid.MAX_BYTES)
+    if not file.content.startswith(_GZIP):
+        return file.content
+    limit = grid.unpacked_limit(len(file.content))
+    try:
+        content = gzip.GzipFile(fileobj=io.BytesIO(file.content)).read(limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise file.error(None, "is a damaged or cut-short archive", grid.EXPORT_AGAIN) from None
+    if len(content) > limit:
+        raise grid.too_large(file, limit)
+    return content
+
+
+def read_grid(file: SourceFile, wanted: Collection[str], sheet: str | None) -> Grid:
+    content = _unpacked(file)
+    if content.startswith(_PARQUET):
+        return records.read_parquet(file, content)
+    if content.startswith((_ZIP, _OLD_EXCEL)):
+        return workbook.read_workbook(file, content, wanted, sheet)
+    text = _utf8(file, content)
+    if _JSONL.match(text):
+        return records.read_jsonl(file, text)
+    return delimited.read_delimited(file, text, wanted)
+
+
+def sniff(file: SourceFile, columns: Sequence[Column]) -> Header:
+    """For `Reader.recognise`: the header, from the file's start. Empty if it is not a table."""
+    if not _NAME.search(file.name):
+        return Header([])
+    try:
+        with file.path.open("rb") as stream:
+            head = stream.read(_SNIFFED_BYTES)
+        if head.startswith(_PARQUET):
+            return Header(records.parquet_header(file))
+        if head.startswith(_ZIP):
+            return Header(workbook.workbook_header(file, wanted_keys(columns)))
+        if head.startswith(_GZIP):
+            head = zlib.decompressobj(wbits=31).decompress(head, _SNIFFED_BYTES)
+        if len(head) == _SNIFFED_BYTES:  # don't end inside a character
+            head = head[: head.rfind(b"\n") // 2 * 2].rstrip(bytes(range(128, 256)))
+        text = _utf8(file, head)
+        if _JSONL.match(text):
+            return Header(records.jsonl_header(text))
+        return Header(delimited.find_layout(text, wanted_keys(columns)).header)
+    except (InputError, OSError, ValueError, zlib.error, pa.ArrowException):
+        return Header([])

@@ -1,0 +1,123 @@
+"""JSONL and Parquet. A nested field is the column `outer.inner`."""
+
+import io
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.readers.tabular import grid
+from ruhroh_assets.readers.tabular.grid import Grid
+
+# A number keeps the digits that were written.
+_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+
+
+def _json_text(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=str)
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str | None]:
+    cells: dict[str, str | None] = {}
+    for key, value in record.items():
+        if type(value) is str or value is None:
+            cells[prefix + key] = value
+        elif type(value) is dict:
+            cells |= _flat(value, f"{prefix}{key}.")
+        else:
+            cells[prefix + key] = _json_text(value)
+    return cells
+
+
+def _record(line: bytes) -> dict[str, str | None] | None:
+    try:
+        record = _decode(line.decode())
+        cells = _flat(record) if isinstance(record, dict) else None
+        if cells and (b"\\ud" in line or b"\\uD" in line):  # Arrow refuses half a surrogate pair
+            return {_whole(key): cell and _whole(cell) for key, cell in cells.items()}
+    except (ValueError, RecursionError):
+        return None
+    return cells
+
+
+def _whole(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def jsonl_header(text: bytes) -> list[str]:
+    records = map(_record, itertools.islice(io.BytesIO(text), grid.HEADER_ROWS))
+    return list(dict.fromkeys(key for record in records for key in record or ()))
+
+
+def read_jsonl(file: SourceFile, text: bytes) -> Grid:
+    faults: list[Fault] = []
+    numbers: list[int] = []
+
+    def records() -> Iterator[dict[str, str | None]]:
+        for number, line in enumerate(io.BytesIO(text), 1):
+            if (record := _record(line)) is not None:
+                numbers.append(number)
+                yield record
+            elif line.strip():
+                remedy = (
+                    "Write one object on each line. If the file was cut short, export it again."
+                )
+                fault = Fault(file.ref, f"line {number}", "is not a whole JSON object", remedy)
+                grid.note(faults, fault)
+
+    chunks: dict[str, list[pa.Array]] = {}
+    remaining = records()
+    while batch := list(itertools.islice(remaining, grid.BATCH_ROWS)):
+        new = sorted(set().union(*batch) - chunks.keys())
+        grid.check_shape(file, len(numbers), len(chunks) + len(new))
+        chunks |= {name: [pa.nulls(len(numbers) - len(batch), pa.string())] for name in new}
+        for name, column in chunks.items():
+            column.append(pa.array([record.get(name) for record in batch], pa.string()))
+    columns = [pa.chunked_array(column) for column in chunks.values()]
+    return Grid(list(chunks), columns, pa.array(numbers, pa.int64()), "line", faults=faults)
+
+
+def _unnested(table: pa.Table) -> pa.Table:
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def parquet_header(file: SourceFile) -> list[str]:
+    return list(_unnested(pyarrow.parquet.read_schema(file.path).empty_table()).column_names)
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp("us", column.type.tz and "UTC"), safe=False)
+    if not pa.types.is_nested(column.type):
+        return column.cast(pa.string())
+    values = column.to_pylist(maps_as_pydicts="lossy")
+    return pa.chunked_array([[None if v is None else _json_text(v) for v in values]], pa.string())
+
+
+def read_parquet(file: SourceFile, content: bytes) -> Grid:
+    try:
+        parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
+        facts = parquet.metadata
+        grid.check_shape(file, facts.num_rows, facts.num_columns)
+        size = sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups))
+        batches, unpacked = [], 0
+        # A dictionary can repeat one long value in every row, which the stated size doesn't show.
+        for batch in parquet.iter_batches(2_048) if size <= grid.MAX_BYTES else ():
+            batches.append(batch)
+            if (unpacked := unpacked + batch.nbytes) > grid.MAX_BYTES:
+                break
+        if max(size, unpacked) > grid.MAX_BYTES:
+            raise grid.too_large(file, grid.MAX_BYTES)
+        table = _unnested(pa.Table.from_batches(batches, parquet.schema_arrow))
+        columns = [_as_text(column) for column in table.columns]
+    except (pa.ArrowException, OSError, ValueError):
+        problem = "is damaged, cut short, or has a Parquet column that can't be read as text"
+        raise file.error(None, problem, grid.EXPORT_AGAIN) from None
+    return Grid(table.column_names, columns, pa.arange(1, len(table) + 1))

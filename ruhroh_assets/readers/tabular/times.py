@@ -1,0 +1,151 @@
+"""Dates and times as people write them. None is completed from today's date."""
+
+import contextlib
+import re
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.core.time import EPOCH
+from ruhroh_assets.readers.tabular.cells import BadCell, Converted, convert_each
+from ruhroh_assets.readers.tabular.columns import DateOrder
+
+_INSTANT = pa.timestamp("us", "UTC")
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    name[:length]: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for length in (3, 4, 9)
+}
+_CLOCK = re.compile(
+    r",? (?:at )?(?P<hour>\d\d?)"
+    r"(?:(?P<mark>[-:.h]?)(?P<minute>\d\d)(?:(?P=mark)(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?)?"
+    r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<utc>z|utc|gmt)? ?"
+    r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>[0-5]\d)?)?(?: utc)?",
+    re.ASCII,
+)
+_DAY = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+    r"(?:(\d{4})(\d\d)(\d\d)|(\w+)([-/.,]? ?)\b(\w+)[-/.,]? ?\b(\d{4}|\d\d?))",
+    re.ASCII,
+)
+_EVIDENCE: dict[DateOrder, str] = {
+    "dmy": r"^(1[3-9]|2\d|3[01])(/\d\d?/\d\d|-\d\d?-\d{4})",
+    "mdy": r"^\d\d?(/(1[3-9]|2\d|3[01])/\d\d|[-.](1[3-9]|2\d|3[01])[-.]\d{4})",
+}
+_SPREADSHEET_DAY_ZERO = date(1899, 12, 30)
+_NOT_A_TIME = (
+    "is not a date or time that can be read",
+    "Write it like 2026-07-01, 2026-07-01 12:00 or 2026-07-01T12:00:00+02:00.",
+)
+
+
+def orders_shown(columns: Iterable[pa.Array]) -> set[DateOrder]:
+    """The orders that some date can only be read in, as 13/02/2026 shows day first."""
+    return {
+        order
+        for cells in columns
+        for order, pattern in _EVIDENCE.items()
+        if pc.any(pc.match_substring_regex(cells, pattern)).as_py()
+    }
+
+
+def _date(year: str, month: str, day: str) -> date:
+    if len(year) not in (2, 4):
+        raise ValueError
+    return date(int(year) + 2000 * (len(year) == 2), _MONTHS.get(month) or int(month), int(day))
+
+
+def _day(match: re.Match[str], order: DateOrder | None) -> date:
+    if match[1]:
+        return _date(match[1], match[2], match[3])
+    first, mark, second, third = match.group(4, 5, 6, 7)
+    parts = {"dmy": (third, second, first), "mdy": (third, first, second)}
+    parts["ymd"] = (first, second, third)
+    if first in _MONTHS:
+        return _date(*parts["mdy"])
+    if len(first) == 4 or (order == "ymd" and len(third) < 4):
+        return _date(*parts["ymd"])
+    if second in _MONTHS:
+        return _date(*parts["dmy"])
+    if order or "." in mark:  # where dates have dots, the day comes first
+        return _date(*parts[order or "dmy"])
+    readings = {}
+    for name in ("dmy", "mdy", "ymd") if mark == "-" else ("dmy", "mdy"):
+        with contextlib.suppress(ValueError):
+            readings[name] = _date(*parts[name])
+    if len(days := set(readings.values())) > 1:
+        problem = f"is {match[0]}, which could be {' or '.join(map(str, sorted(days)))}"
+        choices = " or ".join(f"`date_order: {name}`" for name in readings)
+        raise BadCell(problem, f"Set {choices} on this source.")
+    return min(days)  # a ValueError if it is no date in any order
+
+
+def _clock(text: str) -> time:
+    if not text:
+        return time()
+    match = _CLOCK.fullmatch(text)
+    if not match or not (match["minute"] or match["half"]):
+        raise ValueError
+    hour, zone = int(match["hour"]), UTC if match["utc"] else None
+    if match["half"]:
+        if hour > 12:
+            raise ValueError
+        hour = hour % 12 + 12 * (match["half"] == "p")
+    if match["sign"]:
+        offset = timedelta(hours=int(match["hours"]), minutes=int(match["minutes"] or 0))
+        zone = timezone(-offset if match["sign"] == "-" else offset)
+    microsecond = int((match["part"] or "").ljust(6, "0")[:6])
+    return time(hour, int(match["minute"] or 0), int(match["second"] or 0), microsecond, zone)
+
+
+def _moment(text: str, order: DateOrder | None) -> datetime:
+    if re.fullmatch(r"\d{5}([.,]\d+)?", text):  # a spreadsheet's count of days
+        seconds = round(Decimal(text.replace(",", ".")) * 86_400)
+        return datetime.combine(_SPREADSHEET_DAY_ZERO, time()) + timedelta(seconds=seconds)
+    if unix := re.fullmatch(r"(\d{10})(?:((?:\d{3}){1,3})(?:\.0+)?|\.(\d+))?", text):
+        fraction = (unix[2] or unix[3] or "").ljust(6, "0")[:6]
+        return EPOCH + timedelta(seconds=int(unix[1]), microseconds=int(fraction))
+    text = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", " ".join(text.lower().split()))
+    # A `T` between date and time would join two words.
+    text = re.sub(r"(?<=\d)[t_](?=\d)", " ", text)
+    if not (day := _DAY.match(text)):
+        raise ValueError
+    clock = _clock(text[day.end() :])
+    return datetime.combine(_day(day, order), clock)
+
+
+def _parse(text: str, order: DateOrder | None, zone: tzinfo) -> datetime:
+    try:
+        moment = _moment(text[:100], order)
+        if moment.tzinfo is None:
+            moment = moment.replace(tzinfo=zone)
+            if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+                problem = f"falls in an hour that the clocks of {zone} skip or repeat"
+                raise BadCell(problem, "Write the time with its offset, such as +02:00.")
+        return moment.astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise BadCell(*_NOT_A_TIME) from None
+
+
+def iso_times(cells: pa.Array, zone: str) -> pa.Array | None:
+    """The fast way, for a column that is ISO 8601 throughout."""
+    for kind in (_INSTANT, pa.timestamp("us")) if zone == "UTC" else (_INSTANT,):
+        with contextlib.suppress(pa.ArrowInvalid):
+            cells.drop_null()[:1].cast(kind)  # Arrow is slow to fail on a whole column
+            times = cells.cast(kind).cast(_INSTANT)
+            with contextlib.suppress(OverflowError, ValueError):
+                pc.min_max(times).as_py()  # Arrow also takes the year 0, which Python can't hold
+                return times
+    return None
+
+
+def convert_times(cells: pa.Array, order: DateOrder | None, zone: str) -> Converted:
+    local = ZoneInfo(zone)
+    return convert_each(cells, lambda text: _parse(text, order, local), _INSTANT)
