@@ -72,7 +72,7 @@ def _regular(text: bytes, layout: Layout) -> Grid | None:
             pa.BufferReader(pa.py_buffer(text).slice(layout.offset)),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
             pyarrow.csv.ParseOptions(
-                layout.separator, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
