@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 
 Z_95 = 1.959963984540054
+ROUNDS = 1000  # of a bootstrap
+MIN_VALID_ROUNDS = 950  # with fewer, its interval is withheld
 
 
 def wilson(p: float, n: float) -> tuple[float, float]:

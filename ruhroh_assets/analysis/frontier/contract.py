@@ -21,11 +21,10 @@ from ruhroh_assets.core.contract import (
     require,
 )
 from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.stats import MIN_VALID_ROUNDS, ROUNDS
 from ruhroh_assets.technical.suite import Confidence, Denominator, EfficiencyTerms, QualityFloor
 from ruhroh_assets.technical.terms import Objective
 
-ROUNDS = 1000
-MIN_VALID_ROUNDS = 950
 COST: Objective = "cost_per_accepted_outcome"
 TOKENS: Objective = "tokens_per_accepted_outcome"
 WALL_TIME: Objective = "p95_implementation_wall_time_ms"
@@ -38,6 +37,10 @@ FrontierStatus = Literal["available", "quality_only", "unavailable"]
 def worst_floor(statuses: Iterable[FloorStatus]) -> FloorStatus:
     worst_last = ("passed", "failed", "indeterminate")
     return max(statuses, key=worst_last.index, default="indeterminate")
+
+
+def interval(method: str, lower: float, upper: float) -> Json:
+    return {"method": method, "confidenceLevel": 0.95, "lower": lower, "upper": upper}
 
 
 class FrontierFloor(QualityFloor):

@@ -1,4 +1,4 @@
-"""Labels that follow from the targets' numbers. The builder writes them; the contract checks them."""
+"""Labels that follow from the numbers. The builder writes them, and the contract checks them."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal

@@ -1,0 +1,125 @@
+"""From a cohort of runs to Ruhroh's outcome frontier."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.analysis.frontier import dominance
+from ruhroh_assets.analysis.frontier.contract import FrontierStatus
+from ruhroh_assets.analysis.frontier.objectives import objectives_of
+from ruhroh_assets.analysis.frontier.quality import quality_of
+from ruhroh_assets.analysis.frontier.reasons import applying
+from ruhroh_assets.analysis.frontier.sample import CostView, Sample, frontier_columns
+from ruhroh_assets.core.contract import Json, compact, schema_url
+from ruhroh_assets.core.order import collated, plain
+from ruhroh_assets.core.stats import MIN_VALID_ROUNDS, ROUNDS
+from ruhroh_assets.technical.identity import conflicting_targets
+from ruhroh_assets.technical.terms import Efficiency, SuiteTerms
+from ruhroh_assets.technical.totals import split_by
+
+# Ruhroh's contract wants an entry in each list, and a study may have none.
+_NOT_DECLARED = "Not declared."
+
+
+def _methodology(terms: SuiteTerms, efficiency: Efficiency) -> Json:
+    failed_work = {"failedWork": "included_in_resource_numerator"}
+    outcome = {"id": "accepted_scenario_outcome", "predicate": "score_1_and_eval_passed"}
+    return {
+        "suiteId": terms.id,
+        "suiteVersion": terms.suite_version,
+        "acceptedOutcome": outcome | failed_work,
+        "aggregation": {"weighting": "run_plan"} | failed_work,
+        "suitableWorkloads": efficiency.suitable_workloads or [_NOT_DECLARED],
+        "requiredEvidence": efficiency.required_evidence or [_NOT_DECLARED],
+        "hiddenWork": efficiency.hidden_work or [_NOT_DECLARED],
+        "gamingRisks": efficiency.gaming_risks or [_NOT_DECLARED],
+        "qualityFloor": {
+            "metric": "pass_rate",
+            "rule": "wilson_lower_bound_gte",
+            "threshold": efficiency.quality_floor,
+            "scope": "each_scenario",
+        },
+        "objectives": efficiency.objectives,
+        "bootstrap": {
+            "resamples": ROUNDS,
+            "minValidResamples": MIN_VALID_ROUNDS,
+            "confidenceLevel": 0.95,
+            "stratification": "scenario",
+        },
+        "dominance": "pareto_minimize_with_robust_ci_v1",
+    }
+
+
+def _identity(runs: pa.Table) -> Json:
+    """That of the first run, in collated path order. Empty where no run has one."""
+    identities = runs["identity"].drop_null().unique().to_pylist()
+    if identities[1:]:
+        known = runs.select(["file", "identity"]).drop_null()
+        pairs = known.group_by(["file", "identity"]).aggregate([]).to_pylist()
+        identities = [min((collated(pair["file"]), pair["identity"]) for pair in pairs)[1]]
+    return dict(json.loads(identities[0])) if identities else {}
+
+
+def _target(name: str, runs: pa.Table, terms: SuiteTerms, efficiency: Efficiency) -> Json:
+    sample = Sample.of(runs, len(terms.scenario_ids))
+    quality = quality_of(sample, terms, efficiency.quality_floor)
+    connectors = sorted(runs["connector"].drop_null().unique().to_pylist(), key=plain)
+    return {
+        "benchmarkTargetId": name,
+        "executionAdapterIds": connectors,
+        "identity": {"targetId": name} | _identity(runs),
+        "runs": len(runs),
+        "acceptedOutcomes": int(sample.accepted.sum()),
+        "quality": quality,
+        "objectives": objectives_of(sample, efficiency.objectives),
+        "reasonCodes": applying(
+            quality_floor_failed=quality["floorStatus"] == "failed",
+            quality_floor_indeterminate=quality["floorStatus"] == "indeterminate",
+            accepted_outcome_invariant_mismatch=sample.mismatch.any(),
+            conflicting_benchmark_target_identity=connectors[1:] or conflicting_targets(runs),
+        ),
+    }
+
+
+def _document(
+    status: FrontierStatus, reasons: list[str], methodology: Json | None, targets: list[Json]
+) -> Json:
+    document = {
+        "$schema": schema_url("outcome-frontier-v1"),
+        "version": "ruhroh_outcome_frontier_v1",
+        "status": status,
+        "reasonCodes": reasons,
+        "methodology": methodology,
+        "coverage": dominance.target_counts(targets),
+        "targets": targets,
+        "paretoFrontierTargetIds": dominance.frontier_ids(targets, "pareto"),
+        "robustFrontierTargetIds": dominance.frontier_ids(targets, "robust"),
+    }
+    return compact(document)
+
+
+def build_frontier(runs: pa.Table, terms: SuiteTerms | None, cost: CostView | None = None) -> Json:
+    """`cost` is a view of cost, row for row with `runs`. By default it is cost as reported."""
+    if terms is None:
+        return _document("unavailable", ["suite_not_declared"], None, [])
+    if terms.efficiency is None:
+        return _document("quality_only", ["suite_has_no_efficiency_contract"], None, [])
+
+    cohort = frontier_columns(runs, terms.scenario_ids, cost)
+    declared = cohort.filter(pc.field("target_declared"))
+    targets = [
+        _target(name, part, terms, terms.efficiency)
+        for name, part in split_by(declared, "target").items()
+    ]
+    for target, labels in zip(targets, dominance.labels(targets), strict=True):
+        target |= labels
+    counts = dominance.target_counts(targets)
+    reasons = applying(
+        runs_missing_benchmark_target_id=len(declared) < len(cohort),
+        fewer_than_two_benchmark_targets=counts["targetCount"] < 2,
+        fewer_than_two_targets_meet_quality_floor=counts["qualityEligibleTargetCount"] < 2,
+        fewer_than_two_targets_have_complete_objectives=counts["comparableTargetCount"] < 2,
+    )
+    status: FrontierStatus = "unavailable" if reasons else "available"
+    return _document(status, reasons, _methodology(terms, terms.efficiency), targets)

@@ -1,0 +1,172 @@
+"""Each of the frontier's reason codes in plain words, for the UI, the report and the terminal."""
+
+from dataclasses import dataclass
+
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.order import collated
+from ruhroh_assets.core.stats import runs_to_reach, wilson
+from ruhroh_assets.core.words import counted
+
+
+@dataclass(frozen=True)
+class Reason:
+    label: str  # fits a table's cell
+    meaning: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.meaning} {self.remedy}"
+
+
+_LOST_WEIGHTS = Reason(
+    "weights missing",
+    "Runs lack the weight that the run plan gives them, so they can't be pooled.",
+    "Run them again from the plan, so that each result records sample.weight.",
+)
+
+REASONS: dict[str, Reason] = {
+    # Of the whole frontier.
+    "suite_not_declared": Reason(
+        "no suite",
+        "No suite sets a quality floor and objectives.",
+        "Add `suite:` to study.yaml.",
+    ),
+    "suite_has_no_efficiency_contract": Reason(
+        "quality only",
+        "The suite is a v1 suite, which has no quality floor or objectives.",
+        "Use a v2 suite, or write `suite:` in study.yaml as a block with a floor and objectives.",
+    ),
+    "runs_missing_benchmark_target_id": Reason(
+        "runs without a target",
+        "Some runs name no benchmark target. They are left out, so a target may be missing runs.",
+        "Run them again with a planned target, or take them out of the study.",
+    ),
+    "fewer_than_two_benchmark_targets": Reason(
+        "nothing to compare",
+        "The runs are of fewer than two targets.",
+        "Add runs of another target on the same scenarios.",
+    ),
+    "fewer_than_two_targets_meet_quality_floor": Reason(
+        "too few eligible targets",
+        "Fewer than two targets are eligible, which takes the quality floor and sound evidence.",
+        "See what makes each target ineligible.",
+    ),
+    "fewer_than_two_targets_have_complete_objectives": Reason(
+        "too few comparable targets",
+        "Fewer than two eligible targets have a figure and an interval for every objective.",
+        "Supply the withheld figures, or take their objective out of the suite.",
+    ),
+    # Of a target.
+    "quality_floor_failed": Reason(
+        "below the floor",
+        "In at least one scenario, the lower 95% bound of the pass rate is below the floor.",
+        "Where the pass rate itself is above the floor, add runs. Otherwise improve the target.",
+    ),
+    "quality_floor_indeterminate": Reason(
+        "quality not established",
+        "At least one scenario lacks the evidence to be judged against the floor.",
+        "Supply what that scenario lacks.",
+    ),
+    "accepted_outcome_invariant_mismatch": Reason(
+        "status and score disagree",
+        "A run passed without a score of 1, or scored 1 without passing.",
+        "Correct the evaluator or the result, so that status and score agree.",
+    ),
+    "missing_benchmark_target_identity": Reason(
+        "identity missing",
+        "The runs name a target, but not the system behind it.",
+        "Run them again with a benchmark target that states its harness and model.",
+    ),
+    "conflicting_benchmark_target_identity": Reason(
+        "mixed systems",
+        "The target's runs differ in harness, connector, model or another part of its identity.",
+        "Give each system its own target, or take the stray runs out.",
+    ),
+    # Of a scenario.
+    "scenario_missing": Reason(
+        "scenario not run",
+        "The target has no runs in one of the suite's scenarios.",
+        "Run the scenario, or take it out of the suite.",
+    ),
+    "minimum_runs_not_met": Reason(
+        "too few runs",
+        "A scenario has fewer runs than the suite's minimum.",
+        "Add runs until every scenario has the minimum.",
+    ),
+    "run_plan_weight_coverage_incomplete": _LOST_WEIGHTS,
+    # Of an objective.
+    "metric_coverage_partial": Reason(
+        "incomplete",
+        "Not every run has a complete figure, and a ratio without them would be too low. A cost "
+        "counts only if it is billed or metered, in USD.",
+        "Record the figure on every run, failed ones too. Where cost is only estimated, record "
+        "what the provider charged for each run.",
+    ),
+    "metric_coverage_unknown": Reason(
+        "coverage unknown",
+        "The runs don't say whether their figures cover all of the work.",
+        "Run them again with a connector that reports its coverage.",
+    ),
+    "metric_unavailable": Reason(
+        "not recorded",
+        "No run has the figure.",
+        "Record it on every run, or take the objective out of the suite.",
+    ),
+    "run_plan_weight_coverage_unknown": _LOST_WEIGHTS,
+    "run_plan_weight_coverage_partial": _LOST_WEIGHTS,
+    "legacy_plan_weight_alias_is_not_authoritative": Reason(
+        "old weight field",
+        "Runs have planWeight, an old field that does not count as a weight.",
+        _LOST_WEIGHTS.remedy,
+    ),
+    "zero_accepted_outcomes": Reason(
+        "none accepted",
+        "No run was accepted, so there is nothing to divide by.",
+        "Improve the target. What its runs used is still reported as a total.",
+    ),
+    "fewer_than_950_valid_bootstrap_samples": Reason(
+        "no interval",
+        "A scenario has no runs, or so few runs were accepted that more than 5% of the resamples "
+        "have none.",
+        "Run every scenario, and add runs until four or more are accepted.",
+    ),
+}
+
+
+def applying(**conditions: object) -> list[str]:
+    """The codes whose condition holds, in Ruhroh's order."""
+    assert conditions.keys() <= REASONS.keys()
+    return sorted((code for code, holds in conditions.items() if holds), key=collated)
+
+
+def floor_out_of_reach(runs: int, floor: float) -> Reason | None:
+    """Set when a scenario of so few runs would miss the floor even if every run were accepted."""
+    best, _ = wilson(1, runs)
+    if best >= floor:
+        return None
+    needed = runs_to_reach(floor)
+    return Reason(
+        "floor out of reach",
+        f"With {counted(runs, 'run')} in a scenario, the lower bound is at most {best:.1%}.",
+        f"Add runs: a floor of {floor * 100:g}% needs at least {needed:,} of {needed:,} accepted.",
+    )
+
+
+def scenario_reasons(result: Json, floor: float) -> list[Reason]:
+    """Why one of a target's `scenarioResults` did not pass the floor."""
+    if not result["runs"]:
+        return [REASONS["scenario_missing"]]
+    reasons = [REASONS[code] for code in result["reasonCodes"]]
+    if out_of_reach := floor_out_of_reach(result["runs"], floor):
+        return [*reasons, out_of_reach]
+    return [REASONS["quality_floor_failed"]] if result["floorStatus"] == "failed" else reasons
+
+
+def target_reasons(target: Json, floor: float) -> list[Reason]:
+    """Why a target is ineligible. A reason about its quality gives way to the causes behind it."""
+    codes = [code for code in target["reasonCodes"] if not code.startswith("quality_floor_")]
+    reasons = [REASONS[code] for code in codes]
+    for result in target["quality"]["scenarioResults"]:
+        reasons += scenario_reasons(result, floor)
+    first_of_each = {reason.label: reason for reason in reversed(reasons)}
+    return sorted(first_of_each.values(), key=reasons.index)

@@ -1,0 +1,114 @@
+"""One target's runs as arrays, in an order that depends on nothing but their figures."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ruhroh_assets.analysis.frontier.contract import COST, TOKENS, WALL_TIME
+from ruhroh_assets.analysis.resampling import Floats
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.coverage import Coverage, roll_up
+from ruhroh_assets.technical.runs import accepted
+from ruhroh_assets.technical.terms import Objective
+from ruhroh_assets.technical.totals import reported_cost
+
+# For each run, its cost as a double in USD (or null) and the coverage of that figure.
+CostView = tuple[pa.ChunkedArray, pa.ChunkedArray]
+
+# No real figure or weight comes near this, and below it no sum or ratio overflows a double.
+_LARGEST = 1e75
+
+
+def _within(values: pa.ChunkedArray, least: float) -> pa.ChunkedArray:
+    values = values.cast(pa.float64(), safe=False)
+    usable = pc.and_(pc.greater_equal(values, least), pc.less(values, _LARGEST))
+    return pc.if_else(usable, values, None)
+
+
+def _has_usd(runs: pa.Table) -> pa.ChunkedArray:
+    own = pc.and_(pc.is_valid(runs["cost"]), pc.equal(runs["currency"], "USD"))
+    return pc.or_kleene(own, pc.match_substring(runs["other_costs"], '"USD"')).fill_null(False)
+
+
+def frontier_columns(runs: pa.Table, scenarios: list[str], cost: CostView | None) -> pa.Table:
+    """What the frontier reads of each run in the suite's scenarios."""
+    time = runs["wall_time_ms"]
+    metrics = {
+        COST: cost or reported_cost(runs),
+        TOKENS: (runs["total_tokens"], runs["token_coverage"]),
+        WALL_TIME: (time, pc.if_else(pc.is_valid(time), "complete", "unavailable")),
+    }
+    passed, scored = pc.equal(runs["status"], "passed"), pc.equal(runs["score"], 1).fill_null(False)
+    kept = ("target", "target_declared", "connector", "identity", "file", "audit")
+    columns = {name: runs[name] for name in kept} | {
+        "stratum": pc.index_in(runs["scenario"], pa.array(scenarios, pa.string())),
+        "weight": _within(runs["weight"], 1 / _LARGEST),
+        "accepted": accepted(runs),
+        "mismatch": pc.not_equal(passed, scored),
+    }
+    for objective, (given, coverage) in metrics.items():
+        values = columns[objective] = _within(given, 0)
+        lacking = pc.and_(pc.equal(coverage, "complete"), pc.is_null(values))
+        columns[f"{objective} coverage"] = pc.if_else(lacking, "partial", coverage)
+        columns[f"{objective} observed"] = pc.is_valid(given)
+    if cost is None:  # an estimate is observed, though it may not be published
+        columns[f"{COST} observed"] = _has_usd(runs)
+    return pa.table(columns).filter(pc.field("stratum").is_valid())
+
+
+def _coverage(status: Coverage, observed: int, complete: int, total: int) -> Json:
+    return {
+        "status": status,
+        "observedRuns": observed,
+        "completeRuns": complete,
+        "totalRuns": total,
+    }
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A missing weight or value is NaN."""
+
+    strata: list[int]  # how many runs each of the suite's scenarios has; they lie in that order
+    weights: Floats
+    accepted: NDArray[np.bool_]
+    mismatch: NDArray[np.bool_]  # passed without score 1, or the reverse
+    values: dict[Objective, Floats]
+    coverage: dict[Objective, Json]
+    weight_coverage: Json
+    has_weight_alias: bool
+
+    @classmethod
+    def of(cls, runs: pa.Table, scenarios: int) -> "Sample":
+        """From the `frontier_columns` of one target."""
+        # Cost comes last, so that every view of cost has the same intervals for the rest.
+        keys = ["stratum", WALL_TIME, TOKENS, "accepted", "weight", COST]
+        rows = runs.select([*keys, "mismatch"]).sort_by([(key, "ascending") for key in keys])
+        coverage = {}
+        for objective in (COST, TOKENS, WALL_TIME):
+            statuses = runs[f"{objective} coverage"]
+            coverage[objective] = _coverage(
+                roll_up(statuses.unique().to_pylist()),
+                pc.sum(runs[f"{objective} observed"]).as_py(),
+                pc.sum(pc.equal(statuses, "complete")).as_py(),
+                len(runs),
+            )
+        weighted = pc.count(runs["weight"]).as_py()
+        status: Coverage = "partial" if runs["weight"].null_count else "complete"
+        audits = runs["audit"].filter(pc.is_null(runs["weight"])).drop_null().unique().to_pylist()
+        return cls(
+            strata=np.bincount(rows["stratum"].to_numpy(), minlength=scenarios).tolist(),
+            weights=rows["weight"].to_numpy(),
+            accepted=rows["accepted"].to_numpy(),
+            mismatch=rows["mismatch"].to_numpy(),
+            values={objective: rows[objective].to_numpy() for objective in coverage},
+            coverage=coverage,
+            weight_coverage=_coverage(
+                status if weighted else "unknown", weighted, weighted, len(runs)
+            ),
+            has_weight_alias=any(json.loads(audit).get("weightAliasOnly") for audit in audits),
+        )

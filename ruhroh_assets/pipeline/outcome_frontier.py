@@ -1,0 +1,34 @@
+"""The outcome frontier as an asset, on cost as the runs report it."""
+
+from ruhroh_assets.analysis.frontier.build import build_frontier
+from ruhroh_assets.core.canonical import document_bytes
+from ruhroh_assets.pipeline import technical_outcomes
+from ruhroh_assets.pipeline.frontier_panel import frontier_panel
+from ruhroh_assets.pipeline.step import Inputs, Step
+from ruhroh_assets.study.product import Panel, Product
+
+FILE = "outcome-frontier.json"
+
+
+def compute(inputs: Inputs) -> Product:
+    plane = technical_outcomes.load(inputs.upstream["technical_outcomes"])
+    if plane is None:
+        return Product(Panel("No frontier: this window has no runs to compare."))
+    frontier = build_frontier(plane.runs, plane.terms)
+    return Product(
+        frontier_panel(frontier, plane.terms),
+        {FILE: document_bytes(frontier)},
+        summary={"artifacts": {"outcome_frontier": FILE}},
+    )
+
+
+STEP = Step(
+    name="outcome_frontier",
+    title="Frontier",
+    group="analysis",
+    description="Among the targets that clear the quality floor, those that no other beats on "
+    "every objective: cost and tokens per accepted outcome, and p95 wall time. Each figure has a "
+    "95% interval, or the reason why it is withheld.",
+    compute=compute,
+    reads=("technical_outcomes",),
+)
