@@ -44,6 +44,18 @@ class InputError(Exception):
         return "\n".join(map(str, self.faults))
 
 
+class RunFailed(Exception):
+    """A window could not be computed. The message has the cause."""
+
+
+def describe_os_error(error: OSError) -> str:
+    where = f"{error.filename}: " if error.filename else ""
+    return (
+        f"{where}{error.strerror or error}. Check that the disk has room and that you may write "
+        "there, then run again. What was stored before is unharmed."
+    )
+
+
 @dataclass(frozen=True)
 class Verdict:
     """The result of one check in one window."""

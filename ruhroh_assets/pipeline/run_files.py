@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -60,7 +61,7 @@ class RunFiles:
     samples_elsewhere: list[str]  # planned samples that ran in another window
     faults: list[Fault]
 
-    @property
+    @cached_property
     def digest(self) -> str:
         elsewhere = self.samples_elsewhere if self._has_planned_runs else []
         return digest_of(self.evidence.digest, self.method.refs, self.faults, elsewhere)
@@ -117,4 +118,5 @@ RUN_FILES = Feed(
     "run_files",
     "Benchmark results as their harness wrote them, with any suite, run plan and rerun ledger.",
     _gather,
+    "runs",
 )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from ruhroh_assets.core.faults import BLOCKING, Fault, Verdict
 from ruhroh_assets.core.window import Window
+from ruhroh_assets.readers.base import Section
 from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.store import Stored
@@ -36,6 +37,7 @@ class Feed(Generic[D]):
     name: str
     description: str
     gather: Callable[[Sources, Window], D]
+    section: Section | None = None  # the sources in study.yaml that it stands for
 
 
 @dataclass(frozen=True)

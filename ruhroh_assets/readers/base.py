@@ -123,6 +123,8 @@ class Reader(Generic[S]):
     settings: type[S]
     # True where one file grows across windows. A window then refers to its own rows by hash.
     appendable: ClassVar[bool] = False
+    # True where results are many files. `init` then names their folder, not each of them.
+    by_folder: ClassVar[bool] = False
 
     def recognise(self, file: SourceFile) -> Json | None:
         """For `init`: the options to write if this is a unit's main file, or else None."""

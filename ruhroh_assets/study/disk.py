@@ -1,13 +1,24 @@
 """Writes that either happen whole or don't happen."""
 
+import functools
 import os
 import shutil
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
+import ruhroh_assets
+from ruhroh_assets.core.canonical import sha256
+
 # What the product keeps in a study's folder. None of it is ever read as a source.
 STORE, EXPORT, CACHE, DAGSTER_HOME = OWN_FOLDERS = ("store", "evidence", ".cache", ".dagster")
+
+
+@functools.cache
+def code_version() -> str:
+    """Any change to the product may change what a file means, so saved work is keyed by this."""
+    files = sorted(Path(ruhroh_assets.__file__).parent.rglob("*"))
+    return sha256(b"".join(file.read_bytes() for file in files if file.suffix in (".py", ".sql")))
 
 
 def write_atomically(path: Path, content: bytes) -> None:

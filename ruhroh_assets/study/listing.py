@@ -17,7 +17,7 @@ def source_root(path: Path) -> Path:
 
 
 def list_files(path: Path, source_id: str, skip: Collection[Path] = ()) -> list[SourceFile]:
-    """The files of a file, folder or glob pattern, by name. Hidden files and `skip` are left out."""
+    """The files of a file, folder or glob pattern, by name, without hidden ones and `skip`."""
     root = source_root(path)
     if path.exists():
         matches = [path]

@@ -1,7 +1,6 @@
 """Runs a reader over a source's files. Every file is hashed; only changed ones are parsed."""
 
 import contextlib
-import functools
 import io
 import zipfile
 from collections import defaultdict
@@ -14,12 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-import ruhroh_assets
-from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.tables import Row, from_parquet, to_parquet, to_table
 from ruhroh_assets.readers.base import Batch, Item, LeftOut, Reader, SourceFile, SourceSettings
-from ruhroh_assets.study.disk import write_atomically
+from ruhroh_assets.study.disk import code_version, write_atomically
 from ruhroh_assets.study.reading import Reading, digest_of
 
 _ROWS_PER_BATCH = 50_000
@@ -67,7 +64,7 @@ def parse_source(
     cache: Path,
 ) -> Reading:
     earlier, cached_tables = _load(cache)
-    recipe = digest_of(_code_version(), settings.model_dump(mode="json", exclude={"path"}))
+    recipe = digest_of(code_version(), settings.model_dump(mode="json", exclude={"path"}))
     found, index, hashes, reused = _Collector(), _Index(), {}, []
     for unit in reader.units(files, settings):
         name, faults, left_out = unit.main.ref, len(found.faults), len(found.left_out)
@@ -100,28 +97,21 @@ def _rows_of(table: pa.Table, units: list[str]) -> pa.Table:
     return table.filter(pc.is_in(table["file"], pa.array(units, pa.string())))
 
 
-@functools.cache
-def _code_version() -> str:
-    """Any change to the product may change what a file means."""
-    modules = sorted(Path(ruhroh_assets.__file__).parent.rglob("*.py"))
-    return sha256(b"".join(module.read_bytes() for module in modules))
-
-
 def _load(cache: Path) -> tuple[_Index, dict[str, pa.Table]]:
     """The cache only saves time, so one that is absent, damaged or outdated is an empty one."""
-    with contextlib.suppress(OSError, KeyError, ValueError, zipfile.BadZipFile):
-        with zipfile.ZipFile(cache) as archive:
-            if archive.read("version").decode() == _code_version():
-                names = set(archive.namelist()) - {"index", "version"}
-                tables = {name: from_parquet(archive.read(name)) for name in names}
-                return _Index.model_validate_json(archive.read("index")), tables
+    unusable = contextlib.suppress(OSError, KeyError, ValueError, zipfile.BadZipFile)
+    with unusable, zipfile.ZipFile(cache) as archive:
+        if archive.read("version").decode() == code_version():
+            names = set(archive.namelist()) - {"index", "version"}
+            tables = {name: from_parquet(archive.read(name)) for name in names}
+            return _Index.model_validate_json(archive.read("index")), tables
     return _Index(), {}
 
 
 def _save(cache: Path, index: _Index, tables: dict[str, pa.Table]) -> None:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr("version", _code_version())
+        archive.writestr("version", code_version())
         archive.writestr("index", index.model_dump_json())
         for name, table in tables.items():
             archive.writestr(name, to_parquet(table))

@@ -35,6 +35,7 @@ class Sources:
     def __init__(self, study: Study, now: datetime | None = None) -> None:
         self.study = study
         self.now = now or datetime.now(UTC)
+        self.named_files: set[Path] = set()  # what `file` was asked for; the sensor watches them
         self._evidence: dict[Section, Evidence] = {}
         self._gathered: dict[tuple[object, Window], Any] = {}
 
@@ -82,6 +83,7 @@ class Sources:
     def file(self, path: str, source_id: str) -> SourceFile:
         """One file that the study names, such as a suite or a plan."""
         location = self.study.resolve(path)
+        self.named_files.add(location)
         return SourceFile(location, source_id, location.name)
 
     def files(self, source: Source) -> list[SourceFile]:

@@ -16,7 +16,7 @@ from ruhroh_assets.core.contract import Json, RelativePath, Sha256
 from ruhroh_assets.core.faults import Fault, InputError, Verdict
 from ruhroh_assets.core.tables import from_parquet
 from ruhroh_assets.core.window import WINDOW_ID_RULE, is_window_id
-from ruhroh_assets.study.disk import STORE, write_atomically
+from ruhroh_assets.study.disk import STORE, code_version, write_atomically
 from ruhroh_assets.study.product import Panel, Product
 
 FORMAT = "ruhroh_assets_store_v1"
@@ -32,6 +32,20 @@ class Entry(BaseModel, frozen=True):
     feeds: dict[str, Sha256]  # and of each input from outside the graph
     summary: Json
     panel: Panel
+    code: Sha256  # of the product that wrote it
+
+    @classmethod
+    def of(cls, product: Product, upstream: Mapping[str, str], feeds: Mapping[str, str]) -> "Entry":
+        return cls(
+            files={path: sha256(content) for path, content in product.files.items()},
+            verdicts=list(product.verdicts),
+            withheld=product.withheld,
+            upstream=dict(upstream),
+            feeds=dict(feeds),
+            summary=product.summary,
+            panel=product.panel,
+            code=code_version(),
+        )
 
     @cached_property
     def digest(self) -> str:
@@ -55,50 +69,34 @@ class Store:
         """One writer at a time for each window. The system frees it if the writer is killed."""
         return FileLock(self._manifest_path(window_id).with_suffix(".lock"), thread_local=False)
 
+    def manifests(self) -> list[Path]:
+        """One for each window that has ever run, named after it."""
+        return sorted((self._root / "windows").glob("*.json"))
+
     def entries(self, window_id: str) -> dict[str, "Stored"]:
         """All that is recorded for a window, current or not."""
         return {
             name: Stored(self, entry) for name, entry in self._manifest(window_id).assets.items()
         }
 
-    def record(
-        self,
-        window_id: str,
-        asset: str,
-        product: Product,
-        upstream: Mapping[str, str],
-        feeds: Mapping[str, str],
-    ) -> "Stored":
+    def record(self, window_id: str, asset: str, entry: Entry, files: Mapping[str, bytes]) -> None:
         """Files first and the manifest last, so that a kill in between changes nothing."""
         if not (self._root / "format.json").exists():
             write_atomically(self._root / "format.json", document_bytes({"version": FORMAT}))
-        entry = Entry(
-            files={path: self._put(content) for path, content in product.files.items()},
-            verdicts=list(product.verdicts),
-            withheld=product.withheld,
-            upstream=dict(upstream),
-            feeds=dict(feeds),
-            summary=product.summary,
-            panel=product.panel,
-        )
+        for path, digest in entry.files.items():
+            if self.get(digest) is None:
+                write_atomically(self._object_path(digest), files[path])
         assets = self._manifest(window_id).assets | {asset: entry}
         manifest = Manifest(assets=dict(sorted(assets.items())))
         write_atomically(
             self._manifest_path(window_id), manifest.model_dump_json(indent=1).encode()
         )
-        return Stored(self, entry)
 
     def get(self, digest: str) -> bytes | None:
         """The bytes on disk, or None unless they have that hash."""
         path = self._object_path(digest)
         content = path.read_bytes() if path.exists() else None
         return content if content is not None and sha256(content) == digest else None
-
-    def _put(self, content: bytes) -> str:
-        digest = sha256(content)
-        if self.get(digest) is None:
-            write_atomically(self._object_path(digest), content)
-        return digest
 
     def _object_path(self, digest: str) -> Path:
         return self._root / "objects" / digest[:2] / digest
@@ -133,6 +131,10 @@ class Stored:
     @property
     def held(self) -> bool:
         return any(verdict.blocks for verdict in self.verdicts)
+
+    @property
+    def intact(self) -> bool:
+        return all(self.store.get(digest) is not None for digest in self.entry.files.values())
 
     def has(self, path: str) -> bool:
         return path in self.entry.files

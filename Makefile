@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test test-slow lint constraints
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	@touch $@
+
+demo: install
+	$(BIN)/ruhroh-assets demo
+
+test: install
+	$(BIN)/pytest -n auto --maxprocesses 4 -m 'not slow'
+
+# Real servers, a real browser (chromium on PATH) and a built wheel.
+test-slow: install
+	$(BIN)/pytest -m slow
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Locks the versions that are installed in .venv.
+constraints:
+	$(BIN)/python -m pip list --format freeze --exclude ruhroh-assets --exclude pip --exclude setuptools > constraints.txt

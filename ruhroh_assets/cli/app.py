@@ -1,0 +1,87 @@
+"""The commands and their options."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ruhroh_assets.cli.terminal import reporting_errors
+
+app = typer.Typer(
+    help="What an accepted outcome from an AI agent really costs, with the evidence.",
+    epilog="Exit status: 0 done, 1 could not do it, 2 wrong usage, 3 a gate held.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Typer's own tracebacks print local variables, which may hold private text.
+    pretty_exceptions_enable=False,
+)
+
+StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Port = Annotated[
+    int | None, typer.Option(min=1, max=65535, help="The UI's port: by default 3000, if free.")
+]
+
+
+class TargetBy(StrEnum):
+    folder = "folder"
+
+
+@app.command()
+def demo(
+    study: Annotated[Path | None, typer.Argument(help="Where to put it: demo-study.")] = None,
+    no_ui: Annotated[bool, typer.Option("--no-ui", help="Stop after the run.")] = False,
+    port: Port = None,
+) -> None:
+    """Write a synthetic study, run it and serve the UI."""
+    from ruhroh_assets.cli.run import run_study
+    from ruhroh_assets.cli.ui import serve
+    from ruhroh_assets.demo import DEFAULT_FOLDER, ensure_demo
+
+    with reporting_errors():
+        folder = ensure_demo(study or Path(DEFAULT_FOLDER))
+        status = run_study(folder)
+        if not no_ui:
+            serve(folder, port)
+    raise typer.Exit(status)
+
+
+@app.command()
+def init(
+    study: StudyFolder,
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Results, human work or bills.")
+    ],
+    target_by: Annotated[
+        TargetBy | None, typer.Option(help="Name each target after its first folder under PATH.")
+    ] = None,
+) -> None:
+    """Recognise your files and write STUDY/study.yaml."""
+    from ruhroh_assets.cli.init import init_study
+
+    with reporting_errors():
+        init_study(study, paths, by_folder=target_by is not None)
+
+
+@app.command()
+def run(
+    study: StudyFolder,
+    window: Annotated[str | None, typer.Option(metavar="ID", help="Only this window.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compute every window, from the source files to the decision packet."""
+    from ruhroh_assets.cli.run import run_study
+
+    with reporting_errors(as_json):
+        status = run_study(study, window, as_json)
+    raise typer.Exit(status)
+
+
+@app.command()
+def ui(study: StudyFolder, port: Port = None) -> None:
+    """Serve the Dagster UI on 127.0.0.1, and run windows as their evidence changes."""
+    from ruhroh_assets.cli.ui import serve
+
+    with reporting_errors():
+        serve(study, port)

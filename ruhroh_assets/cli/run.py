@@ -1,0 +1,46 @@
+"""`run`: progress, then each window's figures and failed checks."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from ruhroh_assets.cli.show import show_table, show_window
+from ruhroh_assets.cli.terminal import console, plain, print_json, say
+from ruhroh_assets.defs.launch import run_windows
+from ruhroh_assets.pipeline.intake import Strays, intake_table
+from ruhroh_assets.study.settings import SECTIONS, Study
+from ruhroh_assets.study.sources import Sources
+
+GATE_HELD = 3
+
+
+@contextlib.contextmanager
+def _progress(text: str) -> Iterator[None]:
+    out = console(errors=True)
+    if not out.is_terminal:
+        say(text, errors=True)
+    with out.status(plain(text)):
+        yield
+
+
+def run_study(folder: Path, window_id: str | None = None, as_json: bool = False) -> int:
+    sources = Sources(Study.open(folder))
+    windows = [*sources.windows.values()] if window_id is None else [sources.window(window_id)]
+    with _progress("Reading the sources"):
+        readings = [part for section in SECTIONS for part in sources.evidence(section).readings]
+    states, pending = [], run_windows(sources, windows)
+    with contextlib.closing(pending):
+        for number, window in enumerate(windows, 1):
+            with _progress(f"Running window {window.id} ({number} of {len(windows)})"):
+                states.append(next(pending))
+    strays = Strays.of(sources)
+    if as_json:
+        summaries = {state.window.id: state.summary() for state in states}
+        print_json({"windows": summaries, "runs_outside_windows": strays.count})
+    else:
+        show_table(intake_table(readings))
+        if strays.count:
+            say(str(strays), "yellow")
+        for state in states:
+            show_window(sources, state)
+    return GATE_HELD if any(v.is_error for state in states for _, v in state.verdicts) else 0

@@ -1,0 +1,56 @@
+"""Printing. Users' text is never read as markup, and can't send codes to the terminal."""
+
+import contextlib
+import json
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import typer
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from ruhroh_assets.core.faults import InputError, RunFailed, describe_os_error
+
+_WIDTH_WHEN_PIPED = 160
+
+
+def console(*, errors: bool = False) -> Console:
+    stream: Any = sys.stderr if errors else sys.stdout
+    stream.reconfigure(errors="backslashreplace")  # an ASCII locale is no reason to crash
+    width = None if stream.isatty() else _WIDTH_WHEN_PIPED
+    return Console(stderr=errors, width=width, highlight=False)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text), style)
+
+
+def say(text: str = "", style: str = "", *, indent: int = 0, errors: bool = False) -> None:
+    """In a pipe or a log, one line: a path or a command must stay whole."""
+    out = console(errors=errors)
+    if out.is_terminal and indent:
+        out.print(Padding.indent(plain(text, style), indent))
+    else:
+        out.print(plain(" " * indent + text, style), soft_wrap=True)
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2))
+
+
+@contextlib.contextmanager
+def reporting_errors(as_json: bool = False) -> Iterator[None]:
+    """Exit 1 with the cause, and no traceback."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (InputError, RunFailed, OSError) as error:
+        message = describe_os_error(error) if isinstance(error, OSError) else str(error)
+        say(message, "red", errors=True)
+        if as_json:
+            print_json({"errors": message.splitlines()})
+        raise typer.Exit(1) from None

@@ -1,0 +1,83 @@
+"""Each step of the pipeline as a partitioned asset with inline checks."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from ruhroh_assets.core.faults import BLOCKING, ERRORS
+from ruhroh_assets.defs.metadata import check_result, product_metadata, tables_metadata
+from ruhroh_assets.defs.window_run import Output, WindowRun, as_failure
+from ruhroh_assets.pipeline.graph import STUDY_FEED, feed_digests
+from ruhroh_assets.pipeline.intake import intake_table
+from ruhroh_assets.pipeline.state import digests
+from ruhroh_assets.pipeline.step import Feed, Inputs, Step
+from ruhroh_assets.study.store import Entry, Stored
+
+WINDOWS = dg.DynamicPartitionsDefinition(name="windows")
+
+
+def source_asset(feed: Feed[Any]) -> dg.AssetSpec:
+    return dg.AssetSpec(feed.name, description=feed.description, group_name="sources")
+
+
+def _checks(step: Step) -> list[dg.AssetCheckSpec]:
+    """Inline, because a separate check can be left out of a run."""
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        return [
+            dg.AssetCheckSpec(
+                name,
+                asset=step.name,
+                description=description,
+                blocking=name in BLOCKING,
+                partitions_def=WINDOWS,
+            )
+            for name, description in step.checks.items()
+        ]
+
+
+def _observations(step: Step, run: WindowRun) -> Iterator[dg.AssetObservation]:
+    for feed in step.feeds:
+        if feed.section and (evidence := run.sources.evidence(feed.section)).supplied:
+            table = intake_table(evidence.within(run.window).readings)
+            yield dg.AssetObservation(
+                feed.name, metadata={"Window": run.window.id, **tables_metadata([table])}
+            )
+
+
+def step_asset(step: Step) -> dg.AssetsDefinition:
+    feeds = (*step.feeds, STUDY_FEED) if step.group == "planes" else step.feeds
+
+    @dg.asset(
+        name=step.name,
+        description=step.description,
+        group_name=step.group,
+        partitions_def=WINDOWS,
+        # `ins`, not `deps`: only then does the IO manager get to refuse.
+        ins={name: dg.AssetIn(name) for name in step.reads},
+        deps=[feed.name for feed in feeds],
+        check_specs=_checks(step),
+        output_required=not step.may_withhold,
+        required_resource_keys={"window", "duckdb"},
+    )
+    def asset(context: dg.AssetExecutionContext, **upstream: Stored) -> Iterator[Any]:
+        run: WindowRun = context.resources.window
+        sources, connect = run.sources, context.resources.duckdb.get_connection
+        with as_failure():
+            product = step.compute(Inputs(sources, run.window, sources.now, upstream, connect))
+            entry = Entry.of(product, digests(upstream), feed_digests(step, sources, run.window))
+        yield from _observations(step, run)
+        output = Output(entry, product.files)
+        if product.withheld:
+            run.record(step.name, output)
+            context.log.warning(product.panel.headline)
+        else:
+            version = dg.DataVersion(entry.digest)
+            yield dg.Output(output, metadata=product_metadata(entry), data_version=version)
+        # The first failed blocking check ends the step, so those go last.
+        for verdict in sorted(product.verdicts, key=lambda verdict: verdict.blocks):
+            severity = dg.AssetCheckSeverity("ERROR" if verdict.name in ERRORS else "WARN")
+            yield check_result(verdict, severity)
+
+    return asset

@@ -1,0 +1,41 @@
+"""All the Dagster wiring, built by one function."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import dagster as dg
+from dagster_duckdb import DuckDBResource
+
+from ruhroh_assets.defs.assets import source_asset, step_asset
+from ruhroh_assets.defs.sensor import evidence_sensor
+from ruhroh_assets.defs.window_run import evidence_io, window_resource
+from ruhroh_assets.pipeline.graph import FEEDS, STEPS
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+
+JOB = "evidence"
+
+
+def build_definitions(
+    study_folder: Path, open_sources: Callable[[], Sources] | None = None
+) -> dg.Definitions:
+    """The graph is the same for every study. Each run and tick reads study.yaml anew."""
+    open_sources = open_sources or (lambda: Sources(Study.open(study_folder)))
+    job = dg.define_asset_job(
+        JOB, list(STEPS), description="One window, from its source files to its public bundle."
+    )
+    return dg.Definitions(
+        assets=[*map(source_asset, FEEDS.values()), *map(step_asset, STEPS.values())],
+        jobs=[job],
+        sensors=[evidence_sensor(job, open_sources)],
+        resources={
+            "window": window_resource(open_sources),
+            "io_manager": evidence_io,
+            # A database file would make concurrent runs wait for each other.
+            "duckdb": DuckDBResource(
+                database=":memory:", connection_config={"autoinstall_known_extensions": False}
+            ),
+        },
+        # A process for each step would take ten times as long as the steps do.
+        executor=dg.in_process_executor,
+    )

@@ -1,0 +1,28 @@
+"""report.html: one self-contained page for a window, held or not."""
+
+import functools
+
+import jinja2
+
+from ruhroh_assets.core.time import format_instant
+from ruhroh_assets.pipeline.graph import STEPS
+from ruhroh_assets.pipeline.state import WindowState
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ruhroh_assets.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["instant"] = lambda moment: f"{format_instant(moment)[:16]} UTC".replace(
+        "T", " ", 1
+    )
+    return environment
+
+
+def render_report(state: WindowState) -> str:
+    return _templates().get_template("report.html").render(state=state, steps=STEPS.values())

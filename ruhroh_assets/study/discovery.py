@@ -1,0 +1,112 @@
+"""Which sources lie under the paths that a person gives to `init`."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.words import listed
+from ruhroh_assets.readers.base import Reader, SourceFile
+from ruhroh_assets.readers.registry import all_readers
+from ruhroh_assets.study.disk import OWN_FOLDERS
+from ruhroh_assets.study.listing import list_files
+from ruhroh_assets.study.settings import STUDY_FILE
+
+# A reader with one of these settings gets the file of that name, in or beside its results.
+_COMPANIONS = {"plan": "ruhroh-run-plan.json", "rerun_ledger": "ruhroh-rerun-ledger.json"}
+
+
+@dataclass(frozen=True)
+class FoundSource:
+    path: Path
+    reader: Reader[Any]
+    options: Json  # a `Path` is written relative to the study
+    files: int
+
+
+@dataclass
+class Discovery:
+    sources: list[FoundSource] = field(default_factory=list)
+    suite: Path | None = None
+    skipped: list[Path] = field(default_factory=list)
+
+
+def _recognised(reader: Reader[Any], files: Sequence[SourceFile]) -> list[tuple[SourceFile, Json]]:
+    matches = []
+    for file in files:
+        with contextlib.suppress(InputError):
+            if (options := reader.recognise(file)) is not None:
+                matches.append((file, options))
+        file.release()
+    return matches
+
+
+def _companions(reader: Reader[Any], folder: Path) -> Json:
+    places = (folder.parent, folder)  # the nearer one wins
+    return {
+        setting: place / name
+        for setting, name in _COMPANIONS.items()
+        for place in places
+        if setting in reader.settings.model_fields and (place / name).is_file()
+    }
+
+
+def _suite(folder: Path, plan: Path | None) -> Path | None:
+    """Among several, the one that the plan names. A guess would judge runs by the wrong terms."""
+    home = plan.parent if plan else folder
+    suites = [*home.glob("suite.json"), *sorted(home.glob("suites/*/suite.json"))]
+    if len(suites) > 1 and plan:
+        text = plan.read_bytes()
+        suites = [path for path in suites if f'"{path.parent.name}"'.encode() in text] or suites
+    if len(suites) > 1:
+        remedy = "Move the others away for now, or write study.yaml by hand."
+        problem = f"has several suites ({listed(path.parent.name for path in suites)})"
+        raise InputError(Fault(str(home), None, problem, remedy))
+    return next(iter(suites), None)
+
+
+def _sources_in(path: Path, by_folder: bool, found: Discovery) -> None:
+    own = [study.parent / name for study in path.glob(STUDY_FILE) for name in OWN_FOLDERS]
+    files = list_files(path, "new", own)
+    for reader in all_readers():
+        matches = _recognised(reader, files)
+        used = {file.path for file, _ in matches}
+        if matches and reader.by_folder and path.is_dir():
+            options = matches[0][1] | _companions(reader, path)
+            if by_folder and "target" in reader.settings.model_fields:
+                options["target"] = "folder"
+            if "plan" in reader.settings.model_fields:
+                found.suite = found.suite or _suite(path, options.get("plan"))
+            settings = reader.settings.model_validate({"path": ".", "format": reader.name})
+            units = reader.units(files, settings)
+            used |= {file.path for unit in units for file in (unit.main, *unit.others)}
+            used |= {item for item in (found.suite, *options.values()) if isinstance(item, Path)}
+            found.sources.append(FoundSource(path, reader, options, len(matches)))
+        else:
+            found.sources += [FoundSource(file.path, reader, given, 1) for file, given in matches]
+        files = [file for file in files if file.path not in used]
+    found.skipped += [file.path for file in files]
+
+
+def discover(paths: Sequence[Path], by_folder: bool) -> Discovery:
+    found = Discovery()
+    for path, given in {path.resolve(): path for path in paths}.items():
+        if not path.exists():
+            raise InputError(Fault(str(given), None, "does not exist", "Check the path."))
+        sources, skipped = len(found.sources), len(found.skipped)
+        _sources_in(path, by_folder, found)
+        if len(found.sources) == sources:
+            problem = (
+                "is in no known format" if path.is_file() else "holds no file of a known format"
+            )
+            known = listed(dict.fromkeys(reader.title for reader in all_readers()), 30)
+            remedy = f"The known formats are {known}. Unpack any archive first."
+            empty = len(found.skipped) == skipped
+            raise InputError(Fault(str(given), None, "is empty" if empty else problem, remedy))
+    if by_folder and not any("target" in source.options for source in found.sources):
+        problem = "applies to none of these sources, which name their own targets"
+        raise InputError(Fault("--target-by folder", None, problem, "Leave it out."))
+    return found

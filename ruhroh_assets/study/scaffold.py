@@ -1,0 +1,72 @@
+"""The text of a new study.yaml."""
+
+import os
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ruhroh_assets.decision.declaration import EXAMPLE
+from ruhroh_assets.readers.base import Section
+from ruhroh_assets.study.discovery import Discovery
+from ruhroh_assets.technical.terms import SuiteSettings
+
+_SUITE = """\
+# What counts as good enough. Set chosen_after_runs to false only if you fixed this beforehand.
+suite:
+  quality_floor: {0.quality_floor}  # for the lower 95% bound of each scenario's pass rate
+  min_runs: {0.min_runs}  # for each target and scenario
+  objectives: [{objectives}]
+  chosen_after_runs: true
+  # Also lists of text: suitable_workloads, required_evidence, hidden_work, gaming_risks."""
+_WINDOWS = """\
+# A window holds what starts from `start` up to `end`. One without them holds everything.
+windows:
+  - {id: all}
+  # - {id: july, start: 2026-07-01, end: 2026-08-01}"""
+_WHEN_ABSENT: dict[Section, str] = {
+    "runs": "{path: runs.csv, format: table}",
+    "human_work": "{path: human-work.csv, format: ledger}",
+    "bills": "{path: bill.csv, format: table}",
+}
+
+
+def _written(value: Any, study: Path) -> Any:
+    """Relative, so that a study and its sources can move together, unless they share no folder."""
+    if not isinstance(value, Path):
+        return value
+    near = len(Path(os.path.commonpath([value, study])).parts) > 1
+    path = Path(os.path.relpath(value, study) if near else value).as_posix()
+    return f"./{path}" if path.startswith("~") else path
+
+
+def _flow(value: Any) -> str:
+    options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 10_000}
+    return str(yaml.safe_dump([value], default_flow_style=True, **options).strip()[1:-1])
+
+
+def _section(section: Section, study: Path, found: Discovery) -> str:
+    entries = [
+        {"path": source.path, "format": source.reader.name} | source.options
+        for source in found.sources
+        if source.reader.section == section
+    ]
+    if not entries:
+        return f"# {section}:\n#   - {_WHEN_ABSENT[section]}"
+    written = ({key: _written(item, study) for key, item in entry.items()} for entry in entries)
+    return "\n".join([f"{section}:", *(f"  - {_flow(entry)}" for entry in written)])
+
+
+def study_text(study: Path, found: Discovery) -> str:
+    default = SuiteSettings()
+    suite = _SUITE.format(default, objectives=", ".join(default.objectives))
+    blocks = [
+        "# Relative paths start at this folder. Sources are only ever read.\nversion: 1",
+        f"suite: {_flow(_written(found.suite, study))}" if found.suite else suite,
+        *(_section(section, study, found) for section in _WHEN_ABSENT),
+        _WINDOWS,
+        "# The decision that this evidence is for. Without it, the packet can't be signed.\n"
+        + textwrap.indent(EXAMPLE.strip(), "# "),
+    ]
+    return "\n\n".join(blocks) + "\n"

@@ -1,0 +1,58 @@
+"""A cheap look at a study's files: whether any has changed, and which may be unfinished."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ruhroh_assets.core.window import Window
+from ruhroh_assets.study.disk import code_version
+from ruhroh_assets.study.reading import digest_of
+from ruhroh_assets.study.settings import SECTIONS, STUDY_FILE
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.study.store import Store
+
+QUIET_SECONDS = 3  # a file that is younger may be one of several that belong together
+PATIENCE_SECONDS = 600  # a broken file that is older is reported, not waited for
+
+
+def _status(path: Path | str) -> tuple[int, int, int]:
+    """With the change time, which `cp -p` and `touch` can't set back."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return -1, 0, 0
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    sources: Sources
+    digest: str
+    recent: dict[str, float]  # the age in seconds of each source file that changed lately
+
+    @classmethod
+    def take(cls, sources: Sources, named_files: Iterable[str]) -> "Snapshot":
+        files: dict[str, tuple[int, int, int]] = {}
+        for source in sources.declared:
+            with contextlib.suppress(OSError):  # reading the source will report it
+                files |= {file.ref: _status(file.path) for file in sources.files(source)}
+        folder, now = sources.study.folder, sources.now.timestamp()
+        others: list[Path | str] = [folder / STUDY_FILE, *named_files, *Store(folder).manifests()]
+        digest = digest_of(code_version(), files, [_status(path) for path in others])
+        ages = ((ref, abs(now - status[2] / 1e9)) for ref, status in files.items())
+        return cls(sources, digest, {ref: age for ref, age in ages if age < PATIENCE_SECONDS})
+
+    @property
+    def being_written(self) -> bool:
+        return any(age < QUIET_SECONDS for age in self.recent.values())
+
+    def half_written(self, window: Window) -> list[str]:
+        """Recent files that can't be read, or whose hash isn't yet the one that a result states."""
+        return [
+            fault.file
+            for section in SECTIONS
+            for fault in self.sources.evidence(section).within(window).faults
+            if fault.gate in ("readable", "hashes") and fault.file in self.recent
+        ]
