@@ -1,0 +1,168 @@
+"""Which runs count, and where they depart from the plan. Any departure blocks publication."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.order import collated
+from ruhroh_assets.core.window import Window
+from ruhroh_assets.core.words import listed
+from ruhroh_assets.technical.plan import PlannedSample, RerunLedger, RunPlan, target_departures
+from ruhroh_assets.technical.terms import SuiteTerms
+
+_CHECKED = ["file", "sample_id", "scenario", "target", "sample_seed", "weight", "identity", "audit"]
+
+
+@dataclass(frozen=True)
+class Cohort:
+    runs: pa.Table
+    left_out: dict[str, int]  # by reason, in words
+    excluded: dict[str, int]  # planned samples that the ledger excuses, by target
+    accepted_exclusions: list[Json]
+    plan_warnings: list[str]
+
+
+def _among(column: str, values: Collection[str]) -> pc.Expression:
+    return pc.field(column).isin(pa.array(list(values), pa.string()))
+
+
+def _without(runs: pa.Table, unwanted: pa.ChunkedArray) -> pa.Table:
+    return runs.filter(pc.invert(unwanted)) if pc.any(unwanted).as_py() else runs
+
+
+def _one_result_each(runs: pa.Table) -> tuple[pa.Table, list[str]]:
+    """The earliest result stands, so a second try can't replace a failure."""
+    counts = pc.value_counts(runs["sample_id"].drop_null())
+    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    if not len(repeated):
+        return runs, []
+    rows = pa.arange(0, len(runs))
+    order = ["sample_id", "started_at", "run_id", "file"]
+    suspects = runs.select(order).append_column("row", rows)
+    suspects = suspects.filter(pc.field("sample_id").isin(repeated))
+    first: dict[str, str] = {}
+    later, warnings = [], []
+    for run in suspects.sort_by([(name, "ascending") for name in order]).to_pylist():
+        sample = run["sample_id"]
+        if sample in first:
+            later.append(run["row"])
+            warnings.append(
+                f"{sample} has a second result in {run['file']}; {first[sample]} counts"
+            )
+        first.setdefault(sample, run["file"])
+    return _without(runs, pc.is_in(rows, pa.array(later, pa.int64()))), warnings
+
+
+def _departures(sample: PlannedSample, run: Json) -> list[str]:
+    audit = json.loads(run["audit"] or "{}")
+    stated = {
+        "scenario": (sample.scenario_id, run["scenario"]),
+        "target": (sample.adapter, run["target"]),
+        "seed": (sample.sample_seed, run["sample_seed"]),
+        "index": (sample.run_index, audit.get("sampleIndex", sample.run_index)),
+        "count": (sample.run_count, audit.get("sampleCount", sample.run_count)),
+        "weight": (sample.weight or run["weight"], run["weight"]),
+    }
+    fields = [name for name, (planned, actual) in stated.items() if planned != actual]
+    if sample.benchmark_target:
+        fields += target_departures(sample.benchmark_target, json.loads(run["identity"] or "{}"))
+    return fields
+
+
+def _result_warnings(runs: pa.Table, planned: Mapping[str, list[PlannedSample]]) -> Iterator[str]:
+    targets = {sample.adapter for samples in planned.values() for sample in samples}
+    # A study may hold other sources beside the planned one, and the plan says nothing of those.
+    covered = pc.field("sample_id").is_valid() | _among("target", targets)
+    for run in runs.select(_CHECKED).filter(covered).to_pylist():
+        if run["sample_id"] not in planned:
+            yield f"{run['file']} is not a planned sample"
+        # Plans of different periods reuse sample ids, so fitting one of them is enough.
+        elif fields := min((_departures(s, run) for s in planned[run["sample_id"]]), key=len):
+            yield f"{run['sample_id']} differs from the plan in {listed(fields)} ({run['file']})"
+
+
+def _suite_warnings(plan: RunPlan, terms: SuiteTerms, suite_sha256: str | None) -> Iterator[str]:
+    if not (suite := plan.suite):
+        return
+    planned_sha256 = suite.source and suite.source.suite_sha256
+    if (suite.id, suite.suite_version) != (terms.id, terms.suite_version):
+        planned, used = f"{suite.id} {suite.suite_version}", f"{terms.id} {terms.suite_version}"
+        yield f"the plan is for the suite {planned}, but the study uses {used}"
+    elif planned_sha256 and suite_sha256 and planned_sha256 != suite_sha256:
+        yield "the suite's file has changed since the plan was made"
+
+
+def _plans_of(
+    window: Window, plans: Sequence[RunPlan], here: set[str], elsewhere: set[str]
+) -> Iterator[RunPlan]:
+    """A plan that ran wholly in other windows owes this one nothing."""
+    for plan in plans:
+        ids = {sample.sample_id for sample in plan.samples}
+        if not window.bounded or ids & here or not ids & elsewhere:
+            yield plan
+
+
+def select_cohort(
+    runs: pa.Table,
+    terms: SuiteTerms,
+    plans: Sequence[RunPlan],
+    ledgers: Sequence[RerunLedger],
+    window: Window,
+    elsewhere: Collection[str] = (),
+    suite_sha256: str | None = None,
+) -> Cohort:
+    """`elsewhere` are planned samples that ran in another window, and so aren't missing."""
+    planned: dict[str, list[PlannedSample]] = defaultdict(list)
+    for sample in (sample for plan in plans for sample in plan.samples):
+        planned[sample.sample_id].append(sample)
+    here = set(runs["sample_id"].drop_null().to_pylist()) if plans else set()
+    away, scenarios = set(elsewhere), set(terms.scenario_ids)
+    own_plans = list(_plans_of(window, plans, here, away))
+    due = {
+        sample.sample_id: sample.adapter
+        for plan in own_plans
+        for sample in plan.samples
+        if sample.scenario_id in scenarios and sample.sample_id not in away
+    }
+    entries = [entry for ledger in ledgers for entry in ledger.entries]
+    excused = {e.sample_id: e for e in entries if e.excuses and e.sample_id in due}
+
+    inside = pc.is_in(runs["scenario"], pa.array(terms.scenario_ids, pa.string()))
+    in_suite = _without(runs, pc.invert(inside))
+    kept = _without(in_suite, pc.is_in(in_suite["sample_id"], pa.array(list(excused), pa.string())))
+    cohort, repeats = _one_result_each(kept)
+
+    warnings = [
+        *(warning for plan in own_plans for warning in _suite_warnings(plan, terms, suite_sha256)),
+        *repeats,
+        *(_result_warnings(cohort, planned) if plans else ()),
+        *(f"{name} has no result" for name in sorted(due.keys() - here - excused.keys())),
+        *(
+            f"the rerun ledger names {entry.sample_id}, which no plan has"
+            for entry in entries
+            if entry.sample_id not in planned
+        ),
+    ]
+    left_out = {
+        "outside the suite's scenarios": len(runs) - len(in_suite),
+        "excluded by the rerun ledger": len(in_suite) - len(kept),
+        "a second result for a sample": len(kept) - len(cohort),
+    }
+    by_target = Counter(due[name] for name in excused)
+    # The ledger's prose and the name of who decided stay in the ledger.
+    exclusions = [
+        {"sampleId": name, "reasonKind": entry.reason_kind, "decidedAt": entry.decided_at}
+        for name, entry in sorted(excused.items())
+    ]
+    return Cohort(
+        cohort,
+        {reason: count for reason, count in left_out.items() if count},
+        {target: by_target[target] for target in sorted(by_target, key=collated)},
+        exclusions,
+        list(dict.fromkeys(warnings)),
+    )
