@@ -1,0 +1,255 @@
+"""A table with one run in each row."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, get_args
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.core.canonical import canonical_json
+from ruhroh_assets.core.contract import Currency, Json, Text
+from ruhroh_assets.core.tables import schema_of
+from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, Unit
+from ruhroh_assets.readers.names import ERROR_TYPE, OTHER_ERROR
+from ruhroh_assets.readers.tabular import (
+    Column,
+    Table,
+    TableSettings,
+    header_key,
+    load_table,
+    sniff,
+    table_units,
+)
+from ruhroh_assets.technical.runs import COST_BASES, CostBasis, Run, Status
+
+_CONTROLS = {
+    "model": "agentModels",
+    "provider": "providerPaths",
+    "harness": "harnesses",
+    "harness_version": "adapterVersions",
+    "prompt_version": "agentPromptVersions",
+    "scenario_version": "scenarioVersions",
+    "evaluator_model": "evaluatorModels",
+    "evaluator_prompt_version": "evaluatorPromptVersions",
+    "environment": "environmentFingerprints",
+}
+COLUMNS = (
+    Column("run_id", aliases=("trial_id",)),
+    Column("target", required=True),
+    Column("scenario"),
+    Column("task", required=True, aliases=("task_id", "task_name", "instance_id", "eval_id")),
+    Column("started_at", "time", aliases=("start_time", "timestamp", "ts", "date")),
+    Column("ended_at", "time", aliases=("finished_at", "end_time")),
+    Column("status", aliases=("outcome", "success", "resolved")),
+    Column("score", "number", aliases=("reward", "pass_rate")),
+    Column("error_type", aliases=("exception_type",)),
+    Column("cost", "money", aliases=("cost_usd", "total_cost_usd", "total_cost")),
+    Column("currency"),
+    Column("cost_basis"),
+    Column(
+        "input_tokens", "integer", aliases=("gross_input_tokens", "n_input_tokens", "prompt_tokens")
+    ),
+    Column("output_tokens", "integer", aliases=("n_output_tokens", "completion_tokens")),
+    Column("total_tokens", "integer"),
+    Column("cached_input_tokens", "integer", aliases=("cached_tokens", "n_cache_tokens")),
+    Column("cache_write_tokens", "integer"),
+    Column("reasoning_tokens", "integer"),
+    Column("model_calls", "integer"),
+    Column("tool_calls", "integer"),
+    Column("retry_attempts", "integer"),
+    Column("wall_time_ms", "number"),
+    Column("wall_time_s", "number", aliases=("wall_time_sec", "wall_s", "execution_time_sec")),
+    Column("fingerprint", aliases=("system_fingerprint",)),
+    *(Column(name, aliases=("model_name",) * (name == "model")) for name in _CONTROLS),
+)
+_TOKENS = [column.name for column in COLUMNS if column.name.endswith("_tokens")]
+_TARGET_GUESSES = ("agent", "variant", "config", "mode", "model", "model_name")
+_STATUSES: dict[str, Status] = {
+    **{header_key(status): status for status in get_args(Status)},
+    **dict.fromkeys(("pass", "success", "succeeded", "true", "yes", "1"), "passed"),
+    **dict.fromkeys(("fail", "failure", "false", "no", "0", "error", "timeout"), "failed"),
+}
+
+
+class RunTableSettings(TableSettings):
+    scenario: Text | None = None
+    currency: Currency | None = None
+    cost_basis: CostBasis = "estimated"
+    input_excludes_cache: bool = False
+
+
+class RunTableReader(Reader[RunTableSettings]):
+    name = "table"
+    title = "run tables"
+    section = "runs"
+    settings = RunTableSettings
+    appendable = True
+
+    def recognise(self, file: SourceFile) -> Json | None:
+        header = sniff(file, COLUMNS)
+        found = header.found(COLUMNS)
+        if "task" not in found or not found & {"status", "score"}:
+            return None
+        if "target" in found:
+            return {}
+        if not (guess := header.positions(*_TARGET_GUESSES)):
+            return None
+        name = header.names[guess[0]]
+        is_model = header_key(name).startswith("model")
+        return {"columns": {"target": name} | ({"model": name} if is_model else {})}
+
+    def units(self, files: Sequence[SourceFile], settings: RunTableSettings) -> Iterable[Unit]:
+        return table_units(files)
+
+    def read(self, unit: Unit, settings: RunTableSettings) -> Iterator[Item]:
+        table = load_table(unit.main, settings, COLUMNS)
+        if not table.headers.keys() & {"status", "score"}:
+            remedy = "Add one, or name it on this source: `columns: {score: THEIR_HEADER}`."
+            raise unit.main.error("header", "has neither a status nor a score column", remedy)
+        for column in COLUMNS:
+            if column.kind in ("integer", "number") and column.name != "score":
+                negative = pc.less(table.values[column.name], 0)
+                table.refuse(negative, column.name, "is negative", "Correct it or leave it empty.")
+        given = dict(zip(table.values.column_names, table.values.columns, strict=True))
+        given |= _labels(table, settings) | _outcomes(table) | _times(table)
+        given |= _tokens(table, settings) | _costs(table, settings)
+        given |= {"file": unit.main.ref, "place": table.places}
+        given |= {"target_declared": True, "weight": 1.0}
+        schema, rows = schema_of(Run), len(table.values)
+        columns = [_column(given.get(field.name), field.type, rows) for field in schema]
+        yield from table.faults
+        yield Batch(Run, table.sound(pa.table(columns, schema=schema)))
+
+
+def _column(value: Any, kind: pa.DataType, rows: int) -> pa.Array:
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        return value.cast(kind)
+    return pa.nulls(rows, kind) if value is None else pa.repeat(pa.scalar(value, kind), rows)
+
+
+def _coverage(figures: pa.Array) -> pa.Array:
+    return pc.if_else(figures.is_valid(), "complete", "unavailable")
+
+
+def _words(table: Table, column: str, meanings: dict[str, Any]) -> pa.Array:
+    """Each cell's meaning, however it is cased or spaced. An unknown word is refused."""
+    cells = table.values[column].combine_chunks().dictionary_encode()
+    known = [meanings.get(header_key(word)) for word in cells.dictionary.to_pylist()]
+    words = pa.array(known, pa.string()).take(cells.indices)
+    remedy = f"Write one of: {', '.join(dict.fromkeys(meanings.values()))}."
+    table.refuse(pc.and_(cells.is_valid(), words.is_null()), column, "is not known", remedy)
+    return words
+
+
+def _derived_ids(table: Table) -> pa.Array:
+    """From the file's name and the row's facts, so that sorting or appending changes no id."""
+    texts = (column.cast(pa.string()).fill_null("") for column in table.values.columns)
+    seen: Counter[str] = Counter()
+    ids = []
+    for facts in pc.binary_join_element_wise(table.file.ref, *texts, "\x1f").to_pylist():
+        digest = hashlib.sha256(facts.encode()).hexdigest()[:16]
+        seen[digest] += 1
+        ids.append(f"{digest}-{seen[digest]}")
+    return pa.array(ids, pa.string())
+
+
+def _controls(table: Table) -> pa.Array | None:
+    if not (names := [name for name in _CONTROLS if name in table.headers]):
+        return None
+    texts = (table.values[name].fill_null("") for name in names)
+    cells = (pc.replace_substring(column, "\x1f", " ") for column in texts)
+    mixes = pc.binary_join_element_wise(*cells, "\x1f").combine_chunks().dictionary_encode()
+    documents = []
+    for mix in mixes.dictionary.to_pylist():
+        said = {name: text for name, text in zip(names, mix.split("\x1f"), strict=True) if text}
+        if {"harness", "harness_version"} <= said.keys():
+            said["harness"] += f"@{said['harness_version']}"
+        controls = {_CONTROLS[name]: text for name, text in said.items()}
+        documents.append(canonical_json(controls).decode() if controls else None)
+    return pa.array(documents, pa.string()).take(mixes.indices)
+
+
+def _labels(table: Table, settings: RunTableSettings) -> Json:
+    ids, scenarios = table.values["run_id"], table.values["scenario"]
+    if "scenario" in table.headers and not settings.scenario:
+        remedy = "Fill it in, or set `scenario` on this source."
+        if scenarios.null_count < len(scenarios):
+            table.refuse(scenarios.is_null(), "scenario", "is empty", remedy)
+    return {
+        "run_id": pc.coalesce(ids, _derived_ids(table)) if ids.null_count else ids,
+        "scenario": scenarios.fill_null(settings.scenario or table.file.source_id),
+        "controls": _controls(table),
+    }
+
+
+def _outcomes(table: Table) -> Json:
+    status, score = _words(table, "status", _STATUSES), table.values["score"]
+    beyond = pc.or_(pc.less(score, 0), pc.greater(score, 1))
+    table.refuse(beyond, "score", "is not between 0 and 1", "Scale it so that 1 is full marks.")
+    passed = pc.equal(status, "passed")
+    if score.null_count == len(score):
+        score = pc.if_else(passed, 1.0, pc.if_else(pc.equal(status, "failed"), 0.0, None))
+    remedy = "Give its score: only a passed run with score 1 is accepted."
+    table.refuse(pc.and_(passed, score.is_null()), "score", "is empty on a passed run", remedy)
+    scored = pc.if_else(pc.equal(score, 1), "passed", "failed")
+    errors = table.values["error_type"]
+    no_error = pc.is_in(pc.utf8_lower(errors), pa.array(["none", "null", "nan", "n/a", "-"]))
+    errors = pc.if_else(pc.match_substring_regex(errors, ERROR_TYPE), errors, OTHER_ERROR)
+    return {
+        "status": pc.coalesce(status, scored, "unscored"),
+        "score": score,
+        "error_type": pc.if_else(no_error, None, errors),
+    }
+
+
+def _times(table: Table) -> Json:
+    values = table.values
+    backwards = pc.less(values["ended_at"], values["started_at"])
+    table.refuse(backwards, "ended_at", "is before the run's start", "Correct one of the two.")
+    from_seconds = pc.round(pc.multiply(values["wall_time_s"], 1000), 6)
+    return {"wall_time_ms": pc.coalesce(values["wall_time_ms"], from_seconds)}
+
+
+def _tokens(table: Table, settings: RunTableSettings) -> Json:
+    counts = {name: table.values[name] for name in _TOKENS}
+    reads, writes = counts["cached_input_tokens"], counts["cache_write_tokens"]
+    cache = pc.add(reads.fill_null(0), writes.fill_null(0))
+    stated = counts["total_tokens"]
+    if settings.input_excludes_cache:
+        counts["input_tokens"] = pc.add(counts["input_tokens"], cache)
+    table.refuse(
+        pc.greater(cache, counts["input_tokens"]),
+        "input_tokens",
+        "is less than the cached tokens, which it should include",
+        "If input leaves them out, set `input_excludes_cache: true` on this source.",
+    )
+    parts = pc.add(counts["input_tokens"], counts["output_tokens"])
+    remedy = "Correct it, or remove the column to have it added up."
+    table.refuse(pc.less(stated, parts), "total_tokens", "is less than input plus output", remedy)
+    counts["total_tokens"] = pc.coalesce(stated, parts)
+    # No run of an agent uses nothing: a harness writes 0 when it wasn't told.
+    unrecorded = pc.equal(counts["total_tokens"], 0).fill_null(False)
+    counts = {name: pc.if_else(unrecorded, None, column) for name, column in counts.items()}
+    return counts | {"token_coverage": _coverage(counts["total_tokens"])}
+
+
+def _costs(table: Table, settings: RunTableSettings) -> Json:
+    cost = table.values["cost"]
+    remedy = "Correct it. Credits and refunds belong in a bill."
+    table.refuse(pc.starts_with(cost, "-"), "cost", "is negative", remedy)
+    bases = _words(table, "cost_basis", {basis: basis for basis in COST_BASES})
+    bases = bases.fill_null(settings.cost_basis)
+    # A harness with no price for a model writes 0. Only a bill, a meter or a person can mean it.
+    unpriced = pc.and_(pc.equal(cost, "0"), pc.is_in(bases, pa.array(["estimated", "legacy"])))
+    cost = pc.if_else(unpriced, None, cost)
+    table.values = table.values.set_column(table.values.column_names.index("cost"), "cost", cost)
+    in_dollars = header_key(table.headers.get("cost", "")).endswith("usd")
+    currencies = table.currencies("cost", "currency", "USD" if in_dollars else settings.currency)
+    return {
+        "cost": cost,
+        "currency": pc.if_else(cost.is_valid(), currencies, None),
+        "cost_basis": pc.if_else(cost.is_valid(), bases, None),
+        "cost_coverage": _coverage(cost),
+    }
