@@ -29,8 +29,8 @@ _ROLES: dict[Publicity, str] = {
     """,
 }
 PUBLICITY = {role: publicity for publicity, roles in _ROLES.items() for role in roles.split()}
-# Ours have no Ruhroh contract. They hold totals and hashed references only.
-_OWN_PUBLIC_ROLES = ("technical-outcomes", "run-index")
+# Not among Ruhroh's roles. It holds hashed references only.
+_OWN_PUBLIC_ROLES = ("run-index",)
 
 _AT_V2 = (
     "run-agent-result",

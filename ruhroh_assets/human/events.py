@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import ClassVar
 
 from ruhroh_assets.core.tables import Row
-from ruhroh_assets.human.work import Kind, Verification
+from ruhroh_assets.human.work import EARLIEST, LATEST, Kind, Period, Verification, Work
 
 
 @dataclass(slots=True, kw_only=True)
@@ -22,6 +22,10 @@ class WorkEvent(Row):
     run_id: str | None = None
     target: str | None = None
 
+    @property
+    def work(self) -> Work:
+        return Work(self.kind, self.started_at, self.ended_at, self.minutes)
+
 
 @dataclass(slots=True, kw_only=True)
 class LogScope(Row):
@@ -34,3 +38,7 @@ class LogScope(Row):
     covers_until: datetime | None = None
     verification: Verification = "measured"
     workload: str | None = None
+
+    @property
+    def period(self) -> Period:
+        return Period(self.covers_from or EARLIEST, self.covers_until or LATEST)

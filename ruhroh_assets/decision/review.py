@@ -1,0 +1,160 @@
+"""A window's packet: Ruhroh's for a declared decision, and ours where there is none."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.money import money_text
+from ruhroh_assets.core.time import format_instant
+from ruhroh_assets.core.words import counted
+from ruhroh_assets.decision.context import DecisionContext
+from ruhroh_assets.decision.contracts import Conclusion
+from ruhroh_assets.decision.declaration import DecisionSettings, Indicator, Observed
+from ruhroh_assets.decision.packet import (
+    NO_LEDGER,
+    NO_UNIT_ECONOMICS,
+    Gap,
+    PacketInput,
+    assemble,
+    human_work,
+    tier,
+)
+from ruhroh_assets.decision.stop_rules import RuleResult, check_rule
+from ruhroh_assets.decision.subject import Subject
+from ruhroh_assets.human.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """What any packet rests on."""
+
+    window_id: str
+    created_at: datetime
+    subjects: Mapping[str, Subject]  # by target
+    refs: Mapping[str, Json]  # by the role's name on the wire, such as `benchmarkClaim`
+
+    @property
+    def quality_refs(self) -> list[Json]:
+        return [self.refs["benchmarkClaim"], self.refs["outcomeFrontier"]]
+
+
+@dataclass(frozen=True)
+class Review:
+    packet: Json
+    gaps: Sequence[Gap]
+    rules: Sequence[RuleResult] = ()
+
+
+def value_evidence(indicator: Indicator, observed: Observed, record: Json | None) -> Json:
+    """`record` refers to the outside file, if it could be read."""
+    holds = indicator.crossed_by(observed.value)
+    reason = (
+        f"{indicator.name} was {money_text(observed.value)} {observed.unit}, "
+        f"which is {'' if holds else 'not '}{indicator.bound}."
+    )
+    return {
+        "indicatorId": indicator.name,
+        "conclusion": "supported" if holds else "not_supported",
+        "evidenceLevel": "measured" if record else "declared",
+        "observedValue": float(observed.value),
+        "unit": observed.unit,
+        "evidenceRefs": [record] if record else [],
+        "reasons": [reason],
+    }
+
+
+def declared_review(
+    grounds: Grounds,
+    decision: DecisionSettings,
+    context: DecisionContext,
+    ledger: Ledger | None,
+    value: Json | None,
+) -> Review:
+    """`ledger` holds the target's own human work."""
+    subject, envelope = grounds.subjects[decision.target], context.quality_envelope
+    log = ledger.work_log(context.attribution) if ledger else None
+    work = human_work(context, log, grounds.created_at) if log else None
+    untimed = sum(
+        event.kind == "rework" and event.minutes is None and event.touches(context.attribution)
+        for event in (log.events if log else ())
+    )
+    rules = [
+        check_rule(rule, subject, work, rework_timed=not untimed) for rule in decision.stop_rules
+    ]
+    economics = subject.unit_economics()
+
+    gaps = []
+    if economics["status"] == "inconclusive":
+        gaps.append(Gap(subject.why_no_cost, NO_UNIT_ECONOMICS.remedy))
+    if untimed:
+        finding = f"Rework minutes are a lower bound: {counted(untimed, 'event')} had none."
+        gaps.append(Gap(finding, "Fill in the minutes of all rework in the log."))
+    for number, result in enumerate(rules, 1):
+        # Without an accepted outcome no further evidence can supply a ratio.
+        hopeless = result.rule.metric.endswith("outcome") and not subject.totals.accepted
+        if result.status == "unchecked" and not hopeless:
+            finding = f"Stop rule {number}, on {result.rule.metric}, can't be checked."
+            gaps.append(Gap(finding, result.measure.remedy))
+
+    conclusion, reasons = subject.quality(
+        envelope.minimum_pass_rate_wilson_lower, envelope.maximum_p95_implementation_wall_time_ms
+    )
+    request = {
+        "packetId": f"packet-{grounds.window_id}",
+        "context": context,
+        "contextRef": grounds.refs["decisionContext"],
+        "technicalOutcome": tier(conclusion, "measured", reasons, grounds.quality_refs),
+        "interventionLedgerRef": grounds.refs.get("interventionLedger"),
+        "costReconciliationRef": grounds.refs.get("costReconciliation"),
+        "unitEconomics": economics,
+        "containmentEvidence": subject.containment(),
+        "businessValueEvidence": value,
+    }
+    given = PacketInput.model_validate(compact(request))
+    packet, gaps = assemble(given, log, grounds.created_at, gaps)
+    return Review(packet.wire(), gaps, rules)
+
+
+def undeclared_review(grounds: Grounds, floor: float | None, obstacle: Gap) -> Review:
+    """Ruhroh's packet needs a context with five owners. This one needs none, and can't be signed."""
+    targets = {}
+    for name, subject in grounds.subjects.items():
+        conclusion: Conclusion = "not_assessed"
+        reasons = ["The suite has no quality floor."]
+        if floor is not None:
+            conclusion, reasons = subject.quality(floor, None)
+        targets[name] = {
+            "technicalOutcome": tier(conclusion, "measured", reasons, grounds.quality_refs),
+            "unitEconomics": subject.unit_economics(),
+        }
+    conclusions = [target["technicalOutcome"]["conclusion"] for target in targets.values()]
+    meeting = f"Targets that meet the floor: {conclusions.count('supported')} of {len(targets)}."
+    technical = tier(
+        conclusions[0] if len(set(conclusions)) == 1 else "inconclusive",
+        "measured",
+        reasons if floor is None else [meeting],
+        grounds.quality_refs,
+    )
+    unassessed = tier("not_assessed", "declared", [obstacle.finding])
+
+    gaps = [obstacle] if "interventionLedger" in grounds.refs else [obstacle, NO_LEDGER]
+    statuses = [target["unitEconomics"]["status"] for target in targets.values()]
+    if uncosted := statuses.count("inconclusive"):
+        finding = f"There is no publishable cost for {counted(uncosted, 'target')}."
+        gaps.append(Gap(finding, NO_UNIT_ECONOMICS.remedy))
+    packet = {
+        "version": "ruhroh_assets_decision_packet_v1",
+        "packetId": f"packet-{grounds.window_id}",
+        "createdAt": format_instant(grounds.created_at),
+        "sourceRefs": dict(grounds.refs),
+        "tiers": {
+            "technicalOutcome": technical,
+            "autonomousDeflection": unassessed,
+            "businessValue": unassessed,
+        },
+        "targets": targets,
+        "readiness": "draft",
+        "unresolvedEvidence": [gap.finding for gap in gaps],
+    }
+    return Review(packet, gaps)

@@ -1,0 +1,82 @@
+"""Stop rules against the evidence. A rule that can't be checked is never taken as clear."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.money import money_text, per_unit
+from ruhroh_assets.decision.contracts import HumanWork
+from ruhroh_assets.decision.declaration import StopRule
+from ruhroh_assets.decision.subject import Subject
+
+
+@dataclass(frozen=True)
+class Measure:
+    value: Decimal | float | None
+    remedy: str  # for when it can't settle a rule
+    final: bool = True  # or else it is a lower bound
+
+
+@dataclass(frozen=True)
+class RuleResult:
+    rule: StopRule
+    measure: Measure
+
+    @property
+    def value(self) -> Decimal | None:
+        return None if self.measure.value is None else Decimal(str(self.measure.value))
+
+    @property
+    def status(self) -> Literal["fired", "clear", "unchecked"]:
+        if self.value is None:
+            return "unchecked"
+        crossed = self.rule.crossed_by(self.value)
+        # A lower bound settles only what a higher value would not change.
+        if not self.measure.final and crossed != (self.rule.above is not None):
+            return "unchecked"
+        return "fired" if crossed else "clear"
+
+    def wire(self) -> Json:
+        result = {
+            "condition": self.rule.condition,
+            "action": self.rule.action,
+            "status": self.status,
+            "value" if self.measure.final else "lowerBound": (
+                None if self.value is None else money_text(self.value)
+            ),
+        }
+        return compact(result)
+
+
+def _measure(rule: StopRule, subject: Subject, work: HumanWork | None, timed: bool) -> Measure:
+    totals = subject.totals
+    match rule.metric:
+        case "pass_rate":
+            return Measure(per_unit(Decimal(totals.accepted), totals.runs), "")
+        case "pass_rate_lower_bound":
+            remedy = "Settle what leaves the technical outcome inconclusive."
+            return Measure(subject.pass_rate_lower_bound, remedy)
+        case "cost_per_accepted_outcome":
+            amount, currency = subject.cost or (None, None)
+            remedy = f"Supply the target's billed or metered cost, all of it in {rule.currency}."
+            return Measure(amount if currency == rule.currency else None, remedy)
+        case "tokens_per_accepted_outcome":
+            return Measure(totals.tokens_per_accepted_outcome, "Record the tokens of every run.")
+        case "p95_wall_time_ms":
+            remedy = "Record every run's wall time, and make p95_wall_time one of the objectives."
+            return Measure(subject.p95_wall_time_ms, remedy)
+    remedy = "Log all human work with its minutes, until the rework period ends."
+    if not work:
+        return Measure(None, remedy)
+    final = work.coverage_complete and work.observation_window_complete
+    if rule.metric == "interventions":
+        return Measure(work.disqualifying_interventions, remedy, final)
+    return Measure(work.attributable_rework_minutes, remedy, final and timed)
+
+
+def check_rule(
+    rule: StopRule, subject: Subject, work: HumanWork | None, *, rework_timed: bool
+) -> RuleResult:
+    """`work` is None without a ledger."""
+    return RuleResult(rule, _measure(rule, subject, work, rework_timed))

@@ -1,0 +1,119 @@
+"""What the evidence says about one target: its quality, unit economics and containment."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.decision.contracts import Conclusion
+from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
+from ruhroh_assets.technical.totals import Totals
+
+_WORST_FIRST = ("overrun", "exhausted", "unobservable", "within")
+
+
+@dataclass(frozen=True)
+class Subject:
+    totals: Totals
+    frontier: Json | None  # its entry among the frontier's targets
+    billed: Mapping[str, Decimal] | None  # per accepted outcome, where the bill is reconciled
+    budgets: Sequence[str | None]  # each run's budget status
+
+    @property
+    def pass_rate_lower_bound(self) -> float | None:
+        """In its weakest scenario."""
+        if not self.frontier or self._doubts:
+            return None
+        return min(self._lower_bounds.values())
+
+    @property
+    def p95_wall_time_ms(self) -> float | None:
+        objectives = self.frontier["objectives"] if self.frontier else []
+        values = {item["objective"]: item.get("value") for item in objectives}
+        return values.get("p95_implementation_wall_time_ms")
+
+    @property
+    def cost(self) -> tuple[Decimal, str] | None:
+        """Per accepted outcome, if it may be published and is one amount. Never an estimate."""
+        reported = self.totals.cost_basis in PUBLISHABLE_BASES
+        amounts = self.billed or (self.totals.cost_per_accepted_outcome if reported else None)
+        if not amounts or len(amounts) > 1:
+            return None
+        ((currency, amount),) = amounts.items()
+        return (amount, currency) if amount >= 0 else None
+
+    @property
+    def _lower_bounds(self) -> dict[str, float]:
+        results = self.frontier["quality"]["scenarioResults"] if self.frontier else []
+        return {result["scenarioId"]: result["passRateCi95"]["lower"] for result in results}
+
+    @property
+    def _doubts(self) -> list[str]:
+        """Why its pass rate can't be judged, in the frontier's reason codes."""
+        if not self.frontier:
+            return ["not on the frontier"]
+        results = self.frontier["quality"]["scenarioResults"]
+        codes = [code for code in self.frontier["reasonCodes"] if "quality_floor" not in code]
+        for result in results:
+            codes += result["reasonCodes"] if result["floorStatus"] == "indeterminate" else []
+        return [code.replace("_", " ") for code in dict.fromkeys(codes)]
+
+    def quality(self, floor: float, max_p95_ms: float | None) -> tuple[Conclusion, list[str]]:
+        """The technical tier: the target against a quality envelope."""
+        lowest, p95 = self.pass_rate_lower_bound, self.p95_wall_time_ms
+        if lowest is None:
+            return "inconclusive", [f"The pass rate can't be judged: {listed(self._doubts)}."]
+        met = lowest >= floor
+        reasons = [
+            f"The pass rate's 95% lower bound is {lowest:.3f} in its weakest scenario, "
+            f"which {'meets' if met else 'misses'} the floor of {floor:g}."
+        ]
+        if max_p95_ms is not None:
+            if p95 is None:
+                reasons.append("The p95 wall time has a limit, but is not on the frontier.")
+                return "inconclusive" if met else "not_supported", reasons
+            side = "within" if p95 <= max_p95_ms else "over"
+            reasons.append(f"The p95 wall time is {p95:,.0f} ms, {side} {max_p95_ms:,.0f} ms.")
+            met = met and p95 <= max_p95_ms
+        return "supported" if met else "not_supported", reasons
+
+    def unit_economics(self) -> Json:
+        totals = self.totals
+        if cost := self.cost:
+            view = "reconciled bill" if self.billed else f"runs' own {totals.cost_basis} cost"
+            supported = {
+                "status": "supported",
+                "coverage": "complete",
+                "costPerAcceptedOutcome": {"amount": float(cost[0]), "currency": cost[1]},
+                "tokensPerAcceptedOutcome": totals.tokens_per_accepted_outcome,
+                "reasons": [f"From the {view}, failed runs included."],
+            }
+            return compact(supported)
+        # As on the frontier, a complete figure that can't be published counts as partial.
+        coverage = "partial" if totals.cost_coverage == "complete" else totals.cost_coverage
+        status = "inconclusive" if totals.accepted else "not_supported"
+        return {"status": status, "coverage": coverage, "reasons": [self.why_no_cost]}
+
+    @property
+    def why_no_cost(self) -> str:
+        totals = self.totals
+        if not totals.accepted:
+            return "No outcome was accepted, so there is no cost per accepted outcome."
+        if self.billed or totals.cost_basis in PUBLISHABLE_BASES:
+            if self.billed or totals.cost_coverage == "complete":
+                return "The cost is in several currencies, or credits exceed it."
+            return "The cost of some runs is missing or incomplete."
+        if totals.cost_basis:
+            return f"The cost is {totals.cost_basis}, and only billed or metered cost is published."
+        return "The runs record no cost, and no reconciled bill covers them."
+
+    def containment(self) -> Json | None:
+        """The worst of its runs. None if no run had a budget."""
+        if not any(self.budgets):
+            return None
+        counts = Counter(status or "unobservable" for status in self.budgets)
+        seen = [status for status in _WORST_FIRST if status in counts]
+        reasons = [f"{counted(counts[status], 'run')}: {status}." for status in seen]
+        return {"budgetStatus": seen[0], "reasons": reasons}

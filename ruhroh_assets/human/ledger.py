@@ -1,0 +1,83 @@
+"""One window's human work, gathered from all of a study's logs."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.human.events import LogScope, WorkEvent
+from ruhroh_assets.human.work import KINDS, Period, WorkLog
+
+
+def distinct_events(events: Iterable[WorkEvent]) -> list[WorkEvent]:
+    """Only an id proves a copy. Two equal rows without one may be two people's work."""
+    return list(
+        {
+            (event.event_hash or index, event.work, event.run_id, event.target): event
+            for index, event in enumerate(events)
+        }.values()
+    )
+
+
+@dataclass(frozen=True)
+class Tally:
+    """`minutes` is a lower bound unless every event is timed, and None if none is."""
+
+    events: int
+    untimed: int
+    minutes: float | None
+
+    @classmethod
+    def of(cls, events: Sequence[WorkEvent]) -> "Tally":
+        timed = [event.minutes for event in events if event.minutes is not None]
+        minutes = math.fsum(timed) if timed else None
+        return cls(len(events), len(events) - len(timed), minutes)
+
+    def wire(self) -> Json:
+        return compact({"events": self.events, "untimed": self.untimed, "minutes": self.minutes})
+
+
+def tally_by_kind(events: Sequence[WorkEvent]) -> dict[str, Tally]:
+    groups = {kind: [event for event in events if event.kind == kind] for kind in KINDS}
+    return {kind: Tally.of(group) for kind, group in groups.items() if group}
+
+
+@dataclass(frozen=True)
+class Ledger:
+    events: Sequence[WorkEvent]
+    logs: Sequence[LogScope]
+
+    def complete_over(self, period: Period) -> bool:
+        """Complete logs span the period together, and no incomplete one may concern it."""
+        gaps = [log.period for log in self.logs if not log.complete]
+        if any(gap.start < period.end and period.start < gap.end for gap in gaps):
+            return False
+        return period.covered_by(log.period for log in self.logs if log.complete)
+
+    def of_workload(self, workload: str | None) -> "Ledger":
+        """Without the logs that say they are about another one."""
+        logs = [log for log in self.logs if not workload or log.workload in (None, workload)]
+        files = {log.file for log in logs}
+        return Ledger([event for event in self.events if event.file in files], logs)
+
+    def of_target(self, target: str, target_of_run: Mapping[str, str]) -> "Ledger":
+        """Work counts against the target unless it is known to be another's.
+
+        So a mistyped name or run id can't make a target look autonomous.
+        """
+        others = {other.casefold() for other in target_of_run.values()} - {target.casefold()}
+
+        def is_own(event: WorkEvent) -> bool:
+            if event.run_id in target_of_run:
+                return target_of_run[event.run_id] == target
+            return (event.target or "").casefold() not in others
+
+        return Ledger(list(filter(is_own, self.events)), self.logs)
+
+    def work_log(self, period: Period) -> WorkLog:
+        verified = {log.verification for log in self.logs} == {"independently_verified"}
+        return WorkLog(
+            [event.work for event in self.events],
+            [period] if self.complete_over(period) else [],
+            "independently_verified" if verified else "measured",
+        )

@@ -1,0 +1,82 @@
+"""The feed of the human plane: the logs, narrowed to a window and its rework period."""
+
+from dataclasses import dataclass, replace
+
+import pyarrow.compute as pc
+
+from ruhroh_assets.core.tables import to_table
+from ruhroh_assets.core.window import Window
+from ruhroh_assets.decision.declaration import REWORK_DAYS
+from ruhroh_assets.human.events import LogScope, WorkEvent
+from ruhroh_assets.human.work import EARLIEST, LATEST, Period
+from ruhroh_assets.pipeline.run_files import all_runs
+from ruhroh_assets.pipeline.step import Feed
+from ruhroh_assets.study.reading import Evidence, Reading, digest_of
+from ruhroh_assets.study.sources import Sources
+
+
+@dataclass(frozen=True)
+class HumanWorkFiles:
+    evidence: Evidence
+    period: Period  # the window and its rework period
+
+    @property
+    def digest(self) -> str:
+        evidence = self.evidence
+        logs = evidence.table(LogScope).to_pylist()
+        return digest_of(evidence.supplied, evidence.refs, evidence.faults, logs, self.period)
+
+
+def rework_days(sources: Sources) -> int:
+    decision = sources.study.settings.decision
+    return decision.rework_days if decision else REWORK_DAYS
+
+
+def _runs_elsewhere(sources: Sources, window: Window, evidence: Evidence) -> set[str]:
+    """The runs that events name, and that started in another window."""
+    named = evidence.table(WorkEvent)["run_id"].drop_null().unique()
+    if not len(named):
+        return set()
+    runs = all_runs(sources).filter(
+        pc.field("run_id").isin(named) & pc.field("started_at").is_valid() & ~window.condition
+    )
+    return set(runs["run_id"].to_pylist())
+
+
+def _narrowed(reading: Reading, period: Period, elsewhere: set[str]) -> Reading:
+    """Scopes are cut to the period too, so that a log's next month doesn't change this one."""
+    events = [
+        event
+        for event in (WorkEvent(**row) for row in reading.table(WorkEvent).to_pylist())
+        if event.work.touches(period) and event.run_id not in elsewhere
+    ]
+    used, logs = {event.file for event in events}, []
+    for log in (LogScope(**row) for row in reading.table(LogScope).to_pylist()):
+        start, end = max(log.period.start, period.start), min(log.period.end, period.end)
+        if start < end:
+            start_at, end_at = log.covers_from and start, log.covers_until and end
+            logs.append(replace(log, covers_from=start_at, covers_until=end_at))
+        elif log.file in used:
+            logs.append(replace(log, complete=False, covers_from=None, covers_until=None))
+    tables = {
+        WorkEvent.TABLE: to_table(WorkEvent, events),
+        LogScope.TABLE: to_table(LogScope, logs),
+    }
+    hashes = {log.file: reading.hashes[log.file] for log in logs}
+    return replace(reading, tables=tables, hashes=hashes, partial=True)
+
+
+def _gather(sources: Sources, window: Window) -> HumanWorkFiles:
+    evidence = sources.evidence("human_work")
+    period = Period(window.start or EARLIEST, window.end or LATEST).extended(rework_days(sources))
+    if window.bounded:
+        elsewhere = _runs_elsewhere(sources, window, evidence)
+        evidence = Evidence([_narrowed(part, period, elsewhere) for part in evidence.readings])
+    return HumanWorkFiles(evidence, period)
+
+
+HUMAN_WORK_FILES = Feed(
+    "human_work_files",
+    "Logs of what people did around the agent: spreadsheets, or Ruhroh's intervention ledgers.",
+    _gather,
+)
