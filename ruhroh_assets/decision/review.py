@@ -117,7 +117,7 @@ def declared_review(
 
 
 def undeclared_review(grounds: Grounds, floor: float | None, obstacle: Gap) -> Review:
-    """Ruhroh's packet needs a context with five owners. This one needs none, and can't be signed."""
+    """Ruhroh's packet needs five owners. This one needs none, and can't be signed."""
     targets = {}
     for name, subject in grounds.subjects.items():
         conclusion: Conclusion = "not_assessed"

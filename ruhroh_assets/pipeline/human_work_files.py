@@ -18,13 +18,12 @@ from ruhroh_assets.study.sources import Sources
 @dataclass(frozen=True)
 class HumanWorkFiles:
     evidence: Evidence
-    period: Period  # the window and its rework period
 
     @property
     def digest(self) -> str:
         evidence = self.evidence
         logs = evidence.table(LogScope).to_pylist()
-        return digest_of(evidence.supplied, evidence.refs, evidence.faults, logs, self.period)
+        return digest_of(evidence.supplied, evidence.refs, evidence.faults, logs)
 
 
 def rework_days(sources: Sources) -> int:
@@ -63,7 +62,8 @@ def _narrowed(reading: Reading, period: Period, elsewhere: set[str]) -> Reading:
         LogScope.TABLE: to_table(LogScope, logs),
     }
     hashes = {log.file: reading.hashes[log.file] for log in logs}
-    return replace(reading, tables=tables, hashes=hashes, partial=True)
+    faults = [f for f in reading.faults if f.at is None or period.start <= f.at <= period.end]
+    return replace(reading, tables=tables, hashes=hashes, faults=faults, partial=True)
 
 
 def _gather(sources: Sources, window: Window) -> HumanWorkFiles:
@@ -72,7 +72,7 @@ def _gather(sources: Sources, window: Window) -> HumanWorkFiles:
     if window.bounded:
         elsewhere = _runs_elsewhere(sources, window, evidence)
         evidence = Evidence([_narrowed(part, period, elsewhere) for part in evidence.readings])
-    return HumanWorkFiles(evidence, period)
+    return HumanWorkFiles(evidence)
 
 
 HUMAN_WORK_FILES = Feed(
