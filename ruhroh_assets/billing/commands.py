@@ -1,0 +1,243 @@
+"""The commands `billing-reconcile` and `billing-reconcile-v2`: JSON in, JSON out.
+
+Bad input raises `ValueError`, of which pydantic's `ValidationError` is one.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Generic, Literal, TypeVar, cast
+
+from pydantic import Field, ValidationError
+
+from ruhroh_assets.billing import contracts
+from ruhroh_assets.billing.contracts import NormalizedBillingRowV1, NormalizedBillingRowV2
+from ruhroh_assets.billing.reconciliation import currency_entries, require_balance
+from ruhroh_assets.billing.records import csv_records, ndjson_records, normalize
+from ruhroh_assets.billing.tally import N, Part, Tally, tally
+from ruhroh_assets.billing.vocabulary import KINDS, KINDS_V1
+from ruhroh_assets.core.contract import (
+    Json,
+    OpenContract,
+    Opt,
+    Ref,
+    Text,
+    Timestamp,
+    VersionedRef,
+    problems,
+    require,
+)
+from ruhroh_assets.core.money import money_text
+from ruhroh_assets.core.order import plain
+from ruhroh_assets.core.time import format_instant
+from ruhroh_assets.core.words import counted
+
+R = TypeVar("R", NormalizedBillingRowV1, NormalizedBillingRowV2)
+Target = TypeVar("Target", contracts.WeightedTarget, contracts.AssignedTarget)
+
+_REASONS = {
+    "exact": "one fact has this request id",
+    "bounded": "one fact has these fields within the time window",
+    "allocated": "the mapping profile allocates this row",
+    "ambiguous": "several facts fit this row equally well",
+    "unmatched": "no fact fits this row, and it has no allocation",
+}
+_NO_BLENDING = ["foreign_exchange_conversion", "cross_currency_blended_total"]
+
+
+class _Text(OpenContract):
+    format: Literal["csv", "ndjson"]
+    text: str
+
+
+class _Records(OpenContract):
+    format: Literal["records"]
+    records: list[Json]
+
+
+class _Rows(OpenContract, Generic[R]):
+    format: Literal["normalized_rows"]
+    rows: list[R]
+
+
+class _Request(OpenContract):
+    reconciliation_id: Text
+    created_at: Opt[Timestamp] = None
+    technical_facts: list[contracts.TechnicalEconomicFact]
+
+
+class _RequestV1(_Request):
+    benchmark_claim_ref: VersionedRef
+    billing_source: contracts.BillingSourceManifestV1
+    billing_source_ref: VersionedRef
+    mapping_profile: contracts.BillingMappingProfileV1
+    mapping_profile_ref: VersionedRef
+    billing: Annotated[
+        _Text | _Records | _Rows[NormalizedBillingRowV1], Field(discriminator="format")
+    ]
+
+
+class _RequestV2(_Request):
+    benchmark_claim_ref: Ref
+    billing_source: contracts.BillingSourceManifestV2
+    billing_source_ref: Ref
+    mapping_profile: contracts.BillingMappingProfileV2
+    mapping_profile_ref: Ref
+    billing: Annotated[_Records | _Rows[NormalizedBillingRowV2], Field(discriminator="format")]
+
+
+def _rows(request: _RequestV1 | _RequestV2, contract: type[R]) -> list[R]:
+    billing = request.billing
+    rows: list[R] = []
+    if isinstance(billing, _Rows):
+        rows = cast(list[R], billing.rows)
+    else:
+        if isinstance(billing, _Text):
+            decode = csv_records if billing.format == "csv" else ndjson_records
+            records = list(decode(billing.text))
+        else:
+            records = billing.records
+        try:
+            rows.extend(map(contract.model_validate, normalize(records, request.mapping_profile)))
+        except ValidationError as error:
+            raise ValueError(f"billing.records[{len(rows)}].{problems(error)[0]}") from None
+    first: dict[str, int] = {}
+    for index, row in enumerate(rows):
+        if (earlier := first.setdefault(row.source_row_id, index)) != index:
+            raise ValueError(f"billing: rows [{earlier}] and [{index}] have the same sourceRowId")
+    return rows
+
+
+def _sorted(ids: list[str]) -> list[str]:
+    return sorted(set(ids), key=plain) if len(ids) > 1 else ids
+
+
+def _joins(
+    request: _RequestV1 | _RequestV2, rows: list[R], allocations: Mapping[str, Sequence[Target]]
+) -> Iterator[tuple[R, Target | None, Json]]:
+    """Each join with its row, its allocation target if any, and the fields of both versions."""
+    from ruhroh_assets.billing.fact_matching import match_facts  # imports DuckDB
+
+    facts = request.technical_facts
+    of_workload = defaultdict(list)
+    for fact in facts:
+        of_workload[fact.workload_id].append(fact)
+    matches = match_facts(rows, facts, request.mapping_profile.matching, allocations)
+    for row, (match_class, found) in zip(rows, matches, strict=True):
+        targets: Sequence[Target | None] = allocations.get(row.source_row_id, (None,))
+        for target in targets:
+            own = of_workload[target.workload_id] if target else found
+            workloads = [target.workload_id] if target else [fact.workload_id for fact in own]
+            join = {
+                "sourceRowSha256": row.source_row_sha256,
+                "matchClass": match_class,
+                "currency": row.currency,
+                "kind": row.kind,
+                "technicalFactIds": _sorted([fact.fact_id for fact in own]),
+                "workloadIds": _sorted(workloads),
+                "reason": _REASONS[match_class],
+            }
+            yield row, target, join
+
+
+def _blockers(request: _RequestV1 | _RequestV2, rows: list[R], totals: Tally[N]) -> Iterator[str]:
+    source, ids = request.billing_source, {row.source_row_id for row in rows}
+    if source.row_count != len(rows):
+        yield f"the bill has {counted(len(rows), 'row')}, and its manifest says {source.row_count}"
+    if set(source.currencies) != set(totals.currencies):
+        yield "the bill's currencies are not those of its manifest"
+    if totals.unresolved:
+        yield f"ambiguous or unmatched: {counted(totals.unresolved, 'row')}"
+    for index, row_id in enumerate(a.source_row_id for a in request.mapping_profile.allocations):
+        if row_id not in ids:
+            yield f"allocations[{index}] names a row that is not on the bill"
+
+
+def _head(request: _RequestV1 | _RequestV2, now: datetime) -> Json:
+    source = request.billing_source
+    return {
+        "reconciliationId": request.reconciliation_id,
+        "createdAt": request.created_at or format_instant(now),
+        "benchmarkClaimRef": request.benchmark_claim_ref.wire(),
+        "billingSourceRef": request.billing_source_ref.wire(),
+        "mappingProfileRef": request.mapping_profile_ref.wire(),
+        "source": {
+            "sourceId": source.source_id,
+            "billingPeriod": source.billing_period.wire(),
+            "rowCount": source.row_count,
+        },
+    }
+
+
+def billing_reconcile(document: object, now: datetime) -> Json:
+    """Billing v1, in doubles. `now` stands in for a missing `createdAt`."""
+    request = _RequestV1.model_validate(document)
+    profile, rows = request.mapping_profile, _rows(request, NormalizedBillingRowV1)
+    allocations = {item.source_row_id: item.targets for item in profile.allocations}
+    joins, parts = [], []
+    for row, target, join in _joins(request, rows, allocations):
+        weight = target.weight if target else 1
+        assigned = row.amount * weight
+        join.update(sourceAmount=row.amount, assignedAmount=assigned, allocationWeight=weight)
+        joins.append(join)
+        own = row.source_row_id, join["matchClass"], row.currency, row.kind
+        parts.append(Part(*own, row.amount, assigned))
+    totals = tally(parts, KINDS_V1, 0.0)
+    blockers = list(_blockers(request, rows, totals))
+    for currency, total in totals.currencies.items():
+        limits = {"rel_tol": contracts.ROUNDING, "abs_tol": profile.tolerance + contracts.ROUNDING}
+        if not math.isclose(total.assigned, total.source, **limits):
+            blockers.append(f"the assigned total in {currency} is outside the tolerance")
+    return {
+        "version": "ruhroh_cost_reconciliation_v1",
+        **_head(request, now),
+        "joins": joins,
+        "currencies": currency_entries(totals, _finite),
+        "coverage": totals.coverage,
+        "ready": not blockers,
+        "blockers": blockers,
+        "unsupportedConcepts": [*_NO_BLENDING, "raw_billing_publication"],
+    }
+
+
+def _finite(total: float) -> float:
+    require(math.isfinite(total), "billing: a total is too large for a double; use billing v2")
+    return total
+
+
+def billing_reconcile_v2(document: object, now: datetime) -> Json:
+    """Billing v2, exact at any length. `now` stands in for a missing `createdAt`."""
+    request = _RequestV2.model_validate(document)
+    rows = _rows(request, NormalizedBillingRowV2)
+    for index, row in enumerate(rows):
+        if row.source_row_id in (row.provider_request_id, row.principal_ref):
+            problem = "is its request id or principal, and would be published"
+            raise ValueError(f"billing: the sourceRowId of row [{index}] {problem}")
+    allocations = {item.source_row_id: item.targets for item in request.mapping_profile.allocations}
+    joins, parts = [], []
+    for row, target, join in _joins(request, rows, allocations):
+        source = row.amount_decimal
+        assigned = target.assigned_amount_decimal if target else source
+        join.update(sourceAmountDecimal=source, assignedAmountDecimal=assigned)
+        if target and target.weight_decimal:
+            join["weightDecimal"] = target.weight_decimal
+        joins.append({"sourceRowId": row.source_row_id, **join})
+        own = row.source_row_id, join["matchClass"], row.currency, row.kind
+        parts.append(Part(*own, Decimal(source), Decimal(assigned)))
+    totals = tally(parts, KINDS, Decimal())
+    require_balance(totals)
+    blockers = list(_blockers(request, rows, totals))
+    blockers += [f"the allocation of {row} does not sum to the row" for row in totals.unassigned]
+    unsupported = [*_NO_BLENDING, "implicit_billing_fact_inference", "raw_billing_publication"]
+    return {
+        "version": "ruhroh_cost_reconciliation_v2",
+        **_head(request, now),
+        "joins": joins,
+        "currencies": currency_entries(totals, money_text, "Decimal"),
+        "coverage": totals.coverage,
+        "ready": not blockers,
+        "blockers": blockers,
+        "unsupportedConcepts": unsupported,
+    }

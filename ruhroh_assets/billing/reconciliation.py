@@ -1,0 +1,191 @@
+"""Ruhroh's cost reconciliation: one bill, with its joins inline. Every total follows from them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from ruhroh_assets.billing.amounts import CanonicalAmount
+from ruhroh_assets.billing.contracts import ROUNDING, BillingPeriod, Distinct, Weight
+from ruhroh_assets.billing.tally import N, Part, Tally, tally
+from ruhroh_assets.billing.vocabulary import KINDS, KINDS_V1, Kind, KindV1, MatchClass
+from ruhroh_assets.core.contract import (
+    Contract,
+    Count,
+    Currency,
+    Opt,
+    Ref,
+    SchemaUrl,
+    Sha256,
+    Text,
+    Timestamp,
+    VersionedRef,
+    require,
+)
+from ruhroh_assets.core.money import money_text
+
+
+class ReconciledSource(Contract):
+    source_id: Text
+    billing_period: BillingPeriod
+    row_count: Count
+
+
+class RowCoverage(Contract):
+    exact_rows: Count
+    bounded_rows: Count
+    allocated_rows: Count
+    ambiguous_rows: Count
+    unmatched_rows: Count
+
+
+class _Join(Contract):
+    source_row_sha256: Sha256
+    match_class: MatchClass
+    currency: Currency
+    technical_fact_ids: Distinct[Text]
+    workload_ids: Distinct[Text]
+    reason: Text
+
+
+class JoinV1(_Join):
+    kind: KindV1
+    source_amount: float
+    assigned_amount: float
+    allocation_weight: Weight
+
+
+class JoinV2(_Join):
+    source_row_id: Text
+    kind: Kind
+    source_amount_decimal: CanonicalAmount
+    assigned_amount_decimal: CanonicalAmount
+    weight_decimal: Opt[CanonicalAmount] = None
+
+
+class CurrencyV1(Contract):
+    currency: Currency
+    source_total: float
+    assigned_total: float
+    difference: float
+    by_match_class: Mapping[MatchClass, float]
+    by_fact_kind: Mapping[KindV1, float]
+
+
+class CurrencyV2(Contract):
+    currency: Currency
+    source_total_decimal: CanonicalAmount
+    assigned_total_decimal: CanonicalAmount
+    difference_decimal: CanonicalAmount
+    by_match_class: Mapping[MatchClass, CanonicalAmount]
+    by_fact_kind: Mapping[Kind, CanonicalAmount]
+
+
+def currency_entries(
+    totals: Tally[N], write: Callable[[N], object], suffix: str = ""
+) -> list[dict[str, object]]:
+    """`currencies` on the wire. v2 ends the name of each amount in `Decimal`."""
+    return [
+        {
+            "currency": currency,
+            f"sourceTotal{suffix}": write(own.source),
+            f"assignedTotal{suffix}": write(own.assigned),
+            f"difference{suffix}": write(own.difference),
+            "byMatchClass": {name: write(amount) for name, amount in own.by_match_class.items()},
+            "byFactKind": {name: write(amount) for name, amount in own.by_kind.items()},
+        }
+        for currency, own in totals.currencies.items()
+    ]
+
+
+def _agree(stated: object, summed: object) -> bool:
+    if isinstance(stated, dict) and isinstance(summed, dict):
+        return stated.keys() == summed.keys() and all(_agree(stated[k], summed[k]) for k in summed)
+    if isinstance(stated, float) and isinstance(summed, float):
+        # A v1 document doesn't carry its profile's tolerance.
+        return math.isclose(stated, summed, rel_tol=ROUNDING, abs_tol=1e-6)
+    return stated == summed
+
+
+class _Reconciliation(Contract):
+    reconciliation_id: Text
+    created_at: Timestamp
+    source: ReconciledSource
+    coverage: RowCoverage
+    ready: bool
+    blockers: list[Text]
+    unsupported_concepts: list[Text]
+
+    def _check(
+        self,
+        totals: Tally[N],
+        stated: Sequence[CurrencyV1 | CurrencyV2],
+        summed: Sequence[Mapping[str, object]],
+        balanced: bool,
+    ) -> None:
+        codes = sorted(entry.currency for entry in stated)
+        require(codes == list(totals.currencies), "currencies must list those of the joins, once")
+        expected = dict(zip(codes, summed, strict=True))
+        for index, entry in enumerate(stated):
+            for name, value in entry.wire().items():
+                rule = f"currencies[{index}].{name} must follow from the joins"
+                require(_agree(value, expected[entry.currency][name]), rule)
+        require(self.coverage.wire() == totals.coverage, "coverage must count the joins' rows")
+        ready = balanced and not self.blockers and not totals.unresolved
+        rule = "ready must be true exactly when there is no blocker and every row is assigned"
+        require(self.ready == ready, rule)
+
+
+class CostReconciliationV1(_Reconciliation):
+    schema_url: SchemaUrl = None
+    version: Literal["ruhroh_cost_reconciliation_v1"]
+    benchmark_claim_ref: VersionedRef
+    billing_source_ref: VersionedRef
+    mapping_profile_ref: VersionedRef
+    joins: list[JoinV1]
+    currencies: list[CurrencyV1]
+
+    @model_validator(mode="after")
+    def _follows_from_joins(self) -> Self:
+        weights: dict[str, float] = defaultdict(float)
+        parts = []
+        for join in self.joins:
+            weights[join.source_row_sha256] += join.allocation_weight
+            row = join.source_row_sha256, join.match_class, join.currency, join.kind
+            parts.append(Part(*row, join.source_amount, join.assigned_amount))
+        whole = all(_agree(weight, 1.0) for weight in weights.values())
+        require(whole, "the allocationWeight of each row's joins must sum to 1")
+        totals = tally(parts, KINDS_V1, 0.0)
+        balanced = all(_agree(own.assigned, own.source) for own in totals.currencies.values())
+        self._check(totals, self.currencies, currency_entries(totals, float), balanced)
+        return self
+
+
+def require_balance(totals: Tally[Decimal]) -> None:
+    for currency, own in totals.currencies.items():
+        require(not own.difference, f"the assigned total in {currency} must equal the source total")
+
+
+class CostReconciliationV2(_Reconciliation):
+    version: Literal["ruhroh_cost_reconciliation_v2"]
+    benchmark_claim_ref: Ref
+    billing_source_ref: Ref
+    mapping_profile_ref: Ref
+    joins: list[JoinV2]
+    currencies: list[CurrencyV2]
+
+    @model_validator(mode="after")
+    def _follows_from_joins(self) -> Self:
+        parts = []
+        for join in self.joins:
+            row = join.source_row_id, join.match_class, join.currency, join.kind
+            amounts = Decimal(join.source_amount_decimal), Decimal(join.assigned_amount_decimal)
+            parts.append(Part(*row, *amounts))
+        totals = tally(parts, KINDS, Decimal())
+        summed = currency_entries(totals, money_text, "Decimal")
+        self._check(totals, self.currencies, summed, not totals.unassigned)
+        require_balance(totals)
+        return self

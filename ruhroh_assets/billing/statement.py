@@ -1,0 +1,147 @@
+"""The stored reconciliation. It is public, so it holds sums and counts, and refers to the rest."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Literal
+
+import pyarrow as pa
+
+from ruhroh_assets.billing.amounts import CanonicalAmount
+from ruhroh_assets.billing.shares import sum_by
+from ruhroh_assets.billing.vocabulary import KINDS, MATCH_CLASSES, Kind, MatchClass
+from ruhroh_assets.core.contract import (
+    Contract,
+    Count,
+    Currency,
+    Json,
+    Opt,
+    Ref,
+    RelativePath,
+    Sha256,
+    Text,
+    compact,
+)
+from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.money import money_text, per_unit
+from ruhroh_assets.core.order import collated
+from ruhroh_assets.technical.runs import accepted
+
+VERSION = "ruhroh_assets_cost_reconciliation_v1"
+
+
+class RowsRef(Contract):
+    """The rows of a file that belong to one window."""
+
+    path: RelativePath
+    rows: Count
+    rows_sha256: Sha256
+
+
+class CurrencyTotal(Contract):
+    total: CanonicalAmount
+    by_kind: Mapping[Kind, CanonicalAmount]
+    by_match_class: Mapping[MatchClass, CanonicalAmount]
+
+
+class Amounts(Contract):
+    rows: Count
+    rows_by_match_class: Mapping[MatchClass, Count]
+    currencies: Mapping[Currency, CurrencyTotal]
+
+    @property
+    def totals(self) -> dict[str, Decimal]:
+        return {currency: Decimal(own.total) for currency, own in self.currencies.items()}
+
+
+class BillEntry(Amounts):
+    id: Text
+    format: Text
+    files: list[Ref | RowsRef]
+
+
+class TargetEntry(Amounts):
+    runs: Count
+    billed_runs: Count
+    accepted: Count
+    coverage: Coverage
+    per_accepted_outcome: Opt[Mapping[Currency, CanonicalAmount]] = None
+
+
+class Statement(Amounts):
+    version: Literal["ruhroh_assets_cost_reconciliation_v1"]
+    ready: bool
+    blockers: list[Text]
+    bills: list[BillEntry]
+    targets: Mapping[str, TargetEntry]
+    benchmark_claim_ref: Opt[Ref] = None  # absent without runs
+    joins_ref: Ref
+    shares_ref: Ref
+
+
+def amounts_by(shares: pa.Table, *keys: str) -> dict[tuple[str, ...], Json]:
+    """`Amounts` on the wire for each value of `keys`. A value without rows has empty ones."""
+    entries: dict[tuple[str, ...], Json] = defaultdict(
+        lambda: {"rows": 0, "rowsByMatchClass": dict.fromkeys(MATCH_CLASSES, 0), "currencies": {}}
+    )
+
+    def sums(*more: str) -> list[tuple[Json, Json]]:
+        lines = sum_by(shares, *keys, "currency", *more).to_pylist()
+        return [(entries[tuple(line[key] for key in keys)], line) for line in lines]
+
+    for entry, line in sums():
+        entry["rows"] += line["rows"]
+        entry["currencies"][line["currency"]] = {
+            "total": line["amount"],
+            "byKind": dict.fromkeys(KINDS, "0"),
+            "byMatchClass": dict.fromkeys(MATCH_CLASSES, "0"),
+        }
+    for entry, line in sums("kind"):
+        entry["currencies"][line["currency"]]["byKind"][line["kind"]] = line["amount"]
+    for entry, line in sums("match_class"):
+        entry["currencies"][line["currency"]]["byMatchClass"][line["match_class"]] = line["amount"]
+        entry["rowsByMatchClass"][line["match_class"]] += line["rows"]
+    return entries
+
+
+def _targets(shares: pa.Table, runs: pa.Table, billed: pa.ChunkedArray, ready: bool) -> Json:
+    flags = pa.table({"target": runs["target"], "billed": billed, "accepted": accepted(runs)})
+    sums = [("billed", "count"), ("billed", "sum"), ("accepted", "sum")]
+    lines = flags.group_by("target").aggregate(sums).to_pylist()
+    amounts, targets = amounts_by(shares, "target"), {}
+    for line in sorted(lines, key=lambda line: collated(line["target"])):
+        own, successes = amounts[line["target"],], line["accepted_sum"]
+        complete = line["billed_sum"] == line["billed_count"]
+        each = None
+        if ready and complete and successes:
+            totals = Amounts.model_validate(own).totals.items()
+            each = {currency: money_text(per_unit(total, successes)) for currency, total in totals}
+        counts = {
+            "runs": line["billed_count"],
+            "billedRuns": line["billed_sum"],
+            "accepted": successes,
+            "coverage": "complete" if complete else "partial" if own["rows"] else "unavailable",
+        }
+        targets[line["target"]] = compact(counts | {"perAcceptedOutcome": each} | own)
+    return targets
+
+
+def build_statement(
+    bills: Sequence[Json],
+    shares: pa.Table,
+    runs: pa.Table,
+    billed: pa.ChunkedArray,
+    blockers: Sequence[str],
+    refs: Json,
+) -> Json:
+    """`bills` have their `id`, `format` and `files`. `billed` has a flag for each run."""
+    by_bill = amounts_by(shares, "bill")
+    return {
+        "version": VERSION,
+        "ready": not blockers,
+        "blockers": list(blockers),
+        **amounts_by(shares)[()],
+        "bills": [bill | by_bill[bill["id"],] for bill in bills],
+        "targets": _targets(shares, runs, billed, not blockers),
+        **compact(refs),
+    }
