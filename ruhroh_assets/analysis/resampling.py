@@ -17,7 +17,7 @@ _SEED = 1
 _DRAWS_PER_BATCH = 1 << 15  # keeps a batch in the processor's cache
 
 
-def draw_counts(strata: Sequence[int]) -> Iterator[NDArray[np.intp]]:
+def draw_counts(strata: Sequence[int]) -> Iterator[Floats]:
     """`ROUNDS` rounds, in batches of shape (rounds, rows).
 
     Rows lie stratum after stratum, and `strata` has their sizes. Each stratum is redrawn to its own
@@ -25,33 +25,63 @@ def draw_counts(strata: Sequence[int]) -> Iterator[NDArray[np.intp]]:
     """
     rows = sum(strata)
     batch = min(ROUNDS, max(1, _DRAWS_PER_BATCH // rows))
-    sizes = np.repeat(strata, strata).astype(np.uint64)
+    sizes = np.repeat(strata, strata)
     starts = np.repeat(np.cumsum(strata) - strata, strata) + rows * np.arange(batch)[:, None]
     bits = np.random.PCG64(_SEED)
     for done in range(0, ROUNDS, batch):
         rounds = min(batch, ROUNDS - done)
-        draws = bits.random_raw((rounds, rows))
-        # 32 bits as a fraction of the stratum's size.
-        draws >>= 32
-        draws *= sizes
-        draws >>= 32
-        drawn = draws.view(np.int64)
+        # Each word makes two draws, of 32 bits read as a fraction of the stratum's size.
+        halves = bits.random_raw((rounds, (rows + 1) // 2)).astype("<u8", copy=False).view("<u4")
+        drawn = halves[:, :rows].astype(np.int64)
+        drawn *= sizes
+        drawn >>= 32
         drawn += starts[:rounds]
-        yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(rounds, rows)
+        counts = np.bincount(drawn.ravel(), minlength=drawn.size)
+        yield counts.astype(np.float64).reshape(rounds, rows)
 
 
-def weighted_quantile(ascending: Floats, weights: Floats, p: float) -> Floats:
-    """For each row of `weights`, the first value whose running weight reaches `p` of the total."""
-    running = weights.cumsum(axis=1)
-    return np.asarray(ascending[(running >= p * running[:, -1:]).argmax(axis=1)])
+class Total:
+    """The sum of the drawn values."""
+
+    def __init__(self, values: Floats) -> None:
+        self._values = values
+        self._exact = not (values % 1).any() and np.abs(values).max() * len(values) < 2**53
+
+    def in_rounds(self, counts: Floats) -> Floats:
+        # einsum is faster, and may add in any order, which only whole numbers don't notice.
+        if self._exact:
+            return np.asarray(np.einsum("ij,j->i", counts, self._values))
+        return np.asarray((counts * self._values).sum(axis=1))
 
 
-def percentile_interval(valid_rounds: Floats) -> tuple[float, float] | None:
+class UpperQuantile:
+    """The first value, in ascending order, whose running weight reaches `p` of the total."""
+
+    def __init__(self, values: Floats, weights: Floats, p: float) -> None:
+        self._order = np.argsort(values, kind="stable")
+        self._ascending, self._total, self._p = values[self._order], Total(weights), p
+        self._ordered_weights = weights[self._order]
+        running = self._ordered_weights.cumsum()
+        self.value = float(self._ascending[np.searchsorted(running, p * running[-1])])
+        self._tail = int(np.searchsorted(running, (2 * p - 1) * running[-1]))
+
+    def in_rounds(self, counts: Floats) -> Floats:
+        """With many rows the answer lies in the tail, which saves walking through the rest."""
+        totals = self._total.in_rounds(counts)[:, None]
+        for start in (self._tail, 0):
+            drawn = counts.take(self._order[start:], axis=1) * self._ordered_weights[start:]
+            running = drawn.cumsum(axis=1)
+            needed = self._p * totals - (totals - running[:, -1:])
+            if (needed > 0).all():
+                break
+        return np.asarray(self._ascending[start + (running >= needed).argmax(axis=1)])
+
+
+def percentile_interval(valid_rounds: Sequence[float]) -> tuple[float, float] | None:
     """The middle 95% of a statistic's rounds, or None if too few of them were valid."""
     if len(valid_rounds) < MIN_VALID_ROUNDS:
         return None
-    ordered = np.sort(valid_rounds).tolist()
-    return percentile(ordered, 0.025), percentile(ordered, 0.975)
+    return percentile(valid_rounds, 0.025), percentile(valid_rounds, 0.975)
 
 
 def mean_interval(values: Iterable[float]) -> tuple[float, float]:
@@ -59,7 +89,7 @@ def mean_interval(values: Iterable[float]) -> tuple[float, float]:
     ordered = np.sort(np.fromiter(values, np.float64))
     if ordered[0] == ordered[-1]:
         return float(ordered[0]), float(ordered[0])
-    sums = [(counts * ordered).sum(axis=1) for counts in draw_counts([len(ordered)])]
-    interval = percentile_interval(np.concatenate(sums) / len(ordered))
+    totals = np.concatenate([*map(Total(ordered).in_rounds, draw_counts([len(ordered)]))])
+    interval = percentile_interval((totals / len(ordered)).tolist())
     assert interval  # every round has a mean
     return interval

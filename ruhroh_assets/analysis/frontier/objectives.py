@@ -1,40 +1,19 @@
 """What a target uses per accepted outcome, and how long it takes. Failed work is counted."""
 
 import math
-from collections.abc import Iterable, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from ruhroh_assets.analysis.frontier.contract import UNITS, WALL_TIME, interval
 from ruhroh_assets.analysis.frontier.reasons import applying
 from ruhroh_assets.analysis.frontier.sample import Sample
 from ruhroh_assets.analysis.resampling import (
-    Floats,
+    Total,
+    UpperQuantile,
     draw_counts,
     percentile_interval,
-    weighted_quantile,
 )
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.technical.terms import Objective
-
-
-def _statistics(
-    sample: Sample, objectives: Sequence[Objective], batches: Iterable[Floats]
-) -> dict[Objective, Floats]:
-    """Each objective in each valid round, where a round gives every run a weight."""
-    rounds: dict[Objective, list[Floats]] = {objective: [] for objective in objectives}
-    by_time = np.argsort(sample.values[WALL_TIME], kind="stable")
-    times, accepted = sample.values[WALL_TIME][by_time], sample.accepted.astype(np.float64)
-    for weights in batches:
-        outcomes = (weights * accepted).sum(axis=1)
-        valid = outcomes > 0
-        for objective, found in rounds.items():
-            if objective == WALL_TIME:
-                found.append(weighted_quantile(times, weights.take(by_time, axis=1), 0.95))
-            else:
-                used = (weights * sample.values[objective]).sum(axis=1)
-                found.append(used[valid] / outcomes[valid])
-    return {objective: np.concatenate(found) for objective, found in rounds.items()}
 
 
 def _rounded(value: float) -> float:
@@ -42,10 +21,11 @@ def _rounded(value: float) -> float:
     return float(f"{value:.12g}")
 
 
-def _estimate(sample: Sample, objective: Objective, point: Floats, rounds: Floats) -> Json:
+def _estimate(
+    sample: Sample, objective: Objective, value: float | None, rounds: list[float]
+) -> Json:
     coverage, weights = sample.coverage[objective]["status"], sample.weight_coverage["status"]
     is_ratio, accepted = objective != WALL_TIME, int(sample.accepted.sum())
-    value = _rounded(point[0]) if len(point) else None
     bounds = percentile_interval(rounds)
     if coverage != "complete":
         status = "partial" if coverage == "partial" else "unavailable"
@@ -65,7 +45,7 @@ def _estimate(sample: Sample, objective: Objective, point: Floats, rounds: Float
         "acceptedOutcomes": accepted,
         "coverage": sample.coverage[objective],
         "planWeightCoverage": sample.weight_coverage,
-        "value": value,
+        "value": None if value is None else _rounded(value),
         "totalConsumption": total,
         "weightedAcceptedOutcomes": outcomes,
         "ci95": interval("bootstrap_percentile", *map(_rounded, bounds)) if bounds else None,
@@ -85,16 +65,29 @@ def _estimate(sample: Sample, objective: Objective, point: Floats, rounds: Float
 
 
 def objectives_of(sample: Sample, objectives: Sequence[Objective]) -> list[Json]:
-    covered = [
-        objective
-        for objective in objectives
-        if sample.coverage[objective]["status"] == sample.weight_coverage["status"] == "complete"
-    ]
-    points = _statistics(sample, covered, [sample.weights[None, :]])
-    valued = [objective for objective in covered if len(points[objective])]
-    rounds = {}
-    if valued and all(sample.strata):
-        batches = (counts * sample.weights for counts in draw_counts(sample.strata))
-        rounds = _statistics(sample, valued, batches)
-    none = np.empty(0)
-    return [_estimate(sample, o, points.get(o, none), rounds.get(o, none)) for o in objectives]
+    weights, outcomes = sample.weights, sample.weights * sample.accepted
+    values: dict[Objective, float] = {}
+    ratios: dict[Objective, Total] = {}
+    p95 = None
+    for objective in objectives:
+        if {sample.coverage[objective]["status"], sample.weight_coverage["status"]} != {"complete"}:
+            continue
+        if objective == WALL_TIME:
+            p95 = UpperQuantile(sample.values[objective], weights, 0.95)
+            values[objective] = p95.value
+        elif outcomes.any():
+            used = weights * sample.values[objective]
+            values[objective] = math.fsum(used) / math.fsum(outcomes)
+            ratios[objective] = Total(used)
+
+    rounds: dict[Objective, list[float]] = {objective: [] for objective in objectives}
+    if values and all(sample.strata):
+        divisor = Total(outcomes)
+        for counts in draw_counts(sample.strata):
+            if p95:
+                rounds[WALL_TIME] += p95.in_rounds(counts).tolist()
+            accepted = divisor.in_rounds(counts)
+            valid = accepted > 0
+            for objective, total in ratios.items():
+                rounds[objective] += (total.in_rounds(counts)[valid] / accepted[valid]).tolist()
+    return [_estimate(sample, o, values.get(o), rounds[o]) for o in objectives]
