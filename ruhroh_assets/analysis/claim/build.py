@@ -1,0 +1,229 @@
+"""From a cohort of runs and its frontier to Ruhroh's benchmark claim."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from ruhroh_assets.analysis.claim.controls import distinct
+from ruhroh_assets.analysis.claim.groups import Group, groups_of
+from ruhroh_assets.analysis.claim.pairs import compare_pairs
+from ruhroh_assets.analysis.claim.readiness import Case, readiness_of
+from ruhroh_assets.analysis.claim.usage import Metric, usage
+from ruhroh_assets.analysis.frontier.contract import interval
+from ruhroh_assets.core.contract import Json, compact, schema_url
+from ruhroh_assets.core.order import collated
+from ruhroh_assets.core.stats import wilson
+from ruhroh_assets.technical.declared import Declared
+from ruhroh_assets.technical.identity import conflicting_targets
+from ruhroh_assets.technical.terms import SuiteTerms
+
+_METHODS = [
+    "wilson_pass_rate_ci",
+    "normal_approximation_pass_rate_delta_ci",
+    "fisher_exact_two_sided",
+    "pass_at_k",
+    "bootstrap_mean_score_ci",
+]
+_FRONTIER_METHODS = [
+    "stratified_bootstrap_outcome_frontier_ci",
+    "pareto_minimize",
+    "robust_ci_dominance",
+]
+# Stands for a target that the frontier leaves out.
+_UNJUDGED: Json = {
+    "quality": {"floorStatus": "indeterminate", "scenarioResults": []},
+    "objectives": [],
+    "paretoStatus": "indeterminate",
+    "robustStatus": "indeterminate",
+    "reasonCodes": [],
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a cohort came from."""
+
+    created_at: str
+    source: Json  # has the ref `runIndex`, and `runPlan` if there is a plan
+    plan_warnings: Sequence[str]
+    accepted_exclusions: Sequence[Json]
+
+
+def _rate(accepted: int, runs: int) -> Json:
+    return interval("wilson", *wilson(accepted / runs, runs))
+
+
+def _identity(groups: Sequence[Group]) -> Json:
+    first = groups[0]
+    declared = first.target_id == first.name
+    connectors = (name for g in groups for name in g.controls.lists["executionAdapterIds"])
+    return {
+        "benchmarkTargetId": first.target_id,
+        "identityStatus": "declared" if declared else "legacy_execution_adapter_fallback",
+        "executionAdapterIds": distinct(connectors),
+    }
+
+
+def _usage(groups: Sequence[Group]) -> Json:
+    return usage(
+        sum(group.runs_with_usage for group in groups),
+        Metric.pooled([group.cost for group in groups]),
+        Metric.pooled([group.tokens for group in groups]),
+        sum(group.accepted for group in groups),
+    )
+
+
+def _scenario_result(group: Group, floor_status: str, origin: Origin) -> Json:
+    controls = group.controls
+    cohort = {
+        **(group.samples or {"samplesRef": origin.source["runIndex"]}),
+        **controls.lists,
+        "declared": controls.declared or None,
+        "comparabilityWarnings": controls.warnings,
+    }
+    result = {
+        "scenarioId": group.scenario,
+        **_identity([group]),
+        "runs": group.runs,
+        "acceptedOutcomes": group.accepted,
+        "passRate": group.pass_rate,
+        "passRateCi95": _rate(group.accepted, group.runs),
+        "passAtK": group.pass_at_k,
+        "scoredRuns": group.scored if group.scored < group.runs else None,
+        "meanScore": group.mean_score,
+        "meanScoreCi95": interval("bootstrap_percentile", *group.mean_score_interval),
+        "usage": _usage([group]),
+        "qualityFloorStatus": floor_status,
+        "reviewRequired": group.remarks.review_required,
+        "statisticalWarnings": group.warnings,
+        "cohort": compact(cohort),
+    }
+    return compact(result)
+
+
+def _target_summary(groups: Sequence[Group], judged: Json) -> Json:
+    runs, accepted = sum(g.runs for g in groups), sum(g.accepted for g in groups)
+    warnings = [f"{group.scenario}: {warning}" for group in groups for warning in group.warnings]
+    return {
+        **_identity(groups),
+        "scenarioCount": len(groups),
+        "runs": runs,
+        "acceptedOutcomes": accepted,
+        "runWeightedPassRate": accepted / runs,
+        "runWeightedPassRateCi95": _rate(accepted, runs),
+        "meanScenarioPassRate": math.fsum(group.pass_rate for group in groups) / len(groups),
+        "usage": _usage(groups),
+        "qualityFloorStatus": judged["quality"]["floorStatus"],
+        "objectives": judged["objectives"],
+        "paretoStatus": judged["paretoStatus"],
+        "robustStatus": judged["robustStatus"],
+        "warnings": [*judged["reasonCodes"], *warnings],
+    }
+
+
+def _suite(terms: SuiteTerms) -> Json:
+    stated = terms.model_dump(by_alias=True, exclude={"version", "efficiency"})
+    return compact(stated | {"chosenAfterRuns": terms.chosen_after_runs or None})
+
+
+def _methodology(terms: SuiteTerms, frontier: Json) -> Json:
+    method = frontier.get("methodology", {})
+    statements = ("suitableWorkloads", "requiredEvidence", "hiddenWork", "gamingRisks")
+    methodology = {
+        "confidenceLevel": 0.95,
+        "acceptedOutcome": "score_1_and_eval_passed",
+        "aggregation": method.get("aggregation"),
+        **{key: method.get(key, []) for key in statements},
+        "statisticalMethods": _METHODS + (_FRONTIER_METHODS if method else []),
+        "qualityFloor": method.get("qualityFloor"),
+        "objectives": method.get("objectives", []),
+        "minRuns": terms.min_runs,
+        "retryPolicy": terms.retry_policy,
+    }
+    return compact(methodology)
+
+
+def _summary(case: Case) -> Json:
+    groups = case.groups
+    runs, accepted = sum(g.runs for g in groups), sum(g.accepted for g in groups)
+    return {
+        "scenarioCount": len({group.scenario for group in groups}),
+        "targetCount": len({group.target_id for group in groups}),
+        "totalRuns": runs,
+        "totalAcceptedOutcomes": accepted,
+        "runWeightedPassRate": accepted / runs,
+        "runWeightedPassRateCi95": _rate(accepted, runs),
+        "reviewRequired": sum(group.remarks.review_required for group in groups),
+        "reviewRecommended": sum(group.remarks.review_recommended for group in groups),
+        "pairwiseComparisonCount": len(case.pairs),
+    }
+
+
+def _evidence(case: Case, summary: Json, origin: Origin) -> Json:
+    return {
+        "runPlanPresent": case.has_plan,
+        "runPlanWarnings": list(origin.plan_warnings),
+        "acceptedExclusions": list(origin.accepted_exclusions),
+        # An invalid artifact holds a gate, so it never gets as far as a claim.
+        "artifactValidationErrors": 0,
+        "artifactValidationWarnings": 0,
+        "artifactCompletenessWarnings": sum(
+            g.remarks.artifact_warnings.total() for g in case.groups
+        ),
+        "reviewQueueItems": summary["reviewRequired"] + summary["reviewRecommended"],
+        "requiredReviewItems": summary["reviewRequired"],
+        "recommendedReviewItems": summary["reviewRecommended"],
+    }
+
+
+def build_claim(
+    runs: pa.Table, terms: SuiteTerms, frontier: Json, declared: Declared, origin: Origin
+) -> Json:
+    """`runs` is a cohort of one or more runs, and `frontier` is theirs, on cost as reported."""
+    groups = groups_of(runs, terms, declared)
+    case = Case(
+        terms,
+        declared,
+        groups,
+        compare_pairs(groups),
+        list(conflicting_targets(runs)),
+        "runPlan" in origin.source,
+        origin.plan_warnings,
+    )
+    judged = {target["benchmarkTargetId"]: target for target in frontier["targets"]}
+    floors = {
+        (name, result["scenarioId"]): result["floorStatus"]
+        for name, target in judged.items()
+        for result in target["quality"]["scenarioResults"]
+    }
+    by_target = defaultdict(list)
+    for group in groups:
+        by_target[group.target_id].append(group)
+    readiness, summary = readiness_of(case, frontier), _summary(case)
+    return {
+        "$schema": schema_url("benchmark-claim-v2"),
+        "version": "ruhroh_benchmark_claim_v2",
+        "createdAt": origin.created_at,
+        "tool": {"name": "ruhroh-assets"},  # no version, so an upgrade keeps the bytes
+        "source": origin.source,
+        "scope": "suite",
+        "publishable": readiness["publication"]["publishable"],
+        "suite": _suite(terms),
+        "methodology": _methodology(terms, frontier),
+        "summary": summary,
+        "targetSummaries": [
+            _target_summary(by_target[name], judged.get(name, _UNJUDGED))
+            for name in sorted(by_target, key=collated)
+        ],
+        "scenarioResults": [
+            _scenario_result(g, floors.get((g.target_id, g.scenario), "indeterminate"), origin)
+            for g in groups
+        ],
+        "pairwiseComparisons": [pair.wire for pair in case.pairs],
+        "outcomeFrontier": frontier,
+        "readiness": readiness,
+        "evidence": _evidence(case, summary, origin),
+    }

@@ -1,0 +1,185 @@
+"""A group is one target's runs of one scenario. Its figures are unweighted."""
+
+import functools
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.analysis.claim.contract import FALLBACK
+from ruhroh_assets.analysis.claim.controls import Controls, distinct
+from ruhroh_assets.analysis.claim.usage import Metric, shown_cost
+from ruhroh_assets.analysis.frontier.contract import COST, TOKENS
+from ruhroh_assets.analysis.frontier.sample import frontier_columns
+from ruhroh_assets.analysis.resampling import mean_interval
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.order import collated
+from ruhroh_assets.technical.declared import Declared
+from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
+from ruhroh_assets.technical.terms import SuiteTerms
+from ruhroh_assets.technical.totals import split_by
+
+INLINE_RUNS = 10_000  # beyond this, a claim refers to its sample ids and seeds
+_LARGEST_COST = 1e75  # keeps every sum within a double
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What a person should look at before a group's runs are relied on."""
+
+    review_required: int
+    review_recommended: int
+    to_review: str | None  # one of the runs that require it
+    mismatches: int  # passed without score 1, or the reverse
+    eval_warnings: Counter[str]
+    artifact_warnings: Counter[str]
+
+
+@dataclass(frozen=True)
+class Group:
+    scenario: str
+    name: str  # the target's, or the connector's where the runs name no target
+    target_id: str
+    runs: int
+    accepted: int
+    scored: int
+    mean_score: float
+    mean_score_interval: tuple[float, float]
+    runs_with_usage: int
+    cost: Metric
+    tokens: Metric
+    shows_estimates: bool
+    controls: Controls
+    samples: Json | None
+    remarks: Remarks
+    warnings: list[str]
+
+    @property
+    def label(self) -> str:
+        return f"{self.scenario}/{self.name}"
+
+    @property
+    def pass_rate(self) -> float:
+        return self.accepted / self.runs
+
+    @property
+    def pass_at_k(self) -> dict[str, float]:
+        failed, runs = self.runs - self.accepted, self.runs
+        ks = range(1, min(5, runs) + 1)
+        return {f"pass@{k}": 1 - math.comb(failed, k) / math.comb(runs, k) for k in ks}
+
+
+def _count(mask: pa.ChunkedArray) -> int:
+    return int(pc.sum(mask, min_count=0).as_py())
+
+
+def _reviews(runs: pa.Table) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    """Required and recommended: what the run's source asks for, or what its outcome does."""
+    audits = runs["audit"].drop_null().unique()
+    asked = pa.array([json.loads(text).get("review") for text in audits.to_pylist()], pa.string())
+    review = asked.take(pc.index_in(runs["audit"], audits)).fill_null("")
+    unjudged = pc.is_in(runs["status"], pa.array(["review", "infra_failed", "unscored"]))
+    required = pc.or_(pc.equal(review, "required"), unjudged)
+    doubtful = pc.or_(pc.equal(review, "recommended"), pc.equal(runs["score"], 0).fill_null(False))
+    return required, pc.and_not(doubtful, required)
+
+
+def _columns(runs: pa.Table, terms: SuiteTerms) -> pa.Table:
+    """What a group reads of each run. Outcome and coverage are the frontier's, row for row."""
+    judged, cost = frontier_columns(runs, terms.scenario_ids, None), shown_cost(runs)
+    usable = pc.and_(pc.greater_equal(cost, 0), pc.less(cost, _LARGEST_COST))
+    figures = [pc.is_valid(runs[f]) for f in ("total_tokens", "input_tokens", "output_tokens")]
+    required, recommended = _reviews(runs)
+    fallback = pc.binary_join_element_wise(FALLBACK, runs["target"], "")
+    columns = {
+        "target_id": pc.if_else(runs["target_declared"], runs["target"], fallback),
+        "accepted": judged["accepted"],
+        "mismatch": judged["mismatch"],
+        "cost": pc.if_else(usable, cost, None),
+        "cost_coverage": judged[f"{COST} coverage"],
+        "tokens": judged[TOKENS],
+        "token_coverage": judged[f"{TOKENS} coverage"],
+        "has_usage": functools.reduce(pc.or_, figures, pc.is_valid(runs["cost"])),
+        "estimate": pc.and_not(usable, pc.is_in(runs["cost_basis"], pa.array(PUBLISHABLE_BASES))),
+        "required": required,
+        "recommended": recommended,
+    }
+    # Long texts that many runs share are cheaper to regroup as codes.
+    shared = {name: runs[name].dictionary_encode() for name in ("controls", "audit")}
+    kept = ["scenario", "target", "target_declared", "run_id", "connector", "score"]
+    kept += ["sample_id", "sample_seed"] if len(runs) <= INLINE_RUNS else []
+    return pa.table(columns | shared | {name: runs[name] for name in kept})
+
+
+def _documents(column: pa.ChunkedArray) -> Iterator[tuple[Json, int]]:
+    """Each distinct JSON text, parsed, with how many runs have it."""
+    for item in pc.value_counts(column).to_pylist():
+        yield json.loads(item["values"] or "{}"), item["counts"]
+
+
+def _remarks(runs: pa.Table) -> Remarks:
+    warnings: dict[str, Counter[str]] = {"evalWarnings": Counter(), "artifactWarnings": Counter()}
+    for audit, count in _documents(runs["audit"]):
+        for key, found in warnings.items():
+            found.update(dict.fromkeys(audit.get(key, ()), count))
+    return Remarks(
+        _count(runs["required"]),
+        _count(runs["recommended"]),
+        pc.min(runs["run_id"].filter(runs["required"])).as_py(),
+        _count(runs["mismatch"]),
+        *warnings.values(),
+    )
+
+
+def _group(runs: pa.Table, terms: SuiteTerms, declared: Declared) -> Group:
+    scenario, name = runs["scenario"][0].as_py(), runs["target"][0].as_py()
+    controls = Controls.of(
+        [recorded for recorded, _ in _documents(runs["controls"])],
+        declared.controls_of(name),
+        name if runs["target_declared"][0].as_py() else None,
+        runs["connector"].drop_null().unique().to_pylist(),
+        terms.scenario_versions.get(scenario),
+    )
+    samples = None
+    if "sample_id" in runs.column_names:
+        ids, seeds = (distinct(runs[key].to_pylist()) for key in ("sample_id", "sample_seed"))
+        samples = {"sampleIds": ids, "sampleSeeds": seeds}
+    # The contract holds a mean score within [0, 1], and has no way to leave it out.
+    scores = runs["score"].drop_null().to_numpy().clip(0, 1).tolist()
+    warnings = controls.warnings
+    if not scores:
+        warnings.insert(0, "no run has a score, so meanScore says nothing")
+    if len(runs) < terms.min_runs:
+        warnings.insert(0, f"only {len(runs)} of the {terms.min_runs} runs that the suite needs")
+    return Group(
+        scenario=scenario,
+        name=name,
+        target_id=runs["target_id"][0].as_py(),
+        runs=len(runs),
+        accepted=_count(runs["accepted"]),
+        scored=len(scores),
+        mean_score=math.fsum(scores) / len(scores) if scores else 0,
+        mean_score_interval=mean_interval(scores) if scores else (0, 1),
+        runs_with_usage=_count(runs["has_usage"]),
+        cost=Metric.of(runs["cost"], runs["cost_coverage"]),
+        tokens=Metric.of(runs["tokens"], runs["token_coverage"]),
+        shows_estimates=bool(_count(runs["estimate"])),
+        controls=controls,
+        samples=samples,
+        remarks=_remarks(runs),
+        warnings=warnings,
+    )
+
+
+def groups_of(runs: pa.Table, terms: SuiteTerms, declared: Declared) -> list[Group]:
+    """`runs` is a cohort, so all are of the suite's scenarios. By scenario, then by name."""
+    groups = [
+        _group(part, terms, declared)
+        for scenario in split_by(_columns(runs, terms), "scenario").values()
+        for part in split_by(scenario, "target_id").values()
+    ]
+    return sorted(groups, key=lambda group: (collated(group.scenario), collated(group.name)))

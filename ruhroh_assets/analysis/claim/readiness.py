@@ -1,0 +1,190 @@
+"""Whether a claim may be published. Each kind of blocker is one line, with its remedy."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ruhroh_assets.analysis.claim.contract import FALLBACK
+from ruhroh_assets.analysis.claim.controls import NOUNS, in_words
+from ruhroh_assets.analysis.claim.groups import Group
+from ruhroh_assets.analysis.claim.pairs import MOST_PAIRS, Comparison, pair_count
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.technical.declared import FILLS, Declared
+from ruhroh_assets.technical.terms import SuiteTerms
+
+Blocker = tuple[str, str]  # what is wrong, and the remedy
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that readiness is judged on."""
+
+    terms: SuiteTerms
+    declared: Declared
+    groups: Sequence[Group]
+    pairs: Sequence[Comparison]
+    conflicting: Sequence[str]  # targets that mix systems
+    has_plan: bool
+    plan_warnings: Sequence[str]
+
+
+def _targets(groups: Iterable[Group]) -> str:
+    return listed(dict.fromkeys(group.name for group in groups), 3)
+
+
+def _in_order(lists: Iterable[Iterable[str]]) -> list[str]:
+    names = {name for names in lists for name in names}
+    return [name for name in NOUNS if name in names]
+
+
+def _plan(case: Case) -> Iterator[Blocker]:
+    if warnings := case.plan_warnings:
+        yield (
+            f"The runs depart from their plan in {counted(len(warnings), 'place')}, such as: "
+            f"{warnings[0]}.",
+            "Run each planned sample once, as planned, and enter those lost to infrastructure "
+            "in the rerun ledger.",
+        )
+    runs = {(group.scenario, group.target_id): group.runs for group in case.groups}
+    short = [
+        f"{target} on {scenario} ({count:,})"
+        for target in dict.fromkeys(group.target_id for group in case.groups)
+        for scenario in case.terms.scenario_ids
+        if (count := runs.get((scenario, target), 0)) < case.terms.min_runs
+    ]
+    if short:
+        yield (
+            f"Fewer than the suite's {counted(case.terms.min_runs, 'run')}: {listed(short, 3)}.",
+            "Add runs until every target has enough in every scenario.",
+        )
+    if off := [group.label for group in case.groups if group.controls.off_lock]:
+        yield (
+            f"The scenario's version is not the one that the suite locks: {listed(off, 3)}.",
+            "Run the locked version, or make a new version of the suite.",
+        )
+
+
+def _comparability(case: Case) -> Iterator[Blocker]:
+    if nameless := [group for group in case.groups if group.target_id.startswith(FALLBACK)]:
+        yield (
+            f"Some runs of {_targets(nameless)} name no benchmark target.",
+            "Run them again with a planned target, or take them out.",
+        )
+    mixed = [g for g in case.groups if g.controls.mixed or g.name in case.conflicting]
+    if mixed:
+        what = in_words(_in_order(group.controls.mixed for group in mixed)) or "identity"
+        yield (
+            f"Runs of one target differ in {what}: {_targets(mixed)}.",
+            "Give each set-up its own target, or take the stray runs out.",
+        )
+    lacking = [group for group in case.groups if set(group.controls.unknown) - {"benchmarkTargets"}]
+    if lacking:
+        unknown = {name for group in lacking for name in group.controls.unknown}
+        keys = listed((key for key, names in FILLS.items() if unknown & set(names)), len(FILLS))
+        yield (
+            f"The runs of {_targets(lacking)} don't record all that makes them comparable.",
+            f"Under `declare:` in study.yaml, state their {keys}.",
+        )
+
+
+def _total(counts: Iterable[Counter[str]]) -> str:
+    total: Counter[str] = Counter()
+    for count in counts:
+        total.update(count)
+    commonest = sorted(total.items(), key=lambda item: (-item[1], item[0]))
+    return listed((f"{text.rstrip('.')} ({counted(n, 'run')})" for text, n in commonest), 3)
+
+
+def _judging(case: Case) -> Iterator[Blocker]:
+    remarks = [group.remarks for group in case.groups]
+    if required := sum(remark.review_required for remark in remarks):
+        example = next(remark.to_review for remark in remarks if remark.to_review)
+        yield (
+            f"A person must review {counted(required, 'run')} without a settled verdict, "
+            f"such as {example}.",
+            "Evaluate them again, or enter those lost to infrastructure in the rerun ledger.",
+        )
+    if odd := [group for group in case.groups if group.remarks.mismatches]:
+        count = counted(sum(group.remarks.mismatches for group in odd), "run")
+        yield (
+            f"Status and score disagree in {count} of {_targets(odd)}.",
+            "Correct the evaluator, so that a run passes exactly when its score is 1.",
+        )
+    if weak := _total(remark.eval_warnings for remark in remarks):
+        yield f"The evaluation is weak: {weak}.", "Correct the evaluator, and evaluate again."
+    if missing := _total(remark.artifact_warnings for remark in remarks):
+        yield (
+            f"Results are incomplete: {missing}.",
+            "Restore the files beside each result, or run those samples again.",
+        )
+
+
+def _comparisons(case: Case) -> Iterator[Blocker]:
+    pairs, due = case.pairs, pair_count(case.groups)
+    if due > len(pairs):
+        yield (
+            f"No pair was compared: there are {due:,}, and a claim holds {MOST_PAIRS:,}.",
+            "Compare fewer targets, or pool tasks into fewer scenarios.",
+        )
+    if unfair := [pair for pair in pairs if pair.confounds]:
+        yield (
+            f"Not like for like in {len(unfair):,} of {counted(due, 'pair')}, such as "
+            f"{unfair[0].label}: {unfair[0].confounds[0]}.",
+            "Vary only what the benchmark stream compares.",
+        )
+    if close := [pair for pair in pairs if not pair.separated]:
+        yield (
+            f"Pass rates can't be told apart in {len(close):,} of {counted(due, 'pair')}, such as "
+            f"{close[0].label}.",
+            "A claim ranks its targets by quality, so add runs or compare fewer targets. "
+            "The frontier holds without it.",
+        )
+
+
+def _advisories(case: Case) -> Iterator[str]:
+    groups = case.groups
+    if filled := [group for group in groups if group.controls.declared]:
+        what = in_words(_in_order(group.controls.declared for group in filled))
+        yield f"Declared by the study for {_targets(filled)}, not recorded by the runs: {what}."
+    if strays := sorted(case.declared.targets.keys() - {group.name for group in groups}):
+        yield f"`declare:` names {listed(strays)}, but no run here has such a target."
+    if estimated := [group for group in groups if group.shows_estimates]:
+        yield (
+            f"totalCostUsd and meanCostUsd include cost that is neither billed nor metered for "
+            f"{_targets(estimated)}. No cost per accepted outcome comes from it."
+        )
+    if case.terms.chosen_after_runs:
+        yield "The suite was chosen after the runs."
+    if not case.has_plan:
+        yield "There is no run plan, so nothing shows that every run was reported."
+    if recommended := sum(group.remarks.review_recommended for group in groups):
+        yield f"A review is recommended for {counted(recommended, 'run')}."
+
+
+def _section(blockers: Sequence[str], advisories: Sequence[str] = ()) -> Json:
+    return {"ready": not blockers, "blockers": list(blockers), "advisories": list(advisories)}
+
+
+def readiness_of(case: Case, frontier: Json) -> Json:
+    """The three later sections don't depend on publication, nor it on them."""
+    blockers = [*_plan(case), *_comparability(case), *_judging(case), *_comparisons(case)]
+    decided = any(pair.wire["conclusion"] != "inconclusive" for pair in case.pairs)
+    warned = sum(bool(pair.wire["warnings"]) for pair in case.pairs)
+    return {
+        "publication": {
+            "scope": "suite",
+            "publishable": not blockers,
+            "blockers": [finding for finding, _ in blockers],
+            "remedies": [remedy for _, remedy in blockers],
+            "advisories": list(_advisories(case)),
+        },
+        "outcomeComparison": _section(
+            [] if pair_count(case.groups) else ["No scenario has two targets."]
+        ),
+        "pairwiseSuperiority": _section(
+            [] if decided else ["No comparison shows one target ahead of another."],
+            [f"Warnings on {warned:,} of {counted(len(case.pairs), 'pair')}."] if warned else [],
+        ),
+        "efficiencyFrontier": _section(frontier["reasonCodes"]),
+    }

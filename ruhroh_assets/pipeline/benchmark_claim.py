@@ -1,0 +1,94 @@
+"""The benchmark claim as an asset."""
+
+from dataclasses import dataclass
+
+from ruhroh_assets.analysis.claim.build import Origin, build_claim
+from ruhroh_assets.core.canonical import document_bytes
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.window import Window
+from ruhroh_assets.core.words import counted
+from ruhroh_assets.pipeline import outcome_frontier, technical_outcomes
+from ruhroh_assets.pipeline.step import Feed, Inputs, Step
+from ruhroh_assets.study.product import Figures, Panel, Product
+from ruhroh_assets.study.reading import digest_of
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.technical.declared import Declared
+
+FILE = "benchmark-claim.json"
+
+
+@dataclass(frozen=True)
+class Declarations:
+    declared: Declared
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.declared.model_dump(exclude_defaults=True))
+
+
+def _gather(sources: Sources, _: Window) -> Declarations:
+    return Declarations(sources.study.settings.declare or Declared())
+
+
+DECLARATIONS = Feed(
+    "declarations",
+    "The `declare:` block of study.yaml: conditions of the runs that their format doesn't record.",
+    _gather,
+)
+
+
+def _panel(claim: Json) -> Panel:
+    summary, publication = claim["summary"], claim["readiness"]["publication"]
+    blockers, advisories = publication["blockers"], publication["advisories"]
+    verdict = f"Not publishable: {counted(len(blockers), 'blocker')}" if blockers else "Publishable"
+    headline = (
+        f"{verdict}. The claim covers {counted(summary['totalRuns'], 'run')} of "
+        f"{counted(summary['targetCount'], 'target')} in "
+        f"{counted(summary['scenarioCount'], 'scenario')}."
+    )
+    tables = [
+        Figures(
+            "What blocks publication",
+            ["Blocker", "Remedy"],
+            [list(row) for row in zip(blockers, publication["remedies"], strict=True)],
+        ),
+        Figures("What a reader should know", ["Advisory"], [[line] for line in advisories]),
+    ]
+    shown = [table for table in tables if table.rows]
+    return Panel(headline, shown, len(claim["scenarioResults"]), {"blockers": len(blockers)})
+
+
+def compute(inputs: Inputs) -> Product:
+    plane = technical_outcomes.load(inputs.upstream["technical_outcomes"])
+    if plane is None:
+        return Product(Panel("No claim: this window has no runs to support one."))
+    stored = {
+        "runIndex": plane.stored.ref(technical_outcomes.RUN_INDEX),
+        "suiteTerms": plane.stored.ref(technical_outcomes.SUITE),
+    }
+    origin = Origin(
+        plane.document["createdAt"],
+        stored | plane.document["method"],
+        plane.document["planWarnings"],
+        plane.document["acceptedExclusions"],
+    )
+    frontier = inputs.upstream["outcome_frontier"].json(outcome_frontier.FILE)
+    declared = inputs.read(DECLARATIONS).declared
+    claim = build_claim(plane.runs, plane.terms, frontier, declared, origin)
+    return Product(
+        _panel(claim),
+        {FILE: document_bytes(claim)},
+        summary={"artifacts": {"benchmark_claim": FILE}},
+    )
+
+
+STEP = Step(
+    name="benchmark_claim",
+    title="Claim",
+    group="analysis",
+    description="Each target's pass rate and usage by scenario, every pair compared, and the "
+    "frontier, with whether they may be published and what stands in the way.",
+    compute=compute,
+    reads=("technical_outcomes", "outcome_frontier"),
+    feeds=(DECLARATIONS,),
+)
