@@ -177,7 +177,7 @@ def _add_span(trace: Trace, line: int, document: object) -> None:
 
 
 def parse_trace(content: bytes) -> Trace:
-    """One span per line. A last line that was cut off makes the trace partial; it isn't repaired."""
+    """One span per line. A cut-off last line makes the trace partial, and is never repaired."""
     trace = Trace()
     *lines, unterminated = content.split(b"\n")
     for number, line in enumerate([*lines, unterminated] if unterminated else lines, 1):

@@ -21,22 +21,23 @@ def _provider_path(path: object) -> str:
     return _joined("/", *(text_at(path, k) for k in ("provider", "protocol", "gateway", "baseUrl")))
 
 
-def _input_signature(summary: InputSummary) -> str:
-    parts = {
+def _input_signature(summary: InputSummary) -> str | None:
+    counts = {
         "context": summary.scenario_context_count,
         "rubric": summary.goal_rubric_count,
         "evidence": summary.evidence_guidance_count,
         "calibration": summary.calibration_case_count,
         "privateAssets": summary.private_asset_count,
-        "privateAssetPathHashes": "|".join(sorted(summary.private_asset_path_hashes)) or "none",
     }
-    return ";".join(f"{name}={value}" for name, value in parts.items() if value is not None)
+    parts = [f"{name}={count}" for name, count in counts.items() if count is not None]
+    hashes = "|".join(sorted(summary.private_asset_path_hashes)) or "none"
+    return ";".join([*parts, f"privateAssetPathHashes={hashes}"]) if parts else None
 
 
 def controls_of(manifest: Manifest) -> RunControls:
     target, evaluator = manifest.benchmark_target, manifest.evaluator
     agent, grader, judge = manifest.run_agent.model, evaluator.model, evaluator.judge
-    fingerprint, inputs = manifest.environment.fingerprint, evaluator.input_summary
+    fingerprint = manifest.environment.fingerprint
     values = {
         "scenarioVersions": manifest.scenario.scenario_version,
         "adapterVersions": manifest.run_agent.adapter_version,
@@ -50,7 +51,7 @@ def controls_of(manifest: Manifest) -> RunControls:
         "providerPaths": _provider_path(dig(target, "providerPath")),
         "evaluatorModels": _versioned(grader.version, grader.provider, grader.model),
         "evaluatorPromptVersions": grader.prompt_version,
-        "evaluatorInputSignatures": _input_signature(inputs) if inputs else None,
+        "evaluatorInputSignatures": _input_signature(evaluator.input_summary),
         "judgeIdentities": _versioned(judge.version, judge.kind, judge.model),
         "environmentFingerprints": fingerprint.sha256
         and _joined(":", fingerprint.method, fingerprint.sha256),

@@ -69,7 +69,7 @@ class InputSummary(_Part):
 class Evaluator(_Part):
     model: Model = Field(default_factory=Model)
     judge: Judge = Field(default_factory=Judge)
-    input_summary: InputSummary | None = None
+    input_summary: InputSummary = Field(default_factory=InputSummary)
 
 
 class Fingerprint(_Part):
