@@ -30,7 +30,11 @@ decision:
   alternative:           # another target, or what you would do without it
   declared:              # the date on which these terms were fixed, as YYYY-MM-DD
   hypothesis:            # what you expect it to achieve
-  indicator: {name: minutes_per_ticket, unit: minutes, baseline: 18, below: 15}
+  indicator:             # how the business would see that
+    name:
+    unit:
+    baseline:            # its value without the target; leave it out for new work
+    below:               # or above: the hypothesis holds past this value
   owners:
     technical:
     product:

@@ -68,7 +68,7 @@ class Ledger:
         others = {other.casefold() for other in target_of_run.values()} - {target.casefold()}
 
         def is_own(event: WorkEvent) -> bool:
-            if event.run_id in target_of_run:
+            if event.run_id and event.run_id in target_of_run:
                 return target_of_run[event.run_id] == target
             return (event.target or "").casefold() not in others
 

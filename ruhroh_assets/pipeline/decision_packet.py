@@ -116,7 +116,8 @@ def _review(inputs: Inputs, plane: TechnicalPlane) -> Review:
         runs = (plane.runs[column].to_pylist() for column in ("run_id", "target"))
         target_of_run = dict(zip(*runs, strict=True))
         ledger = ledger.of_workload(decision.workload).of_target(decision.target, target_of_run)
-    value = record.observed and value_evidence(decision.indicator, record.observed, record.ref)
+    observed = record.observed
+    value = value_evidence(decision.indicator, observed, record.ref) if observed else None
     review = declared_review(grounds, decision, context, ledger, value)
     return Review(
         review.packet, [*filter(None, [record.gap]), *review.gaps, _UNSIGNED], review.rules

@@ -11,6 +11,7 @@ from ruhroh_assets.human.events import LogScope, WorkEvent
 from ruhroh_assets.human.work import EARLIEST, LATEST, Period
 from ruhroh_assets.pipeline.run_files import all_runs
 from ruhroh_assets.pipeline.step import Feed
+from ruhroh_assets.readers.base import LeftOut
 from ruhroh_assets.study.reading import Evidence, Reading, digest_of
 from ruhroh_assets.study.sources import Sources
 
@@ -23,7 +24,7 @@ class HumanWorkFiles:
     def digest(self) -> str:
         evidence = self.evidence
         logs = evidence.table(LogScope).to_pylist()
-        return digest_of(evidence.supplied, evidence.refs, evidence.faults, logs)
+        return digest_of(evidence.supplied, evidence.refs, evidence.faults, evidence.left_out, logs)
 
 
 def rework_days(sources: Sources) -> int:
@@ -42,13 +43,12 @@ def _runs_elsewhere(sources: Sources, window: Window, evidence: Evidence) -> set
     return set(runs["run_id"].to_pylist())
 
 
-def _narrowed(reading: Reading, period: Period, elsewhere: set[str]) -> Reading:
+def _narrowed(reading: Reading, window: Window, period: Period, elsewhere: set[str]) -> Reading:
     """Scopes are cut to the period too, so that a log's next month doesn't change this one."""
-    events = [
-        event
-        for event in (WorkEvent(**row) for row in reading.table(WorkEvent).to_pylist())
-        if event.work.touches(period) and event.run_id not in elsewhere
-    ]
+    logged = [WorkEvent(**row) for row in reading.table(WorkEvent).to_pylist()]
+    events = [e for e in logged if e.work.touches(period) and e.run_id not in elsewhere]
+    moved = sum(window.holds(e.started_at) and e.run_id in elsewhere for e in logged)
+    left_out = [LeftOut("about a run of another window", moved)] if moved else []
     used, logs = {event.file for event in events}, []
     for log in (LogScope(**row) for row in reading.table(LogScope).to_pylist()):
         start, end = max(log.period.start, period.start), min(log.period.end, period.end)
@@ -63,7 +63,9 @@ def _narrowed(reading: Reading, period: Period, elsewhere: set[str]) -> Reading:
     }
     hashes = {log.file: reading.hashes[log.file] for log in logs}
     faults = [f for f in reading.faults if f.at is None or period.start <= f.at <= period.end]
-    return replace(reading, tables=tables, hashes=hashes, faults=faults, partial=True)
+    return replace(
+        reading, tables=tables, hashes=hashes, faults=faults, left_out=left_out, partial=True
+    )
 
 
 def _gather(sources: Sources, window: Window) -> HumanWorkFiles:
@@ -71,7 +73,8 @@ def _gather(sources: Sources, window: Window) -> HumanWorkFiles:
     period = Period(window.start or EARLIEST, window.end or LATEST).extended(rework_days(sources))
     if window.bounded:
         elsewhere = _runs_elsewhere(sources, window, evidence)
-        evidence = Evidence([_narrowed(part, period, elsewhere) for part in evidence.readings])
+        parts = [_narrowed(part, window, period, elsewhere) for part in evidence.readings]
+        evidence = Evidence(parts)
     return HumanWorkFiles(evidence)
 
 

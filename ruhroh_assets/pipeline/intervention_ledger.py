@@ -70,7 +70,12 @@ def _day(moment: datetime | None) -> str:
     return format_instant(moment).removesuffix("T00:00:00.000Z") if moment else "not declared"
 
 
-def _panel(ledger: Ledger, within: Mapping[str, Tally], after: Mapping[str, Tally]) -> Panel:
+def _panel(
+    ledger: Ledger,
+    within: Mapping[str, Tally],
+    after: Mapping[str, Tally],
+    left_out: Mapping[str, int],
+) -> Panel:
     total = Tally.of(ledger.events)
     headline = f"{counted(total.events, 'event')} of human work"
     if total.minutes is not None:
@@ -79,6 +84,7 @@ def _panel(ledger: Ledger, within: Mapping[str, Tally], after: Mapping[str, Tall
         headline += f", {later:,} of the events in the rework period"
     complete = all(log.complete for log in ledger.logs)
     headline += "." if complete else ". The log is not declared complete, so there may be more."
+    headline += "".join(f" Left out: {count:,} ({reason})." for reason, count in left_out.items())
     columns = ["Kind", "Events", "Minutes", "Events after the end", "Minutes after the end"]
     width = len(columns) if after else 3
     rows = [
@@ -121,6 +127,8 @@ def compute(inputs: Inputs) -> Product:
     within = tally_by_kind([event for event in events if not end or event.started_at < end])
     after = tally_by_kind([event for event in events if end and event.started_at >= end])
     table = to_parquet(storable(to_table(WorkEvent, events)))
+    copies = len(rows) - len(events)
+    left_out = ({"a copy of another": copies} if copies else {}) | evidence.left_out
     totals = {
         "withinWindow": {kind: tally.wire() for kind, tally in within.items()},
         "inReworkPeriod": {kind: tally.wire() for kind, tally in after.items()},
@@ -129,12 +137,12 @@ def compute(inputs: Inputs) -> Product:
         "version": "ruhroh_assets_intervention_ledger_v1",
         "logs": [_scope_wire(log) for log in logs],
         **totals,
-        "copiesLeftOut": len(rows) - len(events),
+        "leftOut": left_out,
         "sources": evidence.refs,
         "artifacts": [{"path": EVENTS, "sha256": sha256(table)}],
     }
     return Product(
-        _panel(Ledger(events, logs), within, after),
+        _panel(Ledger(events, logs), within, after, left_out),
         {FILE: document_bytes(document), EVENTS: table},
         gates,
         {"human_work": Tally.of(events).wire(), "artifacts": {"intervention_ledger": FILE}},

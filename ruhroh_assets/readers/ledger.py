@@ -168,9 +168,10 @@ class LedgerReader(Reader[LedgerSettings]):
         if file.suffix == ".json":
             return {} if _CONTRACT in file.content else None
         header = sniff(file, COLUMNS)
-        # A table of runs or a bill may also have a type, a start and an end.
+        # A table of runs or a bill may also have a date, a type and a duration.
+        is_other = header.positions("score", "reward", "input_tokens", "cost", "cost_usd", "amount")
         is_timed = header.found(COLUMNS) & {"minutes", "hours"}
-        return {} if header.fits(COLUMNS) and is_timed else None
+        return {} if header.fits(COLUMNS) and is_timed and not is_other else None
 
     def units(self, files: Sequence[SourceFile], settings: LedgerSettings) -> Iterable[Unit]:
         ledgers = [file for file in files if file.suffix == ".json"]

@@ -1,0 +1,192 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.pipeline import decision_context, public_bundle
+from ruhroh_assets.pipeline.clock import CLOCK
+from ruhroh_assets.pipeline.decision_packet import FILE
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets_tests.decision.samples import DECISION, ruhroh_ledger
+from ruhroh_assets_tests.studies import MONTHS, compute, failed, run_rows, table_study
+from ruhroh_assets_tests.support import assert_fits_ruhroh_schema, needs_shared
+
+SEPTEMBER = datetime(2026, 9, 1, tzinfo=UTC)
+SHEET = {"path": "log.csv", "format": "ledger"}
+COMPLETE = SHEET | {"complete": {"start": "2026-07-01", "end": "2026-08-08"}}
+OBSERVED = {"value": "12", "unit": "minutes", "file": "tickets.csv"}
+
+
+@pytest.fixture
+def decide(tmp_path):
+    def run(work="", logs=(COMPLETE,), rows=None, now=SEPTEMBER, settings=None, **terms):
+        given = {"windows": MONTHS, "human_work": list(logs), "decision": DECISION | terms}
+        table_study(tmp_path, rows, **given | (settings or {}))
+        (tmp_path / "log.csv").write_text(f"date,kind,minutes,target,run_id\n{work}\n")
+        (tmp_path / "ledger.json").write_text(json.dumps(ruhroh_ledger()))
+        (tmp_path / "tickets.csv").write_text("median\n12\n")
+        return compute(tmp_path, "july", now)
+
+    return run
+
+
+def packet(state):
+    return state.current["decision_packet"].json(FILE)
+
+
+def tiers(state):
+    return state.summary()["decision"]["tiers"]
+
+
+def changed(**changes):
+    return [row | changes for row in run_rows()]
+
+
+def test_full_evidence_supports_all_tiers_and_every_reference_resolves(decide):
+    state = decide(observed={"july": OBSERVED})
+    assert set(tiers(state).values()) == {"supported"}
+    hashes = {path: h for s in state.current.values() for path, h in s.entry.files.items()}
+    for ref in (packet(state)["contextRef"], *packet(state)["sourceRefs"].values()):
+        assert hashes[ref["path"]] == ref["sha256"]
+    economics = packet(state)["technicalEvidence"]["unitEconomics"]
+    assert economics["costPerAcceptedOutcome"] == {"amount": 0.271, "currency": "USD"}
+    assert packet(state)["readiness"] == "review_required"
+    assert "not signed" in failed(state.summary())["decision_ready"]
+
+
+@needs_shared
+def test_the_context_and_the_packet_fit_ruhrohs_schemas(decide):
+    state = decide("2026-07-02,rework,5,,", observed={"july": OBSERVED}, max_p95_wall_time_ms="9")
+    assert_fits_ruhroh_schema(packet(state))
+    assert_fits_ruhroh_schema(state.current["decision_context"].json(decision_context.FILE))
+
+
+@pytest.mark.parametrize(
+    ("options", "conclusion"),
+    [
+        ({"logs": []}, "inconclusive"),
+        ({"logs": [SHEET]}, "inconclusive"),
+        ({"logs": [COMPLETE, SHEET]}, "inconclusive"),
+        ({"now": datetime(2026, 8, 7, tzinfo=UTC)}, "inconclusive"),
+        ({"rework_days": "8"}, "inconclusive"),
+        ({"logs": [{"path": "ledger.json", "format": "ledger"}]}, "supported"),
+        ({"logs": [{"path": "ledger.json", "format": "ledger"}], "workload": "x"}, "inconclusive"),
+        ({"work": "2026-07-02,passive oversight,5,a,"}, "supported"),
+        ({"work": "2026-07-02,guidance,5,B,"}, "supported"),
+        ({"work": "2026-07-02,guidance,5,,b-7-1-0"}, "supported"),
+        ({"work": "2026-07-02,guidance,5,,"}, "not_supported"),
+        ({"work": "2026-07-02,guidance,5,mistyped,"}, "not_supported"),
+        ({"work": "2026-08-05,rework,5,,a-7-1-0"}, "not_supported"),
+    ],
+)
+def test_deflection(decide, options, conclusion):
+    assert tiers(decide(**options))["autonomousDeflection"] == conclusion
+
+
+@pytest.mark.parametrize(
+    ("options", "conclusion"),
+    [
+        ({"quality_floor": "0.8"}, "not_supported"),
+        ({"max_p95_wall_time_ms": "60011"}, "supported"),
+        ({"max_p95_wall_time_ms": "60010"}, "not_supported"),
+        ({"max_p95_wall_time_ms": "1", "rows": changed(wall_time_ms="")}, "inconclusive"),
+        ({"rows": run_rows(tasks=3)}, "inconclusive"),
+    ],
+)
+def test_the_quality_envelope(decide, options, conclusion):
+    assert tiers(decide(**options))["technicalOutcome"] == conclusion
+
+
+@pytest.mark.parametrize(
+    ("observed", "conclusion", "message"),
+    [
+        ({"value": "15"}, "not_supported", "not signed"),
+        ({"unit": "hours"}, "inconclusive", "declared unit"),
+        ({"file": "gone.csv"}, "inconclusive", "decision.observed.july.file"),
+    ],
+)
+def test_business_value(decide, observed, conclusion, message):
+    state = decide(observed={"july": OBSERVED | observed})
+    assert tiers(state)["businessValue"] == conclusion
+    assert message in failed(state.summary())["decision_ready"]
+
+
+def test_stop_rules(decide):
+    cost = {"metric": "cost_per_accepted_outcome", "above": "0.27"}
+    rules = [
+        cost | {"currency": "USD"},
+        cost | {"currency": "EUR"},
+        {"metric": "interventions", "above": "1"},
+        {"metric": "rework_minutes", "above": "10"},
+    ]
+    state = decide("2026-07-02,rework,,,", stop_rules=[r | {"action": "stop"} for r in rules])
+    results = [rule["status"] for rule in state.summary()["decision"]["stop_rules"]]
+    assert results == ["fired", "unchecked", "clear", "unchecked"]
+    assert "A rule says stop: cost" in state.current["decision_packet"].entry.panel.headline
+
+
+def test_an_estimate_never_reaches_the_packet(decide):
+    state = decide(rows=changed(cost_basis="estimated"))
+    assert "costPerAcceptedOutcome" not in packet(state)["technicalEvidence"]["unitEconomics"]
+    assert "bills:" in failed(state.summary())["decision_ready"]
+
+
+def test_a_reconciled_bill_comes_before_reported_cost(decide, tmp_path):
+    lines = [f"{row['run_id']},{row['started_at']},0.5,USD\n" for row in run_rows()]
+    (tmp_path / "bill.csv").write_text("run_id,started_at,amount,currency\n" + "".join(lines))
+    state = decide(settings={"bills": [{"path": "bill.csv", "format": "table"}]})
+    economics = packet(state)["technicalEvidence"]["unitEconomics"]
+    assert economics["costPerAcceptedOutcome"] == {"amount": 0.6, "currency": "USD"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"settings": {"decision": None}}, "declares no decision"), ({"target": "c"}, "are a and b")],
+)
+def test_without_a_context_the_packet_is_ours(decide, options, message):
+    state = decide(**options)
+    assert packet(state)["version"] == "ruhroh_assets_decision_packet_v1"
+    assert list(tiers(state).values()) == ["supported", "not_assessed", "not_assessed"]
+    assert message in failed(state.summary())["decision_ready"]
+
+
+def test_the_clock_ticks_only_at_boundaries(tmp_path):
+    study = Study.open(table_study(tmp_path, windows=[*MONTHS, {"id": "all"}]))
+
+    def clock(window, month, day):
+        sources = Sources(study, datetime(2026, month, day, tzinfo=UTC))
+        return CLOCK.gather(sources, sources.window(window))
+
+    days = [(7, 2), (7, 31), (8, 1), (8, 7), (8, 8), (12, 1)]
+    digests = [clock("july", *day).digest for day in days]
+    assert [digests.index(digest) for digest in digests] == [0, 0, 2, 2, 4, 4]
+    assert clock("all", 12, 1).last_boundary == datetime(2026, 7, 20, tzinfo=UTC)
+
+
+def test_the_bundle_holds_public_roles_only_and_hashes_each(decide):
+    bundle = decide("2026-07-02,rework,5,,").current["public_bundle"]
+    manifest = bundle.json(public_bundle.FILE)
+    listed = {f"public/{file['path']}": file["sha256"] for file in manifest["files"]}
+    assert listed == {
+        p: sha256(bundle.content(p)) for p in bundle.entry.files if "manifest" not in p
+    }
+    kept = {ref["path"] for ref in manifest["notIncluded"]}
+    assert kept >= {"decision-context.json", "intervention-ledger.json", "restricted/runs.parquet"}
+    assert not any(b"-lead" in bundle.content(path) for path in bundle.entry.files)
+    assert manifest["blockers"] and not manifest["publishable"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "reason"),
+    [
+        ([row | {"model": row["task"]} for row in run_rows()], "target_identity"),
+        (changed(model="/home/someone/model"), "path on someone's machine"),
+    ],
+)
+def test_the_bundle_is_withheld_with_its_reason(decide, rows, reason):
+    state = decide(rows=rows)
+    bundle = state.current["public_bundle"].entry
+    assert bundle.withheld and not bundle.files and reason in bundle.panel.headline
+    assert "decision_packet" in state.summary()["artifacts"]

@@ -1,0 +1,69 @@
+import shutil
+
+from ruhroh_assets.pipeline.intervention_ledger import FILE
+from ruhroh_assets_tests.studies import MONTHS, compute, run_rows, table_study, write_settings
+from ruhroh_assets_tests.support import FIXTURES
+
+HEADER = "date,kind,minutes,run_id,event_id\n"
+LOG = {"path": "log.csv", "format": "ledger"}
+
+
+def study_with(folder, rows, **source):
+    table_study(folder, run_rows(months=(6, 7)), windows=MONTHS, human_work=[LOG | source])
+    (folder / "log.csv").write_text(HEADER + rows)
+    return folder
+
+
+def ledger(study, window="july"):
+    return compute(study, window).current["intervention_ledger"]
+
+
+def test_without_a_source_the_plane_is_not_supplied(tmp_path):
+    stored = ledger(table_study(tmp_path), "all")
+    assert stored.entry.panel.headline.startswith("Not supplied") and not stored.has(FILE)
+
+
+def test_a_log_alone_is_a_study_without_a_packet_or_names(tmp_path):
+    study = tmp_path / "study"
+    study.mkdir()
+    shutil.copy(FIXTURES / "human" / "human-work.csv", tmp_path)
+    write_settings(study, runs=[], human_work=[LOG | {"path": "../human-work.csv"}])
+    state = compute(study)
+    assert state.summary()["human_work"] == {"events": 7, "untimed": 0, "minutes": 210.5}
+    assert set(state.summary()["artifacts"]) == {"intervention_ledger", "report"}
+    assert state.current["public_bundle"].entry.withheld
+    written = b"".join(path.read_bytes() for path in study.rglob("*") if path.is_file())
+    assert b"Synthetic" not in written and b"platform-lead" not in written
+
+
+def test_rework_belongs_to_a_window_through_its_rework_period(tmp_path):
+    rows = "2026-06-10,guidance,5,,\n2026-06-11,guidance,,,\n"
+    rows += "2026-07-08,rework,30,,\n2026-07-09,rework,60,,\n"
+    june = ledger(study_with(tmp_path, rows), "june")
+    assert june.json(FILE)["withinWindow"] == {
+        "guidance": {"events": 2, "untimed": 1, "minutes": 5}
+    }
+    assert june.json(FILE)["inReworkPeriod"]["rework"]["minutes"] == 30
+    assert "at least 35 minutes" in june.entry.panel.headline
+
+
+def test_work_on_a_named_run_goes_where_the_run_goes(tmp_path):
+    study = study_with(tmp_path, "2026-07-02,rework,30,a-6-1-0,\n2026-07-02,approval,1,a-7-1-0,\n")
+    june, july = (ledger(study, window).json(FILE) for window in ("june", "july"))
+    assert (list(june["inReworkPeriod"]), list(july["withinWindow"])) == (["rework"], ["approval"])
+    assert july["leftOut"] == {"about a run of another window": 1}
+
+
+def test_only_an_id_makes_a_row_a_copy(tmp_path):
+    rows = 2 * "2026-07-02,rework,30,,e1\n" + 2 * "2026-07-02,approval,1,,\n"
+    kinds = ledger(study_with(tmp_path, rows)).json(FILE)["withinWindow"]
+    assert (kinds["rework"]["events"], kinds["approval"]["events"]) == (1, 2)
+
+
+def test_a_later_month_changes_and_holds_only_itself(tmp_path):
+    row, period = "2026-06-10,guidance,5,,\n", {"start": "2026-06-01", "end": "2026-07-09"}
+    before = ledger(study_with(tmp_path, row, complete=period), "june").entry
+    study_with(tmp_path, row + "2026-07-20,chat,5,,\n", complete=period | {"end": "2026-08-09"})
+    assert ledger(tmp_path, "june").entry == before
+    july = compute(tmp_path, "july")
+    assert july.held_by["decision_packet"] == ["intervention_ledger.readable"]
