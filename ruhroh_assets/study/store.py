@@ -61,7 +61,7 @@ class Store:
     def __init__(self, study_folder: Path) -> None:
         self._root = study_folder / STORE
         marker = self._root / "format.json"
-        if marker.exists() and FORMAT.encode() not in marker.read_bytes():
+        if marker.exists() and f'"{FORMAT}"'.encode() not in marker.read_bytes():
             remedy = "If a newer ruhroh-assets wrote this study, upgrade."
             raise InputError(Fault(str(marker), None, f"is not in the format {FORMAT}", remedy))
 

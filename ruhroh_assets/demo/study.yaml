@@ -1,0 +1,40 @@
+# The ruhroh-assets demo. All of its data is synthetic.
+# Four agents fix support tickets. Should the team move from the large model to the medium one?
+version: 1
+
+suite:
+  quality_floor: 0.55
+  min_runs: 20
+  objectives: [cost, tokens, p95_wall_time]
+  chosen_after_runs: false
+  suitable_workloads: [Small support tickets that have an automated test]
+  required_evidence: [The test's verdict on every run, The gateway's bill]
+  hidden_work: [Writing each ticket's test]
+  gaming_risks: [An agent may weaken a test to pass it]
+
+runs:
+  - {path: synthetic-runs.csv, format: table}
+human_work:
+  - {path: synthetic-human-work.csv, format: ledger, complete: {start: 2026-06-01, end: 2026-08-09}}
+bills:
+  - {path: synthetic-bill.csv, format: table}
+
+windows:
+  - {id: june, start: 2026-06-01, end: 2026-07-01}
+  - {id: july, start: 2026-07-01, end: 2026-08-01, baseline: june}
+
+decision:
+  target: medium
+  alternative: large
+  declared: 2026-05-25
+  hypothesis: The medium model fixes tickets well enough to cut the team's time on each.
+  indicator: {name: minutes_per_ticket, unit: minutes, baseline: 18, below: 15}
+  owners:
+    technical: platform-lead
+    product: support-lead
+    financial: finance-partner
+    governance: risk-lead
+    accountable: head-of-engineering
+  stop_rules:
+    - {metric: pass_rate_lower_bound, below: 0.55, action: stop}
+    - {metric: cost_per_accepted_outcome, above: 0.50, currency: USD, action: modify}
