@@ -3,19 +3,28 @@
 Bad input raises `ValueError`, of which pydantic's `ValidationError` is one.
 """
 
+import gc
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Generic, Literal, TypeVar, cast
+from typing import Annotated, Generic, Literal, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from ruhroh_assets.billing import contracts
 from ruhroh_assets.billing.contracts import NormalizedBillingRowV1, NormalizedBillingRowV2
 from ruhroh_assets.billing.reconciliation import currency_entries, require_balance
-from ruhroh_assets.billing.records import csv_records, ndjson_records, normalize
+from ruhroh_assets.billing.records import (
+    Line,
+    csv_records,
+    line_of,
+    lines_v1,
+    lines_v2,
+    ndjson_records,
+)
 from ruhroh_assets.billing.tally import N, Part, Tally, tally
 from ruhroh_assets.billing.vocabulary import KINDS, KINDS_V1
 from ruhroh_assets.core.contract import (
@@ -26,7 +35,6 @@ from ruhroh_assets.core.contract import (
     Text,
     Timestamp,
     VersionedRef,
-    problems,
     require,
 )
 from ruhroh_assets.core.money import money_text
@@ -88,26 +96,16 @@ class _RequestV2(_Request):
     billing: Annotated[_Records | _Rows[NormalizedBillingRowV2], Field(discriminator="format")]
 
 
-def _rows(request: _RequestV1 | _RequestV2, contract: type[R]) -> list[R]:
-    billing = request.billing
-    rows: list[R] = []
-    if isinstance(billing, _Rows):
-        rows = cast(list[R], billing.rows)
-    else:
-        if isinstance(billing, _Text):
-            decode = csv_records if billing.format == "csv" else ndjson_records
-            records = list(decode(billing.text))
-        else:
-            records = billing.records
-        try:
-            rows.extend(map(contract.model_validate, normalize(records, request.mapping_profile)))
-        except ValidationError as error:
-            raise ValueError(f"billing.records[{len(rows)}].{problems(error)[0]}") from None
-    first: dict[str, int] = {}
-    for index, row in enumerate(rows):
-        if (earlier := first.setdefault(row.source_row_id, index)) != index:
-            raise ValueError(f"billing: rows [{earlier}] and [{index}] have the same sourceRowId")
-    return rows
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some again and again takes a quarter of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _sorted(ids: list[str]) -> list[str]:
@@ -115,34 +113,43 @@ def _sorted(ids: list[str]) -> list[str]:
 
 
 def _joins(
-    request: _RequestV1 | _RequestV2, rows: list[R], allocations: Mapping[str, Sequence[Target]]
-) -> Iterator[tuple[R, Target | None, Json]]:
+    request: _RequestV1 | _RequestV2,
+    rows: Sequence[Line[N]],
+    allocations: Mapping[str, Sequence[Target]],
+) -> Iterator[tuple[Line[N], Target | None, Json]]:
     """Each join with its row, its allocation target if any, and the fields of both versions."""
     from ruhroh_assets.billing.fact_matching import match_facts  # imports DuckDB
 
+    first: dict[str, int] = {}
+    for index, row in enumerate(rows):
+        if (earlier := first.setdefault(row.source_row_id, index)) != index:
+            raise ValueError(f"billing: rows [{earlier}] and [{index}] have the same sourceRowId")
     facts = request.technical_facts
+    fact_ids, workload_ids = [f.fact_id for f in facts], [f.workload_id for f in facts]
     of_workload = defaultdict(list)
-    for fact in facts:
-        of_workload[fact.workload_id].append(fact)
+    for index, workload in enumerate(workload_ids):
+        of_workload[workload].append(index)
     matches = match_facts(rows, facts, request.mapping_profile.matching, allocations)
     for row, (match_class, found) in zip(rows, matches, strict=True):
         targets: Sequence[Target | None] = allocations.get(row.source_row_id, (None,))
         for target in targets:
-            own = of_workload[target.workload_id] if target else found
-            workloads = [target.workload_id] if target else [fact.workload_id for fact in own]
+            own = of_workload[target.workload_id] if target else found or []
+            workloads = [target.workload_id] if target else [workload_ids[i] for i in own]
             join = {
                 "sourceRowSha256": row.source_row_sha256,
                 "matchClass": match_class,
                 "currency": row.currency,
                 "kind": row.kind,
-                "technicalFactIds": _sorted([fact.fact_id for fact in own]),
+                "technicalFactIds": _sorted([fact_ids[i] for i in own]),
                 "workloadIds": _sorted(workloads),
                 "reason": _REASONS[match_class],
             }
             yield row, target, join
 
 
-def _blockers(request: _RequestV1 | _RequestV2, rows: list[R], totals: Tally[N]) -> Iterator[str]:
+def _blockers(
+    request: _RequestV1 | _RequestV2, rows: Sequence[Line[N]], totals: Tally[N]
+) -> Iterator[str]:
     source, ids = request.billing_source, {row.source_row_id for row in rows}
     if source.row_count != len(rows):
         yield f"the bill has {counted(len(rows), 'row')}, and its manifest says {source.row_count}"
@@ -171,10 +178,18 @@ def _head(request: _RequestV1 | _RequestV2, now: datetime) -> Json:
     }
 
 
+@_without_collection()
 def billing_reconcile(document: object, now: datetime) -> Json:
     """Billing v1, in doubles. `now` stands in for a missing `createdAt`."""
     request = _RequestV1.model_validate(document)
-    profile, rows = request.mapping_profile, _rows(request, NormalizedBillingRowV1)
+    billing, profile = request.billing, request.mapping_profile
+    if isinstance(billing, _Text):
+        decode = csv_records if billing.format == "csv" else ndjson_records
+        rows = lines_v1(decode(billing.text), profile)
+    elif isinstance(billing, _Records):
+        rows = lines_v1(billing.records, profile)
+    else:
+        rows = [line_of(row, row.amount) for row in billing.rows]
     allocations = {item.source_row_id: item.targets for item in profile.allocations}
     joins, parts = [], []
     for row, target, join in _joins(request, rows, allocations):
@@ -207,25 +222,30 @@ def _finite(total: float) -> float:
     return total
 
 
+@_without_collection()
 def billing_reconcile_v2(document: object, now: datetime) -> Json:
     """Billing v2, exact at any length. `now` stands in for a missing `createdAt`."""
     request = _RequestV2.model_validate(document)
-    rows = _rows(request, NormalizedBillingRowV2)
+    billing, profile = request.billing, request.mapping_profile
+    if isinstance(billing, _Records):
+        rows = lines_v2(billing.records, profile)
+    else:
+        rows = [line_of(row, Decimal(row.amount_decimal)) for row in billing.rows]
     for index, row in enumerate(rows):
         if row.source_row_id in (row.provider_request_id, row.principal_ref):
             problem = "is its request id or principal, and would be published"
             raise ValueError(f"billing: the sourceRowId of row [{index}] {problem}")
-    allocations = {item.source_row_id: item.targets for item in request.mapping_profile.allocations}
+    allocations = {item.source_row_id: item.targets for item in profile.allocations}
     joins, parts = [], []
     for row, target, join in _joins(request, rows, allocations):
-        source = row.amount_decimal
+        source = money_text(row.amount)
         assigned = target.assigned_amount_decimal if target else source
         join.update(sourceAmountDecimal=source, assignedAmountDecimal=assigned)
         if target and target.weight_decimal:
             join["weightDecimal"] = target.weight_decimal
         joins.append({"sourceRowId": row.source_row_id, **join})
         own = row.source_row_id, join["matchClass"], row.currency, row.kind
-        parts.append(Part(*own, Decimal(source), Decimal(assigned)))
+        parts.append(Part(*own, row.amount, Decimal(assigned) if target else row.amount))
     totals = tally(parts, KINDS, Decimal())
     require_balance(totals)
     blockers = list(_blockers(request, rows, totals))

@@ -1,0 +1,208 @@
+import copy
+import json
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ruhroh_assets.billing.commands import billing_reconcile, billing_reconcile_v2
+from ruhroh_assets.billing.reconciliation import CostReconciliationV1, CostReconciliationV2
+from ruhroh_assets.billing.records import row_sha256
+from ruhroh_assets.core.canonical import json_sha256, sha256
+
+NOW = datetime(2026, 9, 1, tzinfo=UTC)
+REF = {"path": "evidence.json", "sha256": "0" * 64}
+COMMANDS = {1: billing_reconcile, 2: billing_reconcile_v2}
+OUTPUTS = {1: CostReconciliationV1, 2: CostReconciliationV2}
+
+
+def fact(name, minute, request=None, workload="triage"):
+    return {
+        "version": "ruhroh_technical_economic_fact_v1",
+        "factId": name,
+        "runId": f"run-{name}",
+        "benchmarkTargetId": "agent",
+        "workloadId": workload,
+        "occurredAt": f"2026-07-01T10:{minute:02}:00Z",
+        "model": "small",
+        "evidenceRef": REF,
+    } | ({"providerRequestIdHash": sha256(request)} if request else {})
+
+
+def record(name, amount="1", **more):
+    return {"id": name, "net": amount, "code": "USD", "what": "use"} | more
+
+
+def request(version, records, allocations=(), seconds=60):
+    fields = {"sourceRowId": "id", "currency": "code", "kind": "what", "occurredAt": "when"}
+    fields |= {"providerRequestId": "call", "model": "model"}
+    return {
+        "reconciliationId": "july",
+        "benchmarkClaimRef": REF,
+        "billingSourceRef": REF,
+        "mappingProfileRef": REF,
+        "billingSource": {
+            "version": f"ruhroh_billing_source_manifest_v{version}",
+            "sourceId": "synthetic",
+            "format": "records",
+            "externalSchemaVersion": "1",
+            "billingPeriod": {
+                "startedAt": "2026-07-01T00:00:00Z",
+                "endedAt": "2026-08-01T00:00:00Z",
+            },
+            "currencies": ["USD"],
+            "rowCount": len(records),
+            "sourceRef": REF,
+            "privacyClassification": "restricted",
+        },
+        "mappingProfile": {
+            "version": f"ruhroh_billing_mapping_profile_v{version}",
+            "profileId": "synthetic",
+            "provider": "synthetic",
+            "externalSchemaVersion": "1",
+            "fields": fields | {"amount" if version == 1 else "amountDecimal": "net"},
+            "kindValues": {"charge": ["use"], "credit": ["back"]},
+            "matching": {"boundedWindowSeconds": seconds, "boundedFields": ["model"]},
+            "allocations": list(allocations),
+        }
+        | ({"tolerance": 1e-6} if version == 1 else {}),
+        "billing": {"format": "records", "records": records},
+        "technicalFacts": [fact("b", 0, "call-1"), fact("a", 2), fact("c", 30, workload="review")],
+    }
+
+
+def split(version, row, parts):
+    key = "weight" if version == 1 else "assignedAmountDecimal"
+    targets = [{"workloadId": name, key: part} for name, part in parts.items()]
+    return {"sourceRowId": row, "targets": targets}
+
+
+def five_classes(version):
+    at = {"model": "small", "when": "2026-07-01T10:01:00Z"}
+    records = [
+        record("exact", "1", call="call-1", **at),
+        record("bounded", "2", call="unknown", model="small", when="2026-07-01T12:31:00+02:00"),
+        record("allocated", "4", call="call-1"),
+        record("ambiguous", "8", **at),
+        record("unmatched", "-16", what="back", model="small", when="2026-07-01T10:31:00.001Z"),
+    ]
+    parts = {"triage": 0.25, "review": 0.75} if version == 1 else {"triage": "1", "review": "3"}
+    return request(version, records, [split(version, "allocated", parts)])
+
+
+@pytest.mark.parametrize("version", COMMANDS)
+def test_each_row_gets_the_first_class_that_fits(version):
+    output = COMMANDS[version](five_classes(version), NOW)
+    assert [(join["matchClass"], join["technicalFactIds"]) for join in output["joins"]] == [
+        ("exact", ["b"]),
+        ("bounded", ["c"]),
+        ("allocated", ["a", "b"]),
+        ("allocated", ["c"]),
+        ("ambiguous", ["a", "b"]),
+        ("unmatched", []),
+    ]
+    (usd,) = output["currencies"]
+    assert list(map(float, usd["byMatchClass"].values())) == [1, 2, 4, 8, -16]
+    assert (float(usd["byFactKind"]["charge"]), float(usd["byFactKind"]["credit"])) == (15, -16)
+    assert set(output["coverage"].values()) == {1}
+    assert (output["ready"], output["createdAt"]) == (False, "2026-09-01T00:00:00.000Z")
+    assert "call-1" not in json.dumps(output)
+    OUTPUTS[version].model_validate(output)
+
+
+def test_v2_is_exact_beyond_any_decimal_type():
+    records = [record("big", "1e60", call="call-1"), record("small", "+1E-60", call="call-1")]
+    output = billing_reconcile_v2(request(2, records), NOW)
+    assert output["currencies"][0]["sourceTotalDecimal"] == f"1{'0' * 60}.{'0' * 59}1"
+    assert output["ready"]
+
+
+def test_a_window_longer_than_the_calendar_matches_everything():
+    records = [record("old", model="small", when="0001-01-02T00:00:00Z")]
+    (join,) = billing_reconcile_v2(request(2, records, seconds=1e300), NOW)["joins"]
+    assert join["technicalFactIds"] == ["a", "b", "c"]
+
+
+def test_allocations_that_miss_their_rows_block_or_refuse():
+    records = [record("x", "5"), record("y", "5")]
+    over, under = split(2, "x", {"triage": "6"}), split(2, "y", {"triage": "4"})
+    stray = split(2, "z", {"triage": "1"})
+    assert (
+        len(billing_reconcile_v2(request(2, records, [over, under, stray]), NOW)["blockers"]) == 3
+    )
+    with pytest.raises(ValueError, match="assigned total in USD"):
+        billing_reconcile_v2(request(2, records, [over]), NOW)
+
+
+@pytest.mark.parametrize("version", COMMANDS)
+@pytest.mark.parametrize(
+    ("change", "place"),
+    [
+        *(({"net": text}, ".amount") for text in ("", "0x1f", "1,5", "NaN", "1e100001", "\u0661")),
+        ({"code": "usd"}, ".currency"),
+        ({"what": "Use"}, ".kind"),
+        ({"id": " "}, ".sourceRowId"),
+        ({"when": "2026-02-30T00:00:00Z"}, ".occurredAt"),
+        ({"note": float("nan")}, ":"),
+        ({"note": "\ud800"}, ":"),
+    ],
+)
+def test_a_bad_record_is_named(version, change, place):
+    with pytest.raises(ValueError, match=rf"records\[1\]{place}"):
+        COMMANDS[version](request(version, [record("good"), record("bad") | change]), NOW)
+
+
+def test_v1_reads_csv_and_ndjson_as_their_records():
+    def joins(billing):
+        return billing_reconcile(request(1, []) | {"billing": billing}, NOW)["joins"]
+
+    row = record("7", "2.5", call="call-1", note="")
+    expected = joins({"format": "records", "records": [row]})
+    text = 'id,net,code,what,call,note\r\n\r\n,,\r\n7,"2.5",USD,use,call-1\r\n'
+    assert joins({"format": "csv", "text": text}) == expected
+    assert joins({"format": "ndjson", "text": f"\n{json.dumps(row)}\n"}) == expected
+    for broken in (text + '8,"1', text + "8,1,5,USD,use,call-1,note"):
+        with pytest.raises(ValueError, match="line 5"):
+            joins({"format": "csv", "text": broken})
+
+
+def test_v2_does_not_publish_a_request_id_as_a_row_id():
+    with pytest.raises(ValueError, match="would be published"):
+        billing_reconcile_v2(request(2, [record("call-1", call="call-1")]), NOW)
+
+
+@pytest.mark.parametrize("version", COMMANDS)
+def test_a_reconciliation_must_follow_from_its_joins(version):
+    output = COMMANDS[version](five_classes(version), NOW)
+    for change in (
+        lambda own: own["joins"].pop(),
+        lambda own: own["joins"][0].update(kind="tax"),
+        lambda own: own["coverage"].update(exactRows=2),
+        lambda own: own["currencies"].clear(),
+        lambda own: own.update(ready=True, blockers=[]),
+    ):
+        change(changed := copy.deepcopy(output))
+        with pytest.raises(ValueError, match="must"):
+            OUTPUTS[version].model_validate(changed)
+
+
+@given(st.dictionaries(st.text(st.characters(max_codepoint=140)), st.text()))
+def test_the_quick_row_hash_is_canonical(cells):
+    cells |= {"controls": "".join(map(chr, range(160))) + "\u2028"}
+    assert row_sha256(cells) == json_sha256(cells)
+
+
+def test_contracts_load_no_table_library_and_a_command_no_pandas():
+    script = """
+import datetime, json, sys
+from ruhroh_assets.billing.commands import billing_reconcile_v2
+print("duckdb" in sys.modules or "pyarrow" in sys.modules)
+billing_reconcile_v2(json.load(sys.stdin), datetime.datetime.now())
+print("pandas" in sys.modules)
+"""
+    given = json.dumps(five_classes(2))
+    printed = subprocess.check_output([sys.executable, "-c", script], input=given, text=True)
+    assert printed.split() == ["False", "False"]
