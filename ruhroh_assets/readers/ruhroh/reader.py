@@ -75,6 +75,7 @@ class RuhrohReader(Reader[RuhrohSettings]):
     name = "ruhroh"
     title = "Ruhroh results"
     section = "runs"
+    by_folder = True
     settings = RuhrohSettings
 
     def recognise(self, file: SourceFile) -> Json | None:
