@@ -25,7 +25,7 @@ _IN_TRIAL = re.compile(
 )
 _TRIAL_NAME = re.compile(r"__[A-Za-z0-9]{7}$")
 _JOB_KEYS = {"n_total_trials", "stats", "eval"}
-_SNIFFED_BYTES = 4096
+_SNIFFED_BYTES = 1 << 16
 
 
 class HarborSettings(SourceSettings):
@@ -38,6 +38,7 @@ class HarborReader(Reader[HarborSettings]):
     name = "harbor"
     title = "Harbor jobs"
     section = "runs"
+    by_folder = True
     settings = HarborSettings
 
     def recognise(self, file: SourceFile) -> Json | None:
@@ -45,12 +46,9 @@ class HarborReader(Reader[HarborSettings]):
             return None
         try:
             with file.path.open("rb") as stream:
-                head = stream.read(_SNIFFED_BYTES)
-                # Harbor writes the name early, but a tool that sorts keys puts it last.
-                found = b'"trial_name"' in head or b'"trial_name"' in head + stream.read(1 << 24)
+                return {} if b'"trial_name"' in stream.read(_SNIFFED_BYTES) else None
         except OSError:
             return None
-        return {} if found else None
 
     def units(self, files: Sequence[SourceFile], settings: HarborSettings) -> Iterator[Unit]:
         by_path = {file.relative: file for file in files}
@@ -102,7 +100,8 @@ def _target(file: SourceFile, trial: Trial, settings: HarborSettings) -> str:
 
 
 def _score(file: SourceFile, trial: Trial, name: str | None) -> float | None:
-    if not (rewards := trial.verifier_result and trial.verifier_result.rewards):
+    rewards = trial.verifier_result.rewards if trial.verifier_result else None
+    if not rewards or not trial.reward_valid:
         return None
     name = name or (next(iter(rewards)) if len(rewards) == 1 else "reward")
     if name not in rewards:
@@ -128,7 +127,8 @@ def _logged_usage(unit: Unit, warnings: list[str]) -> Usage:
 
 def _consumption(unit: Unit, trial: Trial, warnings: list[str]) -> Json:
     parts = [step.agent_result or Usage() for step in trial.steps]
-    own, logged = Usage.total(parts) if parts[1:] else parts[0], _logged_usage(unit, warnings)
+    own = Usage.total(parts) if parts[1:] else parts[0]
+    logged = _logged_usage(unit, warnings)
     usage, whole = own, all(part.tokens for part in parts)
     if logged.tokens and not own.tokens:
         usage, whole = logged, True
@@ -192,11 +192,11 @@ def _run(unit: Unit, trial: Trial, settings: HarborSettings) -> Run:
         budget,
         tuple(vars(config.environment).items()) if config.environment else None,
     )
-    own_endpoint = any(vars(config.agent.kwargs).values()) if config.agent.kwargs else False
+    own_endpoint = any(vars(config.agent.endpoint).values()) if config.agent.endpoint else False
     provider, model = provider_and_model(name, own_endpoint=own_endpoint) if name else (None, None)
     score, warnings = _score(file, trial, settings.reward), list[str]()
     consumption = _consumption(unit, trial, warnings)
-    spans = [step.agent_execution and step.agent_execution.milliseconds for step in trial.steps]
+    spans = [t.milliseconds if (t := step.agent_execution) else None for step in trial.steps]
     return Run(
         file=file.ref,
         run_id=trial.id,
@@ -208,9 +208,7 @@ def _run(unit: Unit, trial: Trial, settings: HarborSettings) -> Run:
         ended_at=trial.finished_at,
         status="unscored" if score is None else "passed" if score == 1 else "failed",
         score=score,
-        error_type=error_type(trial.exception_info.exception_type)
-        if trial.exception_info
-        else None,
+        error_type=error_type(error) if (error := trial.exception_type) else None,
         provider=provider,
         model=model,
         wall_time_ms=None if None in spans else sum(filter(None, spans), 0.0),

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -43,7 +43,7 @@ class Usage(_Part):
         return self.n_input_tokens + self.n_output_tokens or None
 
     @classmethod
-    def total(cls, parts: list[Self]) -> Self:
+    def total(cls, parts: list["Usage"]) -> "Usage":
         sums: dict[str, Any] = {}
         for name in cls.model_fields:
             if values := [v for part in parts if (v := getattr(part, name)) is not None]:
@@ -82,7 +82,7 @@ class _AgentConfig(_Part):
     model_name: Label | None = None
     override_timeout_sec: float | None = None
     max_timeout_sec: float | None = None
-    kwargs: _Endpoint | None = None
+    endpoint: _Endpoint | None = Field(None, alias="kwargs")
 
 
 class _Environment(_Part):
@@ -116,6 +116,7 @@ class _Exception(_Part):
 class Step(_Part):
     agent_result: Usage | None = None
     agent_execution: Timing | None = None
+    exception_info: _Exception | None = None
 
 
 class Trial(Step, Timing):
@@ -126,13 +127,18 @@ class Trial(Step, Timing):
     agent_info: _AgentInfo
     config: _Config = Field(default_factory=_Config)
     verifier_result: _Verdict | None = None
-    exception_info: _Exception | None = None
+    reward_valid: bool = True  # newer versions void the reward after some errors
     step_results: list[Step] | None = None
 
     @property
     def steps(self) -> list[Step]:
         """A task of several steps records usage and time for each, and none for the trial."""
         return [self] if self.agent_result or not self.step_results else self.step_results
+
+    @property
+    def exception_type(self) -> str | None:
+        raised = (part.exception_info for part in (self, *(self.step_results or ())))
+        return next((error.exception_type for error in raised if error), None)
 
     @property
     def model_name(self) -> str | None:

@@ -26,7 +26,8 @@ class Converted:
 
 
 def unless(mask: pa.Array, cells: pa.Array) -> pa.Array:
-    return pc.if_else(mask, pa.scalar(None, cells.type), cells)
+    """The cells, with null wherever `mask` is true."""
+    return pc.if_else(mask, pa.scalar(None, cells.type), cells) if pc.any(mask).as_py() else cells
 
 
 def convert_each(cells: pa.Array, parse: Callable[[str], Any], kind: pa.DataType) -> Converted:

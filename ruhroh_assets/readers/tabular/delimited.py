@@ -97,7 +97,7 @@ def _checked_rows(
     )
     width, number = len(layout.header), layout.row
     named = max((index for index, name in enumerate(layout.header, 1) if name), default=0)
-    short: list[tuple[int, int]] = []
+    row: list[str] = []
     try:
         for number, row in enumerate(rows, layout.row + 1):
             if "".join(row[width:]).strip():
@@ -105,17 +105,13 @@ def _checked_rows(
                 remedy = f"Put quotes around any cell that holds {layout.separator!r}."
                 grid.note(faults, Fault(file.ref, f"row {number}", problem, remedy))
             elif "".join(row).strip():
-                if len(row) < named and len(short) < 2:
-                    short.append((number, len(row)))
                 yield number, row
     except csv.Error:
         problem = f"has a misplaced or unclosed quote, or a cell over {_MAX_CELL >> 20} MiB"
         remedy = "Mend the quotes. If the file was cut short, export it again."
         raise file.error(f"row {number + 1}", problem, remedy) from None
-    # Some programs leave off a row's empty last cells. If only the last row does, it was cut.
-    if short and short[0][0] == number:
-        problem = (
-            f"ends after {counted(short[0][1], 'cell')} of {named}, so the file looks cut short"
-        )
-        remedy = "Export it again, or complete the row with its separators."
+    # Some programs leave off a row's empty last cells. They still end the line.
+    if "".join(row).strip() and len(row) < named and not text.endswith((b"\n", b"\r")):
+        problem = f"ends after {counted(len(row), 'cell')} of {named}, so the file looks cut short"
+        remedy = "Export it again, or complete the row and end the line."
         faults.append(Fault(file.ref, f"row {number}", problem, remedy))

@@ -18,8 +18,7 @@ from ruhroh_assets.readers.tabular.grid import Grid
 
 _NAME = re.compile(r"\.(csv|tsv|tab|txt|jsonl|ndjson|parquet|xls[xm]?|ods)(\.gz)?$", re.IGNORECASE)
 _GZIP, _PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_JSONL = re.compile(rb"\s*\{")
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be"]
 _SNIFFED_BYTES = 1 << 16
 
 
@@ -33,14 +32,25 @@ def table_units(files: Sequence[SourceFile]) -> list[Unit]:
     return [Unit(file) for file in files if len(files) == 1 or _NAME.search(file.name)]
 
 
+def _rank(content: bytes, encoding: str) -> tuple[bool, int]:
+    """The library ranks by likeness to prose. A table's first lines have ASCII words instead."""
+    worded = re.search("[ -~]{2}", content[:4096].decode(encoding, "ignore"))
+    return not worded, _ENCODINGS.index(encoding)
+
+
 def _utf8(file: SourceFile, content: bytes) -> bytes:
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    )
+    if not matches:
         raise file.error(None, "is not text in a known encoding", "Save it as CSV in UTF-8.")
+    match = min(matches, key=lambda match: _rank(content, match.encoding))
     text = content if match.encoding == "utf_8" else str(match).encode()
     return text.removeprefix(codecs.BOM_UTF8)
+
+
+def _is_jsonl(file: SourceFile, text: bytes) -> bool:
+    return bool(re.match(rb"\s*\{", text) or re.search(r"(?i)\.(jsonl|ndjson)(\.gz)?$", file.name))
 
 
 def _unpacked(file: SourceFile) -> bytes:
@@ -65,7 +75,7 @@ def read_grid(file: SourceFile, wanted: Collection[str], sheet: str | None) -> G
     if content.startswith((_ZIP, _OLD_EXCEL)):
         return workbook.read_workbook(file, content, wanted, sheet)
     text = _utf8(file, content)
-    if _JSONL.match(text):
+    if _is_jsonl(file, text):
         return records.read_jsonl(file, text)
     return delimited.read_delimited(file, text, wanted)
 
@@ -86,7 +96,7 @@ def sniff(file: SourceFile, columns: Sequence[Column]) -> Header:
         if len(head) == _SNIFFED_BYTES:  # don't end inside a character
             head = head[: head.rfind(b"\n") // 2 * 2].rstrip(bytes(range(128, 256)))
         text = _utf8(file, head)
-        if _JSONL.match(text):
+        if _is_jsonl(file, text):
             return Header(records.jsonl_header(text))
         return Header(delimited.find_layout(text, wanted_keys(columns)).header)
     except (InputError, OSError, ValueError, zlib.error, pa.ArrowException):

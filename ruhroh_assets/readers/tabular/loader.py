@@ -1,9 +1,10 @@
 """A table's declared columns, as typed values."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +14,13 @@ from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.tabular import numbers, times
 from ruhroh_assets.readers.tabular.cells import Converted, convert_each, parse_boolean, unless
-from ruhroh_assets.readers.tabular.columns import Column, Header, TableSettings
+from ruhroh_assets.readers.tabular.columns import (
+    Column,
+    DecimalMark,
+    Header,
+    TableSettings,
+    header_key,
+)
 from ruhroh_assets.readers.tabular.files import read_grid, wanted_keys
 from ruhroh_assets.readers.tabular.grid import Grid
 
@@ -100,8 +107,9 @@ def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def _without(cells: pa.Array, spellings: Sequence[str]) -> pa.Array:
-    absent = pc.is_in(cells, pa.array(spellings))
-    return unless(absent, cells) if pc.any(absent).as_py() else cells
+    if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, spellings)):
+        return cells
+    return unless(pc.is_in(cells, pa.array(spellings)), cells)
 
 
 def _tidy(grid: Grid) -> tuple[pa.Table, pa.Array]:
@@ -119,6 +127,13 @@ def _tidy(grid: Grid) -> tuple[pa.Table, pa.Array]:
     if not skipped.true_count:
         return raw, grid.numbers
     return raw.filter(pc.invert(skipped)), grid.numbers.filter(pc.invert(skipped))
+
+
+def _is_total(row: list[str | None]) -> bool:
+    """The sum that people put under a table: one word for it, and otherwise only amounts."""
+    label, *rest = filter(None, row)
+    is_label = header_key(label) in ("total", "totals", "grandtotal", "sum")
+    return is_label and not any(re.search(r"[a-z]|\d[-/]\d", cell) for cell in rest)
 
 
 def _locate(
@@ -173,13 +188,15 @@ def _convert(
         )
         return times.convert_times(cells, order, settings.timezone)
     mark = settings.decimal_mark
-    if not mark and (numbers.has(cells, ".") or numbers.has(cells, ",")):
+    commas = numbers.may_hold(cells, b",")
+    if not mark and (commas or numbers.may_hold(cells, b".")):
         # Where commas separate cells, a column with no comma in it has decimal points.
-        usual: set[Any] = {"point"} if separator == "," and not numbers.has(cells, ",") else set()
+        usual: set[DecimalMark] = {"point"} if separator == "," and not commas else set()
         mark = _settled(
             lambda: numbers.marks_shown([cells]),
             lambda: numbers.marks_shown(texts[other] for other in texts if other.kind in _NUMERIC),
             lambda: usual,
+            lambda: numbers.marks_of_counts(cells) if column.kind == "integer" else set(),
         )
     return numbers.convert_numbers(
         cells, column.kind, mark, declared=bool(settings.decimal_mark), native=not separator
@@ -197,13 +214,16 @@ def load_table(file: SourceFile, settings: TableSettings, columns: Sequence[Colu
     except InputError as error:  # broken rows may be why a column is missing
         raise InputError(*grid.faults, *error.faults) from None
     raw, row_numbers = _tidy(grid)
+    if len(raw) and _is_total([cells[-1].as_py() for cells in raw.columns]):
+        raw, row_numbers = raw[:-1], row_numbers[:-1]
+    absent = pa.nulls(len(raw), pa.string())
     texts = {
         column: _without(
             _whole(raw.column(located[column.name])),
             _NO_TEXT if column.kind == "text" else _NO_VALUE,
         )
         if column.name in located
-        else pa.nulls(len(raw), pa.string())
+        else absent
         for column in columns
     }
     converted = {column: _convert(column, texts, settings, grid.separator) for column in columns}

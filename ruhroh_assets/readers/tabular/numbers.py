@@ -1,6 +1,7 @@
 """Numbers as people write them: `1,234.5`, `1.234,5`, `$0.25`, `(3.00)`, `1E-7` or `80%`."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -21,7 +22,7 @@ _SHAPE = re.compile(
     rf"(?P<minus>-)?(?P<shut>\))? ?(?P<after>{_CURRENCY}|%)?(?P<close>\))?",
     re.ASCII,
 )
-_TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019\xa0\u202f\u2009", "--'   ")
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019", "--'")
 _WHOLE = r"\d*|[1-9]\d{0,2}(?:[G' ]\d{3})+|[1-9]\d?(?:G\d\d)+G\d{3}"  # the last is Indian
 _DIGITS: dict[DecimalMark, re.Pattern[str]] = {
     "point": re.compile(rf"({_WHOLE.replace('G', ',')})(?:\.(\d*))?"),
@@ -40,8 +41,9 @@ _LARGEST = 10**15  # of a count, so that a double holds it and sums stay within 
 _NOT_A_NUMBER = ("is not a number", "Write a number such as 1234.5, or leave the cell empty.")
 
 
-def has(cells: pa.Array, mark: str) -> bool:
-    return bool(pc.any(pc.match_substring(cells, mark)).as_py())
+def may_hold(cells: pa.Array, mark: bytes) -> bool:
+    """A search of the column's bytes, which is many times faster than one of each cell."""
+    return cells.null_count < len(cells) and mark in cells.buffers()[2].to_pybytes()
 
 
 def marks_shown(columns: Iterable[pa.Array]) -> set[DecimalMark]:
@@ -50,8 +52,18 @@ def marks_shown(columns: Iterable[pa.Array]) -> set[DecimalMark]:
         mark
         for cells in columns
         for mark, pattern in _EVIDENCE.items()
-        if has(cells, ",") or has(cells, ".")
-        if pc.any(pc.match_substring_regex(cells, pattern)).as_py()
+        if may_hold(cells, b"." if mark == "point" else b",")
+        if any(pc.match_substring_regex(part, pattern).true_count for part in (cells[:999], cells))
+    }
+
+
+def marks_of_counts(cells: pa.Array) -> set[DecimalMark]:
+    """A count has no fraction, so `1,234` shows that the other mark is the decimal one."""
+    groups: dict[DecimalMark, str] = {"point": ",", "comma": "."}
+    return {
+        mark
+        for mark, group in groups.items()
+        if pc.match_substring_regex(cells, rf"\d[{group}]0{{0,2}}[1-9]").true_count
     }
 
 
@@ -80,7 +92,8 @@ def _magnitude(digits: str, kind: Kind, mark: DecimalMark | None, declared: bool
 
 
 def _parse(text: str, kind: Kind, mark: DecimalMark | None, declared: bool) -> str | int | float:
-    shape = _SHAPE.fullmatch(text.translate(_TYPOGRAPHY))
+    text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    shape = _SHAPE.fullmatch(text)
     if not shape or text.count("(") != text.count(")"):
         raise BadCell(*_NOT_A_NUMBER)
     minuses = [part for part in shape.group("open", "sign", "inner", "minus") if part]
@@ -110,16 +123,21 @@ def convert_numbers(
     cells: pa.Array, kind: Kind, mark: DecimalMark | None, *, declared: bool, native: bool
 ) -> Converted:
     """With `native`, the format has numbers of its own, and a plain cell is one of those."""
+    if cells.null_count == len(cells):
+        return Converted(pa.nulls(len(cells), _TYPES[kind]))
     points = kind != "integer" and (native or mark == "point")
     is_plain = pc.match_substring_regex(cells, _PLAIN if points else _PLAIN_WHOLE)
-    plain = unless(pc.invert(is_plain), cells)
+    odd = pc.invert(is_plain)
+    plain = unless(odd, cells)
+    fast = _canonical(plain) if kind == "money" else plain.cast(_TYPES[kind])
+    if not odd.true_count:
+        return Converted(fast)
 
     def parse(text: str) -> str | int | float:
         own = native and re.fullmatch(r"-?\d+\.\d+([eE].*)?", text)
         return _parse(text, kind, "point" if own else mark, declared)
 
     result = convert_each(unless(is_plain, cells), parse, _TYPES[kind])
-    fast = _canonical(plain) if kind == "money" else plain.cast(_TYPES[kind])
     result.values = pc.coalesce(fast, result.values)
     return result
 
@@ -133,6 +151,8 @@ def currency_code(text: str) -> str:
 
 def currencies_written(amounts: pa.Array) -> pa.Array:
     """The currency that each amount's own sign or code names, if it names one."""
+    if not pc.any(pc.greater(pc.binary_length(pc.ascii_trim(amounts, "-.0123456789")), 0)).as_py():
+        return pa.nulls(len(amounts), pa.string())
     signs = "|".join(map(re.escape, _SIGNS))
     found = pc.extract_regex(amounts, rf"(?:^|[^A-Z])(?P<sign>{signs}|[A-Z]{{3}})")
     return convert_each(pc.struct_field(found, "sign"), currency_code, pa.string()).values

@@ -50,16 +50,17 @@ def _whole(text: str) -> str:
 
 
 def jsonl_header(text: bytes) -> list[str]:
-    records = map(_record, itertools.islice(io.BytesIO(text), grid.HEADER_ROWS))
+    records = map(_record, text.splitlines()[: grid.HEADER_ROWS])
     return list(dict.fromkeys(key for record in records for key in record or ()))
 
 
 def read_jsonl(file: SourceFile, text: bytes) -> Grid:
     faults: list[Fault] = []
     numbers: list[int] = []
+    lines = io.BytesIO(text if b"\n" in text else text.replace(b"\r", b"\n"))
 
     def records() -> Iterator[dict[str, str | None]]:
-        for number, line in enumerate(io.BytesIO(text), 1):
+        for number, line in enumerate(lines, 1):
             if (record := _record(line)) is not None:
                 numbers.append(number)
                 yield record

@@ -1,0 +1,147 @@
+import json
+from decimal import Decimal
+
+import pytest
+
+from ruhroh_assets.readers.run_table import RunTableReader
+from ruhroh_assets.study.reading import storable
+from ruhroh_assets.technical.duplicates import distinct_runs
+from ruhroh_assets.technical.runs import Run
+from ruhroh_assets.technical.totals import totals_by_target
+from ruhroh_assets_tests.readers.run_sources import assert_totals_match, read_source, recognised
+from ruhroh_assets_tests.support import FIXTURES, SHARED, needs_shared
+
+READER = RunTableReader()
+TABLES = FIXTURES / "tables"
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Rows get a target and a task, so that a test shows only its own columns."""
+
+    def read(header, *rows, **options):
+        lines = [f"target,task,{header}", *(f"a,t,{row}" for row in rows)]
+        (tmp_path / "runs.csv").write_text("\n".join(lines) + "\n")
+        return read_source(READER, tmp_path / "runs.csv", **options)
+
+    return read
+
+
+def cells(reading, *names):
+    assert reading.faults == []
+    return [tuple(run.values()) for run in reading.table(Run).select(names).to_pylist()]
+
+
+def test_the_examples_hold_the_same_runs():
+    readings = [read_source(READER, path) for path in TABLES.glob("runs*")]
+    first, *others = (storable(r.table(Run)).drop_columns("file") for r in readings)
+    assert others == [first, first]
+    careful, quick = totals_by_target(readings[0].table(Run)).values()
+    assert (careful.accepted, careful.tokens, careful.cost_basis) == (2, 131_000, "metered")
+    assert careful.cost_per_accepted_outcome == {"USD": Decimal("1.3475")}
+    assert (quick.runs, quick.errors, quick.cost_per_accepted_outcome) == (3, 1, None)
+
+
+def test_either_of_status_and_score_gives_the_other(read):
+    outcomes = [("passed", 1), ("failed", 0.5), ("unscored", None)]
+    assert cells(read("score", "1", "50%", ""), "status", "score") == outcomes
+    outcomes[1] = ("failed", 0)
+    assert cells(read("status", "TRUE", "Fail", ""), "status", "score") == outcomes
+
+
+def test_a_zero_that_nobody_measured_is_missing(read):
+    reading = read(
+        "score,cost_usd,cost_basis,input_tokens,output_tokens",
+        *("1,0.0,,0,0", "1,0,billed,5,", "1,2,,5,0"),
+    )
+    assert cells(reading, "cost", "cost_basis", "cost_coverage", "total_tokens") == [
+        (None, None, "unavailable", None),
+        ("0", "billed", "complete", None),
+        ("2", "estimated", "complete", 5),
+    ]
+
+
+def test_currency_is_declared_and_never_guessed(read):
+    assert "set `currency`" in str(read("score,cost", "1,$2").faults[0])
+    assert cells(read("score,cost", "1,$2", currency="CAD"), "currency") == [("CAD",)]
+    assert cells(read("score,cost,currency", "1,2,eur", "1,,eur"), "currency") == [
+        ("EUR",),
+        (None,),
+    ]
+
+
+def test_cached_input_counts_once(read):
+    header = "score,input_tokens,cached_tokens,output_tokens"
+    inclusive = read(header, "1,10000,8000,500")
+    exclusive = read(header, "1,2000,8000,500", input_excludes_cache=True)
+    for reading in (inclusive, exclusive):
+        assert cells(reading, "input_tokens", "total_tokens") == [(10_000, 10_500)]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "message"),
+    [
+        ("cost", "1", "has neither a status nor a score"),
+        ("status", "SECRET", "column status: is not known"),
+        ("score", "85", "is not between 0 and 1"),
+        ("status,score", "passed,1\na,t,passed,", "row 3, column score: is empty on a passed run"),
+        ("score,scenario", "1,x\na,t,1,", "row 3, column scenario: is empty"),
+        ("score,cost_usd", "1,-2", "is negative"),
+        ("score,wall_time_ms", "1,-2", "is negative"),
+        ("score,cost,currency", "1,€2,USD", "sign of another currency"),
+        ("score,cost,currency", "1,2,dollars", "not a currency's code"),
+        ("score,input_tokens,cached_tokens", "1,2,8", "input_excludes_cache"),
+        ("score,input_tokens,output_tokens,total_tokens", "1,2,8,9", "less than input plus"),
+        ("score,started_at,ended_at", "1,2026-07-02,2026-07-01", "before the run's start"),
+    ],
+)
+def test_bad_rows(read, header, row, message):
+    [fault] = read(header, row).faults
+    assert message in str(fault) and "SECRET" not in str(fault)
+
+
+def test_free_text_stays_out(read):
+    reading = read("score,error_type,prompt", "0,SECRET went wrong,SECRET", "0,None,", "0,Crash,")
+    assert cells(reading, "error_type") == [("other",), (None,), ("Crash",)]
+    assert "SECRET" not in str(reading.table(Run).to_pylist())
+
+
+def test_controls_and_scenario(read):
+    reading = read("score,model,harness,harness_version", "1,m,h,2", "1,,,")
+    controls = '{"adapterVersions":"2","agentModels":"m","harnesses":"h@2"}'
+    assert cells(reading, "controls", "scenario") == [(controls, "s"), (None, "s")]
+    assert cells(read("score", "1", scenario="suite"), "scenario") == [("suite",)]
+
+
+def test_derived_ids_keep_equal_rows_apart_and_survive_appending(read):
+    before, after = read("score", "1", "1", "0"), read("score", "0", "0", "1", "1")
+    assert set(cells(before, "run_id")) < set(cells(after, "run_id"))
+    distinct = distinct_runs(after.table(Run))
+    assert (len(distinct.runs), distinct.faults) == (4, [])
+
+
+def test_a_header_alone_is_no_runs(read):
+    assert cells(read("status,score,cost,model,started_at"), "run_id") == []
+
+
+def test_recognising(tmp_path):
+    def options(header):
+        (tmp_path / "t.csv").write_text(header)
+        return recognised(READER, tmp_path / "t.csv")
+
+    assert recognised(READER, TABLES / "runs.jsonl") == {}
+    assert options("Agent,Task,Reward") == {"columns": {"target": "Agent"}}
+    assert options("date,model,cost_usd,status") is None
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["table-baseten-skills", "table-terminal-bench-tokens"])
+def test_real_tables_with_the_proposed_mapping(name):
+    folder = SHARED / "data" / name
+    [path] = [*folder.glob("*.csv"), *folder.glob("*.jsonl")]
+    reading = read_source(READER, path, **recognised(READER, path))
+    totals = totals_by_target(reading.table(Run))
+    expected = json.loads((folder / "expected.json").read_text())["targets"]
+    assert (reading.faults, len(totals)) == ([], len(expected))
+    for target, want in expected.items():
+        assert_totals_match(totals[target.split("::" if "::" in target else "/", 1)[1]], want)
