@@ -14,7 +14,7 @@ from ruhroh_assets.core.stats import MIN_VALID_ROUNDS, ROUNDS, percentile
 Floats = NDArray[np.float64]
 
 _SEED = 1
-_DRAWS_PER_BATCH = 1 << 15  # keeps a batch in the processor's cache
+_DRAWS_PER_BATCH = 1 << 15  # even, and small enough for the processor's cache
 
 
 def draw_counts(strata: Sequence[int]) -> Iterator[Floats]:
@@ -30,13 +30,18 @@ def draw_counts(strata: Sequence[int]) -> Iterator[Floats]:
     bits = np.random.PCG64(_SEED)
     for done in range(0, ROUNDS, batch):
         rounds = min(batch, ROUNDS - done)
-        # Each word makes two draws, of 32 bits read as a fraction of the stratum's size.
-        halves = bits.random_raw((rounds, (rows + 1) // 2)).astype("<u8", copy=False).view("<u4")
-        drawn = halves[:, :rows].astype(np.int64)
-        drawn *= sizes
-        drawn >>= 32
-        drawn += starts[:rounds]
-        counts = np.bincount(drawn.ravel(), minlength=drawn.size)
+        # Bytes stay in the cache. The odds of drawing one row 256 times are below 1e-500.
+        counts = np.zeros(rounds * rows, np.uint8)
+        for first in range(0, rows, _DRAWS_PER_BATCH):
+            width = min(_DRAWS_PER_BATCH, rows - first)
+            block = slice(first, first + width)
+            # Each word makes two draws, of 32 bits read as a fraction of the stratum's size.
+            words = bits.random_raw((rounds, (width + 1) // 2)).astype("<u8", copy=False)
+            drawn = words.view("<u4")[:, :width].astype(np.int64)
+            drawn *= sizes[block]
+            drawn >>= 32
+            drawn += starts[:rounds, block]
+            np.add.at(counts, drawn.ravel(), np.uint8(1))
         yield counts.astype(np.float64).reshape(rounds, rows)
 
 

@@ -31,9 +31,10 @@ def test_draws_are_the_raw_stream_read_as_fractions():
     assert all_counts([6])[0].tolist() == [drawn.count(row) for row in range(6)]
 
 
-def test_draws_do_not_depend_on_the_batch_size(monkeypatch):
+@pytest.mark.parametrize("draws", [4, 22])
+def test_draws_do_not_depend_on_the_batch_size(monkeypatch, draws):
     expected = all_counts([4, 3])
-    monkeypatch.setattr(resampling, "_DRAWS_PER_BATCH", 21)
+    monkeypatch.setattr(resampling, "_DRAWS_PER_BATCH", draws)
     assert (all_counts([4, 3]) == expected).all()
 
 

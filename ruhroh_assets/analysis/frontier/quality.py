@@ -41,7 +41,7 @@ def _scenario(sample: Sample, rows: slice, min_runs: int, floor: float) -> Json:
 
 def quality_of(sample: Sample, terms: SuiteTerms, floor: float) -> Json:
     bounds = itertools.pairwise(itertools.accumulate(sample.strata, initial=0))
-    results = [
+    results: list[Json] = [
         {"scenarioId": scenario} | _scenario(sample, slice(*rows), terms.min_runs, floor)
         for scenario, rows in zip(terms.scenario_ids, bounds, strict=True)
     ]

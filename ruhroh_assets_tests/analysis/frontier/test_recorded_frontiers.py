@@ -1,0 +1,76 @@
+"""Ruhroh's recorded verdicts on suites and frontiers, and its frontiers of six result folders."""
+
+import json
+import statistics
+import tarfile
+
+import pytest
+
+from ruhroh_assets.analysis.frontier.contract import OutcomeFrontier
+from ruhroh_assets.pipeline.outcome_frontier import FILE
+from ruhroh_assets.technical.suite import parse_suite
+from ruhroh_assets_tests.studies import compute, write_settings
+from ruhroh_assets_tests.support import SHARED, assert_fits_ruhroh_schema, needs_shared
+
+pytestmark = needs_shared
+RUHROH = SHARED / "ruhroh"
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def verdict_cases():
+    def resolve(item):
+        return read(RUHROH / item["$file"]) if list(item) == ["$file"] else item
+
+    names = ("suite-", "frontier/", "validate/frontier-", "validate/suite-")
+    for file in ("validate.jsonl", "divergences.jsonl"):
+        for line in (RUHROH / "cases" / file).read_text().split("\n")[:-1]:
+            if json.loads(line)["name"].startswith(names):
+                yield json.loads(line, object_hook=resolve)
+
+
+def is_valid(case):
+    parse = parse_suite if "suite-" in case["name"] else OutcomeFrontier.model_validate
+    try:
+        parse(case["input"])
+    except ValueError:
+        return False
+    return True
+
+
+def test_validation_gives_the_recorded_verdicts():
+    cases = list(verdict_cases())
+    assert len(cases) >= 21
+    assert [case["name"] for case in cases if is_valid(case) != case["expect"]["ok"]] == []
+
+
+def leaves(value, path=()):
+    if not value or not isinstance(value, dict | list):
+        return {path: repr(value) if isinstance(value, dict | list) else value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {at: leaf for key, item in items for at, leaf in leaves(item, (*path, key)).items()}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in RUHROH.glob("runs/*")))
+def test_a_result_folder_gives_the_recorded_frontier(name, tmp_path):
+    case = RUHROH / "runs" / name
+    with tarfile.open(case / "results.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    source = {"path": "results", "format": "ruhroh", "plan": str(case / "ruhroh-run-plan.json")}
+    if (ledger := case / "ruhroh-rerun-ledger.json").exists():
+        source["rerun_ledger"] = str(ledger)
+    write_settings(tmp_path, runs=[source], suite=str(case / read(case / "case.json")["suite"]))
+    frontier = compute(tmp_path).current["outcome_frontier"].json(FILE)
+    assert_fits_ruhroh_schema(frontier)
+
+    ours, theirs = leaves(frontier), leaves(read(case / "expected" / FILE))
+    assert ours.keys() == theirs.keys()
+    bounds = [at for at in theirs if at[-2:] in (("ci95", "lower"), ("ci95", "upper"))]
+    off = [abs(ours.pop(at) / theirs.pop(at) - 1) for at in bounds]
+    assert statistics.median(off) < 0.025
+    for at in [at for at in theirs if at[-1] == "validBootstrapSamples"]:
+        assert ours.pop(at) == pytest.approx(theirs.pop(at), abs=60)
+    for at, leaf in theirs.items():
+        assert ours[at] == (leaf if isinstance(leaf, str) else pytest.approx(leaf, rel=1e-9)), at
