@@ -73,6 +73,11 @@ def blockers(joins: pa.Table, has_runs: bool, until: datetime | None) -> list[Ga
     ]
 
 
+def undated_rows(count: int) -> list[Gap]:
+    finding = f"Without a date or a known run, and so in no dated window: {counted(count, 'row')}."
+    return [Gap(finding, "Give the bill a date column.")] if count else []
+
+
 def coverage_gaps(statement: Statement) -> list[Gap]:
     remedy = (
         "Add the bill for the other runs. A row with only a date covers that day; "

@@ -9,10 +9,12 @@ from ruhroh_assets.billing.rows import BillRow
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.pipeline.run_files import all_runs
 from ruhroh_assets.pipeline.step import Feed
+from ruhroh_assets.readers.base import LeftOut
 from ruhroh_assets.study.reading import Evidence, Reading
 from ruhroh_assets.study.sources import EVERYTHING, Sources
 from ruhroh_assets.technical.runs import Span
 
+UNDATED = "undated"
 _OWN_START = "billed_at"
 
 
@@ -51,10 +53,17 @@ def rows_of(reading: Reading) -> pa.Table:
     return _with_starts(rows, rows[_OWN_START]).drop_columns(_OWN_START)
 
 
+def _within(reading: Reading, window: Window) -> Reading:
+    """An undated row could belong to any window, so each is told of it."""
+    part, undated = reading.within(window), reading.table(BillRow)["started_at"].null_count
+    return replace(part, left_out=[*part.left_out, LeftOut(UNDATED, undated)]) if undated else part
+
+
 def _gather(sources: Sources, window: Window) -> Evidence:
     if not window.bounded:
         return sources.evidence("bills")
-    return sources.gather(_placed, EVERYTHING).within(window)
+    readings = sources.gather(_placed, EVERYTHING).readings
+    return Evidence([_within(reading, window) for reading in readings])
 
 
 BILL_FILES = Feed(

@@ -67,6 +67,6 @@ def billing_panel(statement: Statement) -> Panel:
     headline = f"{counted(statement.rows, 'bill row')}, {_amounts(statement.totals)}. "
     if not statement.targets:
         return Panel(headline + "No runs to join them to.", [bills, kinds], statement.rows)
-    headline += "Reconciled." if statement.ready else "Not reconciled."
+    headline += "Every row has an owner." if statement.ready else "Not reconciled."
     numbers = {"rows": statement.rows, "unresolved_rows": unresolved}
     return Panel(headline, [targets, bills, classes, kinds], statement.rows, numbers)

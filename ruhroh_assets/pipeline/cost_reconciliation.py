@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from ruhroh_assets.billing.attribution import Bill, attribute
-from ruhroh_assets.billing.readiness import Gap, blockers, coverage_gaps
+from ruhroh_assets.billing.readiness import Gap, blockers, coverage_gaps, undated_rows
 from ruhroh_assets.billing.shares import shares_of
 from ruhroh_assets.billing.statement import Statement, build_statement
 from ruhroh_assets.core.canonical import document_bytes, sha256
@@ -15,7 +15,7 @@ from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.money import totals_text
 from ruhroh_assets.core.tables import to_parquet, to_table
 from ruhroh_assets.pipeline import technical_outcomes
-from ruhroh_assets.pipeline.bill_files import BILL_FILES, rows_of
+from ruhroh_assets.pipeline.bill_files import BILL_FILES, UNDATED, rows_of
 from ruhroh_assets.pipeline.billing_panel import billing_panel
 from ruhroh_assets.pipeline.step import Inputs, Step, gate_verdicts, refusal
 from ruhroh_assets.readers.bill_table import BillSettings
@@ -61,12 +61,12 @@ def _reconciled(gaps: Sequence[Gap], otherwise: str) -> Verdict:
     return Verdict.failing("reconciled", [g.finding for g in gaps], (g.remedy for g in gaps))
 
 
-def _without_rows(gates: list[Verdict], supplied: bool, has_runs: bool) -> Product:
+def _without_rows(gates: list[Verdict], gaps: list[Gap], supplied: bool, has_runs: bool) -> Product:
     if not supplied:
         verdict = _reconciled([], "There is no bill.")
         return Product(Panel("Not supplied: the study names no bill."), {}, [*gates, verdict])
-    remedy = "Add the bill for this period. A row without a date or a run is in no dated window."
-    gaps = [Gap("This window has runs, but no bill rows.", remedy)] if has_runs else []
+    if has_runs and not gaps:
+        gaps = [Gap("This window has runs, but no bill rows.", "Add the bill for this period.")]
     verdict = _reconciled(gaps, "This window has neither runs nor bill rows.")
     return Product(Panel("No bill rows in this window."), {}, [*gates, verdict])
 
@@ -101,13 +101,15 @@ def compute(inputs: Inputs) -> Product:
         return refused
     plane = technical_outcomes.load(inputs.upstream["technical_outcomes"])
     readings = [reading for reading in evidence.readings if len(rows_of(reading))]
+    gaps = undated_rows(evidence.left_out.get(UNDATED, 0))
     if not readings:
-        return _without_rows(gates, evidence.supplied, plane is not None)
+        return _without_rows(gates, gaps, evidence.supplied, plane is not None)
 
     runs, spans = (plane.runs, plane.spans) if plane else (to_table(Run), to_table(Span))
     with inputs.duckdb() as connection:
         found = attribute(connection, [_bill(reading) for reading in readings], runs, spans, until)
-    shares, gaps = shares_of(found.joins), blockers(found.joins, plane is not None, until)
+    gaps += blockers(found.joins, plane is not None, until)
+    shares = shares_of(found.joins)
     files = {JOINS: to_parquet(storable(found.joins)), SHARES: to_parquet(shares)}
     claim = inputs.upstream["benchmark_claim"]
     document = build_statement(

@@ -91,7 +91,7 @@ def _ends(table: Table, settings: BillSettings) -> pa.Array:
 
 
 def _refuse_totals(table: Table) -> None:
-    """A spreadsheet's sum under the rows would count the bill twice."""
+    """The loader drops a last line of totals. One among the rows would be counted as a charge."""
     pattern = r"^(sub-?|grand )?total:?$"
     totals = pc.match_substring_regex(table.raw.column(0), pattern, ignore_case=True)
     table.refuse(totals, "amount", "is a total of other rows", "Remove the row.")

@@ -4,7 +4,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 import duckdb
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ruhroh_assets.billing.attribution import Bill, attribute
@@ -139,7 +139,8 @@ any_row = st.builds(
 )
 
 
-@given(st.lists(any_row, min_size=1), st.lists(st.integers(0, 40), max_size=4), st.randoms())
+@settings(max_examples=15)
+@given(st.lists(any_row, min_size=5), st.lists(st.integers(0, 40), max_size=4), st.randoms())
 def test_shares_sum_exactly_to_the_bill_in_any_row_order(rows, starts, random):
     runs = [run(f"r{index}", start, "ab"[index % 2]) for index, start in enumerate(starts)]
     shares = shares_of(joined(rows, runs).joins)

@@ -5,8 +5,6 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from ruhroh_assets.billing.commands import billing_reconcile, billing_reconcile_v2
 from ruhroh_assets.billing.reconciliation import CostReconciliationV1, CostReconciliationV2
@@ -189,9 +187,10 @@ def test_a_reconciliation_must_follow_from_its_joins(version):
             OUTPUTS[version].model_validate(changed)
 
 
-@given(st.dictionaries(st.text(st.characters(max_codepoint=140)), st.text()))
-def test_the_quick_row_hash_is_canonical(cells):
-    cells |= {"controls": "".join(map(chr, range(160))) + "\u2028"}
+@pytest.mark.parametrize("more", [{}, {"\uffff": "", "\U0001f600": ""}, {"n": [1e21, 3.0, None]}])
+def test_the_row_hash_is_canonical(more):
+    cells = {chr(code): chr(code + 64) + "\u2028\U0001f600" for code in range(127, -1, -1)}
+    cells |= {"controls": "".join(map(chr, range(64)))} | more
     assert row_sha256(cells) == json_sha256(cells)
 
 

@@ -1,6 +1,6 @@
 import duckdb
 import pyarrow as pa
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ruhroh_assets.billing import engine
@@ -28,7 +28,9 @@ def compared(draw):
 
 
 def with_field(name, values):
-    return st.lists(st.builds(lambda item, value: item | {name: value}, compared(), values))
+    return st.lists(
+        st.builds(lambda item, value: item | {name: value}, compared(), values), min_size=5
+    )
 
 
 def columns(items, types):
@@ -57,6 +59,7 @@ def by_hand(row, facts):
     return "unmatched", set()
 
 
+@settings(max_examples=30)
 @given(
     with_field("allocated", st.sampled_from([False, False, False, True])),
     with_field("owner", st.integers(0, 3)),

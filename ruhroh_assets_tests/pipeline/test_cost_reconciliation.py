@@ -119,6 +119,13 @@ def test_a_window_with_runs_and_no_rows_warns(tmp_path):
     assert "no bill rows" in failed(summary)["reconciled"]
 
 
+def test_a_row_that_no_dated_window_holds_is_a_blocker(tmp_path):
+    charges = [*map(charge, RUNS), {"target": "a", "amount": "9", "currency": "USD"}]
+    _, summary = reconcile(tmp_path, charges, window="july", windows=MONTHS)
+    assert summary["bills"] == {"rows": 3, "totals": {"USD": "3"}, "ready": False}
+    assert "no dated window: 1 row" in failed(summary)["reconciled"]
+
+
 def test_bills_alone_are_a_study(tmp_path):
     write_csv(tmp_path / "bill.csv", [charge(RUNS[0], "0.1"), charge(RUNS[0], "0.2")])
     write_settings(tmp_path, runs=[], bills=BILLS * 2)

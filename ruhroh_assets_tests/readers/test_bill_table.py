@@ -65,7 +65,7 @@ def test_a_bad_cell_names_its_row(read, line, column):
 
 
 def test_a_total_line_is_not_a_charge(read):
-    rows, faults = read("run,cost_usd\nr1,1\nr2,2\nTotal,3\n")
+    rows, faults = read("run,cost_usd\nr1,1\nSubtotal,1\nr2,2\nTotal,3\n")
     assert (len(rows), [fault.problem for fault in faults]) == (2, ["is a total of other rows"])
 
 
