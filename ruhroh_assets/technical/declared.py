@@ -1,9 +1,13 @@
 """The `declare:` block: what a study says about its runs where their format is silent."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from ruhroh_assets.core.contract import Settings, Text
 
+UNKNOWN = "unknown"
+# As a value: the first of a key's lists is recorded, and stands for the rest.
+AS_RECORDED = "recorded"
 # The cohort lists that each key fills. Together they are all of `RunControls`.
 FILLS: dict[str, tuple[str, ...]] = {
     "benchmark": ("scenarioVersions",),
@@ -39,15 +43,19 @@ class Declaration(Settings):
     environment: Text | None = None
     budget: Text | None = None
 
-    def controls(self) -> dict[str, str]:
-        given = {key: value for key in FILLS if (value := getattr(self, key))}
-        return {name: value for key, value in given.items() for name in FILLS[key]}
-
 
 class Declared(Declaration):
     """Keys at the top hold for every target, and those under `targets` take their place."""
 
     targets: dict[str, Declaration] = {}
 
-    def controls_of(self, target: str) -> dict[str, str]:
-        return self.controls() | self.targets.get(target, Declaration()).controls()
+    def controls_of(self, target: str, recorded: Mapping[str, str]) -> dict[str, str]:
+        """What the study adds to the `RunControls` that one of the target's runs recorded."""
+        own, added = self.targets.get(target, self), {}
+        for key, names in FILLS.items():
+            value = getattr(own, key) or getattr(self, key)
+            if value and value.lower() == AS_RECORDED:
+                value = recorded.get(names[0])
+            if value:
+                added |= {name: value for name in names if recorded.get(name, UNKNOWN) == UNKNOWN}
+        return added

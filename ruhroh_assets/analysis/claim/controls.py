@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ruhroh_assets.core.order import plain
 from ruhroh_assets.core.words import listed
+from ruhroh_assets.technical.declared import UNKNOWN, Declared
 
-UNKNOWN = "unknown"
 # A claim's cohort lists, in its order, and what each is called in a message.
 NOUNS = {
     "scenarioVersions": "scenario version",
@@ -47,22 +47,17 @@ class Controls:
     def of(
         cls,
         recorded: Sequence[Mapping[str, str]],
-        declared: Mapping[str, str],
-        target: str | None,
-        connectors: Iterable[str],
+        declared: Declared,
+        target: str,
         locked_version: str | None,
+        known: Mapping[str, list[str]],
     ) -> "Controls":
-        """`recorded` has each distinct `RunControls` of the group."""
-        lists, filled = {}, []
-        for name in NOUNS:
-            values = distinct(run.get(name) for run in recorded)
-            if UNKNOWN in values and name in declared:
-                values = distinct(declared[name] if v == UNKNOWN else v for v in values)
-                filled.append(name)
-            lists[name] = values
-        lists["benchmarkTargets"] = distinct([target])
-        lists["executionAdapterIds"] = distinct(connectors)
-        return cls(lists, filled, locked_version)
+        """`recorded` has each distinct `RunControls` of a group, and `known` its other lists."""
+        added = [declared.controls_of(target, run) for run in recorded]
+        runs = [{**run, **more} for run, more in zip(recorded, added, strict=True)]
+        lists = {name: distinct(run.get(name) for run in runs) for name in NOUNS}
+        filled = [name for name in NOUNS if any(name in more for more in added)]
+        return cls({**lists, **known}, filled, locked_version)
 
     def known(self, name: str) -> list[str]:
         return [value for value in self.lists[name] if value != UNKNOWN]

@@ -1,5 +1,6 @@
 """A group is one target's runs of one scenario. Its figures are unweighted."""
 
+import bisect
 import functools
 import json
 import math
@@ -24,6 +25,7 @@ from ruhroh_assets.technical.terms import SuiteTerms
 from ruhroh_assets.technical.totals import split_by
 
 INLINE_RUNS = 10_000  # beyond this, a claim refers to its sample ids and seeds
+_MOST_RESAMPLED = 100
 _LARGEST_COST = 1e75  # keeps every sum within a double
 
 
@@ -135,14 +137,32 @@ def _remarks(runs: pa.Table) -> Remarks:
     )
 
 
+def _score_interval(scores: list[float]) -> tuple[float, float]:
+    """Redrawn scores of 0 and 1 have a binomial sum, so a large group needs no draws."""
+    runs = len(scores)
+    if runs <= _MOST_RESAMPLED or set(scores) != {0, 1}:
+        return mean_interval(scores)
+    from scipy.special import bdtr
+
+    rate = sum(scores) / runs
+    lower, upper = (
+        bisect.bisect_left(range(runs), p, key=lambda k: float(bdtr(k, runs, rate)))
+        for p in (0.025, 0.975)
+    )
+    return lower / runs, upper / runs
+
+
 def _group(runs: pa.Table, terms: SuiteTerms, declared: Declared) -> Group:
     scenario, name = runs["scenario"][0].as_py(), runs["target"][0].as_py()
     controls = Controls.of(
         [recorded for recorded, _ in _documents(runs["controls"])],
-        declared.controls_of(name),
-        name if runs["target_declared"][0].as_py() else None,
-        runs["connector"].drop_null().unique().to_pylist(),
+        declared,
+        name,
         terms.scenario_versions.get(scenario),
+        {
+            "executionAdapterIds": distinct(runs["connector"].drop_null().unique().to_pylist()),
+            "benchmarkTargets": distinct([name if runs["target_declared"][0].as_py() else None]),
+        },
     )
     samples = None
     if "sample_id" in runs.column_names:
@@ -163,7 +183,7 @@ def _group(runs: pa.Table, terms: SuiteTerms, declared: Declared) -> Group:
         accepted=_count(runs["accepted"]),
         scored=len(scores),
         mean_score=math.fsum(scores) / len(scores) if scores else 0,
-        mean_score_interval=mean_interval(scores) if scores else (0, 1),
+        mean_score_interval=_score_interval(scores) if scores else (0, 1),
         runs_with_usage=_count(runs["has_usage"]),
         cost=Metric.of(runs["cost"], runs["cost_coverage"]),
         tokens=Metric.of(runs["tokens"], runs["token_coverage"]),

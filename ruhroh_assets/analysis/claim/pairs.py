@@ -133,7 +133,7 @@ def _compare(baseline: Group, contender: Group) -> Comparison:
         "baselineBenchmarkTargetId": baseline.target_id,
         "contenderBenchmarkTargetId": contender.target_id,
     }
-    label = f"{baseline.name} with {contender.name} on {baseline.scenario}"
+    label = f"{baseline.name} and {contender.name} on {baseline.scenario}"
     return Comparison(label, not doubts, confounds, wire)
 
 

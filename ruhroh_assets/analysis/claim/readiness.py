@@ -78,7 +78,9 @@ def _comparability(case: Case) -> Iterator[Blocker]:
             f"Runs of one target differ in {what}: {_targets(mixed)}.",
             "Give each set-up its own target, or take the stray runs out.",
         )
-    lacking = [group for group in case.groups if set(group.controls.unknown) - {"benchmarkTargets"}]
+    lacking = [
+        g for g in case.groups if g.controls.unknown and not g.target_id.startswith(FALLBACK)
+    ]
     if lacking:
         unknown = {name for group in lacking for name in group.controls.unknown}
         keys = listed((key for key, names in FILLS.items() if unknown & set(names)), len(FILLS))
@@ -138,7 +140,7 @@ def _comparisons(case: Case) -> Iterator[Blocker]:
             f"Pass rates can't be told apart in {len(close):,} of {counted(due, 'pair')}, such as "
             f"{close[0].label}.",
             "A claim ranks its targets by quality, so add runs or compare fewer targets. "
-            "The frontier holds without it.",
+            "The frontier doesn't depend on this.",
         )
 
 

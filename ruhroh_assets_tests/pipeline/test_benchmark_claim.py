@@ -1,0 +1,138 @@
+import json
+import shutil
+import tarfile
+
+import pytest
+
+from ruhroh_assets.analysis.claim.contract import BenchmarkClaim
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.pipeline.benchmark_claim import FILE
+from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets_tests.analysis.claim.claims import EVERYTHING, blockers
+from ruhroh_assets_tests.ruhroh_documents import observation
+from ruhroh_assets_tests.ruhroh_folder import LEDGER, PLAN, SUITE, RuhrohFolder
+from ruhroh_assets_tests.studies import MONTHS, compute, run_rows, table_study, write_settings
+from ruhroh_assets_tests.support import SHARED, assert_fits_ruhroh_schema, needs_shared
+
+
+def state_of(root, suite=SUITE):
+    source = {"path": "results", "format": "ruhroh", "plan": PLAN}
+    source |= {"rerun_ledger": LEDGER} if (root / LEDGER).exists() else {}
+    write_settings(root, suite=suite, runs=[source])
+    return compute(root)
+
+
+def claim_in(state):
+    claim = state.current["benchmark_claim"].json(FILE)
+    BenchmarkClaim.model_validate(claim)
+    return claim
+
+
+@pytest.fixture
+def folder():
+    return RuhrohFolder()
+
+
+def test_a_clean_folder_is_publishable_and_its_source_has_true_hashes(folder, tmp_path):
+    folder.exclude(folder.samples.pop())
+    state = state_of(folder.write(tmp_path))
+    claim, plane = claim_in(state), state.current["technical_outcomes"]
+    assert claim["publishable"]
+    assert state.current["benchmark_claim"].entry.panel.headline.startswith("Publishable.")
+    assert claim["createdAt"] == plane.json("technical-outcomes.json")["createdAt"]
+    index = claim["source"]["runIndex"]
+    assert index["sha256"] == sha256(plane.content(index["path"]))
+    for role, name in {"suite": SUITE, "runPlan": PLAN, "rerunLedger": LEDGER}.items():
+        assert claim["source"][role][0]["sha256"] == sha256((tmp_path / name).read_bytes())
+
+
+def test_an_excluded_sample_with_a_result_is_dropped(folder, tmp_path):
+    folder.exclude(folder.sample("small", 9))
+    claim = claim_in(state_of(folder.write(tmp_path)))
+    assert claim["summary"]["totalRuns"] == 19
+    assert "fix-bug/small/9-of-10" not in claim["scenarioResults"][1]["cohort"]["sampleIds"]
+
+
+def test_a_weight_unlike_the_plans_blocks_publication(folder, tmp_path):
+    folder.sample("small").manifest["sample"]["weight"] = 2
+    assert "differs from the plan in weight" in blockers(claim_in(state_of(folder.write(tmp_path))))
+
+
+@pytest.mark.parametrize("run_id", ["fix-bug-small-1", "a-second-try"])
+def test_two_results_for_a_sample_count_once_and_block_publication(folder, tmp_path, run_id):
+    folder.write(tmp_path)
+    again = folder.sample("small")
+    again.result["runId"] = again.manifest["runId"] = run_id
+    again.write(tmp_path / "results" / "again")
+    claim = claim_in(state_of(tmp_path))
+    assert claim["summary"]["totalRuns"] == 20
+    assert "has a second result" in blockers(claim)
+
+
+def test_two_connectors_in_a_target_are_not_comparable(folder, tmp_path):
+    folder.sample("small").manifest["runAgent"]["adapterId"] = "other"
+    claim = claim_in(state_of(folder.write(tmp_path)))
+    assert "differ in connector: small" in blockers(claim)
+    assert claim["targetSummaries"][1]["paretoStatus"] == "ineligible"
+
+
+def test_cost_from_the_environment_gives_no_ratio(folder, tmp_path):
+    call = observation("call-1", tokens=100, usd=1)
+    call["source"]["kind"] = "environment"
+    folder.sample("small").observe(call)
+    large, small = claim_in(state_of(folder.write(tmp_path)))["targetSummaries"]
+    assert "costPerAcceptedOutcome" in large["usage"]
+    assert "costPerAcceptedOutcome" not in small["usage"]
+
+
+@pytest.mark.parametrize(
+    ("gate", "edit"),
+    [
+        ("privacy", lambda sample: sample.trace[0].update(prompt="synthetic")),
+        ("consistent", lambda sample: sample.envelope["totals"]["usage"].update(totalTokens=1)),
+    ],
+)
+def test_untrusted_evidence_gives_no_claim(folder, tmp_path, gate, edit):
+    edit(folder.sample("small"))
+    held = state_of(folder.write(tmp_path)).held_by["benchmark_claim"]
+    assert f"technical_outcomes.{gate}" in held
+
+
+def test_declaring_makes_a_run_table_publishable(tmp_path):
+    study = table_study(tmp_path, run_rows(targets=["a"]))
+    panel = compute(study).current["benchmark_claim"].entry.panel
+    assert panel.headline.startswith("Not publishable: 1 blocker.")
+    assert "`declare:`" in panel.tables[0].rows[0][1]
+
+    write_settings(study, declare=EVERYTHING)
+    sources = Sources(Study.open(study))
+    assert "benchmark_claim" not in WindowState.of(sources, sources.window("all")).current
+    assert claim_in(compute(study))["publishable"]
+
+
+def test_a_window_without_runs_has_no_claim(tmp_path):
+    entry = compute(table_study(tmp_path, windows=MONTHS), "june").current["benchmark_claim"].entry
+    assert (entry.files, entry.summary) == ({}, {})
+    assert "no runs" in entry.panel.headline
+
+
+@needs_shared
+@pytest.mark.parametrize("case", ["identity-drift", "infra-exclusion", "legacy-usage"])
+def test_recorded_folders_give_ruhrohs_cohorts(case, tmp_path):
+    root = shutil.copytree(
+        SHARED / "ruhroh" / "runs" / case, tmp_path / case, copy_function=shutil.copyfile
+    )
+    root.chmod(0o755)
+    with tarfile.open(root / "results.tar.gz") as archive:
+        archive.extractall(root, filter="data")
+    claim = claim_in(state_of(root, f"suites/{case}/suite.json"))
+    recorded = json.loads((root / "expected" / FILE).read_text())
+    assert_fits_ruhroh_schema(claim)
+    assert claim["publishable"] == recorded["publishable"]
+    for ours, theirs in zip(claim["scenarioResults"], recorded["scenarioResults"], strict=True):
+        for cohort in (ours["cohort"], theirs["cohort"]):
+            cohort["comparabilityWarnings"] = bool(cohort["comparabilityWarnings"])
+        assert ours["cohort"] == theirs["cohort"]
+        assert ours["usage"]["coverage"] == theirs["usage"]["coverage"]
