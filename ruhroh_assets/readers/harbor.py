@@ -184,9 +184,12 @@ def _run(unit: Unit, trial: Trial, settings: HarborSettings) -> Run:
         config.agent.override_timeout_sec,
         config.agent.max_timeout_sec,
     )
+    version = None if agent.version in ("", "unknown") else agent.version
+    # Harbor learns the version by installing the agent, so a failed set-up contradicts nothing.
+    never_ran = trial.exception_type and not any(step.agent_execution for step in trial.steps)
     identity, controls = _provenance(
         agent.name,
-        None if agent.version in ("", "unknown") else agent.version,
+        version,
         name,
         config.task.git_commit_id if config.task else None,
         budget,
@@ -213,7 +216,7 @@ def _run(unit: Unit, trial: Trial, settings: HarborSettings) -> Run:
         model=model,
         wall_time_ms=None if None in spans else sum(filter(None, spans), 0.0),
         duration_ms=trial.milliseconds,
-        identity=identity,
+        identity=None if never_ran and not version else identity,
         controls=controls,
         audit=canonical_json({"artifactWarnings": warnings}).decode() if warnings else None,
         **consumption,

@@ -82,7 +82,7 @@ class _AgentConfig(_Part):
     model_name: Label | None = None
     override_timeout_sec: float | None = None
     max_timeout_sec: float | None = None
-    endpoint: _Endpoint | None = Field(None, alias="kwargs")
+    endpoint: Annotated[_Endpoint | None, Field(alias="kwargs")] = None
 
 
 class _Environment(_Part):

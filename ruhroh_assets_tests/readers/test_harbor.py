@@ -105,6 +105,14 @@ def test_identity_is_agent_version_and_model(tmp_path, change, conflicts):
     assert len(runs["controls"].unique()) == 2
 
 
+def test_an_agent_that_was_never_installed_is_no_other_system(tmp_path):
+    write_trial(tmp_path)
+    info, error = {"name": "synthetic-agent", "version": "unknown"}, {"exception_type": "Crash"}
+    write_trial(tmp_path, 2, agent_info=info, exception_info=error, agent_execution=None)
+    runs = read_source(READER, tmp_path).table(Run)
+    assert (len(runs), conflicting_targets(runs)) == (2, {})
+
+
 @pytest.mark.parametrize(
     ("own", "trajectory", "expected"),
     [
@@ -197,6 +205,7 @@ def test_real_jobs(tmp_path, name, inside):
     totals = totals_by_target(distinct.runs)
     expected = json.loads((folder / "expected.json").read_text())["targets"]
     assert (reading.faults, distinct.faults, totals.keys()) == ([], [], expected.keys())
+    assert conflicting_targets(distinct.runs).keys() == expected.keys() & {"Crux__Claude-Opus-4.6"}
     for target, want in expected.items():
         assert_totals_match(totals[target], want)
         assert totals[target].errors == want["errored"]

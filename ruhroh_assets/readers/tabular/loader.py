@@ -214,7 +214,7 @@ def load_table(file: SourceFile, settings: TableSettings, columns: Sequence[Colu
     except InputError as error:  # broken rows may be why a column is missing
         raise InputError(*grid.faults, *error.faults) from None
     raw, row_numbers = _tidy(grid)
-    if len(raw) and _is_total([cells[-1].as_py() for cells in raw.columns]):
+    if len(raw) > 1 and _is_total([cells[-1].as_py() for cells in raw.columns]):
         raw, row_numbers = raw[:-1], row_numbers[:-1]
     absent = pa.nulls(len(raw), pa.string())
     texts = {
