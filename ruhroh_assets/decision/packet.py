@@ -63,7 +63,9 @@ NO_CONTAINMENT = Gap(
     "No outcome of a resource budget is supplied.",
     "Run under a resource budget, so that each result records whether it stayed within it.",
 )
-NO_FINDINGS = Gap("No trace findings are supplied.", "Review the runs' traces for waste.")
+NO_FINDINGS = Gap(
+    "No trace findings are supplied.", "This version does not derive them from a study."
+)
 
 
 class ValueEvidence(OpenContract):

@@ -44,6 +44,7 @@ class Review:
     packet: Json
     gaps: Sequence[Gap]
     rules: Sequence[RuleResult] = ()
+    untimed_rework: int = 0
 
 
 def value_evidence(indicator: Indicator, observed: Observed, record: Json | None) -> Json:
@@ -113,7 +114,7 @@ def declared_review(
     }
     given = PacketInput.model_validate(compact(request))
     packet, gaps = assemble(given, log, grounds.created_at, gaps)
-    return Review(packet.wire(), gaps, rules)
+    return Review(packet.wire(), gaps, rules, untimed)
 
 
 def undeclared_review(grounds: Grounds, floor: float | None, obstacle: Gap) -> Review:

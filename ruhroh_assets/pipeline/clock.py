@@ -6,7 +6,7 @@ from datetime import UTC, datetime, time
 import pyarrow.compute as pc
 
 from ruhroh_assets.core.window import Window
-from ruhroh_assets.human.work import Period, after
+from ruhroh_assets.human.work import LATEST, Period, after
 from ruhroh_assets.pipeline.human_work_files import rework_days
 from ruhroh_assets.pipeline.run_files import all_runs
 from ruhroh_assets.pipeline.step import Feed
@@ -18,6 +18,7 @@ from ruhroh_assets.study.sources import Sources
 class Clock:
     observed: Period | None  # None if neither the window nor its runs have dates
     last_boundary: datetime | None  # of those that have passed
+    next_boundary: datetime
 
     @property
     def digest(self) -> str:
@@ -41,7 +42,10 @@ def _observed(sources: Sources, window: Window) -> Period | None:
 def _gather(sources: Sources, window: Window) -> Clock:
     observed = _observed(sources, window)
     boundaries = [observed.end, observed.extended(rework_days(sources)).end] if observed else []
-    return Clock(observed, max((at for at in boundaries if at <= sources.now), default=None))
+    passed = max((at for at in boundaries if at <= sources.now), default=None)
+    return Clock(
+        observed, passed, min((at for at in boundaries if at > sources.now), default=LATEST)
+    )
 
 
 CLOCK = Feed("clock", "Whether the window has ended, and whether its rework period has.", _gather)

@@ -1,6 +1,6 @@
 """The packet as an asset: all four planes, brought to bear on one decision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ruhroh_assets.core.canonical import document_bytes, sha256
 from ruhroh_assets.core.contract import Json
@@ -46,7 +46,7 @@ _READS = {
     "outcome_frontier": ("outcomeFrontier", outcome_frontier.FILE),
     "benchmark_claim": ("benchmarkClaim", benchmark_claim.FILE),
 }
-_UNSIGNED = Gap("The decision is not signed.", "Have its accountable owner review the packet.")
+_UNSIGNED = Gap("The decision is not signed.", "This version does not record signatures.")
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,9 @@ def _grounds(inputs: Inputs, plane: TechnicalPlane, ledger: Ledger | None) -> Gr
         )
         for target, runs in split_by(plane.runs, "target").items()
     }
-    # An event that is logged ahead of time must not close the rework period.
-    logged = [e.started_at for e in ledger.events if e.started_at <= inputs.now] if ledger else []
-    times = [plane.created_at, inputs.read(CLOCK).last_boundary, *logged]
+    clock, logged = inputs.read(CLOCK), [e.started_at for e in ledger.events] if ledger else []
+    # An event that is logged ahead of time must not close the window or its rework period.
+    times = [plane.created_at, clock.last_boundary, *(t for t in logged if t < clock.next_boundary)]
     refs = {
         role: upstream[step].ref(file)
         for step, (role, file) in _READS.items()
@@ -119,9 +119,7 @@ def _review(inputs: Inputs, plane: TechnicalPlane) -> Review:
     observed = record.observed
     value = value_evidence(decision.indicator, observed, record.ref) if observed else None
     review = declared_review(grounds, decision, context, ledger, value)
-    return Review(
-        review.packet, [*filter(None, [record.gap]), *review.gaps, _UNSIGNED], review.rules
-    )
+    return replace(review, gaps=[*filter(None, [record.gap]), *review.gaps, _UNSIGNED])
 
 
 def _stop_rules(decision: DecisionSettings, review: Review, packet: bytes) -> Json:

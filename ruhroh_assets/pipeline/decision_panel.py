@@ -42,13 +42,15 @@ def _declared(review: Review) -> tuple[str, list[Figures]]:
     rules = " ".join(f"A rule says {rule.action}: {rule.condition}." for rule in fired) or (
         "No stop rule fired." if checked else "Not every stop rule can be checked yet."
     )
-    containment, floor = evidence["containment"], "" if work["coverageComplete"] else "≥ "
+    containment = evidence["containment"]
+    floor = "" if work["coverageComplete"] and work["observationWindowComplete"] else "≥ "
     rows = [
         ["Cost per accepted outcome", *_cost(evidence["unitEconomics"])],
         ["Budget", _words(containment["budgetStatus"]), " ".join(containment["reasons"])],
     ]
     if "interventionLedger" in packet["sourceRefs"]:
-        rework = f"Rework took {floor}{work['attributableReworkMinutes']:,.0f} minutes."
+        least = "≥ " if review.untimed_rework else floor
+        rework = f"Rework took {least}{work['attributableReworkMinutes']:,.0f} minutes."
         rows.append(["Interventions", f"{floor}{work['disqualifyingInterventions']:,}", rework])
     return f"{packet['workloadBinding']['experimentId']}: {rules}", [
         Figures("Stop rules", ["Rule", "Value", "Result", "Action"], [*map(_rule, review.rules)]),

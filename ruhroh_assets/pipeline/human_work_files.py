@@ -82,4 +82,5 @@ HUMAN_WORK_FILES = Feed(
     "human_work_files",
     "Logs of what people did around the agent: spreadsheets, or Ruhroh's intervention ledgers.",
     _gather,
+    "human_work",
 )

@@ -1,9 +1,12 @@
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
 from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.pipeline import decision_context, public_bundle
 from ruhroh_assets.pipeline.clock import CLOCK
 from ruhroh_assets.pipeline.decision_packet import FILE
@@ -178,15 +181,23 @@ def test_the_bundle_holds_public_roles_only_and_hashes_each(decide):
     assert manifest["blockers"] and not manifest["publishable"]
 
 
-@pytest.mark.parametrize(
-    ("rows", "reason"),
-    [
-        ([row | {"model": row["task"]} for row in run_rows()], "target_identity"),
-        (changed(model="/home/someone/model"), "path on someone's machine"),
-    ],
-)
-def test_the_bundle_is_withheld_with_its_reason(decide, rows, reason):
-    state = decide(rows=rows)
-    bundle = state.current["public_bundle"].entry
-    assert bundle.withheld and not bundle.files and reason in bundle.panel.headline
-    assert "decision_packet" in state.summary()["artifacts"]
+def test_a_host_path_withholds_the_bundle(decide):
+    bundle = decide(rows=changed(model="/home/someone/model")).current["public_bundle"].entry
+    assert bundle.withheld and "path on someone's machine" in bundle.panel.headline
+
+
+def test_an_error_that_blocks_nothing_still_withholds_the_bundle(decide):
+    state = decide()
+    runs = state.current["technical_outcomes"]
+    mixed = runs.entry.model_copy(update={"verdicts": [Verdict.failing("target_identity", [], [])]})
+    upstream = {name: state.current[name] for name in public_bundle.STEP.reads}
+    upstream["technical_outcomes"] = replace(runs, entry=mixed)
+    product = public_bundle.compute(SimpleNamespace(upstream=upstream))
+    assert product.withheld and not product.files
+    assert "target_identity of technical_outcomes failed" in product.panel.headline
+
+
+def test_an_event_logged_ahead_does_not_close_the_rework_period(decide):
+    state = decide("2026-08-08,passive oversight,5,,", now=datetime(2026, 8, 2, tzinfo=UTC))
+    assert packet(state)["createdAt"] == "2026-08-01T00:00:00.000Z"
+    assert tiers(state)["autonomousDeflection"] == "inconclusive"
