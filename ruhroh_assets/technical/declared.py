@@ -51,7 +51,8 @@ class Declared(Declaration):
 
     def controls_of(self, target: str, recorded: Mapping[str, str]) -> dict[str, str]:
         """What the study adds to the `RunControls` that one of the target's runs recorded."""
-        own, added = self.targets.get(target, self), {}
+        own = self.targets.get(target, self)
+        added: dict[str, str] = {}
         for key, names in FILLS.items():
             value = getattr(own, key) or getattr(self, key)
             if value and value.lower() == AS_RECORDED:

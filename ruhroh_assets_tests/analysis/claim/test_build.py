@@ -193,10 +193,11 @@ def test_samples_are_inline_up_to_a_limit(monkeypatch):
     assert "sampleIds" not in cohort
 
 
-def test_too_many_pairs_are_withheld_with_the_reason():
-    claim = claim_of([run for index in range(201) for run in runs_of(f"t{index}", 1)])
+def test_too_many_pairs_are_withheld_with_the_reason(monkeypatch):
+    monkeypatch.setattr(pairs, "MOST_PAIRS", 2)
+    claim = claim_of(rivals() + runs_of("c"))
     assert claim["pairwiseComparisons"] == []
-    assert "No pair was compared: there are 20,100" in blockers(claim)
+    assert "No pair was compared: there are 3" in blockers(claim)
 
 
 @needs_shared
