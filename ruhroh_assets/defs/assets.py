@@ -73,8 +73,8 @@ def step_asset(step: Step) -> dg.AssetsDefinition:
             run.record(step.name, output)
             context.log.warning(product.panel.headline)
         else:
-            version = dg.DataVersion(entry.digest)
-            yield dg.Output(output, metadata=product_metadata(entry), data_version=version)
+            version, metadata = dg.DataVersion(entry.digest), product_metadata(entry)
+            yield dg.MaterializeResult(value=output, metadata=metadata, data_version=version)
         # The first failed blocking check ends the step, so those go last.
         for verdict in sorted(product.verdicts, key=lambda verdict: verdict.blocks):
             severity = dg.AssetCheckSeverity("ERROR" if verdict.name in ERRORS else "WARN")

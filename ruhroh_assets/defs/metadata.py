@@ -10,7 +10,7 @@ from ruhroh_assets.report.markdown import escape, markdown_table
 from ruhroh_assets.study.product import Figures
 from ruhroh_assets.study.store import Entry
 
-Metadata = dict[str, dg.MetadataValue[object] | float | str]
+Metadata = dict[str, dg.MarkdownMetadataValue | float | str]
 
 
 def tables_metadata(tables: Iterable[Figures]) -> Metadata:

@@ -1,40 +1,15 @@
 """The benchmark claim as an asset."""
 
-from dataclasses import dataclass
-
 from ruhroh_assets.analysis.claim.build import Origin, build_claim
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.pipeline import outcome_frontier, technical_outcomes
-from ruhroh_assets.pipeline.step import Feed, Inputs, Step
+from ruhroh_assets.pipeline.step import Inputs, Step
 from ruhroh_assets.study.product import Figures, Panel, Product
-from ruhroh_assets.study.reading import digest_of
-from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.technical.declared import Declared
 
 FILE = "benchmark-claim.json"
-
-
-@dataclass(frozen=True)
-class Declarations:
-    declared: Declared
-
-    @property
-    def digest(self) -> str:
-        return digest_of(self.declared.model_dump(exclude_defaults=True))
-
-
-def _gather(sources: Sources, _: Window) -> Declarations:
-    return Declarations(sources.study.settings.declare or Declared())
-
-
-DECLARATIONS = Feed(
-    "declarations",
-    "The `declare:` block of study.yaml: conditions of the runs that their format doesn't record.",
-    _gather,
-)
 
 
 def _panel(claim: Json) -> Panel:
@@ -73,7 +48,7 @@ def compute(inputs: Inputs) -> Product:
         plane.document["acceptedExclusions"],
     )
     frontier = inputs.upstream["outcome_frontier"].json(outcome_frontier.FILE)
-    declared = inputs.read(DECLARATIONS).declared
+    declared = inputs.sources.study.settings.declare or Declared()
     claim = build_claim(plane.runs, plane.terms, frontier, declared, origin)
     return Product(
         _panel(claim),
@@ -90,5 +65,4 @@ STEP = Step(
     "frontier, with whether they may be published and what stands in the way.",
     compute=compute,
     reads=("technical_outcomes", "outcome_frontier"),
-    feeds=(DECLARATIONS,),
 )

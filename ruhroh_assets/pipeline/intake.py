@@ -18,7 +18,7 @@ def _row(reading: Reading) -> list[str]:
         reading.id,
         reading.reader.title,
         f"{len(reading.refs):,}",
-        ", ".join(f"{len(rows):,} {name}" for name, rows in sorted(reading.tables.items())),
+        f"{sum(map(len, reading.tables.values())):,}",
         "; ".join(f"{count:,} ({reason})" for reason, count in reasons.items()),
     ]
 

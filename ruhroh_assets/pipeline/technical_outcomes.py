@@ -104,6 +104,7 @@ def compute(inputs: Inputs) -> Product:
         method.ledgers,
         inputs.window,
         elsewhere=given.samples_elsewhere,
+        suite_sha256=next((ref["sha256"] for ref in method.refs.get("suite", [])), None),
     )
     left_out = {"a copy of another": given.copies} | given.evidence.left_out | cohort.left_out
     left_out = {reason: count for reason, count in left_out.items() if count}

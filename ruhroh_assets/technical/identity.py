@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.core.contract import compact
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.order import collated
 from ruhroh_assets.core.words import counted, listed
@@ -24,14 +25,14 @@ class Variant:
 
 def conflicting_targets(runs: pa.Table) -> dict[str, list[Variant]]:
     """The targets whose runs disagree on what was run, each with its commonest variant first."""
-    known = runs.select(["target", "identity", "file"]).drop_null()
-    groups = known.group_by(["target", "identity"]).aggregate([("file", "count"), ("file", "min")])
+    keys = ["target", "identity", "connector"]
+    known = runs.select([*keys, "file"]).filter(pc.field("identity").is_valid())
+    groups = known.group_by(keys).aggregate([("file", "count"), ("file", "min")])
+    order = [("file_count", "descending"), *((key, "ascending") for key in keys)]
     variants: dict[str, list[Variant]] = defaultdict(list)
-    for row in groups.sort_by(
-        [("file_count", "descending"), ("identity", "ascending")]
-    ).to_pylist():
-        variant = Variant(json.loads(row["identity"]), row["file_count"], row["file_min"])
-        variants[row["target"]].append(variant)
+    for row in groups.sort_by(order).to_pylist():
+        identity = json.loads(row["identity"]) | compact({"connector": row["connector"]})
+        variants[row["target"]].append(Variant(identity, row["file_count"], row["file_min"]))
     return {name: variants[name] for name in sorted(variants, key=collated) if variants[name][1:]}
 
 

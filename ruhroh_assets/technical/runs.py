@@ -73,7 +73,7 @@ class Run(Consumption):
 
 @dataclass(slots=True, kw_only=True)
 class Span(Consumption):
-    """One step of a run. A paid call has the kind `inference`, and usage only where it is its own."""
+    """One step of a run. A paid call has the kind `inference`, and only its own usage."""
 
     TABLE: ClassVar[str] = "spans"
 

@@ -77,7 +77,7 @@ def _target(name: str, runs: pa.Table, terms: SuiteTerms, efficiency: Efficiency
             quality_floor_failed=quality["floorStatus"] == "failed",
             quality_floor_indeterminate=quality["floorStatus"] == "indeterminate",
             accepted_outcome_invariant_mismatch=sample.mismatch.any(),
-            conflicting_benchmark_target_identity=connectors[1:] or conflicting_targets(runs),
+            conflicting_benchmark_target_identity=conflicting_targets(runs),
         ),
     }
 

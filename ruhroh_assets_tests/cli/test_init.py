@@ -1,0 +1,63 @@
+import shutil
+
+import pytest
+
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets_tests.studies import cli, run_rows, write_csv
+from ruhroh_assets_tests.support import FIXTURES
+
+
+@pytest.fixture
+def results(tmp_path):
+    folder = tmp_path / "my results [1]"
+    folder.mkdir()
+    write_csv(folder / "runs: a, b #1.csv", run_rows())
+    return folder
+
+
+def test_writes_a_study_that_finds_its_files(tmp_path, results):
+    (results / "notes.txt").write_text("Nothing to see.")
+    output = cli("init", tmp_path / "study", results).output
+    [source] = Study.open(tmp_path / "study").settings.runs
+    assert (source.path, source.format) == ("../my results [1]/runs: a, b #1.csv", "table")
+    assert "Skipped 1 file" in output and "notes.txt" in output
+
+
+def test_never_overwrites_a_study(tmp_path, results):
+    (tmp_path / "study.yaml").write_text("mine")
+    assert "never overwritten" in cli("init", tmp_path, results, exits=1).stderr
+    assert (tmp_path / "study.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("absent", "does not exist"), ("empty", "is empty"), ("notes.txt", "Harbor jobs")],
+)
+def test_names_a_path_that_gives_nothing(tmp_path, name, message):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "notes.txt").write_text("Nothing to see.")
+    error = cli("init", tmp_path / "study", tmp_path / name, exits=1).stderr
+    assert name in error and message in error
+    assert not (tmp_path / "study").exists()
+
+
+def test_takes_the_suite_and_plan_of_a_ruhroh_folder(tmp_path):
+    shutil.copytree(FIXTURES / "ruhroh", tmp_path / "ruhroh")
+    assert "Skipped" not in cli("init", tmp_path / "study", tmp_path / "ruhroh").output
+    settings = Study.open(tmp_path / "study").settings
+    assert settings.suite.endswith("/suite.json")
+    assert settings.runs[0].plan == "../ruhroh/ruhroh-run-plan.json"
+
+
+def test_names_harbor_targets_by_folder(tmp_path):
+    cli("init", tmp_path, FIXTURES / "harbor", "--target-by", "folder")
+    [source] = Study.open(tmp_path).settings.runs
+    assert (source.format, source.target) == ("harbor", "folder")
+
+
+def test_the_commented_decision_invents_no_owner_or_date(tmp_path, results):
+    cli("init", tmp_path, results)
+    head, mark, block = (tmp_path / "study.yaml").read_text().partition("# decision:")
+    (tmp_path / "study.yaml").write_text(head + f"\n{mark}{block}".replace("\n# ", "\n"))
+    error = cli("run", tmp_path, exits=1).stderr
+    assert "decision.declared: is required" in error and "decision.owners" in error

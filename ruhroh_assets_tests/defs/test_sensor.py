@@ -1,0 +1,91 @@
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+import pytest
+
+from ruhroh_assets.defs.definitions import JOB, build_definitions
+from ruhroh_assets.defs.instance import open_instance
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets_tests.studies import (
+    MONTHS,
+    run_row,
+    run_rows,
+    table_study,
+    write_csv,
+    write_settings,
+)
+from ruhroh_assets_tests.support import FIXTURES
+
+
+class Daemon:
+    """Ticks the sensor and carries out what it asks, with a clock that runs ahead."""
+
+    def __init__(self, study, instance):
+        self.instance, self.cursor, self.ahead = instance, None, timedelta(seconds=10)
+        self.defs = build_definitions(
+            study, lambda: Sources(Study.open(study), datetime.now(UTC) + self.ahead)
+        )
+
+    def tick(self, launch=True):
+        context = dg.build_sensor_context(self.instance, cursor=self.cursor, definitions=self.defs)
+        result = self.defs.resolve_sensor_def("new_evidence").evaluate_tick(context)
+        self.cursor, self.reason = result.cursor, result.skip_message
+        for request in result.dynamic_partitions_requests or ():
+            self.instance.add_dynamic_partitions("windows", request.partition_keys)
+        windows = [request.partition_key for request in result.run_requests]
+        for window in windows if launch else ():
+            self.defs.resolve_job_def(JOB).execute_in_process(
+                instance=self.instance, partition_key=window, raise_on_error=False
+            )
+        return windows
+
+
+@pytest.fixture
+def daemon(tmp_path):
+    table_study(tmp_path, run_rows(months=(6, 7)), windows=MONTHS)
+    with open_instance(tmp_path) as instance:
+        yield Daemon(tmp_path, instance)
+
+
+def test_a_change_runs_its_window_once_also_when_it_is_undone(tmp_path, daemon):
+    assert daemon.tick() == ["june", "july"]
+    first, second = run_rows(months=(6, 7)), [*run_rows(months=(6, 7)), run_row("a", 50)]
+    for rows in (second, first, second):
+        assert daemon.tick() == []
+        write_csv(tmp_path / "runs.csv", rows)
+        assert daemon.tick() == ["july"]
+    assert daemon.tick() == daemon.tick() == []
+    assert daemon.reason == "No source has changed."
+
+
+def test_a_new_window_becomes_a_partition(tmp_path, daemon):
+    daemon.tick()
+    write_settings(tmp_path, windows=[*MONTHS, {"id": "summer", "start": "2026-06-21"}])
+    assert daemon.tick() == ["summer"]
+    assert daemon.instance.get_dynamic_partitions("windows") == ["june", "july", "summer"]
+
+
+def test_a_run_that_achieved_nothing_is_not_asked_for_again(daemon):
+    assert daemon.tick(launch=False) == ["june", "july"]
+    assert daemon.tick() == []
+
+
+def test_a_half_written_result_waits_and_is_then_reported(tmp_path, daemon):
+    shutil.copytree(FIXTURES / "harbor", tmp_path / "jobs")
+    write_settings(tmp_path, runs=[{"path": "jobs", "format": "harbor"}])
+    trial = next(tmp_path.glob("jobs/**/*__*/result.json"))
+    trial.write_bytes(trial.read_bytes()[:200])
+    daemon.ahead = timedelta()
+    assert daemon.tick() == [] and "being written" in daemon.reason
+    daemon.ahead = timedelta(minutes=1)
+    assert daemon.tick() == [] and trial.parent.name in daemon.reason
+    daemon.ahead = timedelta(minutes=11)
+    assert daemon.tick() == ["all"]
+    assert "Error: readable" in (tmp_path / "evidence/all/report.html").read_text()
+
+
+def test_a_broken_study_file_is_the_reason_for_skipping(tmp_path, daemon):
+    write_settings(tmp_path, windws=[])
+    assert daemon.tick() == [] and "Did you mean windows?" in daemon.reason

@@ -1,0 +1,96 @@
+"""Synthetic studies on disk, and ways to run them."""
+
+import csv
+import json
+
+import duckdb
+from typer.testing import CliRunner
+
+from ruhroh_assets.cli.app import app
+from ruhroh_assets.pipeline.graph import STEPS, feed_digests
+from ruhroh_assets.pipeline.state import WindowState, digests
+from ruhroh_assets.pipeline.step import Inputs
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.study.store import Entry, Store
+
+MONTHS = [
+    {"id": "june", "start": "2026-06-01", "end": "2026-07-01"},
+    {"id": "july", "start": "2026-07-01", "end": "2026-08-01"},
+]
+
+
+def run_row(target, task, *, month=7, trial=0, passed=True, **changes):
+    return {
+        "run_id": f"{target}-{month}-{task}-{trial}",
+        "target": target,
+        "scenario": "tickets",
+        "task": f"task-{task}",
+        "started_at": f"2026-{month:02}-{1 + task % 28:02}T12:00:00Z",
+        "status": "passed" if passed else "failed",
+        "score": int(passed),
+        "cost": f"0.{20 + task % 7}",
+        "currency": "USD",
+        "cost_basis": "metered",
+        "input_tokens": 9000 + 100 * task,
+        "output_tokens": 500,
+        "wall_time_ms": 60_000 + task,
+    } | changes
+
+
+def run_rows(targets=("a", "b"), months=(7,), tasks=12):
+    return [
+        run_row(target, task, month=month, passed=task % 6 != 0)
+        for month in months
+        for target in targets
+        for task in range(tasks)
+    ]
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        table = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
+        table.writeheader()
+        table.writerows(rows)
+
+
+def write_settings(folder, **settings):
+    document = {"version": 1, "runs": [{"path": "runs.csv", "format": "table"}]} | settings
+    (folder / "study.yaml").write_text(json.dumps(document))
+
+
+def table_study(folder, rows=None, **settings):
+    folder.mkdir(parents=True, exist_ok=True)
+    write_csv(folder / "runs.csv", rows or run_rows())
+    write_settings(folder, **settings)
+    return folder
+
+
+def cli(*arguments, exits=0):
+    """The command in this process. An exception that escapes it fails the test."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == exits, result.output
+    return result
+
+
+def run_json(study, *options, exits=0):
+    return json.loads(cli("run", study, "--json", *options, exits=exits).stdout)
+
+
+def failed(window):
+    """The failed checks' messages by name, from a window of `run --json`."""
+    return {check["name"]: check["message"] for check in window["checks"] if not check["passed"]}
+
+
+def compute(study, window_id="all", now=None):
+    """The window's `WindowState` after all its steps. Without Dagster, so ten times as quick."""
+    sources = Sources(Study.open(study), now)
+    window, store = sources.window(window_id), Store(study)
+    for name, step in STEPS.items():
+        state = WindowState.of(sources, window)
+        if name not in state.held_by:
+            above = {read: state.current[read] for read in step.reads}
+            product = step.compute(Inputs(sources, window, sources.now, above, duckdb.connect))
+            entry = Entry.of(product, digests(above), feed_digests(step, sources, window))
+            store.record(window_id, name, entry, product.files)
+    return WindowState.of(sources, window)

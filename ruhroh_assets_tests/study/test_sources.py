@@ -1,0 +1,42 @@
+import os
+import shutil
+
+from ruhroh_assets.readers.harbor import HarborReader
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.technical.runs import Run
+from ruhroh_assets_tests.studies import run_row, table_study, write_settings
+from ruhroh_assets_tests.support import FIXTURES
+
+
+def runs_of(study):
+    return Sources(Study.open(study)).evidence("runs").table(Run)
+
+
+def test_only_a_changed_file_is_parsed_again(tmp_path, monkeypatch):
+    shutil.copytree(FIXTURES / "harbor", tmp_path / "jobs")
+    write_settings(tmp_path, runs=[{"path": "jobs", "format": "harbor"}])
+    first, parsed, read = runs_of(tmp_path), [], HarborReader.read
+    monkeypatch.setattr(
+        HarborReader, "read", lambda *args: parsed.append(args[1].main.ref) or read(*args)
+    )
+    changed = first["file"][0].as_py()
+    with (tmp_path / changed.replace("sources/harbor", "jobs")).open("a") as file:
+        file.write("\n")
+    assert runs_of(tmp_path) == first
+    assert parsed == [changed]
+
+
+def test_changed_bytes_are_seen_though_size_and_time_are_the_same(tmp_path):
+    table = table_study(tmp_path, [run_row("a", 1, cost="0.25")]) / "runs.csv"
+    assert runs_of(tmp_path)["cost"].to_pylist() == ["0.25"]
+    before = table.stat()
+    table.write_bytes(table.read_bytes().replace(b"0.25", b"0.75"))
+    os.utime(table, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert runs_of(tmp_path)["cost"].to_pylist() == ["0.75"]
+
+
+def test_a_damaged_cache_is_an_empty_one(tmp_path):
+    first = runs_of(table_study(tmp_path))
+    (tmp_path / ".cache/table.zip").write_bytes(b"PK")
+    assert runs_of(tmp_path) == first
