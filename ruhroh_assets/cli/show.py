@@ -16,6 +16,7 @@ from ruhroh_assets.study.sources import Sources
 
 # The other assets get a line here, and their tables in the report.
 _WITH_TABLE = ("technical_outcomes",)
+_WARNING_LINES = 5
 
 
 def nearby(path: Path) -> str:
@@ -44,8 +45,11 @@ def _on_this_machine(sources: Sources, text: str) -> str:
 def _show_failure(sources: Sources, asset: str, verdict: Verdict) -> None:
     label, colour = ("ERROR", "red") if verdict.is_error else ("WARN", "yellow")
     say(f"\n{label} {verdict.name}, on {asset}", f"bold {colour}")
-    for finding in verdict.findings:
+    shown = verdict.findings if verdict.is_error else verdict.findings[:_WARNING_LINES]
+    for finding in shown:
         say(_on_this_machine(sources, finding), indent=2)
+    if shown != verdict.findings:
+        say("The report lists more.", "dim", indent=2)
     for remedy in verdict.remedies:
         say(f"To do: {remedy}", "cyan", indent=2)
 

@@ -9,7 +9,7 @@ import dagster as dg
 from ruhroh_assets.core.faults import BLOCKING, ERRORS
 from ruhroh_assets.defs.metadata import check_result, product_metadata, tables_metadata
 from ruhroh_assets.defs.window_run import Output, WindowRun, as_failure
-from ruhroh_assets.pipeline.graph import STUDY_FEED, feed_digests
+from ruhroh_assets.pipeline.graph import STEPS, STUDY_FEED, feed_digests
 from ruhroh_assets.pipeline.intake import intake_table
 from ruhroh_assets.pipeline.state import digests
 from ruhroh_assets.pipeline.step import Feed, Inputs, Step
@@ -46,6 +46,12 @@ def _observations(step: Step, run: WindowRun) -> Iterator[dg.AssetObservation]:
             )
 
 
+def _edges(step: Step) -> list[str]:
+    """The packet and the bundle read everything. Edges that others imply would hide the graph."""
+    implied = {name for read in step.reads for name in STEPS[read].reads}
+    return [name for name in step.reads if step.group != "decision" or name not in implied]
+
+
 def step_asset(step: Step) -> dg.AssetsDefinition:
     feeds = (*step.feeds, STUDY_FEED) if step.group == "planes" else step.feeds
 
@@ -55,16 +61,18 @@ def step_asset(step: Step) -> dg.AssetsDefinition:
         group_name=step.group,
         partitions_def=WINDOWS,
         # `ins`, not `deps`: only then does the IO manager get to refuse.
-        ins={name: dg.AssetIn(name) for name in step.reads},
+        ins={name: dg.AssetIn(name) for name in _edges(step)},
         deps=[feed.name for feed in feeds],
         check_specs=_checks(step),
         output_required=not step.may_withhold,
         required_resource_keys={"window", "duckdb"},
     )
-    def asset(context: dg.AssetExecutionContext, **upstream: Stored) -> Iterator[Any]:
+    def asset(context: dg.AssetExecutionContext, **_: Stored) -> Iterator[Any]:
         run: WindowRun = context.resources.window
         sources, connect = run.sources, context.resources.duckdb.get_connection
         with as_failure():
+            current = run.state().current
+            upstream = {name: current[name] for name in step.reads}
             product = step.compute(Inputs(sources, run.window, sources.now, upstream, connect))
             entry = Entry.of(product, digests(upstream), feed_digests(step, sources, run.window))
         yield from _observations(step, run)

@@ -22,7 +22,11 @@ def build_definitions(
     """The graph is the same for every study. Each run and tick reads study.yaml anew."""
     open_sources = open_sources or (lambda: Sources(Study.open(study_folder)))
     job = dg.define_asset_job(
-        JOB, list(STEPS), description="One window, from its source files to its public bundle."
+        JOB,
+        list(STEPS),
+        description="One window, from its source files to its public bundle.",
+        # The UI has every event. The terminal that serves it needs only what went wrong.
+        config={"loggers": {"console": {"config": {"log_level": "WARNING"}}}},
     )
     return dg.Definitions(
         assets=[*map(source_asset, FEEDS.values()), *map(step_asset, STEPS.values())],

@@ -1,23 +1,29 @@
 """How products and verdicts look in the Dagster UI."""
 
-import re
 from collections.abc import Iterable
 
 import dagster as dg
 
 from ruhroh_assets.core.faults import Verdict
-from ruhroh_assets.report.markdown import escape, markdown_table
+from ruhroh_assets.report.markdown import escape
 from ruhroh_assets.study.product import Figures
 from ruhroh_assets.study.store import Entry
 
-Metadata = dict[str, dg.MarkdownMetadataValue | float | str]
+Metadata = dict[str, dg.TableMetadataValue | dg.MarkdownMetadataValue | float | str]
+_MOST_ROWS = 60
 
 
 def tables_metadata(tables: Iterable[Figures]) -> Metadata:
-    return {
-        re.sub(r"\W+", " ", table.title).strip(): dg.MetadataValue.md(markdown_table(table))
-        for table in tables
-    }
+    """As tables, which the UI shows at once and as text. Long Markdown hides behind a link."""
+    metadata: Metadata = {}
+    for table in tables:
+        schema = dg.TableSchema([dg.TableColumn(name) for name in table.columns])
+        rows = [dg.TableRecord(dict(zip(table.columns, row, strict=True))) for row in table.rows]
+        metadata[table.title] = dg.TableMetadataValue(rows[:_MOST_ROWS], schema)
+        cut = f"The first {_MOST_ROWS} rows. The report has all." if rows[_MOST_ROWS:] else None
+        if note := " ".join(filter(None, [cut, table.note])):
+            metadata[f"{table.title}: note"] = note
+    return metadata
 
 
 def product_metadata(entry: Entry) -> Metadata:

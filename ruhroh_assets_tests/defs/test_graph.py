@@ -5,7 +5,6 @@ from ruhroh_assets.defs.definitions import JOB, build_definitions
 from ruhroh_assets_tests.studies import MONTHS, run_rows, table_study, write_csv
 
 PLANES = {"technical_outcomes", "intervention_ledger", "cost_reconciliation", "decision_context"}
-ANALYSIS = {"outcome_frontier", "benchmark_claim"}
 
 
 @pytest.fixture
@@ -51,8 +50,8 @@ def test_shape(graph):
             "benchmark_claim",
         },
         "decision_context": {"study_file", "clock", "benchmark_claim"},
-        "decision_packet": {*PLANES, *ANALYSIS, "clock", "value_records"},
-        "public_bundle": {*PLANES, *ANALYSIS, "decision_packet"},
+        "decision_packet": {*PLANES - {"technical_outcomes"}, "clock", "value_records"},
+        "public_bundle": {"decision_packet"},
     }
 
 
@@ -71,8 +70,8 @@ def test_only_the_four_gates_block(graph):
 def test_a_materialization_shows_its_figures_rows_and_hashes(materialize):
     [event] = materialize().asset_materializations_for_node("technical_outcomes")
     assert event.metadata["dagster/row_count"].value == 24
-    assert "| a | 12 |" in event.metadata["Targets"].value
-    assert "parquet" in event.metadata["Artifacts"].value
+    assert event.metadata["Targets"].records[0].data["Accepted"] == "10 (83%)"
+    assert len(event.metadata["Artifacts"].records[0].data["SHA-256"]) == 64
 
 
 def test_a_downstream_asset_alone_cannot_pass_a_gate(tmp_path, materialize):
