@@ -36,11 +36,12 @@ def run_study(folder: Path, window_id: str | None = None, as_json: bool = False)
     strays = Strays.of(sources)
     if as_json:
         summaries = {state.window.id: state.summary() for state in states}
-        print_json({"windows": summaries, "runs_outside_windows": strays.count})
+        outside = {"runs_outside_windows": strays.count, "left_out_of_windows": strays.left_out}
+        print_json({"windows": summaries} | outside)
     else:
         show_table(intake_table(readings))
-        if strays.count:
-            say(str(strays), "yellow")
+        for note in strays.notes:
+            say(note, "yellow")
         for state in states:
             show_window(sources, state)
     return GATE_HELD if any(v.is_error for state in states for _, v in state.verdicts) else 0

@@ -7,8 +7,13 @@ from ruhroh_assets.core.contract import Json
 from ruhroh_assets.decision.roles import is_public
 
 MANIFEST = "manifest.json"
-# As JSON spells them. Other absolute paths may be an API's, such as /v1/messages.
-_HOST_PATH = re.compile(rb"(?<![\w.-])(/(home|Users|root|tmp)/|[A-Za-z]:\\\\)")
+# As JSON spells them. An address, an API's route and a JSON pointer are no paths.
+_HOST_PATH = re.compile(
+    rb"""(?: (?<![\w./:*)\]-]) (?<!"pointer":\ ") | (?<=\w/) | (?<=file://) )
+          /(?!v\d|api/)[\w.-]+/
+        | (?<![\w.-]) [A-Za-z]:(?:\\\\|/(?!/))""",
+    re.VERBOSE,
+)
 
 
 def role_of(path: str) -> str:

@@ -1,13 +1,18 @@
 """A study's own Dagster instance, so that runs from the command line show in its UI."""
 
+from collections.abc import Container
 from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock
 
+from ruhroh_assets.defs.assets import WINDOWS
+from ruhroh_assets.defs.window_run import PARTITION_TAG
 from ruhroh_assets.pipeline.graph import STEPS
 from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.study.disk import DAGSTER_HOME, write_atomically
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.study.store import Store
 
 STUDY_VARIABLE = "RUHROH_STUDY"
 _SETTINGS = b"""\
@@ -16,6 +21,10 @@ telemetry: {enabled: false}
 nux: {enabled: false}
 concurrency: {runs: {max_concurrent_runs: 2}}
 """
+_UNFINISHED = [
+    dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")
+]
+_SILENT_SECONDS = 120  # longer than a run takes to start and lock its window
 
 
 def open_instance(study_folder: Path) -> dg.DagsterInstance:
@@ -31,3 +40,25 @@ def needs_run(instance: dg.DagsterInstance, state: WindowState) -> bool:
     """Also where the store is up to date, but this instance has nothing to show for it."""
     shown = instance.get_materialized_partitions(dg.AssetKey(next(iter(STEPS))))
     return state.window.id not in shown or not state.up_to_date
+
+
+def drop_partitions(instance: dg.DagsterInstance, windows: Container[str]) -> None:
+    """A window that has left the study can't be run, so the UI must not offer it."""
+    for window_id in instance.get_dynamic_partitions(str(WINDOWS.name)):
+        if window_id not in windows:
+            instance.delete_dynamic_partition(str(WINDOWS.name), window_id)
+
+
+def busy_windows(instance: dg.DagsterInstance, sources: Sources) -> set[str]:
+    """Those with a run under way. A killed run can't say that it has ended, so this does."""
+    busy, store = set(), Store(sources.study.folder)
+    for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
+        window_id = run.tags.get(PARTITION_TAG, "")
+        events = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
+        silent = all(sources.now.timestamp() - e.timestamp > _SILENT_SECONDS for e in events)
+        queued = run.status == dg.DagsterRunStatus.QUEUED
+        if queued or not silent or (window_id in sources.windows and store.is_locked(window_id)):
+            busy.add(window_id)
+        elif events:
+            instance.report_run_failed(run, "Its process has ended without finishing the run.")
+    return busy

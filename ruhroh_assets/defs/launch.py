@@ -8,7 +8,7 @@ from ruhroh_assets.core.faults import RunFailed
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.defs.assets import WINDOWS
 from ruhroh_assets.defs.definitions import JOB, build_definitions
-from ruhroh_assets.defs.instance import needs_run, open_instance
+from ruhroh_assets.defs.instance import drop_partitions, needs_run, open_instance
 from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.report.export import export, retire_exports
 from ruhroh_assets.study.sources import Sources
@@ -39,7 +39,8 @@ def run_windows(sources: Sources, windows: Sequence[Window]) -> Generator[Window
     job = build_definitions(folder, lambda: sources).resolve_job_def(JOB)
     with open_instance(folder) as instance:
         instance.add_dynamic_partitions(str(WINDOWS.name), list(sources.windows))
-        retire_exports(sources)
+        drop_partitions(instance, sources.windows)
+        retire_exports(sources, but=[window.id for window in windows])
         for window in windows:
             result = None
             if needs_run(instance, WindowState.of(sources, window)):
@@ -51,5 +52,5 @@ def run_windows(sources: Sources, windows: Sequence[Window]) -> Generator[Window
                 if result and not state.up_to_date:
                     raise RunFailed(_cause(result))
                 # The run has exported already, but Dagster only logs a failure to do so.
-                export(folder, state)
+                export(sources, state)
             yield state

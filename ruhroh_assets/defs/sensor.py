@@ -9,19 +9,17 @@ from pydantic import BaseModel
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.defs.assets import WINDOWS
-from ruhroh_assets.defs.instance import needs_run
-from ruhroh_assets.defs.window_run import PARTITION_TAG
+from ruhroh_assets.defs.instance import busy_windows, drop_partitions, needs_run
 from ruhroh_assets.pipeline.graph import FEEDS
 from ruhroh_assets.pipeline.state import WindowState, digests
+from ruhroh_assets.report.export import retire_exports
 from ruhroh_assets.study.reading import digest_of
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.watch import Snapshot
 
 # Files are compared by size and time between ticks. Once in this while, by their bytes too.
 _RECHECK_SECONDS = 600
-_UNFINISHED = [
-    dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")
-]
+_ATTEMPTS = 2  # a run may have been interrupted, but one that crashes would do so for ever
 
 
 class _Cursor(BaseModel):
@@ -30,7 +28,12 @@ class _Cursor(BaseModel):
     settled: str | None = None  # the snapshot at which there was last nothing to do
     checked_at: datetime | None = None
     named_files: list[str] = []
-    asked: dict[str, str] = {}  # by window, what its last run was asked for; a crash isn't retried
+    asked: dict[str, list[str]] = {}  # by window, what its last runs were asked for
+    stuck: list[str] = []
+
+    def reason(self, otherwise: str) -> str:
+        stuck = f"The runs of {listed(self.stuck)} failed. Their pages have the cause."
+        return stuck if self.stuck else otherwise
 
 
 def _situation(sources: Sources, state: WindowState) -> str:
@@ -43,15 +46,17 @@ def _tick(context: dg.SensorEvaluationContext, sources: Sources) -> dg.SensorRes
     snapshot = Snapshot.take(sources, cursor.named_files)
     since = (sources.now - (cursor.checked_at or sources.now)).total_seconds()
     if snapshot.digest == cursor.settled and since < _RECHECK_SECONDS:
-        return dg.SensorResult(skip_reason="No source has changed.")
+        return dg.SensorResult(skip_reason=cursor.reason("No source has changed."))
     if snapshot.being_written and since < _RECHECK_SECONDS:
         cursor.checked_at = cursor.checked_at or sources.now
         reason = "Files are being written. Waiting for them."
         return dg.SensorResult(skip_reason=reason, cursor=cursor.model_dump_json())
 
-    running = instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))
-    busy = {run.tags.get(PARTITION_TAG) for run in running}
-    due, waiting = [], []
+    drop_partitions(instance, sources.windows)
+    retire_exports(sources, but=sources.windows)
+    busy = busy_windows(instance, sources)
+    due: list[str] = []
+    waiting, cursor.stuck = [], []
     for window in sources.windows.values():
         state = WindowState.of(sources, window)
         if not needs_run(instance, state):
@@ -60,14 +65,16 @@ def _tick(context: dg.SensorEvaluationContext, sources: Sources) -> dg.SensorRes
             waiting.append(f"the run of {window.id}")
         elif unfinished := snapshot.half_written(window):
             waiting += unfinished
-        elif cursor.asked.get(window.id) != (situation := _situation(sources, state)):
-            cursor.asked[window.id] = situation
-            due.append(window.id)
+        else:
+            asked, situation = cursor.asked.get(window.id, []), _situation(sources, state)
+            (cursor.stuck if asked.count(situation) == _ATTEMPTS else due).append(window.id)
+            cursor.asked[window.id] = [*asked, situation][-_ATTEMPTS:]
     cursor.settled = None if due or waiting else snapshot.digest
     cursor.checked_at, cursor.named_files = sources.now, sorted(map(str, sources.named_files))
     known = instance.get_dynamic_partitions(str(WINDOWS.name))
     new = [window_id for window_id in sources.windows if window_id not in known]
-    reason = f"Waiting for {listed(dict.fromkeys(waiting))}." if waiting else "All is up to date."
+    idle = cursor.reason("All is up to date.")
+    reason = f"Waiting for {listed(dict.fromkeys(waiting))}." if waiting else idle
     return dg.SensorResult(
         run_requests=[dg.RunRequest(partition_key=window_id) for window_id in due],
         skip_reason=None if due else reason,

@@ -64,7 +64,7 @@ def window_resource(open_sources: Callable[[], Sources]) -> dg.ResourceDefinitio
             finally:
                 # Not an asset: the report must be written also when a gate stops the graph.
                 with as_failure():
-                    export(sources.study.folder, run.state())
+                    export(sources, run.state())
 
     return window
 

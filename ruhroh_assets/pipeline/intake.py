@@ -1,5 +1,6 @@
 """What became of each source's records, so that none is dropped silently."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -30,21 +31,33 @@ def intake_table(readings: Iterable[Reading]) -> Figures:
 
 @dataclass(frozen=True)
 class Strays:
-    """The runs that no window holds."""
+    """What no window holds."""
 
-    count: int
+    count: int  # of runs
     undated: int
+    left_out: dict[str, int]  # records that gave no row, by reason
 
     @classmethod
     def of(cls, sources: Sources) -> "Strays":
-        runs = all_runs(sources).select(["started_at"])
-        for window in sources.windows.values():
+        runs, windows = all_runs(sources).select(["started_at"]), sources.windows.values()
+        for window in windows:
             runs = runs.filter(~window.condition)
-        return cls(len(runs), pc.count(runs["started_at"], "only_null").as_py())
+        left_out: Counter[str] = Counter()
+        for reading in sources.evidence("runs").readings:
+            for item in reading.left_out:
+                if not any(window.holds(item.at) for window in windows):
+                    left_out[item.reason] += item.count
+        undated = pc.count(runs["started_at"], "only_null").as_py()
+        return cls(len(runs), undated, dict(sorted(left_out.items())))
 
-    def __str__(self) -> str:
+    @property
+    def notes(self) -> list[str]:
         undated = f" ({self.undated:,} without a start time)" if self.undated else ""
-        return (
+        runs = (
             f"Outside every window: {counted(self.count, 'run')}{undated}. To include them, widen "
             "a window in study.yaml, or add one without a start and an end."
         )
+        return [runs] * bool(self.count) + [
+            f"Left out, and in no window: {counted(count, 'record')}, {reason}."
+            for reason, count in self.left_out.items()
+        ]

@@ -112,7 +112,7 @@ class BillTableReader(Reader[BillSettings]):
         return {} if is_bill else None
 
     def units(self, files: Sequence[SourceFile], settings: BillSettings) -> Iterable[Unit]:
-        return table_units(files)
+        return table_units(files, COLUMNS, settings)
 
     def read(self, unit: Unit, settings: BillSettings) -> Iterator[Item]:
         table = load_table(unit.main, settings, COLUMNS)

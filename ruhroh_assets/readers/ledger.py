@@ -175,8 +175,8 @@ class LedgerReader(Reader[LedgerSettings]):
 
     def units(self, files: Sequence[SourceFile], settings: LedgerSettings) -> Iterable[Unit]:
         ledgers = [file for file in files if file.suffix == ".json"]
-        tables = [unit for unit in table_units(files) if unit.main.suffix != ".json"]
-        return [*tables, *map(Unit, ledgers)]
+        tables = table_units(files, COLUMNS, settings)
+        return [*(unit for unit in tables if unit.main.suffix != ".json"), *map(Unit, ledgers)]
 
     def read(self, unit: Unit, settings: LedgerSettings) -> Iterable[Item]:
         file = unit.main

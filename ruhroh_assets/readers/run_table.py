@@ -101,7 +101,7 @@ class RunTableReader(Reader[RunTableSettings]):
         return {"columns": {"target": name} | ({"model": name} if is_model else {})}
 
     def units(self, files: Sequence[SourceFile], settings: RunTableSettings) -> Iterable[Unit]:
-        return table_units(files)
+        return table_units(files, COLUMNS, settings)
 
     def read(self, unit: Unit, settings: RunTableSettings) -> Iterator[Item]:
         table = load_table(unit.main, settings, COLUMNS)

@@ -1,38 +1,54 @@
 """`evidence/<window>/`: the current artifacts under their own names, and the report."""
 
 import shutil
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterator
 
 from ruhroh_assets.core.faults import Fault, InputError
-from ruhroh_assets.pipeline.state import REPORT, WindowState
+from ruhroh_assets.pipeline.state import REPORT, WindowState, digests
 from ruhroh_assets.report.html import render_report
 from ruhroh_assets.study.disk import EXPORT, replace_folder
+from ruhroh_assets.study.reading import digest_of
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.store import Store
 
 _MARK = ".rebuildable"
 
 
-def _files(state: WindowState) -> Iterator[tuple[str, bytes]]:
-    yield _MARK, b"ruhroh-assets replaces this folder on every run. Keep nothing of yours in it.\n"
-    yield REPORT, render_report(state).encode()
+def _mark(state: WindowState) -> bytes:
+    notice = "ruhroh-assets replaces this folder on every run. Keep nothing of yours in it."
+    return f"{notice}\n{digest_of(digests(state.current))}\n".encode()
+
+
+def _files(sources: Sources, state: WindowState) -> Iterator[tuple[str, bytes]]:
+    yield _MARK, _mark(state)
+    yield REPORT, render_report(sources, state).encode()
     for stored in state.current.values():
         yield from ((path, stored.content(path)) for path in stored.entry.files)
 
 
-def export(study_folder: Path, state: WindowState) -> None:
+def export(sources: Sources, state: WindowState) -> None:
     """Hold the window's lock. What is no longer current, such as a bundle, disappears."""
-    folder = study_folder / EXPORT / state.window.id
+    folder = sources.study.folder / EXPORT / state.window.id
     if folder.exists() and not (folder / _MARK).exists() and any(folder.iterdir()):
         problem = "holds files that ruhroh-assets didn't write, and a run would replace them"
         raise InputError(Fault(str(folder), None, problem, "Move that folder elsewhere."))
-    replace_folder(folder, _files(state))
+    replace_folder(folder, _files(sources, state))
 
 
-def retire_exports(sources: Sources) -> None:
-    """A window that has left study.yaml keeps its store, but no bundle that looks current."""
-    for manifest in Store(sources.study.folder).manifests():
-        folder = sources.study.folder / EXPORT / manifest.stem
-        if manifest.stem not in sources.windows and (folder / _MARK).exists():
-            shutil.rmtree(folder)
+def retire_exports(sources: Sources, but: Collection[str] = ()) -> None:
+    """No bundle may look current once its evidence has changed, or its window has left the study.
+
+    The store keeps both. The windows in `but` are about to run, which sees to theirs.
+    """
+    store = Store(sources.study.folder)
+    for window_id in (manifest.stem for manifest in store.manifests()):
+        mark = sources.study.folder / EXPORT / window_id / _MARK
+        if window_id in but or not mark.exists():
+            continue
+        with store.lock(window_id):
+            if window_id not in sources.windows:
+                shutil.rmtree(mark.parent)
+            elif mark.read_bytes() != _mark(
+                state := WindowState.of(sources, sources.windows[window_id])
+            ):
+                export(sources, state)

@@ -6,7 +6,9 @@ import jinja2
 
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.pipeline.graph import STEPS
+from ruhroh_assets.pipeline.intake import Strays
 from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.study.sources import Sources
 
 
 @functools.cache
@@ -24,5 +26,6 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
-def render_report(state: WindowState) -> str:
-    return _templates().get_template("report.html").render(state=state, steps=STEPS.values())
+def render_report(sources: Sources, state: WindowState) -> str:
+    template = _templates().get_template("report.html")
+    return template.render(state=state, steps=STEPS.values(), strays=Strays.of(sources))

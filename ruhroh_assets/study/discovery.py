@@ -1,6 +1,9 @@
 """Which sources lie under the paths that a person gives to `init`."""
 
 import contextlib
+import glob
+import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,6 +71,34 @@ def _suite(folder: Path, plan: Path | None) -> Path | None:
     return next(iter(suites), None)
 
 
+def _file_sources(
+    path: Path, reader: Reader[Any], matches: Sequence[tuple[SourceFile, Json]], own: list[Path]
+) -> list[FoundSource]:
+    """A pattern where one fits just these files, so that next week's file is read too."""
+    if matches and path.is_dir() and not glob.has_magic(str(path)):
+        (first, options), paths = matches[0], [file.path for file, _ in matches]
+        folder = Path(os.path.commonpath([item.parent for item in paths]))
+        depth = "" if all(item.parent == folder for item in paths) else "**/"
+        pattern = folder / f"{depth}*{first.path.suffix}"
+        alike = all(given == options for _, given in matches)
+        fits = [file.path for file in list_files(pattern, "new", own)] == paths
+        if alike and fits and len(paths) > 1:
+            return [FoundSource(pattern, reader, options, len(paths))]
+    return [FoundSource(file.path, reader, given, 1) for file, given in matches]
+
+
+def _share_scenarios(found: Discovery) -> None:
+    """A source is one scenario by default. With one for each agent, none could be compared."""
+    counts = Counter(source.reader.name for source in found.sources if _has_scenario(source))
+    for source in filter(_has_scenario, found.sources):
+        if counts[source.reader.name] > 1:
+            source.options.setdefault("scenario", source.reader.name)
+
+
+def _has_scenario(source: FoundSource) -> bool:
+    return "scenario" in source.reader.settings.model_fields
+
+
 def _sources_in(path: Path, by_folder: bool, found: Discovery) -> None:
     own = [study.parent / name for study in path.glob(STUDY_FILE) for name in OWN_FOLDERS]
     files = list_files(path, "new", own)
@@ -86,7 +117,7 @@ def _sources_in(path: Path, by_folder: bool, found: Discovery) -> None:
             used |= {item for item in (found.suite, *options.values()) if isinstance(item, Path)}
             found.sources.append(FoundSource(path, reader, options, len(matches)))
         else:
-            found.sources += [FoundSource(file.path, reader, given, 1) for file, given in matches]
+            found.sources += _file_sources(path, reader, matches, own)
         files = [file for file in files if file.path not in used]
     found.skipped += [file.path for file in files]
 
@@ -109,4 +140,5 @@ def discover(paths: Sequence[Path], by_folder: bool) -> Discovery:
     if by_folder and not any("target" in source.options for source in found.sources):
         problem = "applies to none of these sources, which name their own targets"
         raise InputError(Fault("--target-by folder", None, problem, "Leave it out."))
+    _share_scenarios(found)
     return found

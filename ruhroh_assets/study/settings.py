@@ -1,6 +1,7 @@
 """`study.yaml`: its shape, and messages that say where it is wrong."""
 
 import difflib
+import os
 import typing
 from collections import Counter
 from collections.abc import Iterator
@@ -118,7 +119,7 @@ class Study:
 
     def resolve(self, path: str) -> Path:
         """Relative paths start at the study."""
-        return self.folder / Path(path).expanduser()
+        return self.folder / os.path.expanduser(path)
 
 
 def _fault(document: YamlFile, error: ErrorDetails) -> Fault:

@@ -108,5 +108,8 @@ class Sources:
         except OSError as error:
             problem = f"has a folder that can't be listed ({error.strerror})"
         remedy = "Correct the path, which starts at the study's folder, or the format."
-        fault = Fault(STUDY_FILE, source.place, f"{source.settings.path} {problem}", remedy)
+        path = Path(source.settings.path)
+        # The verdict is stored and shown to others, so it holds no path of this machine.
+        name = f".../{path.name}" if path.is_absolute() else source.settings.path
+        fault = Fault(STUDY_FILE, source.place, f"{name} {problem}", remedy)
         return replace(reading, faults=[fault])

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pyarrow as pa
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from ruhroh_assets.core.canonical import document_bytes, sha256
@@ -68,6 +68,13 @@ class Store:
     def lock(self, window_id: str) -> FileLock:
         """One writer at a time for each window. The system frees it if the writer is killed."""
         return FileLock(self._manifest_path(window_id).with_suffix(".lock"), thread_local=False)
+
+    def is_locked(self, window_id: str) -> bool:
+        try:
+            with self.lock(window_id).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
 
     def manifests(self) -> list[Path]:
         """One for each window that has ever run, named after it."""

@@ -26,14 +26,18 @@ class Variant:
 def conflicting_targets(runs: pa.Table) -> dict[str, list[Variant]]:
     """The targets whose runs disagree on what was run, each with its commonest variant first."""
     keys = ["target", "identity", "connector"]
-    known = runs.select([*keys, "file"]).filter(pc.field("identity").is_valid())
-    groups = known.group_by(keys).aggregate([("file", "count"), ("file", "min")])
+    groups = runs.group_by(keys).aggregate([("file", "count"), ("file", "min")])
     order = [("file_count", "descending"), *((key, "ascending") for key in keys)]
     variants: dict[str, list[Variant]] = defaultdict(list)
     for row in groups.sort_by(order).to_pylist():
-        identity = json.loads(row["identity"]) | compact({"connector": row["connector"]})
-        variants[row["target"]].append(Variant(identity, row["file_count"], row["file_min"]))
-    return {name: variants[name] for name in sorted(variants, key=collated) if variants[name][1:]}
+        identity = json.loads(row["identity"] or "{}") | compact({"connector": row["connector"]})
+        if identity:
+            variants[row["target"]].append(Variant(identity, row["file_count"], row["file_min"]))
+    # Nulls aren't counted: an unknown identity or connector contradicts nothing.
+    distinct = groups.group_by("target").aggregate([(key, "count_distinct") for key in keys[1:]])
+    mixed = (pc.field("identity_count_distinct") > 1) | (pc.field("connector_count_distinct") > 1)
+    names = distinct.filter(mixed)["target"].to_pylist()
+    return {name: variants[name] for name in sorted(names, key=collated)}
 
 
 def _leaves(value: Any, path: str = "") -> dict[str, str]:

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from ruhroh_assets.study.settings import Study
-from ruhroh_assets_tests.studies import cli, run_rows, write_csv
+from ruhroh_assets_tests.studies import cli, compute, run_rows, write_csv
 from ruhroh_assets_tests.support import FIXTURES
 
 
@@ -61,3 +61,19 @@ def test_the_commented_decision_invents_no_owner_or_date(tmp_path, results):
     (tmp_path / "study.yaml").write_text(head + f"\n{mark}{block}".replace("\n# ", "\n"))
     error = cli("run", tmp_path, exits=1).stderr
     assert "decision.declared: is required" in error and "decision.owners" in error
+
+
+def test_a_folder_of_like_tables_becomes_a_pattern(tmp_path):
+    (tmp_path / "weeks").mkdir()
+    for month in (6, 7):
+        write_csv(tmp_path / f"weeks/{month}.csv", run_rows(months=[month]))
+    cli("init", tmp_path, tmp_path / "weeks")
+    assert [source.path for source in Study.open(tmp_path).settings.runs] == ["weeks/*.csv"]
+
+
+def test_a_table_for_each_agent_gives_one_scenario(tmp_path):
+    for target in "ab":
+        write_csv(tmp_path / f"{target}.csv", [r | {"scenario": ""} for r in run_rows(target)])
+    cli("init", tmp_path, tmp_path / "a.csv", tmp_path / "b.csv")
+    suite = compute(tmp_path).current["technical_outcomes"].json("suite.json")
+    assert suite["scenarioIds"] == ["table"]

@@ -110,3 +110,13 @@ def test_a_targets_name_stays_text(tmp_path):
     assert "<img src=x>[red]|" in text and "\x1b" not in text
     report = (study / "evidence/all/report.html").read_text()
     assert "&lt;img src=x&gt;" in report and "<img src=x" not in report
+
+
+def test_running_one_window_takes_away_the_stale_bundle_of_another(tmp_path):
+    study = table_study(tmp_path, run_rows(months=(6, 7)), windows=MONTHS)
+    run_json(study, "--window", "june")
+    assert (study / "evidence/june/public").exists()
+    write_csv(study / "runs.csv", [*run_rows(months=(6, 7))[1:], run_row("a", 99, started_at="")])
+    run_json(study, "--window", "july")
+    assert not (study / "evidence/june/public").exists()
+    assert "1 run (1 without a start time)" in (study / "evidence/july/report.html").read_text()

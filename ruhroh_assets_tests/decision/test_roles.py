@@ -1,6 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
+from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.decision.bundle import holds_host_path
 from ruhroh_assets.decision.roles import ArtifactReference, contract_of, is_public
 from ruhroh_assets_tests.decision.samples import ref
@@ -31,3 +32,14 @@ def test_a_role_fixes_its_contract_and_publicity(role, contract, public):
 def test_a_host_path_is_told_from_a_relative_one_and_from_a_url():
     assert holds_host_path(b'"vllm//home/someone/model"') and holds_host_path(rb'"C:\\models"')
     assert not holds_host_path(b'"sources/runs/tmp/a.json" "https://example.com/home/" "/v1/chat"')
+
+
+@pytest.mark.parametrize(
+    "text", ["/mnt/models/a", "hosted_vllm//data/a", "at /srv/x/y", "file:///opt/a", "D:/models"]
+)
+def test_any_absolute_path_is_a_host_path(text):
+    assert holds_host_path(document_bytes({"model": text}))
+
+
+def test_a_json_pointer_is_no_host_path():
+    assert not holds_host_path(document_bytes({"pointer": "/observations/0"}))

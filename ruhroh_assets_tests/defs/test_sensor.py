@@ -8,6 +8,7 @@ from ruhroh_assets.defs.definitions import JOB, build_definitions
 from ruhroh_assets.defs.instance import open_instance
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.study.store import Store
 from ruhroh_assets_tests.studies import (
     MONTHS,
     run_row,
@@ -29,7 +30,9 @@ class Daemon:
         )
 
     def tick(self, launch=True):
-        context = dg.build_sensor_context(self.instance, cursor=self.cursor, definitions=self.defs)
+        context = dg.build_sensor_context(
+            self.instance, self.cursor, definitions=self.defs, instance_ref=self.instance.get_ref()
+        )
         result = self.defs.resolve_sensor_def("new_evidence").evaluate_tick(context)
         self.cursor, self.reason = result.cursor, result.skip_message
         for request in result.dynamic_partitions_requests or ():
@@ -65,11 +68,31 @@ def test_a_new_window_becomes_a_partition(tmp_path, daemon):
     write_settings(tmp_path, windows=[*MONTHS, {"id": "summer", "start": "2026-06-21"}])
     assert daemon.tick() == ["summer"]
     assert daemon.instance.get_dynamic_partitions("windows") == ["june", "july", "summer"]
-
-
-def test_a_run_that_achieved_nothing_is_not_asked_for_again(daemon):
-    assert daemon.tick(launch=False) == ["june", "july"]
+    write_settings(tmp_path, windows=MONTHS[:1])
     assert daemon.tick() == []
+    assert daemon.instance.get_dynamic_partitions("windows") == ["june"]
+    assert [path.name for path in (tmp_path / "evidence").iterdir()] == ["june"]
+
+
+def test_a_run_that_achieves_nothing_is_tried_twice_and_then_named(daemon):
+    assert daemon.tick(launch=False) == daemon.tick(launch=False) == ["june", "july"]
+    assert daemon.tick() == daemon.tick() == []
+    assert "The runs of june and july failed" in daemon.reason
+
+
+def test_a_killed_run_does_not_hold_its_window_for_ever(tmp_path, daemon):
+    run = daemon.instance.create_run_for_job(
+        daemon.defs.resolve_job_def(JOB),
+        status=dg.DagsterRunStatus.STARTED,
+        tags={"dagster/partition": "july"},
+    )
+    daemon.instance.report_engine_event("Its last sign of life.", run)
+    assert daemon.tick() == ["june"]
+    daemon.ahead = timedelta(minutes=3)
+    with Store(tmp_path).lock("july"):
+        assert daemon.tick() == []
+    assert daemon.tick() == ["july"]
+    assert daemon.instance.get_run_by_id(run.run_id).is_failure
 
 
 def test_a_half_written_result_waits_and_is_then_reported(tmp_path, daemon):

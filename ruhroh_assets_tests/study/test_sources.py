@@ -1,11 +1,13 @@
 import os
 import shutil
 
+import pytest
+
 from ruhroh_assets.readers.harbor import HarborReader
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.technical.runs import Run
-from ruhroh_assets_tests.studies import run_row, table_study, write_settings
+from ruhroh_assets_tests.studies import run_row, run_rows, table_study, write_csv, write_settings
 from ruhroh_assets_tests.support import FIXTURES
 
 
@@ -40,3 +42,20 @@ def test_a_damaged_cache_is_an_empty_one(tmp_path):
     first = runs_of(table_study(tmp_path))
     (tmp_path / ".cache/table.zip").write_bytes(b"PK")
     assert runs_of(tmp_path) == first
+
+
+def test_a_table_is_read_whatever_its_name(tmp_path):
+    (tmp_path / "runs").mkdir()
+    write_csv(tmp_path / "runs/a.csv", run_rows("a"))
+    write_csv(tmp_path / "runs/part-0001", run_rows("b"))
+    (tmp_path / "runs/README.md").write_text("# Each target has a task, and a score")
+    write_settings(tmp_path, runs=[{"path": "runs", "format": "table"}])
+    evidence = Sources(Study.open(tmp_path)).evidence("runs")
+    assert (len(evidence.readings[0].tables["runs"]), evidence.faults) == (24, [])
+
+
+@pytest.mark.parametrize("path", ["~nobody-at-all/runs.csv", "/no/such/folder/runs.csv"])
+def test_a_missing_path_is_named_without_the_folders_of_this_machine(tmp_path, path):
+    write_settings(tmp_path, runs=[{"path": path, "format": "table"}])
+    [fault] = Sources(Study.open(tmp_path)).evidence("runs").faults
+    assert "runs.csv does not exist" in fault.problem and "/no/such" not in str(fault)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.readers.base import SourceFile, Unit
 from ruhroh_assets.readers.tabular import delimited, grid, records, workbook
-from ruhroh_assets.readers.tabular.columns import Column, Header, header_key
+from ruhroh_assets.readers.tabular.columns import Column, Header, TableSettings, header_key
 from ruhroh_assets.readers.tabular.grid import Grid
 
 _NAME = re.compile(r"\.(csv|tsv|tab|txt|jsonl|ndjson|parquet|xls[xm]?|ods)(\.gz)?$", re.IGNORECASE)
@@ -27,9 +27,20 @@ def wanted_keys(columns: Sequence[Column], mapped: Iterable[str] = ()) -> set[st
     return {header_key(name) for name in (*names, *mapped)}
 
 
-def table_units(files: Sequence[SourceFile]) -> list[Unit]:
-    """For `Reader.units`: a folder's tables, or the one file that the study names."""
-    return [Unit(file) for file in files if len(files) == 1 or _NAME.search(file.name)]
+def table_units(
+    files: Sequence[SourceFile], columns: Sequence[Column], settings: TableSettings
+) -> list[Unit]:
+    """For `Reader.units`: the one file that the study names, or a folder's tables.
+
+    A file whose name isn't a table's, such as `part-0001`, is one if its header says so.
+    """
+    wanted = wanted_keys(columns, settings.columns.values())
+
+    def is_table(file: SourceFile) -> bool:
+        names = (header_key(name) for name in _header(file, wanted).names)
+        return len(wanted.intersection(names)) > 1
+
+    return [Unit(f) for f in files if len(files) == 1 or _NAME.search(f.name) or is_table(f)]
 
 
 def _rank(content: bytes, encoding: str) -> tuple[bool, int]:
@@ -82,15 +93,17 @@ def read_grid(file: SourceFile, wanted: Collection[str], sheet: str | None) -> G
 
 def sniff(file: SourceFile, columns: Sequence[Column]) -> Header:
     """For `Reader.recognise`: the header, from the file's start. Empty if it is not a table."""
-    if not _NAME.search(file.name):
-        return Header([])
+    return _header(file, wanted_keys(columns)) if _NAME.search(file.name) else Header([])
+
+
+def _header(file: SourceFile, wanted: Collection[str]) -> Header:
     try:
         with file.path.open("rb") as stream:
             head = stream.read(_SNIFFED_BYTES)
         if head.startswith(_PARQUET):
             return Header(records.parquet_header(file))
         if head.startswith(_ZIP):
-            return Header(workbook.workbook_header(file, wanted_keys(columns)))
+            return Header(workbook.workbook_header(file, wanted))
         if head.startswith(_GZIP):
             head = zlib.decompressobj(wbits=31).decompress(head, _SNIFFED_BYTES)
         if len(head) == _SNIFFED_BYTES:  # don't end inside a character
@@ -98,6 +111,6 @@ def sniff(file: SourceFile, columns: Sequence[Column]) -> Header:
         text = _utf8(file, head)
         if _is_jsonl(file, text):
             return Header(records.jsonl_header(text))
-        return Header(delimited.find_layout(text, wanted_keys(columns)).header)
+        return Header(delimited.find_layout(text, wanted).header)
     except (InputError, OSError, ValueError, zlib.error, pa.ArrowException):
         return Header([])
