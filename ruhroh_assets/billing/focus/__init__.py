@@ -1,0 +1,1 @@
+"""FOCUS, the FinOps billing format: pinned inputs, validation, import and updates."""

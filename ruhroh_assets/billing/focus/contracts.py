@@ -1,0 +1,209 @@
+"""What pins FOCUS work to one release: the lock, catalog, mapping pack, profile and report."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import Field, model_validator
+
+from ruhroh_assets.core.contract import Contract, Count, Opt, Ref, Sha256, Text, Timestamp, require
+
+Dataset = Literal["BillingPeriod", "ContractCommitment", "CostAndUsage", "InvoiceDetail"]
+DATASETS: tuple[Dataset, ...] = get_args(Dataset)
+ReleaseStatus = Literal["ratified", "preview"]
+RuleStatus = Literal["passed", "failed", "skipped", "error"]
+
+_COMMIT = r"^[a-f0-9]{40}$"
+CommitSha = Annotated[str, Field(pattern=_COMMIT)]
+
+
+def _require_distinct(names: Sequence[str], field: str) -> None:
+    require(len(set(names)) == len(names), f"{field} must not repeat")
+
+
+class ReleaseAsset(Ref):
+    name: Text
+    upstream_digest: Sha256
+
+
+class Specification(Contract):
+    repository: Text
+    ref: Text
+    commit_sha: CommitSha
+    release_assets: Annotated[list[ReleaseAsset], Field(min_length=1)]
+    model: Ref
+
+
+class ValidatorIdentity(Contract):
+    repository: Text
+    version: Text
+    commit_sha: CommitSha
+
+
+class SpecLock(Contract):
+    """One release of the specification and of its validator, by commit and hash."""
+
+    version: Literal["ruhroh_focus_spec_lock_v1"]
+    profile_id: Text
+    focus_version: Text
+    release_status: ReleaseStatus
+    specification: Specification
+    validator: ValidatorIdentity
+    datasets: list[Dataset]
+    retrieved_at: Timestamp
+
+    @model_validator(mode="after")
+    def _pins_a_whole_release(self) -> Self:
+        require(
+            tuple(sorted(self.datasets)) == DATASETS,
+            "datasets must list each of the four FOCUS datasets once",
+        )
+        ref = self.specification.ref
+        if self.release_status == "ratified":
+            require(ref.startswith("v"), "specification.ref must be a release tag, like v1.4")
+        else:
+            require(
+                re.fullmatch(_COMMIT, ref),
+                "specification.ref of a preview must be a 40-digit commit hash",
+            )
+        return self
+
+
+class CatalogColumn(Contract):
+    column_id: Text
+    data_type: Text
+    requirement: Literal["mandatory", "conditional", "optional"]
+    applicability_criteria: list[str]
+    rule_ids: list[str]
+
+
+class CatalogDataset(Contract):
+    dataset: Text
+    columns: list[CatalogColumn]
+    rule_ids: list[str]
+
+    @model_validator(mode="after")
+    def _columns_are_distinct(self) -> Self:
+        _require_distinct([column.column_id for column in self.columns], "columns[].columnId")
+        return self
+
+
+class Catalog(Contract):
+    """The datasets, columns and rules of one release."""
+
+    version: Literal["ruhroh_focus_catalog_v1"]
+    catalog_id: Text
+    focus_version: Text
+    model_ref: Ref
+    datasets: list[CatalogDataset]
+
+    @model_validator(mode="after")
+    def _datasets_are_distinct(self) -> Self:
+        _require_distinct([entry.dataset for entry in self.datasets], "datasets[].dataset")
+        return self
+
+
+class ColumnMapping(Contract):
+    source_column: Text
+    disposition: Literal["mapped", "preserved_only", "unsupported"]
+    destination_field: Opt[Literal["amountDecimal", "currency", "kind", "occurredAt", "sku"]] = None
+    transform: Opt[
+        Literal["decimal_string", "currency_code", "charge_category_to_kind", "timestamp", "string"]
+    ] = None
+    requirement_ids: list[str]
+    fixture_ids: list[str]
+    economically_material: bool
+    reason: Opt[str] = None
+
+    @model_validator(mode="after")
+    def _mapped_has_a_destination(self) -> Self:
+        require(
+            self.disposition != "mapped" or (self.destination_field and self.transform),
+            "a mapped column needs destinationField and transform",
+        )
+        return self
+
+
+class MappingPack(Contract):
+    """What becomes of each CostAndUsage column."""
+
+    version: Literal["ruhroh_focus_mapping_pack_v1"]
+    mapping_pack_id: Text
+    focus_version: Literal["1.4"]
+    dataset: Literal["CostAndUsage"]
+    spec_lock_ref: Ref
+    catalog_ref: Ref
+    mappings: Annotated[list[ColumnMapping], Field(min_length=1)]
+    unsupported_concepts: list[str]
+
+    @model_validator(mode="after")
+    def _one_disposition_per_column(self) -> Self:
+        _require_distinct([item.source_column for item in self.mappings], "mappings[].sourceColumn")
+        return self
+
+
+class AllowedSkip(Contract):
+    rule_id: Text
+    reason: Text
+    review_ref: Ref
+
+
+class ConformanceProfile(Contract):
+    """Which conditional rules apply, and which rules a reviewer has allowed to be skipped."""
+
+    version: Literal["ruhroh_focus_conformance_profile_v1"]
+    profile_id: Text
+    focus_version: Literal["1.4"]
+    model_sha256: Sha256
+    applicability_criteria: list[str]
+    allowed_skips: list[AllowedSkip]
+
+
+class ReportedValidator(ValidatorIdentity):
+    executable: Text
+
+
+class RuleCounts(Contract):
+    evaluated: Count
+    passed: Count
+    failed: Count
+    skipped: Count
+    errors: Count
+
+
+class RuleResult(Contract):
+    rule_id: Text
+    status: RuleStatus
+    count: Count
+    message: Opt[Annotated[str, Field(max_length=240)]] = None
+
+
+class ConformanceReport(Contract):
+    """The validator's verdict on one dataset: rule ids and results, without its text.
+
+    A report that says `passed` beside a failed rule is well formed. An import reads the rules
+    too, and holds such a dataset for review.
+    """
+
+    version: Literal["ruhroh_focus_conformance_report_v1"]
+    report_id: Text
+    created_at: Timestamp
+    focus_version: Text
+    release_status: ReleaseStatus
+    dataset: Dataset
+    input_ref: Ref
+    spec_lock_ref: Ref
+    conformance_profile_ref: Ref
+    validator: ReportedValidator
+    status: Literal["passed", "failed", "unavailable"]
+    requirements: RuleCounts
+    rules: list[RuleResult]
+    blockers: list[str]
+
+    @model_validator(mode="after")
+    def _passed_has_no_blockers(self) -> Self:
+        require(
+            self.status != "passed" or not self.blockers,
+            "blockers must be empty when status is passed",
+        )
+        return self
