@@ -1,0 +1,160 @@
+"""`focus-check-update` and `focus-propose-update`: what differs between two FOCUS releases."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from pydantic import Field
+
+from ruhroh_assets.billing.focus.contracts import (
+    Catalog,
+    CatalogColumn,
+    CatalogDataset,
+    MappingPack,
+    ReleaseStatus,
+)
+from ruhroh_assets.billing.focus.update_review import Verification, nothing_to_review
+from ruhroh_assets.core.contract import Json, OpenContract, Opt, Ref, Text, Timestamp
+from ruhroh_assets.core.order import collated
+from ruhroh_assets.core.time import format_instant
+from ruhroh_assets.core.words import listed
+
+_SHAPE = "type_scale_unit_currency_nullability_applicability"
+_PREVIEW = "The candidate is a preview: it can be compared, but not used for imports"
+
+
+class _Catalogs(OpenContract):
+    from_catalog: Catalog
+    to_catalog: Catalog
+
+
+class _EditorialChange(OpenContract):
+    id: Text
+    source_path: Text
+    summary: Text
+
+
+class _Proposal(_Catalogs):
+    review_id: Text
+    created_at: Opt[Timestamp] = None
+    from_spec_lock_ref: Ref
+    to_spec_lock_ref: Ref
+    candidate_release_status: ReleaseStatus
+    mapping_pack: Opt[MappingPack] = None
+    validator_changed: bool = False
+    editorial_changes: list[_EditorialChange] = Field(default_factory=list)
+    generated_refs: list[Ref] = Field(default_factory=list)
+    verification: list[Verification] = Field(default_factory=list)
+
+
+def check_update(request: Json, now: datetime) -> Json:
+    return {"changes": _catalog_changes(_Catalogs.model_validate(request), {})}
+
+
+def propose_update(request: Json, now: datetime) -> Json:
+    proposal = _Proposal.model_validate(request)
+    candidate = proposal.candidate_release_status
+    changes = _catalog_changes(proposal, _mapping_ids(proposal.mapping_pack))
+    if proposal.validator_changed:
+        summary = "The validator has another version or commit"
+        changes.append(_change("validator:identity", "validator", "validator", summary))
+    changes += [
+        _change(edit.id, "editorial", edit.source_path, edit.summary)
+        for edit in proposal.editorial_changes
+    ]
+    decisions = [_PREVIEW] if candidate == "preview" else []
+    decisions += [change["summary"] for change in changes if change["requiresHumanReview"]]
+    settled = nothing_to_review(candidate, changes, proposal.verification)
+    return {
+        "version": "ruhroh_focus_update_review_v1",
+        "reviewId": proposal.review_id,
+        "createdAt": proposal.created_at or format_instant(now),
+        "fromSpecLockRef": proposal.from_spec_lock_ref.wire(),
+        "toSpecLockRef": proposal.to_spec_lock_ref.wire(),
+        "candidateReleaseStatus": candidate,
+        "changes": changes,
+        "generatedRefs": [ref.wire() for ref in proposal.generated_refs],
+        "unresolvedDecisions": decisions,
+        "verification": [check.wire() for check in proposal.verification],
+        "recommendation": "no_change" if settled else "review_required",
+    }
+
+
+def _mapping_ids(pack: MappingPack | None) -> dict[str, list[str]]:
+    """The mappings that rest on each column name, in whichever dataset it changes."""
+    if pack is None:
+        return {}
+    columns = (mapping.source_column for mapping in pack.mappings)
+    return {column: [f"{pack.mapping_pack_id}:{column}"] for column in columns}
+
+
+def _change(key: str, kind: str, path: str, summary: str, impacted: Sequence[str] = ()) -> Json:
+    return {
+        "id": key,
+        "classification": kind,
+        "sourcePath": path,
+        "summary": summary,
+        "impactedMappings": list(impacted),
+        "requiresHumanReview": kind != "editorial",
+    }
+
+
+def _catalog_changes(catalogs: _Catalogs, mappings: dict[str, list[str]]) -> list[Json]:
+    old = {entry.dataset: entry for entry in catalogs.from_catalog.datasets}
+    new = {entry.dataset: entry for entry in catalogs.to_catalog.datasets}
+    changes: list[Json] = []
+    for name in old | new:
+        if name in old and name in new:
+            changes += _dataset_changes(old[name], new[name], mappings)
+        else:
+            summary = f"The dataset {name} is {'new' if name in new else 'gone'}"
+            changes.append(_change(f"dataset:{name}", "dataset", f"datasets/{name}", summary))
+    return sorted(changes, key=lambda change: collated(change["id"]))
+
+
+def _dataset_changes(
+    before: CatalogDataset, after: CatalogDataset, mappings: dict[str, list[str]]
+) -> Iterator[Json]:
+    dataset = before.dataset
+    old = {column.column_id: column for column in before.columns}
+    new = {column.column_id: column for column in after.columns}
+    reported_rules: set[str] = set()
+    for name in old | new:
+        was, now = old.get(name), new.get(name)
+        for suffix, kind, predicate in _column_changes(was, now):
+            yield _change(
+                f"{dataset}:{name}:{suffix}",
+                kind,
+                f"datasets/{dataset}/columns/{name}",
+                f"{dataset}.{name} {predicate}",
+                mappings.get(name, ()),
+            )
+            if suffix != "shape":
+                reported_rules.update(*(column.rule_ids for column in (was, now) if column))
+
+    # A dataset repeats its columns' rules, and a change to those is reported once, by column.
+    old_rules, new_rules = (
+        [rule for rule in side.rule_ids if rule not in reported_rules] for side in (before, after)
+    )
+    if old_rules != new_rules:
+        summary = f"The dataset {dataset} has other rules"
+        yield _change(f"dataset:{dataset}:rules", "normative", f"datasets/{dataset}", summary)
+
+
+def _column_changes(
+    old: CatalogColumn | None, new: CatalogColumn | None
+) -> Iterator[tuple[str, str, str]]:
+    """The end of each change's id, its class, and what to say of the column."""
+    if new is None:
+        yield "removed", "rename_deprecation_removal", "is gone"
+    elif old is None:
+        yield "added", f"additive_{new.requirement}", f"is new and {new.requirement}"
+    else:
+        differs = {
+            "type": old.data_type != new.data_type,
+            "requirement": old.requirement != new.requirement,
+            "applicability": old.applicability_criteria != new.applicability_criteria,
+        }
+        if aspects := [aspect for aspect, changed in differs.items() if changed]:
+            yield "shape", _SHAPE, f"has another {listed(aspects)}"
+        if old.rule_ids != new.rule_ids:
+            yield "rules", "normative", "has other rules"
