@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ruhroh_assets.cli.terminal import reporting_errors
+from ruhroh_assets.commands import COMMANDS, Command
 
 app = typer.Typer(
     help="What an accepted outcome from an AI agent really costs, with the evidence.",
@@ -85,3 +86,25 @@ def ui(study: StudyFolder, port: Port = None) -> None:
 
     with reporting_errors():
         serve(study, port)
+
+
+@app.command()
+def economics(
+    command: Annotated[Command, typer.Argument(metavar="COMMAND", help=", ".join(COMMANDS))],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The command's input, as JSON.")],
+    as_json: AsJson = False,
+) -> None:
+    """Run one of Ruhroh's economics commands on a file."""
+    from ruhroh_assets.cli.economics import run_command
+
+    raise typer.Exit(run_command(command, file, as_json))
+
+
+@app.command()
+def schema(
+    name: Annotated[str | None, typer.Argument(help="Such as economics-envelope-v1.")] = None,
+) -> None:
+    """List the contracts that `economics validate` knows, or print one's JSON Schema."""
+    from ruhroh_assets.cli.economics import show_schema
+
+    show_schema(name)

@@ -5,6 +5,7 @@ also write a plain camelCase dict, with `compact` to leave absent fields out.
 """
 
 import re
+from collections import Counter
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -120,6 +121,19 @@ def require(condition: object, message: str) -> None:
     """A cross-field rule. Name the fields in `message`, and never quote their text."""
     if not condition:
         raise ValueError(message)
+
+
+class RepeatedKey(ValueError):
+    pass
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> Json:
+    """For `json.loads`. A repeated key would hide its first value from every check."""
+    document = dict(pairs)
+    if len(document) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise RepeatedKey(f"has the key {field_path((key,))} twice in one object")
+    return document
 
 
 def compact(document: Json) -> Json:

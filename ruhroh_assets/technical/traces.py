@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -21,6 +21,7 @@ from ruhroh_assets.core.contract import (
     describe,
     field_path,
     require,
+    unique_keys,
 )
 from ruhroh_assets.core.faults import Gate
 from ruhroh_assets.core.privacy import breaches, breaches_in_fragment
@@ -153,13 +154,6 @@ def trace_bytes(spans: Iterable[TraceSpan]) -> bytes:
     return b"".join(canonical_json(span.wire()) + b"\n" for span in spans)
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A repeated key would hide its first value from the privacy check."""
-    document = dict(pairs)
-    require(len(document) == len(pairs), "repeats a key")
-    return document
-
-
 def _add_span(trace: Trace, line: int, document: object) -> None:
     if private := list(breaches(document)):
         return trace.refuse(line, private, "privacy")
@@ -182,7 +176,7 @@ def parse_trace(content: bytes) -> Trace:
     *lines, unterminated = content.split(b"\n")
     for number, line in enumerate([*lines, unterminated] if unterminated else lines, 1):
         try:
-            document = json.loads(line, object_pairs_hook=_object)
+            document = json.loads(line, object_pairs_hook=unique_keys)
         except (ValueError, RecursionError) as error:
             trace.refuse(number, breaches_in_fragment(line), "privacy")
             if number > len(lines) and isinstance(error, json.JSONDecodeError | UnicodeError):

@@ -1,0 +1,61 @@
+"""`economics` and `schema`: read one file, dispatch once and print the answer."""
+
+import json
+from pathlib import Path
+
+import typer
+
+from ruhroh_assets import run_economics_command
+from ruhroh_assets.cli.summaries import summary
+from ruhroh_assets.cli.terminal import print_json, say
+from ruhroh_assets.commands import REQUEST_VERSION, Command
+from ruhroh_assets.commands.dispatch import result
+from ruhroh_assets.commands.registry import NAMES, json_schema
+from ruhroh_assets.core.contract import Json, RepeatedKey, unique_keys
+
+
+def _answer(command: Command, file: Path) -> Json:
+    try:
+        # From bytes, `json` finds the encoding: UTF-8, 16 or 32, with or without a mark.
+        given = json.loads(file.read_bytes(), object_pairs_hook=unique_keys)
+    except OSError as error:
+        problem = f"can't be opened ({error.strerror}). Check the path."
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        problem = f"is not one JSON document ({place}: {error.msg}). Correct it there."
+    except UnicodeError:
+        problem = "is not Unicode text. Save it as UTF-8."
+    except RepeatedKey as error:
+        problem = f"{error}. Keep one of its values."
+    except (ValueError, RecursionError):
+        problem = "has a number too long or nesting too deep to read. Write the file again."
+    else:
+        request = {"version": REQUEST_VERSION, "command": command, "input": given}
+        return run_economics_command(request)
+    return result(command, [f"{file}: {problem}"])
+
+
+def run_command(command: Command, file: Path, as_json: bool) -> int:
+    answer = _answer(command, file)
+    if as_json:
+        print_json(answer)
+        return int(not answer["ok"])
+    say(f"{command}: {'ok' if answer['ok'] else 'failed'}", "green" if answer["ok"] else "red")
+    for line in summary(command, answer["output"]) if "output" in answer else ():
+        say(line, indent=2)
+    for warning in answer["warnings"]:
+        say(f"warning: {warning}", "yellow", indent=2)
+    for error in answer["errors"]:
+        say(f"error: {error}", "red", indent=2)
+    return int(not answer["ok"])
+
+
+def show_schema(name: str | None) -> None:
+    """`name` may also be a document's `version`, or the name of Ruhroh's schema file."""
+    if name is None:
+        return print("\n".join(NAMES.values()))
+    name = NAMES.get(name, name.removesuffix(".schema.json"))
+    if name not in NAMES.values():
+        hint = "is not a known contract. `ruhroh-assets schema` lists them."
+        raise typer.BadParameter(f"{name!r} {hint}", param_hint="NAME")
+    return print_json(json_schema(name))
