@@ -180,3 +180,14 @@ def problems(error: ValidationError) -> list[str]:
         f"{field_path(item['loc'])}: {describe(item)}".removeprefix(": ")
         for item in error.errors(include_url=False, include_input=False)
     ]
+
+
+def _distinct(items: list[T]) -> list[T]:
+    require(len(set(items)) == len(items), "must not repeat an item")
+    return items
+
+
+# A list of texts or flat contracts, each at most once.
+Distinct = Annotated[
+    list[T], AfterValidator(_distinct), Field(json_schema_extra={"uniqueItems": True})
+]

@@ -1,7 +1,7 @@
 """Statistics small enough for contracts to check, so in plain Python."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 Z_95 = 1.959963984540054
 ROUNDS = 1000  # of a bootstrap
@@ -33,3 +33,12 @@ def percentile(values: Iterable[float], p: float) -> float:
     position = (len(ordered) - 1) * p
     below, above = ordered[math.floor(position)], ordered[math.ceil(position)]
     return below + (above - below) * (position % 1)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjusted p-values for one family of tests, in the order given."""
+    adjusted, highest = list(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, p_values[index] * (len(p_values) - rank))
+        adjusted[index] = min(1.0, highest)
+    return adjusted

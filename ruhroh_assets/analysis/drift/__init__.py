@@ -1,0 +1,1 @@
+"""Whether a target changed against its baseline, all else being equal."""

@@ -1,0 +1,51 @@
+"""The command `provider-drift`: JSON in, JSON out. Bad input raises `ValueError`."""
+
+from datetime import datetime
+
+from ruhroh_assets.analysis.drift.contracts import (
+    ALPHA,
+    Classification,
+    Controls,
+    Metrics,
+    ProviderBaseline,
+)
+from ruhroh_assets.analysis.drift.rules import changed_controls, classify, holm_results
+from ruhroh_assets.core.contract import Json, OpenContract
+
+_CONFOUNDED = (
+    "The configuration changed, so no difference can be laid on the provider. "
+    "Run the baseline's configuration again, or record a new baseline."
+)
+
+
+class _Request(OpenContract):
+    baseline: ProviderBaseline
+    current_controls: Controls
+    current_metrics: Metrics
+
+
+def compare_drift(request: Json, now: datetime) -> Json:
+    """The report carries no time, so `now` is not used."""
+    given = _Request.model_validate(request)
+    baseline, current = given.baseline, given.current_metrics
+    classifications: list[Classification]
+    if confounders := changed_controls(baseline.controls, given.current_controls):
+        classifications, evidence, tests = ["confounded"], [_CONFOUNDED], []
+    else:
+        classifications, evidence = classify(baseline.margins, baseline.metrics, current)
+        tests = holm_results(current)
+    return {
+        "version": "ruhroh_provider_drift_report_v1",
+        "baselineId": baseline.baseline_id,
+        "classification": classifications[0],
+        "classifications": classifications,
+        "confounders": confounders,
+        "evidence": evidence,
+        "margins": baseline.margins.wire(),
+        "multipleTesting": {
+            "method": "holm",
+            "familySize": len(tests),
+            "alpha": ALPHA,
+            "results": tests,
+        },
+    }

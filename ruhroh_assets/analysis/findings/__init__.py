@@ -1,0 +1,1 @@
+"""Patterns of wasted work, and whether the evidence confirms them."""

@@ -1,0 +1,1 @@
+"""How token use grows with the number of changes requested in one session."""
