@@ -6,8 +6,11 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from itertools import zip_longest
+from types import NoneType
 from typing import Any, Generic, NamedTuple
 
 from pydantic_core import to_json
@@ -25,37 +28,53 @@ from ruhroh_assets.core.canonical import canonical_json, json_sha256, sha256
 from ruhroh_assets.core.contract import Json, require
 from ruhroh_assets.core.time import parse_instant
 
-_CURRENCY = re.compile("[A-Z]{3}")
+CURRENCY = re.compile("[A-Z]{3}")
 _DOUBLE = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
-def row_sha256(record: Mapping[str, Any]) -> str:
-    """The hash of a whole raw record, as canonical JSON."""
+def raw_sha256(value: object) -> str:
+    """The hash of raw records. Canonical JSON has only doubles, so a long integer becomes one."""
     try:
-        if set(map(type, record.values())) == {str} and "".join(record).isascii():
-            return sha256(to_json(dict(sorted(record.items()))))  # the same bytes, far faster
-        # Canonical JSON has only doubles, so a long integer is hashed as the nearest one.
-        return json_sha256(json.loads(json.dumps(record), parse_int=float))
+        return json_sha256(json.loads(json.dumps(value), parse_int=float))
     except (ValueError, RecursionError):
         raise ValueError("has a number, text or nesting that JSON can't carry") from None
 
 
-def csv_records(text: str) -> Iterator[Json]:
+def row_sha256(record: Mapping[str, Any]) -> str:
+    """The hash of a whole raw record, as canonical JSON."""
+    if set(map(type, record.values())) <= {str, NoneType} and "".join(record).isascii():
+        with suppress(ValueError):  # the slow way says what is wrong
+            return sha256(to_json(dict(sorted(record.items()))))  # the same bytes, far faster
+    return raw_sha256(record)
+
+
+def csv_table(text: str, empty: str | None) -> tuple[list[str], list[Json]]:
+    """The header and the records. `empty` stands for an empty or missing cell."""
     reader = csv.reader(io.StringIO(text.removeprefix("\ufeff"), newline=""), strict=True)
     lines = (cells for cells in reader if "".join(cells).strip())
+    records = []
     try:
         header = next(lines, [])
-        require(is_distinct(header), "billing.text: the header repeats a column")
+        require(is_distinct(header), "the header repeats a column")
         for cells in lines:
             fits = not any(cells[len(header) :])
-            require(fits, f"billing.text: line {reader.line_num} has more cells than the header")
-            yield dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
+            require(fits, f"line {reader.line_num} has more cells than the header")
+            pairs = zip_longest(header, cells[: len(header)])
+            records.append({name: cell or empty for name, cell in pairs})
     except csv.Error as error:
-        raise ValueError(f"billing.text: line {reader.line_num} is not CSV ({error})") from None
+        raise ValueError(f"line {reader.line_num} is not CSV ({error})") from None
+    return header, records
+
+
+def csv_records(text: str) -> list[Json]:
+    try:
+        return csv_table(text, "")[1]
+    except ValueError as error:
+        raise ValueError(f"billing.text: {error}") from None
 
 
 def ndjson_records(text: str) -> Iterator[Json]:
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1):
         if line.strip():
             try:
                 record = json.loads(line)
@@ -94,7 +113,8 @@ def _text_v2(cell: object) -> str | None:
     return cell.strip() or None if isinstance(cell, str) else None
 
 
-def _text_v1(cell: Any) -> str | None:
+def cell_text(cell: Any) -> str | None:
+    """Trimmed text, or a number as JSON writes it. Blank means absent."""
     return canonical_json(float(cell)).decode() if type(cell) in (int, float) else _text_v2(cell)
 
 
@@ -104,7 +124,7 @@ def _double(text: str) -> float:
 
 
 def lines_v1(records: Iterable[Json], profile: BillingMappingProfileV1) -> list[Line[float]]:
-    return list(_lines(records, profile, profile.fields.amount, _text_v1, _double))
+    return list(_lines(records, profile, profile.fields.amount, cell_text, _double))
 
 
 def lines_v2(records: Iterable[Json], profile: BillingMappingProfileV2) -> list[Line[Decimal]]:
@@ -131,7 +151,7 @@ def _lines(
             if not row_id:
                 raise ValueError("is required")
             field = ".currency"
-            if not currency or not _CURRENCY.fullmatch(currency):
+            if not currency or not CURRENCY.fullmatch(currency):
                 raise ValueError("must be three capital letters")
             field = ".kind"
             if not kind or kind not in kinds:

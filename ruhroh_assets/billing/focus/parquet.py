@@ -1,0 +1,69 @@
+"""A Parquet file given inline, as JSON records that lose no digit."""
+
+import io
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from ruhroh_assets.billing.contracts import is_distinct
+from ruhroh_assets.core.contract import Json, require
+from ruhroh_assets.core.money import money_text
+from ruhroh_assets.core.time import EPOCH
+
+# Every cell is repeated in the output, and a few kilobytes of Parquet can hold billions.
+MAX_CELLS = 10_000_000
+_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+
+
+def parquet_table(content: bytes) -> tuple[list[str], list[Json]]:
+    """The column names and the records."""
+    try:
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+        cells = file.metadata.num_rows * file.metadata.num_columns
+        require(cells <= MAX_CELLS, f"has more than {MAX_CELLS:,} cells; split the export")
+        table = file.read(use_threads=False)
+    except (pa.ArrowException, OSError):
+        raise ValueError("is not a readable Parquet file") from None
+    names: list[str] = table.column_names
+    require(is_distinct(names), "repeats a column")
+    try:
+        columns = [list(map(_cell, column)) for column in table.columns]
+    except (OverflowError, UnicodeDecodeError):
+        raise ValueError("has a time outside the calendar, or bytes that are not text") from None
+    return names, [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _cell(scalar: Any) -> object:
+    if not scalar.is_valid:
+        return None
+    match scalar:
+        case pa.DictionaryScalar():
+            return _cell(scalar.value)
+        case pa.TimestampScalar():
+            return _utc_text(scalar.value, _DIGITS[scalar.type.unit])
+        case pa.Int64Scalar() | pa.UInt64Scalar():  # a double holds only 53 bits
+            return str(scalar.as_py())
+        case pa.MapScalar():
+            return {str(_cell(pair[0])): _cell(pair[1]) for pair in scalar.values}
+        case pa.ListScalar():
+            return list(map(_cell, scalar.values))
+        case pa.StructScalar():
+            return {name: _cell(value) for name, value in scalar.items()}
+    match value := scalar.as_py():
+        case Decimal():
+            return money_text(value)
+        case bytes():
+            return value.decode()
+        case str() | int() | float():
+            return value
+    return str(value)
+
+
+def _utc_text(ticks: int, digits: int) -> str:
+    """FOCUS times are in UTC, so one without a zone is too. A fraction shows only if it is there."""
+    seconds, fraction = divmod(ticks, 10**digits)
+    whole = (EPOCH + timedelta(seconds=seconds)).isoformat().removesuffix("+00:00")
+    return whole + f".{fraction:0{digits}}".rstrip("0").removesuffix(".") + "Z"

@@ -1,0 +1,80 @@
+"""References from CostAndUsage to the supporting datasets, counted over distinct keys.
+
+A large bill needs no loop over its rows: group each side by its columns, and pass the groups.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ruhroh_assets.billing.focus.import_contracts import RelationshipCoverage
+from ruhroh_assets.billing.focus.mapping import json_cell
+from ruhroh_assets.billing.records import cell_text
+
+# The cells of some columns, and how many rows have them.
+Groups = Iterable[tuple[Sequence[object], int]]
+
+
+@dataclass(frozen=True)
+class Relationship:
+    name: str
+    dataset: str
+    key_columns: tuple[str, ...]  # in `dataset`
+    json_column: str | None = None  # where a cost row holds its keys, if not in the same columns
+
+    @property
+    def cost_columns(self) -> tuple[str, ...]:
+        return (self.json_column,) if self.json_column else self.key_columns
+
+    def coverage(self, costs: Groups, targets: Groups) -> RelationshipCoverage:
+        """`costs` is grouped by `cost_columns`, and `targets` by `key_columns`."""
+        known = _complete_keys(targets)
+        found: Counter[int] = Counter()
+        for key, rows in _complete_keys(self._references(costs)).items():
+            found[min(known[key], 2)] += rows
+        counts = {"missing": found[0], "matched": found[1], "ambiguous": found[2]}
+        return RelationshipCoverage.model_validate(
+            {"relationship": self.name, "referenced": found.total(), **counts}
+        )
+
+    def _references(self, costs: Groups) -> Groups:
+        if not self.json_column:
+            return costs
+        return (
+            ([element.get(name) for name in self.key_columns], rows)
+            for (cell,), rows in costs
+            for element in _elements(cell)
+        )
+
+
+RELATIONSHIPS = (
+    Relationship("cost_to_invoice_detail", "InvoiceDetail", ("InvoiceId", "InvoiceDetailId")),
+    Relationship(
+        "cost_to_billing_period",
+        "BillingPeriod",
+        ("InvoiceIssuerName", "BillingPeriodStart", "BillingPeriodEnd"),
+    ),
+    Relationship(
+        "cost_to_contract_commitment",
+        "ContractCommitment",
+        ("ContractId", "ContractCommitmentId"),
+        json_column="ContractApplied",
+    ),
+)
+
+
+def _complete_keys(groups: Groups) -> Counter[tuple[str | None, ...]]:
+    """Keys are compared as text, and an incomplete one refers to nothing."""
+    keys: Counter[tuple[str | None, ...]] = Counter()
+    for cells, rows in groups:
+        if all(key := tuple(map(cell_text, cells))):
+            keys[key] += rows
+    return keys
+
+
+def _elements(cell: object) -> Iterator[dict[str, object]]:
+    """One object, a list of them, or FOCUS 1.4's `{"Elements": [...]}`."""
+    value = json_cell(cell)
+    if isinstance(value, dict):
+        value = value.get("Elements", value)
+    return (own for own in (value if isinstance(value, list) else [value]) if isinstance(own, dict))
