@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.decision.roles import is_public
+from ruhroh_assets.core.roles import is_public
 
 MANIFEST = "manifest.json"
 # As JSON spells them. An address, an API's route and a JSON pointer are no paths.

@@ -7,11 +7,11 @@ from typing import get_args
 import pytest
 from pydantic import ValidationError
 
+from ruhroh_assets.core.roles import PUBLICITY, ArtifactReference
 from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.decision.context import DecisionContext
 from ruhroh_assets.decision.contracts import DecisionPacket, DecisionView
 from ruhroh_assets.decision.packet import build_packet
-from ruhroh_assets.decision.roles import PUBLICITY, ArtifactReference
 from ruhroh_assets.human.contracts import InterventionLedger, WorkloadBinding
 from ruhroh_assets.human.workload import ControlSurface, WorkloadProfile
 from ruhroh_assets_tests.support import SHARED, assert_fits_ruhroh_schema, needs_shared

@@ -1,22 +1,19 @@
-"""Ruhroh's benchmark claim v2. Counts must equal their rows, and ratios their totals."""
+"""Ruhroh's benchmark claim v2, and what its summary shares with it."""
 
-import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from ruhroh_assets.analysis.frontier.contract import FloorStatus, MetricCoverage, OutcomeFrontier
-from ruhroh_assets.analysis.frontier.dominance import Label
+from ruhroh_assets.analysis.claim.agreement import require_distinct, require_same
+from ruhroh_assets.analysis.claim.rows import ScenarioResult, Summary, TargetSummary
+from ruhroh_assets.analysis.frontier.contract import OutcomeFrontier
 from ruhroh_assets.core.contract import (
-    Count,
     Json,
-    NonNegative,
     OpenContract,
     Opt,
     Ordinal,
-    Rate,
     SchemaUrl,
     Text,
     Timestamp,
@@ -25,173 +22,12 @@ from ruhroh_assets.core.contract import (
 from ruhroh_assets.technical.suite import Confidence
 from ruhroh_assets.technical.terms import Objective
 
-# Starts the id under which runs that name no target are shown.
-FALLBACK = "legacy_execution_adapter:"
-
 Scope = Literal["suite", "ad_hoc_compare"]
-
-
-def _is_quotient(stated: float, total: float, count: int) -> bool:
-    try:
-        due = total / count if count else 0
-    except OverflowError:
-        return False
-    return math.isclose(stated, due, rel_tol=1e-9, abs_tol=1e-6)
-
-
-def _require_counts(at: str, stated: Mapping[str, object], due: Mapping[str, int]) -> None:
-    for key, count in due.items():
-        require(stated[key] == count, f"{at}.{key} must be {count}, as in its rows")
 
 
 class Tool(OpenContract):
     name: Text
     version: Opt[Text] = None
-
-
-class ConfidenceInterval(OpenContract):
-    method: str
-    confidence_level: Confidence
-    lower: float
-    upper: float
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        require(self.lower <= self.upper, "lower must not be above upper")
-        return self
-
-
-class RunCoverage(MetricCoverage):
-    model_config = ConfigDict(extra="allow")
-
-
-class UsageCoverage(OpenContract):
-    cost: RunCoverage
-    total_tokens: RunCoverage
-
-
-class Usage(OpenContract):
-    runs_with_usage: Count
-    runs_with_cost: Count
-    runs_with_tokens: Count
-    coverage: UsageCoverage
-    total_cost_usd: Opt[NonNegative] = None
-    mean_cost_usd: Opt[NonNegative] = None
-    cost_per_pass: Opt[NonNegative] = None
-    cost_per_accepted_outcome: Opt[NonNegative] = None
-    total_tokens: Opt[NonNegative] = None
-    mean_total_tokens: Opt[NonNegative] = None
-    tokens_per_pass: Opt[NonNegative] = None
-    tokens_per_accepted_outcome: Opt[NonNegative] = None
-
-    def check_against(self, runs: int, accepted: int) -> None:
-        counted = max(self.runs_with_usage, self.runs_with_cost, self.runs_with_tokens)
-        require(counted <= runs, "usage must not count more runs than the row has")
-        stated = self.wire()
-        for noun, total, coverage in (
-            ("cost", "totalCostUsd", self.coverage.cost),
-            ("tokens", "totalTokens", self.coverage.total_tokens),
-        ):
-            require(coverage.total_runs == runs, "usage.coverage must have totalRuns equal to runs")
-            for ratio in (f"{noun}PerAcceptedOutcome", f"{noun}PerPass"):
-                if ratio not in stated:
-                    continue
-                require(coverage.status == "complete", f"usage.{ratio} needs complete coverage")
-                require(accepted, f"usage.{ratio} needs an accepted outcome")
-                require(
-                    total in stated and _is_quotient(stated[ratio], stated[total], accepted),
-                    f"usage.{ratio} must be {total} over acceptedOutcomes",
-                )
-
-
-class _Row(OpenContract):
-    benchmark_target_id: Text
-    identity_status: Literal["declared", "legacy_execution_adapter_fallback"]
-    execution_adapter_ids: list[str]
-    runs: Count
-    accepted_outcomes: Count
-    usage: Usage
-    quality_floor_status: FloorStatus
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        require(self.accepted_outcomes <= self.runs, "acceptedOutcomes must not exceed runs")
-        require(
-            self.identity_status == "declared" or self.benchmark_target_id.startswith(FALLBACK),
-            f"the benchmarkTargetId of a fallback must start with {FALLBACK}",
-        )
-        self.usage.check_against(self.runs, self.accepted_outcomes)
-        return self
-
-
-class ScenarioResult(_Row):
-    scenario_id: Text
-    pass_rate: Rate
-    pass_rate_ci95: ConfidenceInterval
-    pass_at_k: Json
-    mean_score: Rate
-    mean_score_ci95: ConfidenceInterval
-    review_required: Count
-    statistical_warnings: list[str]
-    cohort: Json
-
-    @model_validator(mode="after")
-    def _rate_follows(self) -> Self:
-        agrees = _is_quotient(self.pass_rate, self.accepted_outcomes, self.runs)
-        require(agrees, "passRate must be acceptedOutcomes over runs")
-        return self
-
-
-class TargetSummary(_Row):
-    scenario_count: Count
-    run_weighted_pass_rate: Rate
-    run_weighted_pass_rate_ci95: ConfidenceInterval
-    mean_scenario_pass_rate: Rate
-    objectives: list[Json]
-    pareto_status: Label
-    robust_status: Label
-    warnings: list[str]
-
-    @model_validator(mode="after")
-    def _rate_follows(self) -> Self:
-        agrees = _is_quotient(self.run_weighted_pass_rate, self.accepted_outcomes, self.runs)
-        require(agrees, "runWeightedPassRate must be acceptedOutcomes over runs")
-        return self
-
-    def check_against(self, rows: Sequence[ScenarioResult], at: str) -> None:
-        due = {
-            "scenarioCount": len(rows),
-            "runs": sum(row.runs for row in rows),
-            "acceptedOutcomes": sum(row.accepted_outcomes for row in rows),
-        }
-        _require_counts(at, self.wire(), due)
-        rates = math.fsum(row.pass_rate for row in rows)
-        require(
-            _is_quotient(self.mean_scenario_pass_rate, rates, len(rows)),
-            f"{at}.meanScenarioPassRate must be the mean of its rows' passRate",
-        )
-
-
-class Summary(OpenContract):
-    scenario_count: Count
-    target_count: Count
-    total_runs: Count
-    total_accepted_outcomes: Count
-    run_weighted_pass_rate: Rate
-    run_weighted_pass_rate_ci95: ConfidenceInterval
-    review_required: Count
-    review_recommended: Count
-    pairwise_comparison_count: Count
-
-    @model_validator(mode="after")
-    def _rate_follows(self) -> Self:
-        require(
-            _is_quotient(
-                self.run_weighted_pass_rate, self.total_accepted_outcomes, self.total_runs
-            ),
-            "runWeightedPassRate must be totalAcceptedOutcomes over totalRuns",
-        )
-        return self
 
 
 class Pair(OpenContract):
@@ -244,97 +80,118 @@ class Readiness(OpenContract):
     efficiency_frontier: Section
 
 
-class BenchmarkClaim(OpenContract):
+class Statement(OpenContract):
+    """How a claim or a summary of any version begins."""
+
     schema_url: SchemaUrl = None
-    version: Literal["ruhroh_benchmark_claim_v2"]
     created_at: Timestamp
     tool: Tool
-    source: Opt[Json] = None
     scope: Scope
     publishable: bool
+
+    def check_verdict(self, publication: Publication, at: str) -> None:
+        require(publication.scope == self.scope, f"{at}.scope must match scope")
+        agrees = publication.publishable == self.publishable
+        require(agrees, f"{at}.publishable must match publishable")
+
+
+class Results(Statement):
+    """What a v2 claim and its summary share. They differ in what they call their rows."""
+
+    source: Opt[Json] = None
     suite: Opt[Json] = None
-    methodology: ClaimMethodology
     summary: Summary
-    target_summaries: list[TargetSummary]
-    scenario_results: list[ScenarioResult]
-    pairwise_comparisons: list[Pair]
     outcome_frontier: OutcomeFrontier
     readiness: Readiness
     evidence: Json
 
     @model_validator(mode="after")
-    def _totals_equal_their_rows(self) -> Self:
-        rows, known = self.scenario_results, {t.benchmark_target_id for t in self.target_summaries}
+    def _readiness_agrees(self) -> Self:
+        self.check_verdict(self.readiness.publication, "readiness.publication")
         require(
-            len(known) == len(self.target_summaries), "targetSummaries must not repeat a target"
+            self.readiness.efficiency_frontier.ready
+            == (self.outcome_frontier.status == "available"),
+            "readiness.efficiencyFrontier.ready must say whether outcomeFrontier is available",
         )
-        groups = {(row.scenario_id, row.benchmark_target_id) for row in rows}
-        require(len(groups) == len(rows), "scenarioResults must not repeat a scenario and target")
+        return self
+
+    def check_rows(
+        self,
+        rows: Sequence[ScenarioResult],
+        rows_at: str,
+        targets: Sequence[TargetSummary],
+        targets_at: str,
+    ) -> None:
+        known = {target.benchmark_target_id for target in targets}
+        require(len(known) == len(targets), f"{targets_at} must not repeat a target")
+        require_distinct(
+            ((row.scenario_id, row.benchmark_target_id) for row in rows),
+            f"{rows_at} must not repeat a scenario and target",
+        )
         by_target = defaultdict(list)
         for index, row in enumerate(rows):
             require(
                 row.benchmark_target_id in known,
-                f"scenarioResults[{index}].benchmarkTargetId must be in targetSummaries",
+                f"{rows_at}[{index}].benchmarkTargetId must be in {targets_at}",
             )
             by_target[row.benchmark_target_id].append(row)
-        for index, target in enumerate(self.target_summaries):
-            target.check_against(by_target[target.benchmark_target_id], f"targetSummaries[{index}]")
-        for index, pair in enumerate(self.pairwise_comparisons):
-            sides = {pair.baseline_benchmark_target_id, pair.contender_benchmark_target_id}
-            require(
-                len(sides & known) == 2,
-                f"pairwiseComparisons[{index}] must name two of the targets in targetSummaries",
-            )
+        for index, target in enumerate(targets):
+            target.check_against(by_target[target.benchmark_target_id], f"{targets_at}[{index}]")
         due = {
             "scenarioCount": len({row.scenario_id for row in rows}),
             "targetCount": len(known),
             "totalRuns": sum(row.runs for row in rows),
             "totalAcceptedOutcomes": sum(row.accepted_outcomes for row in rows),
             "reviewRequired": sum(row.review_required for row in rows),
-            "pairwiseComparisonCount": len(self.pairwise_comparisons),
         }
-        _require_counts("summary", self.summary.wire(), due)
+        require_same("summary", self.summary.wire(), due, "its rows")
+        fallback = any(target.is_fallback for target in targets)
+        require(not (self.publishable and fallback), "publishable allows no fallback target")
+        if self.outcome_frontier.methodology:
+            self._check_frontier(targets, targets_at)
+
+    def _check_frontier(self, targets: Sequence[TargetSummary], at: str) -> None:
+        judged = {target.benchmark_target_id: target for target in self.outcome_frontier.targets}
+        declared = {n: t for n, t in enumerate(targets) if t.identity_status == "declared"}
+        require(
+            judged.keys() == {target.benchmark_target_id for target in declared.values()},
+            f"outcomeFrontier.targets must be the declared targets of {at}",
+        )
+        shared = ("runs", "acceptedOutcomes", "paretoStatus", "robustStatus", "objectives")
+        for index, target in declared.items():
+            twin = judged[target.benchmark_target_id].wire()
+            due = {key: twin[key] for key in shared}
+            due["qualityFloorStatus"] = twin["quality"]["floorStatus"]
+            require_same(f"{at}[{index}]", target.wire(), due, "outcomeFrontier.targets")
+
+
+class BenchmarkClaim(Results):
+    version: Literal["ruhroh_benchmark_claim_v2"]
+    methodology: ClaimMethodology
+    target_summaries: list[TargetSummary]
+    scenario_results: list[ScenarioResult]
+    pairwise_comparisons: list[Pair]
+
+    @model_validator(mode="after")
+    def _totals_equal_their_rows(self) -> Self:
+        targets, pairs = self.target_summaries, self.pairwise_comparisons
+        self.check_rows(self.scenario_results, "scenarioResults", targets, "targetSummaries")
+        known = {target.benchmark_target_id for target in targets}
+        for index, pair in enumerate(pairs):
+            sides = {pair.baseline_benchmark_target_id, pair.contender_benchmark_target_id}
+            require(
+                len(sides & known) == 2,
+                f"pairwiseComparisons[{index}] must name two of the targets in targetSummaries",
+            )
+        due = {"pairwiseComparisonCount": len(pairs)}
+        require_same("summary", self.summary.wire(), due, "pairwiseComparisons")
         return self
 
     @model_validator(mode="after")
-    def _agrees_with_the_frontier(self) -> Self:
-        frontier, objectives = self.outcome_frontier, self.methodology.objectives
+    def _has_the_frontiers_objectives(self) -> Self:
+        method, objectives = self.outcome_frontier.methodology, self.methodology.objectives
         require(
-            self.readiness.efficiency_frontier.ready == (frontier.status == "available"),
-            "readiness.efficiencyFrontier.ready must say whether outcomeFrontier is available",
-        )
-        require(
-            sorted(objectives) == sorted(frontier.methodology.objectives)
-            if frontier.methodology
-            else len(set(objectives)) == len(objectives),
+            sorted(objectives) == sorted(method.objectives if method else set(objectives)),
             "methodology.objectives must match outcomeFrontier.methodology.objectives, once each",
         )
-        if frontier.methodology is None:
-            return self
-        judged = {target.benchmark_target_id: target for target in frontier.targets}
-        declared = [t for t in self.target_summaries if t.identity_status == "declared"]
-        require(
-            judged.keys() == {target.benchmark_target_id for target in declared},
-            "outcomeFrontier.targets must be the declared targets of targetSummaries",
-        )
-        shared = ("runs", "accepted_outcomes", "pareto_status", "robust_status")
-        for target in declared:
-            twin = judged[target.benchmark_target_id]
-            require(
-                all(getattr(target, name) == getattr(twin, name) for name in shared)
-                and target.quality_floor_status == twin.quality.floor_status,
-                "targetSummaries must have the counts and statuses of outcomeFrontier.targets",
-            )
-        return self
-
-    @model_validator(mode="after")
-    def _publishable_is_earned(self) -> Self:
-        publication = self.readiness.publication
-        require(publication.scope == self.scope, "readiness.publication.scope must match scope")
-        require(
-            publication.publishable == self.publishable,
-            "readiness.publication.publishable must match publishable",
-        )
-        fallback = any(t.benchmark_target_id.startswith(FALLBACK) for t in self.target_summaries)
-        require(not (self.publishable and fallback), "publishable allows no fallback target")
         return self

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.analysis.claim.contract import FALLBACK
 from ruhroh_assets.analysis.claim.controls import Controls, distinct
+from ruhroh_assets.analysis.claim.rows import FALLBACK
 from ruhroh_assets.analysis.claim.usage import Metric, shown_cost
 from ruhroh_assets.analysis.frontier.contract import COST, TOKENS
 from ruhroh_assets.analysis.frontier.sample import frontier_columns

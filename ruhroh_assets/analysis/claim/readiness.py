@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ruhroh_assets.analysis.claim.contract import FALLBACK
 from ruhroh_assets.analysis.claim.controls import NOUNS, in_words
 from ruhroh_assets.analysis.claim.groups import Group
 from ruhroh_assets.analysis.claim.pairs import MOST_PAIRS, Comparison, pair_count
+from ruhroh_assets.analysis.claim.rows import FALLBACK
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.declared import FILLS, Declared

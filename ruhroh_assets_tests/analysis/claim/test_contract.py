@@ -48,7 +48,9 @@ def faults(document):
         ("scenarioResults.0.passRateCi95.upper", 0.1, "lower"),
         ("targetSummaries.0.scenarioCount", 2, "targetSummaries[0].scenarioCount must be 1"),
         ("targetSummaries.0.meanScenarioPassRate", 0.5, "meanScenarioPassRate"),
-        ("targetSummaries.1.paretoStatus", "pareto", "statuses of outcomeFrontier"),
+        ("targetSummaries.0.usage.runsWithTokens", 9, "usage.runsWithTokens must be 10"),
+        ("targetSummaries.0.objectives.0.value", 99, "objectives must be as in outcomeFrontier"),
+        ("targetSummaries.1.paretoStatus", "pareto", "paretoStatus must be as in outcomeFrontier"),
         ("pairwiseComparisons.0.baselineBenchmarkTargetId", "b", "two of the targets"),
     ],
 )
