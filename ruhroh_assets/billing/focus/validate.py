@@ -134,6 +134,10 @@ def _check_files(job: _Request, runner: Runner) -> None:
         raise Unavailable("modelFilePath: its hash is not specLock.specification.model.sha256")
     if model != job.conformance_profile.model_sha256:
         raise Unavailable("modelFilePath: its hash is not conformanceProfile.modelSha256")
+    # The validator is never told of modelFilePath: it reads the model from the rule set.
+    name = f"model-{job.conformance_profile.focus_version}.json"
+    if runner.file_sha256(f"{job.rule_set_path}/{name}") not in (model, None):
+        raise Unavailable(f"ruleSetPath: its {name} is not the pinned model; copy that there")
     if data != job.input_ref.sha256:
         raise Unavailable("dataFilePath: its hash is not inputRef.sha256")
 
