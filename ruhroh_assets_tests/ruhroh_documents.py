@@ -163,3 +163,16 @@ def ledger_entry(sample_id, decision="exclude", reason_kind="infrastructure"):
         "decidedBy": "platform-lead",
         "decidedAt": "2026-07-02T09:00:00Z",
     }
+
+
+def adapter_manifest(enforcement="boundary", observable=True):
+    """A connector that declares total tokens and nothing else."""
+    tokens = {"observable": observable, "enforcement": enforcement, "source": "connector"}
+    return {
+        "version": "ruhroh_adapter_manifest_v1",
+        "adapterId": CONNECTOR,
+        "adapterVersion": "1.0.0",
+        "resultProtocol": "ruhroh_run_agent_result_v2",
+        "traceProtocol": "ruhroh_economic_trace_span_v1",
+        "resources": {"totalTokens": tokens},
+    }

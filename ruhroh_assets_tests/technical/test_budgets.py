@@ -11,7 +11,7 @@ from ruhroh_assets.technical.budgets import (
     preflight,
 )
 from ruhroh_assets.technical.envelope import Envelope, Runtime
-from ruhroh_assets_tests.ruhroh_documents import envelope, observation
+from ruhroh_assets_tests.ruhroh_documents import adapter_manifest, envelope, observation
 
 
 def limit(resource, most=100, enforcement="boundary", **more):
@@ -24,16 +24,7 @@ def budgets(*limits):
 
 
 def manifest(enforcement, observable=True):
-    tokens = {"observable": observable, "enforcement": enforcement, "source": "connector"}
-    return AdapterManifest.model_validate(
-        {
-            "version": "ruhroh_adapter_manifest_v1",
-            "adapterId": "kiln-cli",
-            "adapterVersion": "1",
-            "resultProtocol": "ruhroh_run_agent_result_v2",
-            "resources": {"totalTokens": tokens},
-        }
-    )
+    return AdapterManifest.model_validate(adapter_manifest(enforcement, observable))
 
 
 def outcome(limits, *observations, finished=False):
