@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from ruhroh_assets.core.stats import percentile, runs_to_reach, wilson
+from ruhroh_assets.core.stats import holm, percentile, runs_to_reach, wilson
 
 
 @pytest.mark.parametrize("runs", [1, 2, 5, 16, 445, 100_000])
@@ -28,3 +28,8 @@ def test_percentile_agrees_with_numpy(size):
     values = np.random.default_rng(size).normal(size=size)
     for p in (0, 0.025, 0.5, 0.975, 1):
         assert percentile(values, p) == pytest.approx(np.quantile(values, p))
+
+
+def test_holm_steps_down_never_falls_and_stops_at_one():
+    assert holm([0.04, 0.01, 0.035, 0.6, 0.7]) == pytest.approx([0.14, 0.05, 0.14, 1, 1])
+    assert holm([]) == []
