@@ -11,7 +11,7 @@ ASSESSMENT = {
     "detectorId": "rework",
     "scope": {"benchmarkTargetId": "synthetic", "runIds": ["b", "Z", "b", "a"]},
     "measurements": {"revertedOrReplacedChanges": 1, "files": 3, "tools": ["edit"], "ms": [1.5]},
-    "evidenceRefs": [TRACE],
+    "evidenceRefs": [dict(TRACE)],
     "controlledCountercase": {**dict.fromkeys(FLAGS, True), "evidenceRefs": [OTHER, TRACE]},
 }
 SEEN, UNSEEN, BLIND = ("confirmed", "high"), ("candidate", "low"), ("not_observable", "none")
@@ -113,6 +113,7 @@ def test_bad_input_is_refused_without_quoting_it(path, value):
     assert said.startswith("assessments[0].")
     assert path.split(".")[-1] in said
     assert "secret" not in said
+    assert len(said.splitlines()) == 1
 
 
 def test_created_at_must_be_a_real_time():

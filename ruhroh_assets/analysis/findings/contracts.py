@@ -3,7 +3,13 @@
 from collections import Counter
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from ruhroh_assets.core.contract import (
     Contract,
@@ -34,6 +40,14 @@ Status = Literal["confirmed", "candidate", "not_observable"]
 _Series = Annotated[list[float] | list[str], Field(min_length=1)]
 
 
+def _one_message(value: object, handler: ValidatorFunctionWrapHandler) -> object:
+    """Pydantic alone would give an error for each type that the value is not."""
+    try:
+        return handler(value)
+    except ValidationError:
+        raise ValueError("must be a number, or a non-empty list of numbers or of names") from None
+
+
 class FindingEvidence(Contract):
     artifact: RelativePath
     sha256: Sha256
@@ -43,7 +57,7 @@ class FindingEvidence(Contract):
 class Measurements(OpenContract):
     """Findings are public, so any further measurement is a number or a list, never free text."""
 
-    __pydantic_extra__: dict[str, float | _Series]
+    __pydantic_extra__: dict[str, Annotated[float | _Series, WrapValidator(_one_message)]]
 
     turn_input_tokens: Opt[list[NonNegative]] = None
     repeated_input_tokens: Opt[NonNegative] = None
