@@ -120,9 +120,10 @@ class PublishCheck(_Check):
     def _verdict_follows(self) -> Self:
         self.check_lists(self.blockers, self.remediation, self.advisories)
         verified = not (self.source_verification and self.source_verification.errors)
+        earned = self.compare.benchmark_claim.publishable and verified and not self.blockers
         require(
-            self.publishable == (self.compare.benchmark_claim.publishable and verified),
-            "publishable must say whether compare.benchmarkClaim is publishable "
-            "and sourceVerification has no errors",
+            self.publishable == earned,
+            "publishable must say whether compare.benchmarkClaim is publishable, "
+            "with no blockers and no sourceVerification.errors",
         )
         return self
