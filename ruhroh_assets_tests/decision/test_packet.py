@@ -3,42 +3,15 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import ValidationError
 
-from ruhroh_assets.decision.context import declared_context
-from ruhroh_assets.decision.declaration import DecisionSettings
-from ruhroh_assets.decision.packet import build_packet, tier
-from ruhroh_assets.human.work import Period
-from ruhroh_assets_tests.decision.samples import DECISION, ref, ruhroh_ledger
+from ruhroh_assets.decision.packet import build_packet
+from ruhroh_assets_tests.decision.samples import packet_request
 
-JULY = Period(datetime(2026, 7, 1, tzinfo=UTC), datetime(2026, 8, 1, tzinfo=UTC))
 CLOSED = datetime(2026, 8, 8, tzinfo=UTC)
 
 
 @pytest.fixture
 def given():
-    ledger, decision = ruhroh_ledger(), DecisionSettings.model_validate(DECISION)
-    context = declared_context(
-        decision, "july", JULY, suite_id="s", quality_floor=0.3, claim_ref=ref("claim.json")
-    )
-    value = {"indicatorId": "time_to_close", "observedValue": 12}
-    return {
-        "packetId": "july",
-        "context": context.wire() | {"workloadBinding": ruhroh_ledger()["workloadBinding"]},
-        "contextRef": ref("context.json"),
-        "technicalOutcome": tier("supported", "measured", ["Met."], [ref("claim.json")]),
-        "interventionLedger": ledger,
-        "interventionLedgerRef": ref("ledger.json"),
-        "unitEconomics": {"status": "supported", "coverage": "complete", "reasons": []},
-        "containmentEvidence": {"budgetStatus": "within", "reasons": []},
-        "traceFindings": {"confirmed": 0, "candidate": 1, "notObservable": 0},
-        "businessValueEvidence": value | tier("supported", "measured", ["Fell."], [ref("t.csv")]),
-        "decision": {
-            "action": "continue",
-            "signerRole": "accountable_decision_owner",
-            "signedAt": "2026-08-09T00:00:00Z",
-            "signatureRef": ref("signature"),
-            "rationale": "It works.",
-        },
-    }
+    return packet_request()
 
 
 def change(document, path, value):

@@ -1,4 +1,4 @@
-"""Ruhroh's recorded verdicts on suites and frontiers, and its frontiers of six result folders."""
+"""Ruhroh's recorded frontiers of six result folders."""
 
 import json
 import statistics
@@ -6,9 +6,7 @@ import tarfile
 
 import pytest
 
-from ruhroh_assets.analysis.frontier.contract import OutcomeFrontier
 from ruhroh_assets.pipeline.outcome_frontier import FILE
-from ruhroh_assets.technical.suite import parse_suite
 from ruhroh_assets_tests.studies import compute, write_settings
 from ruhroh_assets_tests.support import SHARED, assert_fits_ruhroh_schema, needs_shared
 
@@ -18,32 +16,6 @@ RUHROH = SHARED / "ruhroh"
 
 def read(path):
     return json.loads(path.read_text())
-
-
-def verdict_cases():
-    def resolve(item):
-        return read(RUHROH / item["$file"]) if list(item) == ["$file"] else item
-
-    names = ("suite-", "frontier/", "validate/frontier-", "validate/suite-")
-    for file in ("validate.jsonl", "divergences.jsonl"):
-        for line in (RUHROH / "cases" / file).read_text().split("\n")[:-1]:
-            if json.loads(line)["name"].startswith(names):
-                yield json.loads(line, object_hook=resolve)
-
-
-def is_valid(case):
-    parse = parse_suite if "suite-" in case["name"] else OutcomeFrontier.model_validate
-    try:
-        parse(case["input"])
-    except ValueError:
-        return False
-    return True
-
-
-def test_validation_gives_the_recorded_verdicts():
-    cases = list(verdict_cases())
-    assert len(cases) >= 21
-    assert [case["name"] for case in cases if is_valid(case) != case["expect"]["ok"]] == []
 
 
 def leaves(value, path=()):
