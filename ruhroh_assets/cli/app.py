@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ruhroh_assets.cli.terminal import reporting_errors
-from ruhroh_assets.commands import COMMANDS, Command
+from ruhroh_assets.commands import Command
 
 app = typer.Typer(
     help="What an accepted outcome from an AI agent really costs, with the evidence.",
@@ -90,7 +90,7 @@ def ui(study: StudyFolder, port: Port = None) -> None:
 
 @app.command()
 def economics(
-    command: Annotated[Command, typer.Argument(metavar="COMMAND", help=", ".join(COMMANDS))],
+    command: Annotated[Command, typer.Argument(metavar="COMMAND")],
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The command's input, as JSON.")],
     as_json: AsJson = False,
 ) -> None:

@@ -48,7 +48,7 @@ def json_copy(value: object, depth: int = 0) -> Any:
         if is_object and not isinstance(key, str):
             raise NotJson("has a key that is not text")
         try:
-            copy[_text(key) if is_object else key] = json_copy(item, depth + 1)
+            copy[_text(key) if isinstance(key, str) else key] = json_copy(item, depth + 1)
         except NotJson as error:
             error.location = (key, *error.location)
             raise
