@@ -8,8 +8,10 @@ from ruhroh_assets.analysis.claim.contract import BenchmarkClaim
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.pipeline.benchmark_claim import FILE
 from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.readers.ruhroh.folder import TRACE
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.technical.envelope import legacy_envelope
 from ruhroh_assets_tests.analysis.claim.claims import EVERYTHING, blockers
 from ruhroh_assets_tests.ruhroh_documents import observation
 from ruhroh_assets_tests.ruhroh_folder import LEDGER, PLAN, SUITE, RuhrohFolder
@@ -98,6 +100,31 @@ def test_untrusted_evidence_gives_no_claim(folder, tmp_path, gate, edit):
     edit(folder.sample("small"))
     held = state_of(folder.write(tmp_path)).held_by["benchmark_claim"]
     assert f"technical_outcomes.{gate}" in held
+
+
+def test_a_trace_changed_after_it_was_hashed_gives_no_claim(folder, tmp_path):
+    trace = folder.write(tmp_path) / "results" / folder.sample("small").id / TRACE
+    trace.write_bytes(trace.read_bytes().replace(b'"ok"', b'"error"'))
+    assert "technical_outcomes.hashes" in state_of(tmp_path).held_by["benchmark_claim"]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_archived_v1_runs_are_read_and_their_usage_stays_unknown(folder, tmp_path, wrapped):
+    for sample in folder.samples:
+        sample.manifest["usage"] = {"totalTokens": 500, "costUsd": 0.25}
+        del sample.result["runAgent"]["economics"]
+        sample.trace = None
+        if wrapped:
+            envelope = legacy_envelope({"totalTokens": 500}, 0.25)
+            sample.result["runAgent"]["economics"] = envelope.wire()
+    claim = claim_in(state_of(folder.write(tmp_path)))
+    assert [target["acceptedOutcomes"] for target in claim["targetSummaries"]] == [10, 4]
+    for target in claim["targetSummaries"]:
+        usage = target["usage"]
+        assert (usage["totalCostUsd"], usage["totalTokens"]) == (2.5, 5000)
+        assert {metric["status"] for metric in usage["coverage"].values()} == {"unknown"}
+        assert not [key for key in usage if "Per" in key]
+        assert not any("value" in objective for objective in target["objectives"])
 
 
 def test_declaring_makes_a_run_table_publishable(tmp_path):
