@@ -161,7 +161,7 @@ def test_v1_reads_csv_and_ndjson_as_their_records():
     expected = joins({"format": "records", "records": [row]})
     text = 'id,net,code,what,call,note\r\n\r\n,,\r\n7,"2.5",USD,use,call-1\r\n'
     assert joins({"format": "csv", "text": text}) == expected
-    assert joins({"format": "ndjson", "text": f"\n{json.dumps(row)}\n"}) == expected
+    assert joins({"format": "ndjson", "text": f"\ufeff\n{json.dumps(row)}\n"}) == expected
     for broken in (text + '8,"1', text + "8,1,5,USD,use,call-1,note"):
         with pytest.raises(ValueError, match="line 5"):
             joins({"format": "csv", "text": broken})

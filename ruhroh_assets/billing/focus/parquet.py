@@ -63,7 +63,7 @@ def _cell(scalar: Any) -> object:
 
 
 def _utc_text(ticks: int, digits: int) -> str:
-    """FOCUS times are in UTC, so one without a zone is too. A fraction shows only if it is there."""
+    """FOCUS times are in UTC, so one without a zone is too. A zero fraction is left out."""
     seconds, fraction = divmod(ticks, 10**digits)
     whole = (EPOCH + timedelta(seconds=seconds)).isoformat().removesuffix("+00:00")
     return whole + f".{fraction:0{digits}}".rstrip("0").removesuffix(".") + "Z"
