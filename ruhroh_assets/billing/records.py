@@ -115,7 +115,9 @@ def _text_v2(cell: object) -> str | None:
 
 def cell_text(cell: Any) -> str | None:
     """Trimmed text, or a number as JSON writes it. Blank means absent."""
-    return canonical_json(float(cell)).decode() if type(cell) in (int, float) else _text_v2(cell)
+    if type(cell) in (int, float) and math.isfinite(cell):
+        return canonical_json(float(cell)).decode()
+    return _text_v2(cell)
 
 
 def _double(text: str) -> float:

@@ -267,9 +267,10 @@ def test_attribution_copies_hashes_and_reads_tags():
     }
     full = COST | {"ResourceId": " call ", "Tags": '{"z": "triage", "a": "other"}'}
     empty = COST | {"ResourceId": " ", "Tags": "not JSON"}
-    rows = imported(request([full, empty]) | {"attributionProfile": profile})["normalizedRows"]
+    costs = [full, empty, COST | {"Tags": '{"huge": 1e999}'}]
+    rows = imported(request(costs) | {"attributionProfile": profile})["normalizedRows"]
     found = [[row.get(name) for _, name, _ in selectors] for row in rows]
-    assert found == [["call", sha256("call"), "triage"], [None] * 3]
+    assert found == [["call", sha256("call"), "triage"], [None] * 3, [None] * 3]
 
 
 @pytest.mark.parametrize("write", [json.dumps, lambda value: value])
