@@ -17,7 +17,7 @@ from ruhroh_assets.core.contract import Json, Settings, Text
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.tables import Row
 
-Section = Literal["runs", "human_work", "bills"]
+Section = Literal["runs", "calls", "human_work", "bills"]
 
 
 class SourceSettings(Settings):

@@ -27,6 +27,7 @@ windows:
   # - {id: july, start: 2026-07-01, end: 2026-08-01}"""
 _WHEN_ABSENT: dict[Section, str] = {
     "runs": "{path: runs.csv, format: table}",
+    "calls": "{path: traces.json, format: otel}",
     "human_work": "{path: human-work.csv, format: ledger}",
     "bills": "{path: bill.csv, format: table}",
 }

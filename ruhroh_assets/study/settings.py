@@ -60,6 +60,7 @@ class StudySettings(Settings):
         default_factory=SuiteSettings
     )
     runs: list[Source] = []
+    calls: list[Source] = []
     human_work: list[Source] = []
     bills: list[Source] = []
     windows: Annotated[list[WindowSettings], Field(min_length=1)] = Field(

@@ -24,6 +24,7 @@ class Consumption(Row):
     provider: str | None = None  # who serves the model, where the source says so
     model: str | None = None
     fingerprint: str | None = None  # the provider's own mark of what answered
+    price_tier: str | None = None  # batch, flex, priority or fast; None is the standard rate
     input_tokens: int | None = None  # includes cache reads and writes
     cached_input_tokens: int | None = None
     cache_write_tokens: int | None = None  # both lifetimes
