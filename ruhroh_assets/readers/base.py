@@ -108,6 +108,7 @@ class LeftOut:
     reason: str
     count: int = 1
     at: datetime | None = None
+    duplicate: bool = False  # the record is counted elsewhere, so nothing is lost
 
 
 Item = Row | Batch | Fault | LeftOut
