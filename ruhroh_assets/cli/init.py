@@ -8,7 +8,7 @@ from ruhroh_assets.cli.show import nearby
 from ruhroh_assets.cli.terminal import say
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.study.discovery import discover
+from ruhroh_assets.study.discovery import discover, known_formats
 from ruhroh_assets.study.scaffold import study_text
 from ruhroh_assets.study.settings import STUDY_FILE
 
@@ -32,4 +32,5 @@ def init_study(folder: Path, paths: Sequence[Path], by_folder: bool) -> None:
     if found.skipped:
         names = listed(map(nearby, found.skipped), 8)
         say(f"Skipped {counted(len(found.skipped), 'file')} in no known format: {names}", "dim")
+        say(f"The known formats are {known_formats()}.", "dim")
     say(f"\nWrote {file}. Next: ruhroh-assets run {shlex.quote(str(folder))}", "bold")

@@ -7,8 +7,8 @@ from pathlib import Path
 from ruhroh_assets.cli.show import show_table, show_window
 from ruhroh_assets.cli.terminal import console, plain, print_json, say
 from ruhroh_assets.defs.launch import run_windows
-from ruhroh_assets.pipeline.intake import Strays, intake_table
-from ruhroh_assets.study.settings import SECTIONS, Study
+from ruhroh_assets.pipeline.intake import Strays, intake_table, intakes
+from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
 
 GATE_HELD = 3
@@ -27,7 +27,7 @@ def run_study(folder: Path, window_id: str | None = None, as_json: bool = False)
     sources = Sources(Study.open(folder))
     windows = [*sources.windows.values()] if window_id is None else [sources.window(window_id)]
     with _progress("Reading the sources"):
-        readings = [part for section in SECTIONS for part in sources.evidence(section).readings]
+        read = intakes(sources)
     states, pending = [], run_windows(sources, windows)
     with contextlib.closing(pending):
         for number, window in enumerate(windows, 1):
@@ -37,9 +37,11 @@ def run_study(folder: Path, window_id: str | None = None, as_json: bool = False)
     if as_json:
         summaries = {state.window.id: state.summary() for state in states}
         outside = {"runs_outside_windows": strays.count, "left_out_of_windows": strays.left_out}
-        print_json({"windows": summaries} | outside)
+        by_source = {intake.reading.id: intake.wire() for intake in read}
+        calls = {"calls_outside_windows": strays.calls}
+        print_json({"windows": summaries, "sources": by_source} | outside | calls)
     else:
-        show_table(intake_table(readings))
+        show_table(intake_table(read))
         for note in strays.notes:
             say(note, "yellow")
         for state in states:

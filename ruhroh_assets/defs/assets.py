@@ -10,7 +10,7 @@ from ruhroh_assets.core.faults import BLOCKING, ERRORS
 from ruhroh_assets.defs.metadata import check_result, product_metadata, tables_metadata
 from ruhroh_assets.defs.window_run import Output, WindowRun, as_failure
 from ruhroh_assets.pipeline.graph import STEPS, STUDY_FEED, feed_digests
-from ruhroh_assets.pipeline.intake import intake_table
+from ruhroh_assets.pipeline.intake import intake_table, intakes
 from ruhroh_assets.pipeline.state import digests
 from ruhroh_assets.pipeline.step import Feed, Inputs, Step
 from ruhroh_assets.study.store import Entry, Stored
@@ -39,8 +39,8 @@ def _checks(step: Step) -> list[dg.AssetCheckSpec]:
 
 def _observations(step: Step, run: WindowRun) -> Iterator[dg.AssetObservation]:
     for feed in step.feeds:
-        if feed.section and (evidence := run.sources.evidence(feed.section)).supplied:
-            table = intake_table(evidence.within(run.window).readings)
+        if feed.section and run.sources.evidence(feed.section).supplied:
+            table = intake_table(intakes(run.sources, run.window, [feed.section]))
             yield dg.AssetObservation(
                 feed.name, metadata={"Window": run.window.id, **tables_metadata([table])}
             )

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.rows import BillRow
 from ruhroh_assets.core.window import Window
+from ruhroh_assets.pipeline.call_files import all_calls
 from ruhroh_assets.pipeline.run_files import all_runs
 from ruhroh_assets.pipeline.step import Feed
 from ruhroh_assets.readers.base import LeftOut
@@ -32,7 +33,7 @@ def _place(sources: Sources, reading: Reading) -> Reading:
     rows = reading.table(BillRow)
     starts = rows["started_at"]
     if pc.count(rows["run_id"]).as_py() or pc.count(rows["request_id_hash"]).as_py():
-        spans = sources.evidence("runs").table(Span)
+        spans = pa.concat_tables([sources.evidence("runs").table(Span), all_calls(sources)])
         callers = _lookup(rows["request_id_hash"], spans, "request_id_hash", "run_id")
         run_ids = pc.coalesce(rows["run_id"], callers)
         starts = pc.coalesce(_lookup(run_ids, all_runs(sources), "run_id", "started_at"), starts)

@@ -22,7 +22,7 @@ from ruhroh_assets.readers.bill_table import BillSettings
 from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.study.reading import Reading, storable
 from ruhroh_assets.study.store import Stored
-from ruhroh_assets.technical.runs import Run, Span
+from ruhroh_assets.technical.runs import Run
 
 FILE = "cost-reconciliation.json"
 JOINS = "restricted/bill-joins.parquet"
@@ -105,7 +105,8 @@ def compute(inputs: Inputs) -> Product:
     if not readings:
         return _without_rows(gates, gaps, evidence.supplied, plane is not None)
 
-    runs, spans = (plane.runs, plane.spans) if plane else (to_table(Run), to_table(Span))
+    runs = plane.runs if plane else to_table(Run)
+    spans = technical_outcomes.load_spans(inputs.upstream["technical_outcomes"])
     with inputs.duckdb() as connection:
         found = attribute(connection, [_bill(reading) for reading in readings], runs, spans, until)
     gaps += blockers(found.joins, plane is not None, until)

@@ -57,7 +57,7 @@ class RunFiles:
     method: Method
     runs: pa.Table
     spans: pa.Table
-    copies: int
+    copies: pa.Table
     samples_elsewhere: list[str]  # planned samples that ran in another window
     faults: list[Fault]
 
@@ -108,7 +108,7 @@ def _gather(sources: Sources, window: Window) -> RunFiles:
         method,
         runs,
         spans.filter(~pc.field("file").isin(copies["file"].unique())),
-        len(copies),
+        copies,
         sorted(planned & anywhere - here),
         [*method.faults, *evidence.faults, *repeats],
     )

@@ -1,6 +1,6 @@
 """Plane 1 as an asset: the window's cohort of runs, behind the four blocking gates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import pyarrow as pa
@@ -9,22 +9,27 @@ import pyarrow.compute as pc
 from ruhroh_assets.core.canonical import document_bytes, sha256
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.faults import Verdict
-from ruhroh_assets.core.tables import to_parquet
+from ruhroh_assets.core.tables import to_parquet, to_table
 from ruhroh_assets.core.time import EPOCH, format_instant, parse_instant
 from ruhroh_assets.core.words import counted
+from ruhroh_assets.pipeline.call_files import CALL_FILES, CallFiles
 from ruhroh_assets.pipeline.run_files import RUN_FILES, RunFiles
 from ruhroh_assets.pipeline.step import Inputs, Step, gate_verdicts, refusal
-from ruhroh_assets.pipeline.technical_panel import technical_panel
+from ruhroh_assets.pipeline.technical_panel import technical_panel, with_loose_calls
 from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.study.reading import storable
 from ruhroh_assets.study.store import Stored
+from ruhroh_assets.technical.call_totals import CallTotals, with_call_totals
+from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.cohort import select_cohort
-from ruhroh_assets.technical.gaps import coverage_verdict
+from ruhroh_assets.technical.gaps import Gap, coverage_verdict
 from ruhroh_assets.technical.identity import identity_verdict
+from ruhroh_assets.technical.runs import Run, Span
 from ruhroh_assets.technical.terms import SuiteSettings, SuiteTerms
 from ruhroh_assets.technical.totals import totals_by_target
 
 FILE = "technical-outcomes.json"
+CALLS = "calls.json"
 RUN_INDEX = "run-index.json"
 SUITE = "suite.json"
 RUNS = "restricted/runs.parquet"
@@ -67,27 +72,73 @@ def load(stored: Stored) -> TechnicalPlane | None:
     return TechnicalPlane(stored, stored.table(RUNS), terms, stored.json(FILE))
 
 
+def load_spans(stored: Stored) -> pa.Table:
+    """The window's spans, which it may have without any run."""
+    return stored.table(SPANS) if stored.has(SPANS) else to_table(Span)
+
+
 def _latest_time(runs: pa.Table) -> datetime:
     times = (pc.max(runs[column]).as_py() for column in ("started_at", "ended_at"))
     return max(filter(None, times), default=EPOCH)
 
 
-def _without_runs(given: RunFiles, gates: list[Verdict], left_out: dict[str, int]) -> Product:
+def _gaps(given: RunFiles, calls: CallFiles, disagreements: list[str]) -> list[Gap]:
+    damage = [fault for fault in given.faults if fault.gate == "coverage"] + calls.damage
+    gaps = [Gap(fault.finding, fault.remedy) for fault in damage]
+    if calls.ambiguous:
+        finding = f"In no run: {counted(calls.ambiguous, 'call')} whose key fits several runs."
+        gaps.append(Gap(finding, "Set `run_key` to a field that holds the run's own id."))
+    remedy = "The run's own figure was kept. Check which of the two misses some calls."
+    return gaps + [Gap(finding, remedy) for finding in disagreements]
+
+
+def _spans(given: RunFiles, calls: CallFiles, runs: pa.Table) -> pa.Table:
+    """A run whose own trace has its calls keeps those alone, or they would be priced twice."""
+    run = pc.field("run_id")
+    traced = given.spans.filter(IS_CALL)["run_id"].drop_null().unique()
+    spans = pa.concat_tables([given.spans, calls.spans.filter(~run.isin(traced))])
+    return spans.filter(run.is_null() | run.isin(runs["run_id"].combine_chunks()))
+
+
+def _with_calls(product: Product, calls: CallFiles) -> Product:
+    if not len(calls.spans):
+        return product
+    loose = CallTotals.of(calls.spans.filter(pc.field("run_id").is_null()), bool(calls.damage))
+    figures = {"count": len(calls.spans.filter(IS_CALL)), "unattached": loose.wire()}
+    document = {"version": "ruhroh_assets_calls_v1", **figures, "files": calls.evidence.refs}
+    artifacts = product.summary.get("artifacts", {}) | {"calls": CALLS}
+    return replace(
+        product,
+        panel=with_loose_calls(product.panel, loose),
+        files={**product.files, CALLS: document_bytes(document)},
+        summary=product.summary | {"calls": figures, "artifacts": artifacts},
+    )
+
+
+def _without_runs(
+    given: RunFiles, calls: CallFiles, gates: list[Verdict], left_out: dict[str, int]
+) -> Product:
+    gaps, headline = _gaps(given, calls, []), "Not supplied: the study names no runs."
+    spans = _spans(given, calls, to_table(Run))
+    if given.evidence.supplied:
+        findings = [f"Left out: {counted(n, 'run')}, {reason}." for reason, n in left_out.items()]
+        remedy = "Check the window's start and end, and the suite's scenarios, against the runs."
+        gaps += [Gap(finding, remedy) for finding in ("This window has no runs.", *findings)]
+        headline = "No runs in this window."
+    if bare := len(spans.filter(IS_CALL & pc.field("total_tokens").is_null())):
+        finding = f"No token count on {counted(bare, 'call')}, so the totals are lower bounds."
+        gaps.append(Gap(finding, "Record the usage of every call, streamed ones too."))
+    coverage = Verdict.passing("coverage", "There are no runs.")
+    if gaps:
+        coverage = Verdict.failing("coverage", [g.finding for g in gaps], (g.remedy for g in gaps))
     identity = Verdict.passing("target_identity", "There are no runs.")
-    if not given.evidence.supplied:
-        coverage = Verdict.passing("coverage", "There are no runs.")
-        return Product(
-            Panel("Not supplied: the study names no runs."), {}, [*gates, identity, coverage]
-        )
-    findings = [f"Left out: {counted(n, 'run')}, {reason}." for reason, n in left_out.items()]
-    remedy = "Check the window's start and end, and the suite's scenarios, against the runs."
-    coverage = Verdict.failing("coverage", ["This window has no runs.", *findings], [remedy])
-    return Product(Panel("No runs in this window."), {}, [*gates, identity, coverage])
+    files = {SPANS: to_parquet(storable(spans))} if len(spans) else {}
+    return _with_calls(Product(Panel(headline), files, [*gates, identity, coverage]), calls)
 
 
 def compute(inputs: Inputs) -> Product:
-    given = inputs.read(RUN_FILES)
-    gates = gate_verdicts(given.faults, _PASSED)
+    given, calls = inputs.read(RUN_FILES), inputs.read(CALL_FILES)
+    gates = gate_verdicts([*given.faults, *calls.evidence.faults], _PASSED)
     if refused := refusal(gates):
         return refused
 
@@ -106,14 +157,13 @@ def compute(inputs: Inputs) -> Product:
         elsewhere=given.samples_elsewhere,
         suite_sha256=next((ref["sha256"] for ref in method.refs.get("suite", [])), None),
     )
-    left_out = {"a copy of another": given.copies} | given.evidence.left_out | cohort.left_out
+    left_out = {"a copy of another": len(given.copies)} | given.evidence.left_out | cohort.left_out
     left_out = {reason: count for reason, count in left_out.items() if count}
-    runs = cohort.runs
+    runs, disagreements = with_call_totals(cohort.runs, calls.spans, bool(calls.damage))
     if not len(runs):
-        return _without_runs(given, gates, left_out)
+        return _without_runs(given, calls, gates, left_out)
 
-    run = pc.field("run_id")
-    spans = given.spans.filter(run.is_null() | run.isin(runs["run_id"].combine_chunks()))
+    spans = _spans(given, calls, runs)
     index = {"version": "ruhroh_assets_run_index_v1", "files": given.evidence.refs}
     files = {
         RUNS: to_parquet(runs),
@@ -137,13 +187,16 @@ def compute(inputs: Inputs) -> Product:
         "method": method.refs,
         "artifacts": [{"path": path, "sha256": sha256(content)} for path, content in files.items()],
     }
-    coverage = coverage_verdict(runs, terms, cohort.plan_warnings)
-    return Product(
+    coverage = coverage_verdict(
+        runs, terms, cohort.plan_warnings, _gaps(given, calls, disagreements)
+    )
+    product = Product(
         technical_panel(totals, left_out),
         {FILE: document_bytes(document)} | files,
         [*gates, identity_verdict(runs), coverage],
         {"targets": targets, "left_out": left_out, "artifacts": {"technical_outcomes": FILE}},
     )
+    return _with_calls(product, calls)
 
 
 STEP = Step(
@@ -153,7 +206,7 @@ STEP = Step(
     description="Every run of the window, once: its outcome, and the cost, tokens and time that it "
     "used. Failed runs stay in, and a missing figure stays missing.",
     compute=compute,
-    feeds=(RUN_FILES,),
+    feeds=(RUN_FILES, CALL_FILES),
     checks={
         "readable": "Every source file can be read in its format.",
         "hashes": "Every hash that a result states matches the bytes on disk.",

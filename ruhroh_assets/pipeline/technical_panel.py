@@ -1,11 +1,13 @@
 """The table of targets: the first thing that a person sees."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from decimal import Decimal
 
 from ruhroh_assets.core.money import show_money
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.study.product import Figures, Panel
+from ruhroh_assets.technical.call_totals import CallTotals
 from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
 from ruhroh_assets.technical.totals import Totals
 
@@ -43,6 +45,23 @@ def _row(target: str, total: Totals) -> list[str]:
         if tokens is not None
         else _withheld(total, total.token_coverage == "complete", total.runs_with_tokens),
     ]
+
+
+def with_loose_calls(panel: Panel, loose: CallTotals) -> Panel:
+    """Calls that belong to no run are in no target's figures, so they are shown beside them."""
+    if not loose.calls:
+        return panel
+    tokens = cost = "not recorded"
+    if loose.tokens is not None:
+        tokens = f"{'' if loose.token_coverage == 'complete' else '≥ '}{loose.tokens:,}"
+    if loose.cost:
+        cost = f"{'' if loose.cost_coverage == 'complete' else '≥ '}{_amounts(loose.cost)}"
+    row = [f"{loose.calls:,}", tokens, cost, loose.cost_basis or ""]
+    note = "To attach calls, set their source's `run_key` to the field that holds the run's id."
+    table = Figures("Calls in no run", ["Calls", "Tokens", "Cost", "Basis"], [row], note)
+    headline = f"{panel.headline} In no run: {counted(loose.calls, 'call')}"
+    headline += f" (tokens {tokens}, cost {cost})."
+    return replace(panel, headline=headline, tables=[*panel.tables, table])
 
 
 def technical_panel(totals: Mapping[str, Totals], left_out: Mapping[str, int]) -> Panel:

@@ -6,7 +6,7 @@ import jinja2
 
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.pipeline.graph import STEPS
-from ruhroh_assets.pipeline.intake import Strays
+from ruhroh_assets.pipeline.intake import Strays, intake_table, intakes
 from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.study.sources import Sources
 
@@ -28,4 +28,7 @@ def _templates() -> jinja2.Environment:
 
 def render_report(sources: Sources, state: WindowState) -> str:
     template = _templates().get_template("report.html")
-    return template.render(state=state, steps=STEPS.values(), strays=Strays.of(sources))
+    intake = intake_table(intakes(sources, state.window))
+    return template.render(
+        intake=intake, state=state, steps=STEPS.values(), strays=Strays.of(sources)
+    )

@@ -122,6 +122,10 @@ def _sources_in(path: Path, by_folder: bool, found: Discovery) -> None:
     found.skipped += [file.path for file in files]
 
 
+def known_formats() -> str:
+    return listed(dict.fromkeys(reader.title for reader in all_readers()), 30)
+
+
 def discover(paths: Sequence[Path], by_folder: bool) -> Discovery:
     found = Discovery()
     for path, given in {path.resolve(): path for path in paths}.items():
@@ -133,8 +137,7 @@ def discover(paths: Sequence[Path], by_folder: bool) -> Discovery:
             problem = (
                 "is in no known format" if path.is_file() else "holds no file of a known format"
             )
-            known = listed(dict.fromkeys(reader.title for reader in all_readers()), 30)
-            remedy = f"The known formats are {known}. Unpack any archive first."
+            remedy = f"The known formats are {known_formats()}. Unpack any archive first."
             empty = len(found.skipped) == skipped
             raise InputError(Fault(str(given), None, "is empty" if empty else problem, remedy))
     if by_folder and not any("target" in source.options for source in found.sources):

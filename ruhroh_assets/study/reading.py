@@ -45,6 +45,10 @@ class Reading:
     def table(self, kind: type[Row]) -> pa.Table:
         return self.tables[kind.TABLE] if kind.TABLE in self.tables else to_table(kind)
 
+    def rows_among(self, table: pa.Table) -> pa.Table:
+        """The rows that came from this source."""
+        return table.filter(pc.starts_with(table["file"], f"sources/{self.id}/"))
+
     def within(self, window: Window) -> "Reading":
         """The rows that start in the window. A run's spans go where the run goes."""
         if not window.bounded:

@@ -25,6 +25,9 @@ _WINDOWS = """\
 windows:
   - {id: all}
   # - {id: july, start: 2026-07-01, end: 2026-08-01}"""
+_RUN_KEY = """\
+# To attach calls to runs, add `run_key: FIELD` to a source: the field or attribute that holds
+# the run's id. Without it, calls are counted and shown, but belong to no run."""
 _WHEN_ABSENT: dict[Section, str] = {
     "runs": "{path: runs.csv, format: table}",
     "calls": "{path: traces.json, format: otel}",
@@ -56,7 +59,8 @@ def _section(section: Section, study: Path, found: Discovery) -> str:
     if not entries:
         return f"# {section}:\n#   - {_WHEN_ABSENT[section]}"
     written = ({key: _written(item, study) for key, item in entry.items()} for entry in entries)
-    return "\n".join([f"{section}:", *(f"  - {_flow(entry)}" for entry in written)])
+    hint = [_RUN_KEY] if section == "calls" else []
+    return "\n".join([*hint, f"{section}:", *(f"  - {_flow(entry)}" for entry in written)])
 
 
 def study_text(study: Path, found: Discovery) -> str:

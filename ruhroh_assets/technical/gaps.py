@@ -14,6 +14,12 @@ from ruhroh_assets.technical.totals import split_by
 
 
 @dataclass(frozen=True)
+class Gap:
+    finding: str
+    remedy: str
+
+
+@dataclass(frozen=True)
 class _Need:
     noun: str
     lacking: pc.Expression
@@ -36,10 +42,12 @@ def _some_runs(target: str, gaps: pa.Table, runs: int, noun: str) -> str:
     )
 
 
-def coverage_verdict(runs: pa.Table, terms: SuiteTerms, plan_warnings: Sequence[str]) -> Verdict:
+def coverage_verdict(
+    runs: pa.Table, terms: SuiteTerms, plan_warnings: Sequence[str], others: Sequence[Gap] = ()
+) -> Verdict:
     sizes = {row["values"]: row["counts"] for row in pc.value_counts(runs["target"]).to_pylist()}
     wanted = terms.efficiency.objectives if terms.efficiency else []
-    findings, remedies = [], []
+    findings, remedies = [gap.finding for gap in others], [gap.remedy for gap in others]
     for name, need in _NEEDS.items():
         lacking = runs.filter(need.lacking).select(["target", "run_id", "file", "error_type"])
         if OBJECTIVES[name] not in wanted or not len(lacking):

@@ -39,7 +39,7 @@ def test_shape(graph):
         if node.is_materializable
     }
     assert parents == {
-        "technical_outcomes": {"run_files", "study_file"},
+        "technical_outcomes": {"run_files", "call_files", "study_file"},
         "outcome_frontier": {"technical_outcomes"},
         "benchmark_claim": {"technical_outcomes", "outcome_frontier"},
         "intervention_ledger": {"human_work_files", "study_file"},
