@@ -118,8 +118,9 @@ def _disagreements(run: Json, sums: Json, cost: dict[str, Decimal]) -> Iterator[
     """Calls that lack a figure give a lower bound, which disagrees only by being higher."""
 
     def differs(own: Decimal | int, logged: Decimal | int, figure: str, slack: Decimal) -> bool:
-        whole = sums[f"{figure}_count"] == sums["count_all"]
-        return (abs(logged - own) if whole else logged - own) > slack
+        whole: bool = sums[f"{figure}_count"] == sums["count_all"]
+        excess = Decimal(logged) - own
+        return (abs(excess) if whole else excess) > slack
 
     name = f"Run {run['run_id']} in {run['file']}"
     own, logged = run["total_tokens"], sums["total_tokens_sum"]
