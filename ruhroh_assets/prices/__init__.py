@@ -1,0 +1,1 @@
+"""What usage costs at the rates of a price list or of the user's own table."""
