@@ -89,6 +89,19 @@ def ui(study: StudyFolder, port: Port = None) -> None:
 
 
 @app.command()
+def price(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Calls or runs, with their usage.")],
+    prices: Annotated[Path | None, typer.Option(metavar="TABLE.json", help="Your rates.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate what the usage in a file costs."""
+    from ruhroh_assets.cli.price import price_file
+
+    with reporting_errors(as_json):
+        price_file(file, prices, as_json)
+
+
+@app.command()
 def economics(
     command: Annotated[Command, typer.Argument(metavar="COMMAND")],
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The command's input, as JSON.")],

@@ -18,7 +18,9 @@ def rates(entry):
 
 
 def used(tokens_in, tokens_out, **parts):
-    return Consumption(file="calls.jsonl", input_tokens=tokens_in, output_tokens=tokens_out, **parts)
+    return Consumption(
+        file="calls.jsonl", input_tokens=tokens_in, output_tokens=tokens_out, **parts
+    )
 
 
 @pytest.mark.parametrize(
