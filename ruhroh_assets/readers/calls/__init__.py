@@ -1,0 +1,1 @@
+"""Readers of traces and logs of model calls. Each yields `Span` rows."""
