@@ -1,35 +1,15 @@
 """The parts of Harbor's files that are read. Every other field is ignored, prompts included."""
 
-from datetime import datetime, timedelta
-from decimal import Decimal
+from datetime import timedelta
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from ruhroh_assets.core.contract import require
 from ruhroh_assets.core.money import exact_sum
-from ruhroh_assets.core.time import as_utc
+from ruhroh_assets.readers.fields import Dollars, Instant, Label, Name, Part, Tokens
 
 
-def _instant(moment: datetime) -> datetime:
-    require(1 < moment.year < 9999, "must be a real date")
-    return as_utc(moment)
-
-
-Name = Annotated[str, Field(pattern=r"\S", max_length=500)]
-Label = Annotated[str, Field(max_length=500)]
-Instant = Annotated[datetime, AfterValidator(_instant)]
-Tokens = Annotated[int, Field(ge=0, lt=10**15, strict=True)]
-Dollars = Annotated[Decimal, Field(ge=0, max_digits=100)]
-
-
-class _Part(BaseModel):
-    model_config = ConfigDict(
-        allow_inf_nan=False, defer_build=True, hide_input_in_errors=True, protected_namespaces=()
-    )
-
-
-class Usage(_Part):
+class Usage(Part):
     n_input_tokens: Tokens | None = None
     n_cache_tokens: Tokens | None = None
     n_output_tokens: Tokens | None = None
@@ -51,7 +31,7 @@ class Usage(_Part):
         return cls.model_construct(**sums)
 
 
-class Timing(_Part):
+class Timing(Part):
     started_at: Instant | None = None
     finished_at: Instant | None = None
 
@@ -62,30 +42,30 @@ class Timing(_Part):
         return (self.finished_at - self.started_at) / timedelta(milliseconds=1)
 
 
-class _Model(_Part):
+class _Model(Part):
     name: Label | None = None
     provider: Label | None = None
 
 
-class _AgentInfo(_Part):
+class _AgentInfo(Part):
     name: Name
     version: Label | None = None
     model_info: _Model | None = None
 
 
-class _Endpoint(_Part):
+class _Endpoint(Part):
     api_base: Any = None
     base_url: Any = None
 
 
-class _AgentConfig(_Part):
+class _AgentConfig(Part):
     model_name: Label | None = None
     override_timeout_sec: float | None = None
     max_timeout_sec: float | None = None
     endpoint: Annotated[_Endpoint | None, Field(alias="kwargs")] = None
 
 
-class _Environment(_Part):
+class _Environment(Part):
     type: Label | None = None
     override_cpus: float | None = None
     override_memory_mb: float | None = None
@@ -93,11 +73,11 @@ class _Environment(_Part):
     override_gpus: float | None = None
 
 
-class _Task(_Part):
+class _Task(Part):
     git_commit_id: Label | None = None
 
 
-class _Config(_Part):
+class _Config(Part):
     agent: _AgentConfig = Field(default_factory=_AgentConfig)
     environment: _Environment | None = None
     task: _Task | None = None
@@ -105,15 +85,15 @@ class _Config(_Part):
     agent_timeout_multiplier: float | None = None
 
 
-class _Verdict(_Part):
+class _Verdict(Part):
     rewards: dict[str, float | None] | None = None
 
 
-class _Exception(_Part):
+class _Exception(Part):
     exception_type: str
 
 
-class Step(_Part):
+class Step(Part):
     agent_result: Usage | None = None
     agent_execution: Timing | None = None
     exception_info: _Exception | None = None
@@ -154,7 +134,7 @@ class _FinalMetrics(Usage):
     cost_usd: Dollars | None = Field(None, alias="total_cost_usd")
 
 
-class Trajectory(_Part):
+class Trajectory(Part):
     """`agent/trajectory.json`, where it is in the Agent Trajectory Interchange Format."""
 
     final_metrics: _FinalMetrics | None = None

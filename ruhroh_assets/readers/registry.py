@@ -10,6 +10,8 @@ from ruhroh_assets.readers.base import Reader, Section
 _BUILT_IN = (
     "ruhroh:RuhrohReader",
     "harbor:HarborReader",
+    "inspect:InspectReader",
+    "promptfoo:PromptfooReader",
     "ledger:LedgerReader",
     "run_table:RunTableReader",
     "bill_table:BillTableReader",

@@ -1,0 +1,5 @@
+"""Inspect's evaluation logs."""
+
+from ruhroh_assets.readers.inspect.reader import InspectReader
+
+__all__ = ["InspectReader"]
