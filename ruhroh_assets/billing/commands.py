@@ -222,6 +222,17 @@ def _finite(total: float) -> float:
     return total
 
 
+def _require_publishable_ids(rows: Sequence[Line[Decimal]]) -> None:
+    """The profile names separate columns, but one may be a copy of another."""
+    problem = "would be published. Map sourceRowId to another column"
+    for index, row in enumerate(rows):
+        if row.source_row_id == row.provider_request_id:
+            raise ValueError(f"billing: the id of row [{index}] is its request id, and {problem}")
+    # Row 7 may belong to user 7 by chance, so only a whole column counts as a copy.
+    same = [row.source_row_id == row.principal_ref for row in rows if row.principal_ref]
+    require(not (same and all(same)), f"billing: each row's id is its principal, and {problem}")
+
+
 @_without_collection()
 def billing_reconcile_v2(document: object, now: datetime) -> Json:
     """Billing v2, exact at any length. `now` stands in for a missing `createdAt`."""
@@ -231,10 +242,7 @@ def billing_reconcile_v2(document: object, now: datetime) -> Json:
         rows = lines_v2(billing.records, profile)
     else:
         rows = [line_of(row, Decimal(row.amount_decimal)) for row in billing.rows]
-    for index, row in enumerate(rows):
-        if row.source_row_id in (row.provider_request_id, row.principal_ref):
-            problem = "is its request id or principal, and would be published"
-            raise ValueError(f"billing: the sourceRowId of row [{index}] {problem}")
+    _require_publishable_ids(rows)
     allocations = {item.source_row_id: item.targets for item in profile.allocations}
     joins, parts = [], []
     for row, target, join in _joins(request, rows, allocations):

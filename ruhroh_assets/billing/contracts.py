@@ -1,9 +1,9 @@
 """What goes into a reconciliation, in Ruhroh's formats. v1 amounts are doubles; v2's are exact."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from ruhroh_assets.billing.amounts import CanonicalAmount
 from ruhroh_assets.billing.vocabulary import Kind, KindV1
@@ -11,6 +11,7 @@ from ruhroh_assets.core.contract import (
     Contract,
     Count,
     Currency,
+    Distinct,
     NonNegative,
     Opt,
     Ref,
@@ -23,7 +24,6 @@ from ruhroh_assets.core.contract import (
 )
 from ruhroh_assets.core.time import parse_instant
 
-H = TypeVar("H", bound=Hashable)
 # What adding doubles may lose, whatever tolerance a profile states.
 ROUNDING = 1e-9
 
@@ -33,14 +33,6 @@ def is_distinct(values: Iterable[Hashable]) -> bool:
     return len(set(items)) == len(items)
 
 
-def _distinct(values: list[H]) -> list[H]:
-    require(is_distinct(values), "must not repeat a value")
-    return values
-
-
-Distinct = Annotated[
-    list[H], AfterValidator(_distinct), Field(json_schema_extra={"uniqueItems": True})
-]
 Weight = Annotated[float, Field(gt=0, le=1)]
 
 

@@ -9,13 +9,14 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from ruhroh_assets.billing.amounts import CanonicalAmount
-from ruhroh_assets.billing.contracts import ROUNDING, BillingPeriod, Distinct, Weight
+from ruhroh_assets.billing.contracts import ROUNDING, BillingPeriod, Weight
 from ruhroh_assets.billing.tally import N, Part, Tally, tally
 from ruhroh_assets.billing.vocabulary import KINDS, KINDS_V1, Kind, KindV1, MatchClass
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
     Currency,
+    Distinct,
     Opt,
     Ref,
     SchemaUrl,
@@ -46,13 +47,13 @@ class _Join(Contract):
     source_row_sha256: Sha256
     match_class: MatchClass
     currency: Currency
-    technical_fact_ids: Distinct[Text]
-    workload_ids: Distinct[Text]
     reason: Text
 
 
 class JoinV1(_Join):
     kind: KindV1
+    technical_fact_ids: Distinct[Text]
+    workload_ids: Distinct[Text]
     source_amount: float
     assigned_amount: float
     allocation_weight: Weight
@@ -61,6 +62,8 @@ class JoinV1(_Join):
 class JoinV2(_Join):
     source_row_id: Text
     kind: Kind
+    technical_fact_ids: list[Text]
+    workload_ids: list[Text]
     source_amount_decimal: CanonicalAmount
     assigned_amount_decimal: CanonicalAmount
     weight_decimal: Opt[CanonicalAmount] = None
@@ -147,6 +150,8 @@ class CostReconciliationV1(_Reconciliation):
     mapping_profile_ref: VersionedRef
     joins: list[JoinV1]
     currencies: list[CurrencyV1]
+    blockers: Distinct[Text]
+    unsupported_concepts: Distinct[Text]
 
     @model_validator(mode="after")
     def _follows_from_joins(self) -> Self:

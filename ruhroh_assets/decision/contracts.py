@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
+    Distinct,
     NonNegative,
     Opt,
     Ordinal,
@@ -18,7 +19,7 @@ from ruhroh_assets.core.contract import (
 )
 from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.decision.declaration import Action
-from ruhroh_assets.human.contracts import Binding, Distinct
+from ruhroh_assets.human.contracts import Binding
 
 Conclusion = Literal["supported", "not_supported", "inconclusive", "not_assessed"]
 EvidenceLevel = Literal["declared", "measured", "independently_verified"]

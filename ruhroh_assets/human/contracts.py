@@ -1,12 +1,12 @@
 """Ruhroh's contracts for a workload, and for the human work around it."""
 
-from collections.abc import Hashable, Sequence
-from typing import Annotated, Literal, TypeVar
+from typing import Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import model_validator
 
 from ruhroh_assets.core.contract import (
     Contract,
+    Distinct,
     NonNegative,
     Opt,
     SchemaUrl,
@@ -17,18 +17,6 @@ from ruhroh_assets.core.contract import (
 )
 from ruhroh_assets.core.time import parse_instant
 from ruhroh_assets.human.work import Kind, Period, Verification, Work, WorkLog
-
-H = TypeVar("H", bound=Hashable)
-
-
-def _distinct(items: Sequence[H]) -> Sequence[H]:
-    require(len(set(items)) == len(items), "must not repeat an item")
-    return items
-
-
-Distinct = Annotated[
-    list[H], AfterValidator(_distinct), Field(json_schema_extra={"uniqueItems": True})
-]
 
 
 class Binding(Contract):

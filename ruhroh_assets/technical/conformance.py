@@ -10,7 +10,7 @@ from ruhroh_assets.core.canonical import json_sha256
 from ruhroh_assets.core.contract import Contract, Json, OpenContract, Opt, Sha256, Text, require
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.technical.adapters import AdapterManifest
-from ruhroh_assets.technical.observations import Observation, Resource, normalize
+from ruhroh_assets.technical.observations import Observation, normalize
 from ruhroh_assets.technical.traces import TraceSpan, graph_errors, unresolved_refs
 
 
@@ -43,26 +43,16 @@ class _Request(OpenContract):
     spans: Opt[list[TraceSpan]] = None
 
 
-def _cut_short(observations: Sequence[Observation], spans: Sequence[TraceSpan]) -> set[Resource]:
-    """The resources that were fully measured in work which the connector stopped part-way."""
-    stopped = (span for span in spans if span.status == "cancelled")
-    cited = {ref for span in stopped for ref in span.resource_observation_refs or []}
-    return {
-        resource
-        for item in observations
-        if item.observation_id in cited and item.coverage.status == "complete"
-        for resource in item.resources
-    }
-
-
 def _unproven_claims(request: _Request) -> Iterator[str]:
-    shown = _cut_short(request.observations or [], request.spans or [])
+    """A connector can't stop work at a limit on something that it doesn't fully measure."""
+    complete = (item for item in request.observations or [] if item.coverage.status == "complete")
+    measured = {resource for item in complete for resource in item.resources}
     for resource, claim in request.manifest.resources.items():
         own = claim.enforcement == "preemptive" and claim.source == "connector"
-        if own and resource not in shown:
+        if own and resource not in measured:
             yield (
-                f"resources.{resource}: preemptive enforcement needs a cancelled span that "
-                f"cites a complete observation of {resource}; add one, or declare boundary"
+                f"resources.{resource}: preemptive enforcement needs a complete observation "
+                f"of {resource}; add one, or declare boundary"
             )
 
 

@@ -3,12 +3,13 @@
 import math
 import re
 from datetime import date
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from ruhroh_assets.core.contract import (
     Contract,
+    Distinct,
     OpenContract,
     Opt,
     Ordinal,
@@ -22,13 +23,6 @@ from ruhroh_assets.core.stats import wilson
 from ruhroh_assets.core.time import parse_instant
 from ruhroh_assets.technical.terms import Objective, SuiteTerms
 
-T = TypeVar("T")
-
-
-def _without_repeats(items: list[T]) -> list[T]:
-    require(len(set(items)) == len(items), "must not repeat an entry")
-    return items
-
 
 def _date_or_time(text: str) -> str:
     try:
@@ -40,7 +34,7 @@ def _date_or_time(text: str) -> str:
 
 Id = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]+$")]
 Statements = Annotated[list[Text], Field(min_length=1)]
-Objectives = Annotated[list[Objective], Field(min_length=1), AfterValidator(_without_repeats)]
+Objectives = Annotated[Distinct[Objective], Field(min_length=1)]
 Confidence = Annotated[float, Field(ge=0.95, le=0.95)]
 DateOrTime = Annotated[str, AfterValidator(_date_or_time)]
 
@@ -134,7 +128,7 @@ class _Suite(OpenContract):
     title: Text
     suite_version: Text
     description: Text
-    scenario_ids: Annotated[list[Id], Field(min_length=1), AfterValidator(_without_repeats)]
+    scenario_ids: Annotated[Distinct[Id], Field(min_length=1)]
     scenario_versions: dict[str, Text]
     governance: Governance
 

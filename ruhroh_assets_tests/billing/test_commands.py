@@ -172,6 +172,35 @@ def test_v2_does_not_publish_a_request_id_as_a_row_id():
         billing_reconcile_v2(request(2, [record("call-1", call="call-1")]), NOW)
 
 
+def test_v2_tells_a_copy_of_the_principal_column_from_a_chance_match():
+    def reconcile(*owners):
+        given = request(2, [record(str(n), who=who) for n, who in enumerate(owners, 1)])
+        given["mappingProfile"]["fields"]["principalRef"] = "who"
+        return billing_reconcile_v2(given, NOW)
+
+    assert [join["sourceRowId"] for join in reconcile("1", "1")["joins"]] == ["1", "2"]
+    with pytest.raises(ValueError, match="is its principal"):
+        reconcile("1", "2", "")
+
+
+def test_only_v1_forbids_repeats_in_a_stored_reconciliations_lists():
+    def repeating(version, pick):
+        output = COMMANDS[version](five_classes(version), NOW)
+        pick(output).append(pick(output)[0])
+        return output
+
+    for pick in (
+        lambda own: own["joins"][0]["technicalFactIds"],
+        lambda own: own["joins"][0]["workloadIds"],
+        lambda own: own["blockers"],
+        lambda own: own["unsupportedConcepts"],
+    ):
+        stored = repeating(2, pick)
+        assert CostReconciliationV2.model_validate(stored).wire() == stored
+        with pytest.raises(ValueError, match="must not repeat"):
+            CostReconciliationV1.model_validate(repeating(1, pick))
+
+
 @pytest.mark.parametrize("version", COMMANDS)
 def test_a_reconciliation_must_follow_from_its_joins(version):
     output = COMMANDS[version](five_classes(version), NOW)

@@ -8,7 +8,6 @@ from ruhroh_assets_tests.ruhroh_documents import adapter_manifest, observation, 
 
 USED = observation("a", tokens=5)
 CITES = {"resourceObservationRefs": ["a"]}
-STOPPED = span("span-0001", status="cancelled", **CITES)
 
 
 def failed(manifest=None, **lists):
@@ -47,18 +46,16 @@ def test_citations_must_resolve_once_observations_are_given():
 
 
 @pytest.mark.parametrize(
-    ("observations", "spans", "proven"),
+    ("observations", "proven"),
     [
-        ([USED], [STOPPED], True),
-        ([], [], False),
-        ([USED], [span("span-0001", **CITES)], False),
-        ([USED], [span("span-0001", status="cancelled")], False),
-        ([USED | {"coverage": {"status": "partial"}}], [STOPPED], False),
-        ([observation("a", usd=1)], [STOPPED], False),
+        ([USED], True),
+        ([], False),
+        ([USED | {"coverage": {"status": "partial"}}], False),
+        ([observation("a", usd=1)], False),
     ],
 )
-def test_a_preemptive_claim_needs_measured_work_that_was_cut_short(observations, spans, proven):
-    names = failed(adapter_manifest("preemptive"), observations=observations, spans=spans)
+def test_a_preemptive_claim_needs_a_complete_observation_of_its_resource(observations, proven):
+    names = failed(adapter_manifest("preemptive"), observations=observations)
     assert ("manifest" not in names) == proven
 
 
@@ -72,7 +69,7 @@ def test_a_report_cannot_pass_with_a_failed_check():
     ("key", "item", "message"),
     [
         ("economicsObservations", USED, r"economicsObservations\[1\].observationId"),
-        ("economicTraceSpans", STOPPED, r"economicTraceSpans\[1\].spanId"),
+        ("economicTraceSpans", span("span-0001"), r"economicTraceSpans\[1\].spanId"),
     ],
 )
 def test_a_turns_result_counts_nothing_twice(key, item, message):
