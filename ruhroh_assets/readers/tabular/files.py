@@ -79,6 +79,11 @@ def _unpacked(file: SourceFile) -> bytes:
     return content
 
 
+def whole_text(file: SourceFile) -> bytes:
+    """The file as UTF-8, however it was packed or encoded."""
+    return _utf8(file, _unpacked(file))
+
+
 def read_grid(file: SourceFile, wanted: Collection[str], sheet: str | None) -> Grid:
     content = _unpacked(file)
     if content.startswith(_PARQUET):

@@ -121,7 +121,7 @@ def _moment(text: str, order: DateOrder | None) -> datetime:
     return datetime.combine(_day(day, order), clock)
 
 
-def _parse(text: str, order: DateOrder | None, zone: tzinfo) -> datetime:
+def parse_time(text: str, order: DateOrder | None, zone: tzinfo) -> datetime:
     try:
         moment = _moment(text[:100], order)
         if moment.tzinfo is None:
@@ -148,4 +148,4 @@ def iso_times(cells: pa.Array, zone: str) -> pa.Array | None:
 
 def convert_times(cells: pa.Array, order: DateOrder | None, zone: str) -> Converted:
     local = ZoneInfo(zone)
-    return convert_each(cells, lambda text: _parse(text, order, local), _INSTANT)
+    return convert_each(cells, lambda text: parse_time(text, order, local), _INSTANT)

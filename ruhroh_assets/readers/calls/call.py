@@ -1,0 +1,146 @@
+"""A call as one record shows it, and the one row that all its records come to."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.money import money_text
+from ruhroh_assets.readers.base import Item, LeftOut, Unit
+from ruhroh_assets.readers.calls.base import CallSettings
+from ruhroh_assets.readers.calls.records import Record, opaque_id, text_of
+from ruhroh_assets.readers.names import provider_and_model
+from ruhroh_assets.technical.running_totals import latest
+from ruhroh_assets.technical.runs import CostBasis, Span
+from ruhroh_assets.technical.usage_shapes import Tokens
+
+REPEATED = "further records of one call"
+
+
+@dataclass(slots=True, kw_only=True)
+class Call:
+    """Or a step around calls. Its other fields are those of `Span`."""
+
+    file: str
+    place: str
+    span_id: str
+    tokens: Tokens = field(default_factory=Tokens)
+    cost: Decimal | None = None
+    currency: str | None = None
+    cost_basis: CostBasis | None = None
+    kind: str = "inference"
+    status: str = "ok"
+    trace_id: str | None = None
+    parent_span_id: str | None = None
+    run_id: str | None = None
+    request_id_hash: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    fingerprint: str | None = None
+    price_tier: str | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+    def fault(self, problem: str, remedy: str) -> Fault:
+        return Fault(self.file, self.place, problem, remedy, at=self.started_at)
+
+    def doubt(self, problem: str, remedy: str) -> Fault:
+        """The call counts, but totals are lower bounds."""
+        return replace(self.fault(problem, remedy), gate="coverage")
+
+
+_COPIED = [item.name for item in fields(Call) if item.name != "tokens"]
+
+
+def call_id(response_id: object) -> str | None:
+    """The same in every file and format. Ollama's ids have under 1,000 values, and are no use."""
+    text = text_of(response_id)
+    if not text or re.fullmatch(r"(chat)?cmpl-\d{1,3}", text):
+        return None
+    return opaque_id("call", text)
+
+
+class ContentIds:
+    """Ids for one file's calls that have none. Equal records in it are separate calls."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+
+    def next(self, record: Record, at: datetime | None) -> str:
+        # Without a time, an equal record elsewhere is the same call only in a copy of the file.
+        content = opaque_id(record.value, at or record.file.sha256)
+        self._seen[content] += 1
+        return opaque_id(content, self._seen[content])
+
+
+def vendor_of(model: str | None) -> str | None:
+    """Others serve the same APIs, so only the vendor's own name for a model says who served it."""
+    if own := re.fullmatch(r"(claude|gemini)-[\w.-]+", model or ""):
+        return "anthropic" if own[1] == "claude" else "google"
+    return provider_and_model(f"openai/{model}", own_endpoint=False)[0]
+
+
+def _merged(records: Sequence[Call]) -> Call | Fault:
+    """A stream's counts only grow, so its order is theirs, whatever the order of the lines."""
+    ordered = sorted(
+        records,
+        key=lambda call: (
+            call.tokens.output_tokens or 0,
+            sum(call.tokens.reported().values()),
+            call.cost or 0,
+            call.status != "ok",
+            str(call.ended_at),
+        ),
+    )
+    if (tokens := latest(list(dict.fromkeys(call.tokens for call in ordered)))) is None:
+        problem = "has the id of another record, and counts that can't be those of one call"
+        return ordered[-1].fault(problem, "Give each call an id of its own.")
+    known: dict[str, Any] = {
+        name: value
+        for call in ordered
+        for name in _COPIED
+        if (value := getattr(call, name)) is not None
+    }
+    known["started_at"] = min(filter(None, (call.started_at for call in records)), default=None)
+    return Call(**known, tokens=tokens)
+
+
+def _span(call: Call, unit: Unit, settings: CallSettings) -> Span:
+    values = {name: getattr(call, name) for name in _COPIED}
+    values |= {"file": unit.main.ref, "trace_id": call.trace_id or call.span_id}
+    values["cost"] = None if call.cost is None else money_text(call.cost)
+    if call.kind == "inference":
+        values["provider"] = settings.provider or call.provider
+        values["price_tier"] = settings.price_tier or call.price_tier
+    return Span(**values | call.tokens.reported())
+
+
+def counted_once(calls: Iterable[Call]) -> Iterator[Call | Fault | LeftOut]:
+    by_id: dict[str, list[Call]] = defaultdict(list)
+    for call in calls:
+        by_id[call.span_id].append(call)
+    for records in by_id.values():
+        yield (one := _merged(records) if len(records) > 1 else records[0])
+        if len(records) > 1 and isinstance(one, Call):
+            yield LeftOut(REPEATED, len(records) - 1, one.started_at, duplicate=True)
+
+
+def rows(
+    found: Iterable[Call | Fault | LeftOut], unit: Unit, settings: CallSettings
+) -> Iterator[Item]:
+    """One span for each id. Whatever is not a call passes through."""
+    calls = []
+    for item in found:
+        if isinstance(item, Call):
+            calls.append(item)
+        else:
+            yield item
+    for item in counted_once(calls):
+        if isinstance(item, Call) and item.tokens.unexplained > 0:
+            problem = "has a total above its input plus output, so some tokens can't be priced"
+            yield item.doubt(problem, "Log the cached and the reasoning tokens too.")
+        yield _span(item, unit, settings) if isinstance(item, Call) else item

@@ -1,0 +1,182 @@
+"""Logs of calls in any shape, read through the study's `fields`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from ruhroh_assets.core.contract import Currency, Json, Text, require
+from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.money import EXACT
+from ruhroh_assets.core.words import listed
+from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
+from ruhroh_assets.readers.calls.base import CallSettings
+from ruhroh_assets.readers.calls.call import Call, ContentIds, call_id, rows, vendor_of
+from ruhroh_assets.readers.calls.proposal import FIELDS, propose
+from ruhroh_assets.readers.calls.records import (
+    Record,
+    hash_of,
+    log_files,
+    name_of,
+    opaque_id,
+    records,
+    sample,
+    time_of,
+)
+from ruhroh_assets.readers.tabular.columns import DateOrder
+from ruhroh_assets.technical import usage_shapes
+from ruhroh_assets.technical.running_totals import latest
+from ruhroh_assets.technical.usage_shapes import COUNTS, Shape, Tokens, UsageError, value_at
+
+_Found = Call | Fault | LeftOut
+
+
+class MappedSettings(CallSettings):
+    fields: dict[str, Text]  # our name to the record's dotted field
+    shape: Shape | None = None  # of `fields.usage`
+    input_includes_cache: bool | None = None
+    output_includes_reasoning: bool | None = None
+    running_totals: bool | None = None
+    currency: Currency = "USD"
+    cost_basis: Literal["metered", "estimated"] = "estimated"
+    date_order: DateOrder | None = None
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        names, counts = self.fields.keys(), self.fields.keys() & COUNTS
+        require(names <= FIELDS.keys(), f"`fields` may only name {listed(FIELDS, 30)}")
+        require(counts or names & {"usage", "cost"}, "`fields` needs `usage`, counts or `cost`")
+        require(not (counts and "usage" in names), "`fields` takes `usage` or counts, not both")
+        require(self.shape or "usage" not in names, "`fields.usage` needs a `shape`")
+        return self
+
+
+def _call(record: Record, got: Json, settings: MappedSettings, ids: ContentIds) -> Call:
+    usage = got.get("usage") or {}
+    if not isinstance(usage, dict):
+        raise UsageError("has usage that is not an object", "Correct `fields.usage`.")
+    if settings.shape and usage:
+        tokens = usage_shapes.tokens_of(settings.shape, usage)
+    else:
+        tokens = usage_shapes.settle(
+            got,
+            cache_inside=settings.input_includes_cache,
+            reasoning_inside=settings.output_includes_reasoning,
+        )
+    cost = usage_shapes.amount_of(got.get("cost"))
+    if not cost and settings.cost_basis != "metered":
+        cost = None  # a logger without a price writes zero
+    currency = str(got.get("currency") or settings.currency).upper()
+    if not re.fullmatch("[A-Z]{3}", currency):
+        raise UsageError("has a currency that is not a code such as USD")
+    at = time_of(got.get("started_at") or record.stamp, settings.date_order)
+    model, series = name_of(got.get("model")), hash_of(got.get("series"))
+    return Call(
+        file=record.file.ref,
+        place=record.place,
+        span_id=call_id(got.get("id")) or call_id(got.get("request_id")) or ids.next(record, at),
+        trace_id=series and opaque_id("series", series),
+        parent_span_id=call_id(got.get("parent_id")),
+        run_id=settings.run_key and hash_of(value_at(record.value, settings.run_key)),
+        request_id_hash=hash_of(got.get("request_id")),
+        tokens=tokens,
+        cost=cost,
+        currency=None if cost is None else currency,
+        cost_basis=None if cost is None else settings.cost_basis,
+        provider=name_of(got.get("provider")) or vendor_of(model),
+        model=model,
+        price_tier=usage_shapes.price_tier(got.get("price_tier")) or usage_shapes.tier_of(usage),
+        started_at=at,
+        ended_at=time_of(got.get("ended_at"), settings.date_order),
+    )
+
+
+def _calls(file: SourceFile, settings: MappedSettings) -> Iterator[_Found]:
+    ids, seen, others = ContentIds(), set[str](), 0
+    for record in records(file):
+        if isinstance(record, Fault):
+            yield record
+            continue
+        values = ((name, value_at(record.value, path)) for name, path in settings.fields.items())
+        got: dict[str, Any] = {name: value for name, value in values if value is not None}
+        seen |= got.keys()
+        try:
+            if got.keys() & {"usage", "cost", "model", "parent_id", "request_id", *COUNTS}:
+                yield _call(record, got, settings, ids)
+            else:
+                others += 1
+        except UsageError as error:
+            yield record.fault(error)
+    if others:
+        yield LeftOut("lines that hold no call", others)
+    needed = settings.fields.keys() & {"usage", "input_tokens", "output_tokens", "series"}
+    if (seen or others) and (absent := sorted(needed - seen)):
+        problem = f"has no record with {listed(settings.fields[name] for name in absent)}"
+        yield Fault(file.ref, None, problem, "Correct `fields` on this source.", "coverage")
+
+
+def _increments(series: Sequence[Call]) -> Iterator[_Found]:
+    """What each running total adds, at its own time and so in its own window."""
+    if all(call.started_at for call in series):
+        series = sorted(series, key=lambda c: (c.started_at, c.tokens.total_tokens or 0))
+    so_far, spent, used = Tokens(), Decimal(), set[str]()
+    for call in series:
+        total = latest([so_far, call.tokens])
+        if total is None or (call.cost is not None and call.cost < spent):
+            remedy = "If a counter restarts there, name its series in `fields.series`."
+            yield call.fault("has a running total that goes down", remedy)
+            return
+        cost = None if call.cost is None else EXACT.subtract(call.cost, spent)
+        if total == so_far and not cost and (call.tokens.reported() or cost is not None):
+            yield LeftOut("running totals that add nothing", 1, call.started_at, duplicate=True)
+            continue
+        # Records may share an id, such as their session's. Each increment is its own row.
+        span_id = (
+            opaque_id(call.span_id, total, call.cost) if call.span_id in used else call.span_id
+        )
+        used.add(span_id)
+        yield replace(call, span_id=span_id, tokens=call.tokens.beyond(so_far), cost=cost)
+        so_far, spent = total, call.cost or spent
+
+
+def _from_running_totals(found: Iterable[_Found]) -> Iterator[_Found]:
+    by_series: dict[object, list[Call]] = defaultdict(list)
+    for item in found:
+        if isinstance(item, Call):
+            by_series[item.trace_id or item.run_id].append(item)
+        else:
+            yield item
+    for series in by_series.values():
+        yield from _increments(series)
+
+
+class MappedReader(Reader[MappedSettings]):
+    name = "mapped"
+    title = "JSON logs of calls"
+    section = "calls"
+    settings = MappedSettings
+    appendable = True
+
+    def recognise(self, file: SourceFile) -> Json | None:
+        return propose(sample(file, rb"(?i)token"))
+
+    def units(self, files: Sequence[SourceFile], settings: MappedSettings) -> Iterable[Unit]:
+        logs = log_files(files)
+        # A series may go on in the next file.
+        return [Unit(logs[0], logs[1:])] if settings.running_totals and logs else map(Unit, logs)
+
+    def read(self, unit: Unit, settings: MappedSettings) -> Iterable[Item]:
+        named = " ".join(settings.fields.values())
+        if settings.running_totals is None and re.search(
+            "(?i)cumul|running|total_?\\w*usage", named
+        ):
+            remedy = "Set `running_totals` to true or false on this source."
+            raise unit.main.error(None, "may hold running totals, by its fields' names", remedy)
+        found = (item for file in (unit.main, *unit.others) for item in _calls(file, settings))
+        return rows(
+            _from_running_totals(found) if settings.running_totals else found, unit, settings
+        )

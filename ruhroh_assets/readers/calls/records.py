@@ -1,0 +1,155 @@
+"""The JSON records of a log, and the few kinds of value that are copied from them."""
+
+import contextlib
+import io
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.readers.tabular.cells import BadCell
+from ruhroh_assets.readers.tabular.columns import DateOrder
+from ruhroh_assets.readers.tabular.files import whole_text
+from ruhroh_assets.readers.tabular.times import parse_time
+from ruhroh_assets.technical.usage_shapes import UsageError
+
+_NAME = re.compile(r"\.(json|jsonl|ndjson|log|txt|sse)(\.\d+)?(\.gz)?$", re.IGNORECASE)
+_DECODER = json.JSONDecoder(parse_float=Decimal)
+_UNREADABLE = (ValueError, ArithmeticError, RecursionError)
+_SPANS_LINES = re.compile(r"\s*(\[\s*[\[{\]]|\{\s*\n|\{.*[,\[{]\s*\n[ \t])")
+_SPACE = re.compile(r"\s*")
+_STREAM_FRAMING = re.compile(r"\s*($|:|event:|id:|retry:|data: *\[DONE\])")
+_STAMP = re.compile(r"\[?(\d{4}-\d\d-\d\d[T ][\d:.,]+(Z|[+-][\d:]+)?)")
+_TORN = "Calls may be missing, so totals are lower bounds. Copy the log again when it is complete."
+_SAMPLED = 200
+_OUTCOMES = {"score", "reward", "resolved", "passed", "pass_rate", "accepted", "target"}
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    file: SourceFile
+    place: str
+    value: Json
+    stamp: str | None = None  # the time that a logger wrote before the JSON
+
+    def fault(self, error: UsageError) -> Fault:
+        return Fault(self.file.ref, self.place, error.problem, error.remedy)
+
+
+def log_files(files: Sequence[SourceFile]) -> list[SourceFile]:
+    """The one file that the study names, or a folder's logs."""
+    return [file for file in files if len(files) == 1 or _NAME.search(file.name)]
+
+
+def _damage(file: SourceFile, place: str) -> Fault:
+    return Fault(file.ref, place, "is cut short, or is not a JSON object", _TORN, "coverage")
+
+
+def _objects(
+    file: SourceFile, place: str, value: Any, stamp: str | None = None
+) -> Iterator[Record | Fault]:
+    several = isinstance(value, list)
+    for number, item in enumerate(value if several else [value], 1):
+        where = f"{place}, item {number}" if several else place
+        yield Record(file, where, item, stamp) if isinstance(item, dict) else _damage(file, where)
+
+
+def _documents(file: SourceFile, text: str) -> Iterator[Record | Fault]:
+    end, counted, line = 0, 0, 1
+    while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except _UNREADABLE as error:
+            yield _damage(file, f"line {getattr(error, 'lineno', line)}")
+            return
+        yield from _objects(file, f"line {line}", value)
+
+
+def _lines(file: SourceFile, text: str) -> Iterator[Record | Fault]:
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if _STREAM_FRAMING.match(line):
+            continue
+        try:
+            value = _DECODER.decode(line[line.index("{") :])
+        except _UNREADABLE:
+            yield _damage(file, f"line {number}")
+        else:
+            stamp = _STAMP.match(line)
+            yield from _objects(file, f"line {number}", value, stamp[1] if stamp else None)
+
+
+def _parsed(file: SourceFile) -> Iterator[Record | Fault]:
+    text = whole_text(file).decode()
+    return (_documents if _SPANS_LINES.match(text) else _lines)(file, text)
+
+
+def records(file: SourceFile) -> Iterator[Record | Fault]:
+    """One object to a line, or whole documents. A list gives its items."""
+    damage, whole = [], False
+    for item in _parsed(file):
+        if isinstance(item, Fault):
+            damage.append(item)
+        else:
+            whole = True
+            yield item
+    if damage and not whole:
+        remedy = "Check the source's format, or export the file again."
+        raise file.error(damage[0].place, "is cut short, or holds no JSON object", remedy)
+    yield from damage
+
+
+def sample(file: SourceFile, sign: bytes) -> list[Json]:
+    """For `recognise`: the first records of a log whose text has the pattern `sign`."""
+    if not (_NAME.search(file.name) and re.search(sign, whole_text(file))):
+        return []
+    first = itertools.islice(_parsed(file), _SAMPLED)
+    return [item.value for item in first if isinstance(item, Record)]
+
+
+def has_outcomes(values: Iterable[Json]) -> bool:
+    """Then it is a table of runs, whatever usage it also has."""
+    return any(key.lower() in _OUTCOMES for value in values for key in value)
+
+
+def text_of(value: object) -> str | None:
+    if isinstance(value, bool) or not isinstance(value, str | int | Decimal):
+        return None
+    return str(value).encode(errors="replace").decode() or None
+
+
+def hash_of(value: object) -> str | None:
+    text = text_of(value)
+    return text and sha256(text)
+
+
+def name_of(value: object) -> str | None:
+    """A model, provider or fingerprint. A local model's folder may hold a user's name."""
+    if not (isinstance(value, str) and len(value) <= 200 and value.isprintable()):
+        return None
+    return re.sub(r"^([/~\\]|[A-Za-z]:[/\\])(.*[/\\])?", "", value.strip()) or None
+
+
+def opaque_id(*parts: object) -> str:
+    return sha256(json.dumps(parts, sort_keys=True, default=str))[:32]
+
+
+def time_of(value: object, order: DateOrder | None = None) -> datetime | None:
+    if not (text := text_of(value)) or text == "0":
+        return None
+    if text[4:5] == "-":
+        with contextlib.suppress(ValueError, OverflowError):
+            if (moment := datetime.fromisoformat(text)).tzinfo:
+                return moment.astimezone(UTC)
+    try:
+        return parse_time(text, order, UTC)
+    except BadCell as bad:
+        raise UsageError(f"has a time that {bad.args[0]}", bad.args[1]) from None
