@@ -6,11 +6,18 @@ from pathlib import Path
 
 from ruhroh_assets.cli.show import nearby
 from ruhroh_assets.cli.terminal import say
+from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.study.discovery import discover, known_formats
 from ruhroh_assets.study.scaffold import study_text
 from ruhroh_assets.study.settings import STUDY_FILE
+
+
+def _proposal(options: Json) -> str:
+    """Which of a table's headers were taken for which of our columns."""
+    columns = compact({"target": options.get("target_name")}) | options.get("columns", {})
+    return ", ".join(f"{ours} = {theirs}" for ours, theirs in columns.items())
 
 
 def init_study(folder: Path, paths: Sequence[Path], by_folder: bool) -> None:
@@ -27,6 +34,10 @@ def init_study(folder: Path, paths: Sequence[Path], by_folder: bool) -> None:
         study.write(study_text(folder.resolve(), found))
     for source in found.sources:
         say(f"{nearby(source.path)}: {source.reader.title}, {counted(source.files, 'file')}")
+        if proposed := _proposal(source.options):
+            say(f"Read as: {proposed}. Change that in {STUDY_FILE} if it is wrong.", indent=2)
+    for fault in found.failed_readers.values():
+        say(str(fault), "yellow", errors=True)
     if found.suite:
         say(f"{nearby(found.suite)}: the suite")
     if found.skipped:

@@ -13,7 +13,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 import pyarrow as pa
 from pydantic import Field
 
-from ruhroh_assets.core.contract import Json, Settings, Text
+from ruhroh_assets.core.contract import Json, RepeatedKey, Settings, Text, unique_keys
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.tables import Row
 
@@ -69,11 +69,14 @@ class SourceFile:
         """Free the bytes, and keep their hash."""
         self.__dict__.pop("content", None)
 
-    def json(self, *, exact: bool = True) -> Any:
+    def json(self, *, exact: bool = True, distinct_keys: bool = False) -> Any:
         """The parsed file. With `exact`, fractions are `Decimal`, so money is never a float."""
         remedy = "Restore the file, or remove it if its run never finished."
+        numbers, objects = Decimal if exact else None, unique_keys if distinct_keys else None
         try:
-            return json.loads(self.content, parse_float=Decimal if exact else None)
+            return json.loads(self.content, parse_float=numbers, object_pairs_hook=objects)
+        except RepeatedKey as error:
+            raise self.error(None, str(error), "Remove one of them.") from None
         except json.JSONDecodeError as error:
             place = f"line {error.lineno}, column {error.colno}"
             raise self.error(place, f"is not valid JSON ({error.msg})", remedy) from None
@@ -126,10 +129,12 @@ class Reader(Generic[S]):
     appendable: ClassVar[bool] = False
     # True where results are many files. `init` then names their folder, not each of them.
     by_folder: ClassVar[bool] = False
+    # True where only reading files together shows their repeats. `init` then gives them one source.
+    read_together: ClassVar[bool] = False
 
     def recognise(self, file: SourceFile) -> Json | None:
         """For `init`: the options to write if this is a unit's main file, or else None."""
-        raise NotImplementedError
+        return None
 
     def units(self, files: Sequence[SourceFile], settings: S) -> Iterable[Unit]:
         return map(Unit, files)

@@ -5,6 +5,7 @@ import pkgutil
 from typing import Any
 
 from ruhroh_assets.readers.base import Reader, Section
+from ruhroh_assets.readers.plugins import Plugins, load_plugins
 
 # In the order that `init` tries them: the most specific first.
 _BUILT_IN = (
@@ -15,6 +16,8 @@ _BUILT_IN = (
     "calls.otel:OtelReader",
     "calls.responses:ResponsesReader",
     "calls.mapped:MappedReader",
+    "swebench:SweBenchReader",
+    "openhands:OpenHandsReader",
     "ledger:LedgerReader",
     "run_table:RunTableReader",
     "bill_table:BillTableReader",
@@ -22,8 +25,18 @@ _BUILT_IN = (
 
 
 @functools.cache
-def all_readers() -> tuple[Reader[Any], ...]:
+def _built_in() -> tuple[Reader[Any], ...]:
     return tuple(pkgutil.resolve_name(f"ruhroh_assets.readers.{name}")() for name in _BUILT_IN)
+
+
+@functools.cache
+def plugins() -> Plugins:
+    return load_plugins([reader.name for reader in _built_in()])
+
+
+def all_readers() -> tuple[Reader[Any], ...]:
+    """Other packages' come first, since their files may also pass for a plain table."""
+    return (*plugins().readers, *_built_in())
 
 
 def readers_of(section: Section) -> dict[str, Reader[Any]]:

@@ -1,6 +1,5 @@
 """Which sources lie under the paths that a person gives to `init`."""
 
-import contextlib
 import glob
 import os
 from collections import Counter
@@ -13,7 +12,8 @@ from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.base import Reader, SourceFile
-from ruhroh_assets.readers.registry import all_readers
+from ruhroh_assets.readers.plugins import PluginError
+from ruhroh_assets.readers.registry import all_readers, plugins
 from ruhroh_assets.study.disk import OWN_FOLDERS
 from ruhroh_assets.study.listing import list_files
 from ruhroh_assets.study.settings import STUDY_FILE
@@ -35,14 +35,21 @@ class Discovery:
     sources: list[FoundSource] = field(default_factory=list)
     suite: Path | None = None
     skipped: list[Path] = field(default_factory=list)
+    failed_readers: dict[str, Fault] = field(default_factory=lambda: dict(plugins().broken))
 
 
-def _recognised(reader: Reader[Any], files: Sequence[SourceFile]) -> list[tuple[SourceFile, Json]]:
+def _recognised(
+    reader: Reader[Any], files: Sequence[SourceFile], found: Discovery
+) -> list[tuple[SourceFile, Json]]:
     matches = []
     for file in files:
-        with contextlib.suppress(InputError):
+        try:
             if (options := reader.recognise(file)) is not None:
                 matches.append((file, options))
+        except PluginError as error:
+            found.failed_readers.setdefault(reader.name, error.faults[0])
+        except InputError:
+            pass
         file.release()
     return matches
 
@@ -87,6 +94,23 @@ def _file_sources(
     return [FoundSource(file.path, reader, given, 1) for file, given in matches]
 
 
+def _join_neighbours(found: Discovery) -> None:
+    """Files that were named one by one become a pattern, if it fits no others of their format."""
+    for reader in (reader for reader in all_readers() if reader.read_together):
+        named = [part for part in found.sources if part.reader is reader and part.path.is_file()]
+        for folder in dict.fromkeys(part.path.parent for part in named):
+            parts, pattern = (
+                [part for part in named if part.path.parent == folder],
+                folder / "*.json",
+            )
+            if len(parts) == 1 or glob.has_magic(str(folder)):
+                continue
+            fits = _recognised(reader, list_files(pattern, "new"), found)
+            if {file.path for file, _ in fits} == {part.path for part in parts}:
+                found.sources = [part for part in found.sources if part not in parts]
+                found.sources.append(FoundSource(pattern, reader, parts[0].options, len(parts)))
+
+
 def _share_scenarios(found: Discovery) -> None:
     """A source is one scenario by default. With one for each agent, none could be compared."""
     counts = Counter(source.reader.name for source in found.sources if _has_scenario(source))
@@ -103,7 +127,7 @@ def _sources_in(path: Path, by_folder: bool, found: Discovery) -> None:
     own = [study.parent / name for study in path.glob(STUDY_FILE) for name in OWN_FOLDERS]
     files = list_files(path, "new", own)
     for reader in all_readers():
-        matches = _recognised(reader, files)
+        matches = _recognised(reader, files, found)
         used = {file.path for file, _ in matches}
         if matches and reader.by_folder and path.is_dir():
             options = matches[0][1] | _companions(reader, path)
@@ -111,7 +135,8 @@ def _sources_in(path: Path, by_folder: bool, found: Discovery) -> None:
                 options["target"] = "folder"
             if "plan" in reader.settings.model_fields:
                 found.suite = found.suite or _suite(path, options.get("plan"))
-            settings = reader.settings.model_validate({"path": ".", "format": reader.name})
+            plain = {key: item for key, item in options.items() if not isinstance(item, Path)}
+            settings = reader.settings.model_validate(plain | {"path": ".", "format": reader.name})
             units = reader.units(files, settings)
             used |= {file.path for unit in units for file in (unit.main, *unit.others)}
             used |= {item for item in (found.suite, *options.values()) if isinstance(item, Path)}
@@ -139,9 +164,11 @@ def discover(paths: Sequence[Path], by_folder: bool) -> Discovery:
             )
             remedy = f"The known formats are {known_formats()}. Unpack any archive first."
             empty = len(found.skipped) == skipped
-            raise InputError(Fault(str(given), None, "is empty" if empty else problem, remedy))
+            fault = Fault(str(given), None, "is empty" if empty else problem, remedy)
+            raise InputError(fault, *found.failed_readers.values())
     if by_folder and not any("target" in source.options for source in found.sources):
         problem = "applies to none of these sources, which name their own targets"
         raise InputError(Fault("--target-by folder", None, problem, "Leave it out."))
+    _join_neighbours(found)
     _share_scenarios(found)
     return found

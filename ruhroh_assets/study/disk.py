@@ -9,6 +9,7 @@ from pathlib import Path
 
 import ruhroh_assets
 from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.readers.registry import plugins
 
 # What the product keeps in a study's folder. None of it is ever read as a source.
 STORE, EXPORT, CACHE, DAGSTER_HOME = OWN_FOLDERS = ("store", "evidence", ".cache", ".dagster")
@@ -16,9 +17,10 @@ STORE, EXPORT, CACHE, DAGSTER_HOME = OWN_FOLDERS = ("store", "evidence", ".cache
 
 @functools.cache
 def code_version() -> str:
-    """Any change to the product may change what a file means, so saved work is keyed by this."""
+    """A change to the product or a plugin may change what a file means. It keys saved work."""
     files = sorted(Path(ruhroh_assets.__file__).parent.rglob("*"))
-    return sha256(b"".join(file.read_bytes() for file in files if file.suffix in (".py", ".sql")))
+    code = b"".join(file.read_bytes() for file in files if file.suffix in (".py", ".sql"))
+    return sha256(code + "\n".join(plugins().versions).encode())
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -66,7 +66,11 @@ def parse_source(
     earlier, cached_tables = _load(cache)
     recipe = digest_of(code_version(), settings.model_dump(mode="json", exclude={"path"}))
     found, index, hashes, reused = _Collector(), _Index(), {}, []
-    for unit in reader.units(files, settings):
+    try:
+        units = list(reader.units(files, settings))
+    except InputError as error:
+        return Reading(source_id, settings, reader, faults=error.faults)
+    for unit in units:
         name, faults, left_out = unit.main.ref, len(found.faults), len(found.left_out)
         try:
             hashes[name] = {file.ref: file.sha256 for file in (unit.main, *unit.others)}
@@ -87,10 +91,11 @@ def parse_source(
     for name, table in cached_tables.items():
         found.tables[name].append(_rows_of(table, reused))
     tables = {name: pa.concat_tables(parts).sort_by("file") for name, parts in found.tables.items()}
+    faults_once = list(dict.fromkeys(found.faults))  # units may share a damaged file
     if index != earlier:
         # Rows of a unit with a fault are refused, so they aren't kept either.
         _save(cache, index, {name: _rows_of(t, list(index.units)) for name, t in tables.items()})
-    return Reading(source_id, settings, reader, tables, hashes, found.faults, found.left_out)
+    return Reading(source_id, settings, reader, tables, hashes, faults_once, found.left_out)
 
 
 def _rows_of(table: pa.Table, units: list[str]) -> pa.Table:

@@ -26,7 +26,7 @@ from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.declaration import DecisionSettings
 from ruhroh_assets.readers.base import Section, SourceSettings
-from ruhroh_assets.readers.registry import readers_of
+from ruhroh_assets.readers.registry import plugins, readers_of
 from ruhroh_assets.study.windows import WindowSettings
 from ruhroh_assets.study.yaml_file import Location, YamlFile
 from ruhroh_assets.technical.declared import Declared
@@ -41,6 +41,8 @@ def _source(value: Any, info: ValidationInfo) -> SourceSettings:
     readers = readers_of(typing.cast(Section, info.field_name))
     name = value.get("format") if isinstance(value, dict) else None
     formats = ", ".join(readers)
+    if str(name).lower() not in readers and (broken := plugins().broken.get(str(name).lower())):
+        raise InputError(broken)
     require(str(name).lower() in readers, f"needs a path and a format, which is one of {formats}")
     reader = readers[str(name).lower()]
     settings: SourceSettings = reader.settings.model_validate(value | {"format": reader.name})

@@ -1,0 +1,142 @@
+"""What leaderboards share: an outcome and a cost for each instance, beside published figures."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, RootModel, StrictBool
+
+from ruhroh_assets.core.canonical import canonical_json
+from ruhroh_assets.core.contract import Count, Json, compact
+from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.money import exact_sum, per_unit, show_money
+from ruhroh_assets.readers.base import Item, SourceFile
+from ruhroh_assets.readers.eval_logs import estimated_cost, plain_name
+from ruhroh_assets.readers.harbor_trial import Dollars, Name
+from ruhroh_assets.technical.runs import Run
+
+# How `{"INSTANCE": {"resolved": ...` starts, with the instance's keys in any order.
+FIRST_INSTANCE = r'\{\s*"[^"]+"\s*:\s*\{[^{}]*"resolved"\s*:'
+Percent = Annotated[Decimal, Field(ge=0, le=100, max_digits=100)]
+_COST_TOLERANCE = Decimal("0.05")
+_UNEXPLAINED = "The instances' own figures are counted. Ask the publisher which are right."
+_SCORE_DIFFERS = "the outcomes don't add up to the published score"
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True, hide_input_in_errors=True)
+
+
+class Instance(Part):
+    resolved: StrictBool | None
+    cost: Dollars | None = None
+    api_calls: Annotated[Count, Field(lt=10**15)] | None = None
+
+
+Instances = dict[Name, Instance]
+
+
+class InstanceFile(RootModel[Instances]):
+    model_config = ConfigDict(defer_build=True)
+
+
+def resolved_count(instances: Instances) -> int:
+    return sum(instance.resolved is True for instance in instances.values())
+
+
+def _rounding(published: Decimal) -> Decimal:
+    """Half of the last digit that was written."""
+    return Decimal(5).scaleb(min(int(published.as_tuple().exponent), 0) - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submission:
+    """One target's single attempt at each instance of one benchmark."""
+
+    file: SourceFile
+    place: str | None = None
+    target: str
+    benchmark: str
+    scenario: str
+    instances: Instances
+    at: datetime | None = None
+    agent: str | None = None
+    version: str | None = None
+    model: str | None = None
+    scores: tuple[Decimal, ...] = ()  # as published, in percent: the headline, then other readings
+    mean_cost: Decimal | None = None  # as published
+
+    def items(self) -> Iterator[Item]:
+        wrong_score = self._score_mismatch()
+        for problem in filter(None, [wrong_score, self._cost_mismatch()]):
+            yield Fault(self.file.ref, self.place, problem, _UNEXPLAINED, "coverage", self.at)
+        shared = self._provenance() | {
+            "audit": _text({"evalWarnings": wrong_score and [_SCORE_DIFFERS]})
+        }
+        for name, instance in self.instances.items():
+            task, resolved = plain_name(name), instance.resolved
+            # 0 stands for a model without a price, or for usage that was lost.
+            cost = instance.cost and estimated_cost(instance.cost) | {"cost_coverage": "complete"}
+            yield Run(
+                file=self.file.ref,
+                place=self.place,
+                run_id=f"{self.target}/{self.benchmark}/{task}",
+                target=self.target,
+                scenario=self.scenario,
+                task=task,
+                started_at=self.at,
+                status="unscored" if resolved is None else "passed" if resolved else "failed",
+                score=None if resolved is None else float(resolved),
+                model=self.model,
+                model_calls=instance.api_calls,
+                **shared,
+                **(cost or {}),
+            )
+
+    def _provenance(self) -> Json:
+        """The version is a control and no part of the identity: it changes between benchmarks."""
+        agent, model = self.agent, self.model
+        identity = {
+            "harness": agent and {"name": agent},
+            "requestedModel": model and {"model": model},
+        }
+        controls = {
+            "adapterVersions": self.version,
+            "harnesses": agent and "@".join(filter(None, [agent, self.version])),
+            "agentModels": model,
+        }
+        return {"connector": agent, "identity": _text(identity), "controls": _text(controls)}
+
+    def _score_mismatch(self) -> str | None:
+        resolved, count = resolved_count(self.instances), len(self.instances)
+        score = per_unit(Decimal(100 * resolved), count)
+        if not self.scores or any(abs(score - s) <= _rounding(s) for s in self.scores):
+            return None
+        return (
+            f"{resolved:,} of {count:,} instances are resolved, which is {score:.2f}% "
+            f"against a published {self.scores[0]:f}%"
+        )
+
+    def _cost_mismatch(self) -> str | None:
+        if not (published := self.mean_cost):
+            return None
+        costs = [instance.cost for instance in self.instances.values() if instance.cost]
+        mean, whole = (
+            per_unit(exact_sum(costs), len(self.instances)),
+            len(costs) == len(self.instances),
+        )
+        # A lower bound contradicts the published figure only from above.
+        gap = abs(mean - published) if whole else mean - published
+        if gap <= max(published * _COST_TOLERANCE, _rounding(published)):
+            return None
+        return (
+            f"an instance costs {'' if whole else 'at least '}{show_money(mean, 'USD')} on "
+            f"average, against a published {show_money(published, 'USD')}"
+        )
+
+
+def _text(document: Mapping[str, object]) -> str | None:
+    known = compact(dict(document))
+    return canonical_json(known).decode() if known else None

@@ -1,0 +1,205 @@
+"""The SWE-bench site's data: `leaderboards.json`, and `info_for_leaderboard.json` beside it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import ConfigDict, Field, RootModel
+
+from ruhroh_assets.core.contract import Json, Text
+from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.words import counted
+from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, SourceSettings, Unit
+from ruhroh_assets.readers.eval_logs import opening, parsed, plain_name
+from ruhroh_assets.readers.harbor_trial import Dollars, Instant, Name
+from ruhroh_assets.readers.leaderboards import (
+    FIRST_INSTANCE,
+    Instances,
+    Part,
+    Percent,
+    Submission,
+    resolved_count,
+)
+
+_BOARDS_FILE, _MODELS_FILE = "leaderboards.json", "info_for_leaderboard.json"
+_BOARDS = re.compile(r'\s*\{\s*"leaderboards"\s*:\s*\[')
+_MODELS = re.compile(rf'\s*\{{\s*"[^"]+"\s*:\s*(?=\{{[^}}]*"api_calls"){FIRST_INSTANCE}')
+_VERIFIED = "verified"
+_MODEL_TAG = "Model:"
+
+
+class _Entry(Part):
+    folder: Name
+    date: Instant | None = None
+    tags: list[str] | None = None
+    version: Annotated[str | None, Field(alias="mini-swe-agent_version")] = None
+    resolved: Percent | None = None
+    instance_cost: Dollars | None = None
+    per_instance_details: Instances | None = None
+
+    @property
+    def model(self) -> str | None:
+        """None also for a system of several models."""
+        tags = [tag for tag in self.tags or () if tag.startswith(_MODEL_TAG)]
+        return plain_name(tags[0].removeprefix(_MODEL_TAG).strip()) if len(tags) == 1 else None
+
+
+class _Board(Part):
+    name: Name
+    results: list[_Entry]
+
+    @property
+    def benchmark(self) -> str:
+        """The bash-only board ranks one agent on the Verified instances."""
+        name = plain_name(self.name.lower())
+        return _VERIFIED if name == "bash-only" else name
+
+
+class _Boards(Part):
+    leaderboards: list[_Board]
+
+
+class _Models(RootModel[dict[Name, Instances]]):
+    model_config = ConfigDict(defer_build=True)
+
+
+class SweBenchSettings(SourceSettings):
+    scenario: Text | None = None
+
+
+class SweBenchReader(Reader[SweBenchSettings]):
+    name = "swebench"
+    title = "SWE-bench leaderboards"
+    section = "runs"
+    settings = SweBenchSettings
+    by_folder = True
+    read_together = True
+
+    def recognise(self, file: SourceFile) -> Json | None:
+        # By name too, so that a damaged one is reported and not skipped.
+        if _has_boards(file) or file.name == _MODELS_FILE or _MODELS.match(opening(file)):
+            return {}
+        return None
+
+    def units(self, files: Sequence[SourceFile], settings: SweBenchSettings) -> Iterator[Unit]:
+        own = [file for file in files if len(files) == 1 or self.recognise(file) is not None]
+        boards = list(filter(_has_boards, own))
+        return (Unit(file, [] if file in boards else boards) for file in own)
+
+    def read(self, unit: Unit, settings: SweBenchSettings) -> Iterator[Item]:
+        file, document = unit.main, unit.main.json(distinct_keys=True)
+        scenario = settings.scenario or file.source_id
+        if isinstance(document, dict) and "leaderboards" in document:
+            yield from _read_boards(file, parsed(_Boards, document, file), scenario)
+        else:
+            yield from _read_models(unit, parsed(_Models, document, file), scenario)
+
+
+def _has_boards(file: SourceFile) -> bool:
+    return file.name == _BOARDS_FILE or bool(_BOARDS.match(opening(file)))
+
+
+@dataclass
+class _Listings:
+    """One entry, on every board that has it."""
+
+    board: _Board
+    entries: list[_Entry] = field(default_factory=list)
+
+    @property
+    def detailed(self) -> list[tuple[_Entry, Instances]]:
+        return [(e, e.per_instance_details) for e in self.entries if e.per_instance_details]
+
+
+def _listings(boards: _Boards) -> list[_Listings]:
+    found: dict[tuple[str, str], _Listings] = {}
+    for board in boards.leaderboards:
+        for entry in board.results:
+            key = board.benchmark, entry.folder
+            found.setdefault(key, _Listings(board)).entries.append(entry)
+    return list(found.values())
+
+
+def _read_boards(file: SourceFile, boards: _Boards, scenario: str) -> Iterator[Item]:
+    for listings in _listings(boards):
+        if not listings.detailed:
+            reason = f"an entry without details, on the board {plain_name(listings.board.name)}"
+            yield LeftOut(reason, at=listings.entries[0].date)
+            continue
+        (entry, instances), *repeats = listings.detailed
+        target, benchmark = plain_name(entry.folder), listings.board.benchmark
+        submission = Submission(
+            file=file,
+            place=f"entry {target}",
+            target=target,
+            benchmark=benchmark,
+            scenario=scenario if benchmark == _VERIFIED else f"{scenario}-{benchmark}",
+            instances=instances,
+            at=entry.date,
+            agent="mini-swe-agent" if entry.version else None,
+            version=plain_name(entry.version) if entry.version else None,
+            model=entry.model,
+            scores=() if entry.resolved is None else (entry.resolved,),
+            mean_cost=entry.instance_cost,
+        )
+        yield from submission.items()
+        for _, again in repeats:
+            yield LeftOut("listed on another board too", len(again), entry.date, duplicate=True)
+            if differing := _differing(instances, again):
+                problem = f"is listed again with other details for {differing}"
+                remedy = "The first listing is counted. Ask the publisher which is right."
+                yield Fault(file.ref, submission.place, problem, remedy, "coverage", entry.date)
+
+
+def _differing(first: Instances, second: Instances) -> str | None:
+    count = sum(first.get(name) != second.get(name) for name in first.keys() | second.keys())
+    return counted(count, "instance") if count else None
+
+
+def _same_work(first: Instances, second: Instances) -> bool:
+    """The two files name a model differently, and can disagree on which instances it resolved.
+
+    But no two attempts have the same cost and number of calls on every instance.
+    """
+    return (
+        first.keys() == second.keys()
+        and any(item.cost for item in first.values())
+        and all(
+            (item.cost, item.api_calls) == (second[name].cost, second[name].api_calls)
+            for name, item in first.items()
+        )
+        and resolved_count(first) == resolved_count(second)
+    )
+
+
+def _read_models(unit: Unit, models: _Models, scenario: str) -> Iterator[Item]:
+    file = unit.main
+    listed = [
+        listing
+        for other in unit.others
+        for listings in _listings(parsed(_Boards, other.json(distinct_keys=True), other))
+        for listing in listings.detailed
+    ]
+    for name, instances in models.root.items():
+        target = plain_name(name)
+        place = f"model {target}"
+        twin = next((pair for pair in listed if _same_work(pair[1], instances)), None)
+        if not instances:
+            yield LeftOut("a model without details")
+        elif twin is None:
+            yield from Submission(
+                file=file,
+                place=place,
+                target=target,
+                benchmark=_VERIFIED,
+                scenario=scenario,
+                instances=instances,
+            ).items()
+        else:
+            entry, details = twin
+            yield LeftOut("listed in both files", len(instances), entry.date, duplicate=True)
+            if differing := _differing(details, instances):
+                problem = f"repeats {plain_name(entry.folder)} with other outcomes for {differing}"
+                remedy = "The leaderboard's entry is counted. Ask the publisher which is right."
+                yield Fault(file.ref, place, problem, remedy, "coverage", entry.date)
