@@ -37,7 +37,8 @@ def _observation(series: str, sequence: int, usage: dict[UsageField, int]) -> Ob
 
 def latest(readings: Sequence[Tokens]) -> Tokens | None:
     """What running totals, in order, come to. None if one of them falls."""
-    counts, stated = {}, [reading.reported() for reading in readings]
+    counts: dict[str, int] = {}
+    stated = [reading.reported() for reading in readings]
     for series, names in _SERIES.items():
         usages = [{names[k]: n for k, n in part.items() if k in names} for part in stated]
         if observed := [_observation(series, i, u) for i, u in enumerate(usages, 1) if u]:

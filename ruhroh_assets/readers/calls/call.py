@@ -116,7 +116,8 @@ def _span(call: Call, unit: Unit, settings: CallSettings) -> Span:
     if call.kind == "inference":
         values["provider"] = settings.provider or call.provider
         values["price_tier"] = settings.price_tier or call.price_tier
-    return Span(**values | call.tokens.reported())
+    values |= call.tokens.reported()
+    return Span(**values)
 
 
 def counted_once(calls: Iterable[Call]) -> Iterator[Call | Fault | LeftOut]:

@@ -67,7 +67,7 @@ def propose(records: Sequence[Json]) -> Json | None:
             objects.setdefault(path, []).append(value)
         elif not isinstance(value, list):
             leaves.add(path)
-    usage, fields = _usage(objects), {}
+    usage, fields = _usage(objects), dict[str, str]()
     nearest = sorted(leaves, key=lambda path: (len(path), path))
     for name, aliases in FIELDS.items():
         if name == "usage" or (usage and name in (*COUNTS, "price_tier")):

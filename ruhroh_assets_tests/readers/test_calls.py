@@ -1,0 +1,292 @@
+"""The call readers, on synthetic logs and on published ones."""
+
+import base64
+import gzip
+import itertools
+import json
+from collections import Counter
+from decimal import Decimal
+
+import pytest
+
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.readers.registry import all_readers, readers_of
+from ruhroh_assets.technical.runs import Span
+from ruhroh_assets_tests.readers.run_sources import read_source, recognised
+from ruhroh_assets_tests.support import FIXTURES, SHARED, needs_shared
+
+CALLS = readers_of("calls")
+MARKER = "PRIVATE"
+COUNTS = {"input_tokens": "in", "output_tokens": "out"}
+
+
+def write(folder, lines, name="log.jsonl"):
+    (folder / name).write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return folder / name
+
+
+def read(path, name=None, **options):
+    if name is None:
+        reader = next(r for r in all_readers() if recognised(r, path) is not None)
+        name, options = reader.name, recognised(reader, path) | options
+    return read_source(CALLS[name], path, **options)
+
+
+def calls(reading, faults=0):
+    assert len(reading.faults) == faults, reading.faults
+    return [row for row in reading.table(Span).to_pylist() if row["kind"] == "inference"]
+
+
+def price(rows):
+    """Per million: input 2, cache reads 0.20, cache writes 2.50 or 4, output 10."""
+    n = Counter()
+    for row in rows:
+        n.update({key: value or 0 for key, value in row.items() if key.endswith("_tokens")})
+    cached, written, hour = (n[f"cache{k}_tokens"] for k in ("d_input", "_write", "_write_1h"))
+    cents = 200 * (n["input_tokens"] - cached - written) + 20 * cached + 250 * (written - hour)
+    return str(Decimal(cents + 400 * hour + 1000 * n["output_tokens"]) / 10**8)
+
+
+def duplicates(reading):
+    return sum(item.count for item in reading.left_out if item.duplicate)
+
+
+def chat(id="c1", **usage):
+    return {"id": id, "object": "chat.completion", "model": "gpt-5", "usage": usage or None}
+
+
+def message(id="m1", **usage):
+    return {"id": id, "type": "message", "model": "claude-sonnet-4-6", "usage": usage}
+
+
+def gemini(**usage):
+    return {"responseId": "g1", "modelVersion": "gemini-2.5-pro", "usageMetadata": usage}
+
+
+def span(id, parent=None, operation="chat", tokens=None, **more):
+    names = ("gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens")
+    values = {"gen_ai.operation.name": operation} | dict(zip(names, tokens or (), strict=False))
+    attributes = [
+        {"key": key, "value": {"intValue" if isinstance(v, int) else "stringValue": str(v)}}
+        for key, v in (values | more).items()
+    ]
+    ids = {"spanId": f"{id:016x}", "parentSpanId": f"{parent:016x}" if parent else ""}
+    return ids | {"traceId": "ab" * 16, "attributes": attributes}
+
+
+def otlp(*spans):
+    return {"resourceSpans": [{"scopeSpans": [{"spans": list(spans)}]}]}
+
+
+def traced(tokens, name, count):
+    return otlp(span(1, tokens=tokens, **{name: count}))
+
+
+CACHED = {"cached_tokens": 8000}
+THOUGHT = {"promptTokenCount": 1000, "candidatesTokenCount": 200, "thoughtsTokenCount": 1800}
+LIFETIMES = {
+    "input_tokens": 500,
+    "output_tokens": 100,
+    "cache_creation_input_tokens": 10_000,
+    "cache_creation": {"ephemeral_5m_input_tokens": 4000, "ephemeral_1h_input_tokens": 6000},
+}
+OPENINFERENCE = {
+    "llm.token_count.prompt": 10_000,
+    "llm.token_count.completion": 500,
+    "llm.token_count.prompt_details.cache_read": 8000,
+}
+RESPONSE_USAGE = {"input_tokens": 10_000, "output_tokens": 500, "input_tokens_details": CACHED}
+CASES = [
+    ("0.0106", chat(prompt_tokens=10_000, completion_tokens=500, prompt_tokens_details=CACHED)),
+    ("0.0106", {"object": "response", "id": "r", "usage": RESPONSE_USAGE}),
+    ("0.0106", message(input_tokens=2000, cache_read_input_tokens=8000, output_tokens=500)),
+    (
+        "0.0106",
+        gemini(promptTokenCount=10_000, cachedContentTokenCount=8000, candidatesTokenCount=500),
+    ),
+    ("0.0106", traced((10_000, 500), "gen_ai.usage.cache_read.input_tokens", 8000)),
+    ("0.0106", traced((2000, 500), "gen_ai.usage.cache_read.input_tokens", 8000)),
+    ("0.0106", otlp(span(1, **OPENINFERENCE))),
+    ("0.0106", {"model": "m", "input_tokens": 2000, "output_tokens": 500} | CACHED),
+    ("0.022", gemini(**THOUGHT, totalTokenCount=3000)),
+    ("0.022", {"model_id": "m", "spent": THOUGHT}),
+    ("0.022", traced((1000, 200), "gen_ai.usage.reasoning.output_tokens", 1800)),
+    (
+        "0.022",
+        chat(
+            prompt_tokens=1000,
+            completion_tokens=200,
+            total_tokens=3000,
+            completion_tokens_details={"reasoning_tokens": 1800},
+        ),
+    ),
+    ("0.036", message(**LIFETIMES)),
+    ("0.036", {"model_id": "m", "spent": LIFETIMES}),
+    ("0.036", {"model": "m"} | LIFETIMES),
+]
+
+
+@pytest.mark.parametrize(("cost", "record"), CASES)
+def test_cache_and_reasoning_count_once(tmp_path, cost, record):
+    assert price(calls(read(write(tmp_path, [record])))) == cost
+
+
+def test_a_mapping_must_say_whether_input_has_the_cache(tmp_path):
+    log = write(tmp_path, [{"model": "m", "input_tokens": 10_000, "output_tokens": 500} | CACHED])
+    assert "input_includes_cache" in read(log).faults[0].remedy
+    assert price(calls(read(log, input_includes_cache=True))) == "0.0106"
+    assert price(calls(read(log, input_includes_cache=False))) == "0.0266"
+
+
+def totals(folder, *parts):
+    for day, (given, output) in enumerate(parts, 1):
+        line = {"in": given, "out": output, "at": f"2026-07-0{day}T00:00:00Z"}
+        write(folder, [line], f"{9 - day}.jsonl")
+    return read(folder, "mapped", fields=COUNTS | {"started_at": "at"}, running_totals=True)
+
+
+def test_running_totals_add_their_increments_across_files(tmp_path):
+    reading = totals(tmp_path, (1000, 100), (1000, 100), (2500, 300))
+    assert (price(calls(reading)), len(calls(reading)), duplicates(reading)) == ("0.008", 2, 1)
+
+
+def test_a_running_total_that_falls_is_an_error(tmp_path):
+    (fault,) = totals(tmp_path, (1000, 100), (900, 200)).faults
+    assert (fault.gate, fault.file) == ("readable", "sources/s/7.jsonl")
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations((2, 40, 300))))
+@pytest.mark.parametrize(
+    "line",
+    [
+        lambda n: {"requestId": "r", "message": message(input_tokens=2000, output_tokens=n)},
+        lambda n: chat(prompt_tokens=2000, completion_tokens=n),
+        lambda n: gemini(promptTokenCount=2000, candidatesTokenCount=n),
+        lambda n: {"model": "m", "message_id": "a", "input_tokens": 2000, "output_tokens": n},
+        lambda n: otlp(span(n, tokens=(2000, n), **{"gen_ai.response.id": "a"})),
+    ],
+)
+def test_a_streamed_response_counts_once(tmp_path, line, order):
+    reading = read(write(tmp_path, map(line, order)))
+    assert (price(calls(reading)), len(calls(reading)), duplicates(reading)) == ("0.007", 1, 2)
+
+
+def test_anthropic_events_keep_the_lifetimes_of_their_start(tmp_path):
+    start = {"type": "message_start", "message": message(**LIFETIMES | {"output_tokens": 1})}
+    end = {"type": "message_delta", "usage": {"output_tokens": 100, "input_tokens": None}}
+    log = tmp_path / "stream.log"
+    log.write_text("".join(f"event: x\ndata: {json.dumps(e)}\n\n" for e in (start, end)))
+    assert price(calls(read(log))) == "0.036"
+    assert [fault.gate for fault in read(write(tmp_path, [start])).faults] == ["coverage"]
+
+
+def test_a_call_without_usage_is_not_free(tmp_path):
+    for record in (chat() | {"object": "chat.completion.chunk"}, otlp(span(1))):
+        assert [row["total_tokens"] for row in calls(read(write(tmp_path, [record])))] == [None]
+
+
+def test_ollama_ids_do_not_merge_calls(tmp_path):
+    line = chat("chatcmpl-7", prompt_tokens=5, completion_tokens=1)
+    assert len(calls(read(write(tmp_path, [line, line])))) == 2
+
+
+def test_tiers_costs_and_request_ids():
+    rows = calls(read(FIXTURES / "calls/responses.jsonl", run_key="run"))
+    by_provider = {row["provider"]: row for row in rows}
+    routed, batch = by_provider["openrouter"], by_provider["openai"]
+    assert (routed["cost"], routed["cost_basis"]) == ("0.00123456789012345678", "metered")
+    assert routed["request_id_hash"] == sha256("gen-PRIVATE")
+    assert (batch["price_tier"], batch["request_id_hash"]) == ("batch", sha256("req_PRIVATE"))
+    assert by_provider["anthropic"]["run_id"] == sha256("PRIVATE-run")
+
+
+def test_nested_spans_count_once_across_files_and_id_spellings(tmp_path):
+    inner = span(3, 2, tokens=(100, 10))
+    for key in ("traceId", "spanId", "parentSpanId"):
+        inner[key] = base64.b64encode(bytes.fromhex(inner[key])).decode()
+    write(tmp_path, [otlp(inner, span(5, 4, tokens=(50, 5)))], "a.json")
+    agent = span(1, None, "invoke_agent", (150, 15), run="r1")
+    write(tmp_path, [otlp(agent, span(2, 1, tokens=(100, 10)), span(4, 1, "invoke_agent"))])
+    reading = read(tmp_path, "otel", run_key="run")
+    found = sorted((row["total_tokens"], row["run_id"]) for row in calls(reading))
+    assert (found, duplicates(reading)) == ([(55, sha256("r1")), (110, sha256("r1"))], 2)
+    assert "child_agent" in reading.table(Span)["kind"].to_pylist()
+
+
+def test_a_call_under_another_calls_tool_counts_too(tmp_path):
+    trace = otlp(span(1, tokens=(900, 90)), span(2, 1, "execute_tool"), span(3, 2, tokens=(50, 5)))
+    assert sum(row["total_tokens"] for row in calls(read(write(tmp_path, [trace])))) == 1045
+
+
+def test_an_agent_total_above_its_calls_is_reported(tmp_path):
+    trace = otlp(span(1, None, "invoke_agent", (900, 90)), span(2, 1, tokens=(50, 5)))
+    assert sum(row["total_tokens"] for row in calls(read(write(tmp_path, [trace])), 1)) == 990
+
+
+def test_one_call_has_one_id_in_every_format(tmp_path):
+    lines = [
+        chat("c1", prompt_tokens=5, completion_tokens=1),
+        otlp(span(1, tokens=(5, 1), **{"gen_ai.response.id": "c1"})),
+        {"model": "m", "call_id": "c1", "input_tokens": 5, "output_tokens": 1},
+    ]
+    assert len({calls(read(write(tmp_path, [line])))[0]["span_id"] for line in lines}) == 1
+
+
+@pytest.mark.parametrize("count", [-1, 1.5, True, MARKER, [1], 10**30, float("nan"), "2.000"])
+def test_a_bad_count_is_named_and_not_quoted(tmp_path, count):
+    (fault,) = read(write(tmp_path, [chat(prompt_tokens=count, completion_tokens=1)])).faults
+    assert (fault.place, "input_tokens" in fault.problem) == ("line 1", True)
+    assert MARKER not in str(fault)
+
+
+@pytest.mark.parametrize("name", ["responses", "otel", "mapped"])
+class TestEachFormat:
+    def test_a_torn_line_is_reported_and_private_text_stays_out(self, tmp_path, name):
+        whole, log = FIXTURES / f"calls/{name}.jsonl", tmp_path / "log.jsonl"
+        log.write_text(whole.read_text() + f'{{"text": "{MARKER}')
+        reading = read(log, run_key="run")
+        assert (reading.reader.name, reading.faults[0].gate) == (name, "coverage")
+        assert price(calls(reading, 1)) == price(calls(read(whole))) != "0"
+        assert MARKER not in f"{reading.table(Span).to_pylist()}{reading.faults}{reading.left_out}"
+
+    @pytest.mark.parametrize(
+        "save",
+        [
+            lambda text: text.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+            lambda text: text.encode("utf-16"),
+            lambda text: gzip.compress(text.encode()),
+            lambda text: json.dumps(list(map(json.loads, text.splitlines())), indent=2).encode(),
+        ],
+    )
+    def test_however_it_is_saved(self, tmp_path, name, save):
+        whole, log = FIXTURES / f"calls/{name}.jsonl", tmp_path / "log.json"
+        log.write_bytes(save(whole.read_text()))
+        assert price(calls(read(log))) == price(calls(read(whole)))
+
+
+@needs_shared
+def test_published_traces():
+    folder = SHARED / "data/otel-traces"
+    for name, expected in json.loads((folder / "expected.json").read_text())["files"].items():
+        reading = read(folder / name)
+        rows = calls(reading)
+        sums = {key: sum(row[key] for row in rows) for key in COUNTS}
+        assert {"spans": len(rows)} | sums == expected["innermost_usage_spans"]
+        assert len(reading.table(Span)) == expected["spans"]
+
+
+@needs_shared
+def test_published_call_records():
+    folder = SHARED / "data/anthropic-console"
+    expected = json.loads((folder / "expected.json").read_text())["files"]["records.jsonl"]["usage"]
+    found = {key: Counter() for key in expected}
+    for row in calls(read(folder / "records.jsonl")):
+        cached, written = row["cached_input_tokens"], row["cache_write_tokens"]
+        found[f"{row['started_at'].date()}::{row['model']}"].update(
+            calls=1,
+            input_tokens=row["input_tokens"] - cached - written,
+            output_tokens=row["output_tokens"],
+            cache_read_input_tokens=cached,
+            cache_creation_input_tokens=written,
+        )
+    assert found == {key: Counter(counts) for key, counts in expected.items()}
