@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ruhroh_assets.cli.terminal import reporting_errors
-from ruhroh_assets.commands import Command
+from ruhroh_assets.commands import COMMANDS, Command
 
 app = typer.Typer(
     help="What an accepted outcome from an AI agent really costs, with the evidence.",
@@ -69,13 +69,16 @@ def init(
 def run(
     study: StudyFolder,
     window: Annotated[str | None, typer.Option(metavar="ID", help="Only this window.")] = None,
+    reprice: Annotated[
+        bool, typer.Option("--reprice", help="Replace the kept rates with the price list's.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Compute every window, from the source files to the decision packet."""
     from ruhroh_assets.cli.run import run_study
 
     with reporting_errors(as_json):
-        status = run_study(study, window, as_json)
+        status = run_study(study, window, as_json, reprice=reprice)
     raise typer.Exit(status)
 
 
@@ -103,7 +106,9 @@ def price(
 
 @app.command()
 def economics(
-    command: Annotated[Command, typer.Argument(metavar="COMMAND")],
+    command: Annotated[
+        Command, typer.Argument(metavar="COMMAND", help=", ".join(COMMANDS), show_choices=False)
+    ],
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The command's input, as JSON.")],
     as_json: AsJson = False,
 ) -> None:
