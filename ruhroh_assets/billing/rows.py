@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from ruhroh_assets.billing.vocabulary import Kind
 from ruhroh_assets.core.tables import Row
+
+TokenType = Literal["input", "cache_read", "cache_write_5m", "cache_write_1h", "output"]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -24,3 +26,10 @@ class BillRow(Row):
     target: str | None = None
     run_id: str | None = None
     request_id_hash: str | None = None
+    token_type: TokenType | None = None  # where the row is for one type of token alone
+    resolution: str | None = None  # the unit that the provider rounded the amount to, as "0.01"
+    other_traffic: bool = False  # outside the study's scope: counted, but joined to nothing
+    # Whose charge it is, as `column=hash` words. It serves only to find overlaps, and a short name
+    # can be guessed from its hash, so it is emptied before any asset sees the row.
+    account_hash: str | None = None
+    billing_period: datetime | None = None  # its start, where exports restate a whole period

@@ -18,7 +18,7 @@ from ruhroh_assets.pipeline import technical_outcomes
 from ruhroh_assets.pipeline.bill_files import BILL_FILES, UNDATED, rows_of
 from ruhroh_assets.pipeline.billing_panel import billing_panel
 from ruhroh_assets.pipeline.step import Inputs, Step, gate_verdicts, refusal
-from ruhroh_assets.readers.bill_table import BillSettings
+from ruhroh_assets.readers.bills.base import BillSettings
 from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.study.reading import Reading, storable
 from ruhroh_assets.study.store import Stored

@@ -20,7 +20,7 @@ _BUILT_IN = (
     "openhands:OpenHandsReader",
     "ledger:LedgerReader",
     "run_table:RunTableReader",
-    "bill_table:BillTableReader",
+    "bills.table:BillTableReader",
 )
 
 

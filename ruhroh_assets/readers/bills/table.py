@@ -1,30 +1,23 @@
 """A bill in any table, through a mapping of its columns."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from datetime import MAXYEAR, UTC, datetime, time, timedelta
-from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BeforeValidator, Field, model_validator
 
-from ruhroh_assets.billing.contracts import is_distinct
-from ruhroh_assets.billing.rows import BillRow
 from ruhroh_assets.billing.vocabulary import KINDS, Kind
-from ruhroh_assets.core.canonical import sha256
-from ruhroh_assets.core.contract import Currency, Json, Text, require
-from ruhroh_assets.core.tables import schema_of
-from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, Unit
-from ruhroh_assets.readers.tabular import (
-    Column,
-    Table,
-    TableSettings,
-    header_key,
-    load_table,
-    sniff,
-    table_units,
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.readers.base import Item, SourceFile, Unit
+from ruhroh_assets.readers.bills.base import (
+    BillReader,
+    BillSettings,
+    account_hashes,
+    bill_items,
+    hashes,
 )
+from ruhroh_assets.readers.tabular import Column, Table, header_key, load_table, sniff
 from ruhroh_assets.readers.tabular.cells import convert_each
 
 _IN_DOLLARS = ("amount_usd", "cost_usd")
@@ -41,23 +34,11 @@ COLUMNS = (
     Column("target", aliases=("target_id",)),
     Column("run_id", aliases=("run",)),
     Column("request_id", aliases=("provider_request_id", "request")),
+    Column("account", aliases=("account_id", "billing_account_id")),
+    Column("api_key", aliases=("api_key_id", "api_key_name")),
 )
 _USUAL_KINDS: dict[str, Kind] = {kind: kind for kind in KINDS}
 _USUAL_KINDS |= {"usage": "charge", "purchase": "charge", "fee": "charge", "vat": "tax"}
-
-
-class BillSettings(TableSettings):
-    currency: Annotated[Currency, BeforeValidator(lambda code: str(code).upper())] | None = None
-    kinds: dict[Kind, list[Text]] = {}  # the bill's own words for each kind
-    target: Text | None = None  # of the rows that name none
-    # How far the bill's clock may be from the runs'.
-    match_within_seconds: Annotated[float, Field(ge=0, le=86_400)] = 60
-
-    @model_validator(mode="after")
-    def _one_kind_each(self) -> Self:
-        words = (word for words in self.kinds.values() for word in set(map(header_key, words)))
-        require(is_distinct(words), "kinds must not give one word two kinds")
-        return self
 
 
 def _kinds(table: Table, settings: BillSettings) -> pa.Array:
@@ -97,12 +78,10 @@ def _refuse_totals(table: Table) -> None:
     table.refuse(totals, "amount", "is a total of other rows", "Remove the row.")
 
 
-class BillTableReader(Reader[BillSettings]):
+class BillTableReader(BillReader):
     name = "table"
     title = "bill tables"
-    section = "bills"
-    settings = BillSettings
-    appendable = True
+    columns = COLUMNS
 
     def recognise(self, file: SourceFile) -> Json | None:
         header = sniff(file, COLUMNS)
@@ -111,25 +90,18 @@ class BillTableReader(Reader[BillSettings]):
         is_bill = header.fits(COLUMNS) and len(header.found(COLUMNS)) > 1 and not results
         return {} if is_bill else None
 
-    def units(self, files: Sequence[SourceFile], settings: BillSettings) -> Iterable[Unit]:
-        return table_units(files, COLUMNS, settings)
-
     def read(self, unit: Unit, settings: BillSettings) -> Iterator[Item]:
         table = load_table(unit.main, settings, COLUMNS)
         values = table.values
         dollars = header_key(table.headers["amount"]) in map(header_key, _IN_DOLLARS)
         _refuse_totals(table)
-        requests = values["request_id"].combine_chunks()
         columns = {name: values[name] for name in values.column_names} | {
-            "file": pa.repeat(unit.main.ref, len(values)),
-            "place": table.places,
             "ended_at": _ends(table, settings),
             "currency": table.currencies(
                 "amount", "currency", "USD" if dollars else settings.currency
             ),
             "kind": _kinds(table, settings),
-            "target": values["target"].fill_null(pa.scalar(settings.target, pa.string())),
-            "request_id_hash": convert_each(requests, sha256, pa.string()).values,
+            "request_id_hash": hashes(values["request_id"]),
+            "account_hash": account_hashes(table, ["account", "api_key"]),
         }
-        yield from table.faults
-        yield Batch(BillRow, table.sound(pa.table(columns, schema=schema_of(BillRow))))
+        return bill_items(table, settings, columns)

@@ -1,0 +1,1 @@
+"""The bill formats. Each is read into `BillRow`s."""

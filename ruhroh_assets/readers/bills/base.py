@@ -1,0 +1,103 @@
+"""What the bill formats share: their settings, and the way from a table to `BillRow`s."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BeforeValidator, Field, model_validator
+
+from ruhroh_assets.billing.contracts import is_distinct
+from ruhroh_assets.billing.rows import BillRow
+from ruhroh_assets.billing.vocabulary import Kind
+from ruhroh_assets.core.bound import Bound
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.core.contract import Currency, Text, require
+from ruhroh_assets.core.tables import schema_of
+from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, Unit
+from ruhroh_assets.readers.bills.scope import outside_dates, outside_only
+from ruhroh_assets.readers.tabular import Column, Table, TableSettings, header_key, table_units
+from ruhroh_assets.readers.tabular.cells import convert_each
+
+_OneOrMore = Annotated[
+    list[Text],
+    Field(min_length=1),
+    BeforeValidator(lambda given: given if isinstance(given, list) else [given]),
+]
+
+
+class BillSettings(TableSettings):
+    currency: Annotated[Currency, BeforeValidator(lambda code: str(code).upper())] | None = None
+    kinds: dict[Kind, list[Text]] = {}  # the bill's own words for each kind
+    target: Text | None = None  # of the rows in scope that name none
+    # How far the bill's clock may be from the runs'.
+    match_within_seconds: Annotated[float, Field(ge=0, le=86_400)] = 60
+    allocate: bool = False  # share a row among the runs that fit it
+    # The scope. Rows outside it are other traffic. The values of `only` are private.
+    only: Annotated[dict[Text, _OneOrMore], Field(min_length=1)] | None = Field(None, repr=False)
+    start: Bound | None = None
+    end: Bound | None = None
+    # For telling whether exports overlap.
+    account: Text | None = Field(None, repr=False)
+    parts: bool = False  # the source's files are pieces of one export
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        words = (word for words in self.kinds.values() for word in set(map(header_key, words)))
+        require(is_distinct(words), "kinds must not give one word two kinds")
+        require(not (self.start and self.end) or self.start < self.end, "end must be after start")
+        return self
+
+
+class BillReader(Reader[BillSettings]):
+    section = "bills"
+    settings = BillSettings
+    appendable = True
+    columns: ClassVar[Sequence[Column]]
+
+    def units(self, files: Sequence[SourceFile], settings: BillSettings) -> Iterable[Unit]:
+        return table_units(files, self.columns, settings)
+
+
+def hashes(cells: pa.ChunkedArray) -> pa.Array:
+    return convert_each(cells.combine_chunks(), sha256, pa.string()).values
+
+
+def account_hashes(table: Table, names: Sequence[str]) -> pa.Array | None:
+    """`BillRow.account_hash`, from those of these declared columns that the file has."""
+
+    def part(name: str) -> pa.Array:
+        cells = table.values[name].combine_chunks().fill_null("")
+        return convert_each(cells, lambda text: f"{name}={sha256(text)[:16]}", pa.string()).values
+
+    parts = [part(name) for name in names if name in table.headers]
+    return pc.binary_join_element_wise(*parts, " ") if parts else None
+
+
+def outside_scope(
+    file: SourceFile, raw: pa.Table, starts: pa.Array, settings: BillSettings
+) -> pa.Array:
+    """`BillRow.other_traffic`. `raw` has the file's own columns as text, under its headers."""
+    only = (settings.only or {}).items()
+    elsewhere = outside_only(file, raw, {settings.columns.get(k, k): v for k, v in only})
+    return pc.or_(elsewhere, outside_dates(starts, settings.start, settings.end))
+
+
+def bill_items(table: Table, settings: BillSettings, columns: Mapping[str, Any]) -> Iterator[Item]:
+    """A reader's last step: the table's faults, and its sound rows with their scope and target.
+
+    `columns` has fields of `BillRow`, each as an array or as one value for every row.
+    """
+    count, given = len(table.values), {"file": table.file.ref, "place": table.places} | {**columns}
+    given.setdefault("kind", "charge")
+    schema, fields = schema_of(BillRow), {}
+    for field in schema:
+        value = given.get(field.name)
+        is_column = isinstance(value, pa.Array | pa.ChunkedArray)
+        fields[field.name] = value if is_column else pa.repeat(pa.scalar(value, field.type), count)
+    other = outside_scope(table.file, table.raw, fields["started_at"], settings)
+    fields["other_traffic"] = other
+    if settings.target:
+        fields["target"] = pc.coalesce(fields["target"], pc.if_else(other, None, settings.target))
+    yield from table.faults
+    yield Batch(BillRow, table.sound(pa.table(fields, schema=schema)))

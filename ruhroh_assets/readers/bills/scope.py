@@ -1,0 +1,58 @@
+"""Which rows of a bill are outside the study. No message here quotes a value of `only`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.core.words import listed
+from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.readers.tabular import Header
+from ruhroh_assets.readers.tabular.cells import BadCell, convert_each
+
+
+def _tag(cell: str, key: str) -> str | None:
+    if cell.upper() == "NULL":
+        return None
+    try:
+        tags = json.loads(cell, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        raise BadCell from None
+    if not isinstance(tags, dict):
+        raise BadCell
+    value = tags.get(key)
+    return value if value is None or isinstance(value, str) else json.dumps(value)
+
+
+def _cells(file: SourceFile, raw: pa.Table, name: str) -> pa.Array:
+    """A column or, for `tags.team`, the key `team` of the JSON objects in the column `tags`."""
+    header, (outer, _, key) = Header(raw.column_names), name.partition(".")
+    if positions := header.positions(name):
+        return raw.column(positions[0]).combine_chunks()
+    if not key or not (positions := header.positions(outer)):
+        remedy = f"Use one of its columns: {listed(filter(None, header.names), 60)}."
+        raise file.error("header", "lacks a column that `only` names", remedy)
+    cells = raw.column(positions[0]).combine_chunks()
+    tags = convert_each(cells, lambda cell: _tag(cell, key), pa.string())
+    if tags.problems:
+        problem = "has cells that are not JSON objects, so `only` can't look for a tag there"
+        remedy = 'Write tags like {"team": "bench"}, or use another column.'
+        raise file.error(f"column {header.names[positions[0]]}", problem, remedy)
+    return tags.values
+
+
+def outside_only(file: SourceFile, raw: pa.Table, only: Mapping[str, Sequence[str]]) -> pa.Array:
+    """A row is inside if every column has one of its values."""
+    inside = pa.repeat(True, len(raw))
+    for name, values in only.items():
+        wanted = pa.array([value.strip() for value in values])
+        inside = pc.and_(inside, pc.is_in(_cells(file, raw, name), wanted))
+    return pc.invert(inside)
+
+
+def outside_dates(starts: pa.Array, start: datetime | None, end: datetime | None) -> pa.Array:
+    """An undated row may well be the study's, so it stays inside."""
+    early = pc.less(starts, pa.scalar(start, starts.type)).fill_null(False)
+    return pc.or_(early, pc.greater_equal(starts, pa.scalar(end, starts.type)).fill_null(False))
