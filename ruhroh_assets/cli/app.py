@@ -95,13 +95,17 @@ def ui(study: StudyFolder, port: Port = None) -> None:
 def price(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Calls or runs, with their usage.")],
     prices: Annotated[Path | None, typer.Option(metavar="TABLE.json", help="Your rates.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A source's setting, as in study.yaml."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Estimate what the usage in a file costs."""
     from ruhroh_assets.cli.price import price_file
 
     with reporting_errors(as_json):
-        price_file(file, prices, as_json)
+        price_file(file, prices, settings or [], as_json)
 
 
 @app.command()

@@ -1,74 +1,131 @@
-"""`price`: what the usage in one file costs."""
+"""`price`: what the usage in a file costs. It is read as a study of that one source would be."""
 
-import contextlib
-from collections.abc import Iterable
-from decimal import Decimal
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
+from pydantic import ValidationError
 
+from ruhroh_assets.cli.show import on_this_machine, show_table
 from ruhroh_assets.cli.terminal import print_json, say
-from ruhroh_assets.core.faults import Fault, InputError
-from ruhroh_assets.core.money import show_money
-from ruhroh_assets.core.tables import to_table
-from ruhroh_assets.prices.table import parse_table
-from ruhroh_assets.prices.tally import tally
-from ruhroh_assets.readers.base import Batch, Item, LeftOut, SourceFile
-from ruhroh_assets.readers.registry import readers_of
-from ruhroh_assets.study.discovery import known_formats
-from ruhroh_assets.technical.calls import IS_CALL, attach
-from ruhroh_assets.technical.runs import Run, Span
+from ruhroh_assets.core.contract import Json, problems
+from ruhroh_assets.core.faults import BLOCKING, LISTED_FAULTS, Fault, InputError
+from ruhroh_assets.core.money import show_total, totals_text
+from ruhroh_assets.core.words import counted
+from ruhroh_assets.pipeline.call_files import CALL_FILES
+from ruhroh_assets.pipeline.intake import intakes
+from ruhroh_assets.pipeline.prices_panel import price_notes, rates_table
+from ruhroh_assets.pipeline.pricing import read_table
+from ruhroh_assets.pipeline.run_files import RUN_FILES
+from ruhroh_assets.pipeline.technical_outcomes import spans_of
+from ruhroh_assets.prices.amounts import NO_MODEL, NO_TOKENS
+from ruhroh_assets.prices.book import RateBook
+from ruhroh_assets.prices.usage import price_usage, total_of, unpriced_models
+from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.study.discovery import discover
+from ruhroh_assets.study.settings import Study, StudySettings
+from ruhroh_assets.study.sources import EVERYTHING, Sources
+from ruhroh_assets.technical.calls import IS_CALL
 
 
-def price_file(path: Path, prices: Path | None, as_json: bool) -> None:
-    table = None
-    if prices:
-        table = parse_table(SourceFile(prices, "prices", prices.name).json(), str(prices))
-    items = list(_read(path))
-    faults = [str(item) for item in items if isinstance(item, Fault)]
-    left_out = sum(i.count for i in items if isinstance(i, LeftOut) and not i.duplicate)
-    result = tally(_usage(items), table, whole=not faults)
-    if as_json:
-        print_json(result | {"left_out": left_out, "faults": faults})
-        return
-    amounts = [show_money(Decimal(total), currency) for currency, total in result["totals"].items()]
-    bound = "at least " if amounts and result["coverage"] != "complete" else ""
-    say(f"Estimated cost: {bound}{', '.join(amounts) or 'unknown'}", "bold")
-    say(f"Calls: {result['calls']:,}. Runs: {result['runs']:,}. Records left out: {left_out:,}.")
-    say(f"Coverage: {result['coverage']}. Prices: {result['prices']}.")
-    if models := ", ".join(result["unpriced_models"]):
-        say(f"A rate or a token count is missing for: {models}. Give rates with --prices.")
-    for fault in faults:
-        say(fault, "yellow")
+def price_file(path: Path, prices: Path | None, given: Sequence[str], as_json: bool) -> None:
+    book = _book(prices)
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = Sources(Study(Path(scratch), _settings(path, given)))
+        runs, spans, faults = _usage(sources)
+    priced = price_usage(runs, spans, book)
+    totals, coverage = total_of(priced.runs, priced.unattached)
+    # A run's own coverage already shows any damage to its file.
+    if faults and len(priced.unattached) and coverage == "complete":
+        coverage = "partial"
+    result = {
+        "version": "ruhroh_assets_price_v1",
+        "basis": "estimated",
+        "calls": len(spans.filter(IS_CALL)),
+        "runs": len(runs),
+        "coverage": coverage,
+        "totals": totals_text(totals),
+        "unpriced_models": unpriced_models(priced.parts),
+        "prices": priced.explain(priced.parts),
+        "sources": {intake.reading.id: intake.wire() for intake in intakes(sources)},
+        "faults": list(map(str, faults)),
+    }
+    (print_json if as_json else _show)(result)
 
 
-def _read(path: Path) -> Iterable[Item]:
-    file = SourceFile(path, "input", path.name)
-    file.content  # noqa: B018 - a file that can't be opened is not an unknown format
-    for reader in (*readers_of("calls").values(), *readers_of("runs").values()):
-        options = None
-        with contextlib.suppress(InputError):
-            options = reader.recognise(file)
-        if options is not None:
-            entry = {"path": str(path), "format": reader.name, "id": "input", **options}
-            settings = reader.settings.model_validate(entry)
-            return (
-                i for unit in reader.units([file], settings) for i in reader.read(unit, settings)
-            )
-    remedy = f"The known formats are {known_formats()}."
-    raise InputError(Fault(str(path), None, "holds no calls or runs in a known format", remedy))
+def _book(path: Path | None) -> RateBook:
+    try:
+        return RateBook(read_table(SourceFile(path, "prices", path.name))) if path else RateBook()
+    except InputError as error:
+        raise InputError(*(replace(fault, file=str(path)) for fault in error.faults)) from None
 
 
-def _usage(items: list[Item]) -> list[Run | Span]:
-    """The file's calls, each once, or else its runs."""
+def _settings(path: Path, given: Sequence[str]) -> StudySettings:
+    sections: dict[str, list[Json]] = {"runs": [], "calls": []}
+    for source in discover([path], by_folder=False).sources:
+        entry = {"path": source.path, "format": source.reader.name} | source.options
+        if source.reader.section in sections:
+            written = {key: str(v) if isinstance(v, Path) else v for key, v in entry.items()}
+            sections[source.reader.section].append(_with_settings(written, given))
+    if not any(sections.values()):
+        remedy = "Give a log of calls, a trace or a harness's results."
+        raise InputError(Fault(str(path), None, "holds no calls or runs to price", remedy))
+    if all(sections.values()):
+        problem = "holds both runs and logs of calls, which may be the same usage"
+        remedy = "Price one of them, or attach the calls to the runs in a study."
+        raise InputError(Fault(str(path), None, problem, remedy))
+    try:
+        return StudySettings.model_validate({"version": "1"} | sections)
+    except ValidationError as error:
+        remedy = "Write KEY=VALUE, with a setting that this format has in study.yaml."
+        found = (re.sub(r"^\w+\[\d+\]\.?", "", problem) for problem in problems(error))
+        raise InputError(*(Fault("--set", None, problem, remedy) for problem in found)) from None
 
-    def rows(kind: type[Run | Span]) -> pa.Table:
-        single = to_table(kind, [item for item in items if isinstance(item, kind)])
-        batches = [i.table for i in items if isinstance(i, Batch) and i.kind is kind]
-        return pa.concat_tables([single, *batches])
 
-    runs = rows(Run)
-    calls = attach(rows(Span), runs).spans.filter(IS_CALL)
-    if len(calls):
-        return [Span(**row) for row in calls.to_pylist()]
-    return [Run(**row) for row in runs.to_pylist()]
+def _with_settings(source: Json, given: Sequence[str]) -> Json:
+    """Each is `key=value`, or `key.name=value` for one of a mapping."""
+    for setting in given:
+        keys, _, value = setting.partition("=")
+        key, _, name = keys.partition(".")
+        held = source.get(key)
+        source[key] = (held if isinstance(held, dict) else {}) | {name: value} if name else value
+    return source
+
+
+def _usage(sources: Sources) -> tuple[pa.Table, pa.Table, list[Fault]]:
+    """The runs, the spans, and what makes them incomplete."""
+    given = sources.gather(RUN_FILES.gather, EVERYTHING)
+    calls = sources.gather(CALL_FILES.gather, EVERYTHING)
+    faults = [
+        replace(
+            fault,
+            file=on_this_machine(sources, fault.file),
+            remedy=fault.remedy.replace("on this source", "with --set KEY=VALUE"),
+        )
+        for fault in (*given.faults, *calls.evidence.faults)
+    ]
+    if refused := [fault for fault in faults if fault.gate in BLOCKING]:
+        raise InputError(*refused[:LISTED_FAULTS])
+    return given.runs, spans_of(given, calls, given.runs), faults
+
+
+def _show(result: Json) -> None:
+    prices = result["prices"]
+    cost = show_total(result["totals"], whole=result["coverage"] == "complete") or "unknown"
+    counts = [counted(result[f"{noun}s"], noun) for noun in ("run", "call") if result[f"{noun}s"]]
+    say(f"Estimated cost: {cost}, for {' and '.join(counts) or 'no calls'}.", "bold")
+    say(f"Coverage: {result['coverage']}.")
+    for source in result["sources"].values():
+        for key, fate in (("deduplicated", "Counted once"), ("left_out", "Left out")):
+            for reason, count in source[key].items():
+                say(f"{fate}: {count:,} ({reason}).")
+    for reason in (NO_TOKENS, NO_MODEL):
+        if count := sum(gap["count"] for gap in prices["unpriced"] if gap["reason"] == reason):
+            say(f"Not priced: {count:,} with {reason}.", "yellow")
+    for note in (*price_notes(prices, "with --prices"), *result["faults"][:LISTED_FAULTS]):
+        say(note, "yellow")
+    if prices["rates"]:
+        show_table(rates_table(prices))

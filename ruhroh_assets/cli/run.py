@@ -10,6 +10,7 @@ from ruhroh_assets.defs.launch import run_windows
 from ruhroh_assets.pipeline.intake import Strays, intake_table, intakes
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.study.store import Store
 
 GATE_HELD = 3
 
@@ -23,11 +24,15 @@ def _progress(text: str) -> Iterator[None]:
         yield
 
 
-def run_study(folder: Path, window_id: str | None = None, as_json: bool = False) -> int:
+def run_study(
+    folder: Path, window_id: str | None = None, as_json: bool = False, *, reprice: bool = False
+) -> int:
     sources = Sources(Study.open(folder))
     windows = [*sources.windows.values()] if window_id is None else [sources.window(window_id)]
     with _progress("Reading the sources"):
         read = intakes(sources)
+    for window in windows if reprice else ():
+        Store(sources.study.folder).forget_rates(window.id)
     states, pending = [], run_windows(sources, windows)
     with contextlib.closing(pending):
         for number, window in enumerate(windows, 1):

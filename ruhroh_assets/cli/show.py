@@ -15,7 +15,7 @@ from ruhroh_assets.study.product import Figures
 from ruhroh_assets.study.sources import Sources
 
 # The other assets get a line here, and their tables in the report.
-_WITH_TABLE = ("technical_outcomes",)
+_WITH_TABLE = ("technical_outcomes", "comparisons")
 _WARNING_LINES = 5
 
 
@@ -36,7 +36,7 @@ def show_table(figures: Figures) -> None:
         say(figures.note, "dim")
 
 
-def _on_this_machine(sources: Sources, text: str) -> str:
+def on_this_machine(sources: Sources, text: str) -> str:
     """Artifacts say `sources/<id>/`, which a person can't open."""
     roots = {source.id: f"{nearby(sources.root(source))}/" for source in sources.declared}
     return re.sub(r"(?<!\S)sources/([\w.-]+)/", lambda found: roots.get(found[1], found[0]), text)
@@ -47,7 +47,7 @@ def _show_failure(sources: Sources, asset: str, verdict: Verdict) -> None:
     say(f"\n{label} {verdict.name}, on {asset}", f"bold {colour}")
     shown = verdict.findings if verdict.is_error else verdict.findings[:_WARNING_LINES]
     for finding in shown:
-        say(_on_this_machine(sources, finding), indent=2)
+        say(on_this_machine(sources, finding), indent=2)
     if shown != verdict.findings:
         say("The report lists more.", "dim", indent=2)
     for remedy in verdict.remedies:

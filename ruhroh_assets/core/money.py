@@ -40,3 +40,9 @@ def show_money(amount: Decimal, currency: str) -> str:
     """Rounded for a person: cents, or three significant digits for less than 1."""
     places = max(2, 2 - amount.adjusted()) if amount else 2
     return f"{amount:,.{min(places, 12)}f} {currency}"
+
+
+def show_total(amounts: Mapping[str, Decimal] | Mapping[str, str], *, whole: bool = True) -> str:
+    """Each currency's amount, marked if it is a lower bound. Empty if there is none."""
+    text = " + ".join(show_money(Decimal(amount), code) for code, amount in amounts.items())
+    return text if whole or not text else f"≥ {text}"

@@ -1,22 +1,15 @@
 """The bills and what each target was billed, for people. It reads only the public statement."""
 
-from collections.abc import Mapping
-from decimal import Decimal
-
 from ruhroh_assets.billing.statement import Statement, TargetEntry
 from ruhroh_assets.billing.vocabulary import UNRESOLVED
-from ruhroh_assets.core.money import show_money
+from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.study.product import Figures, Panel
 
 
-def _amounts(amounts: Mapping[str, Decimal] | Mapping[str, str]) -> str:
-    return " + ".join(show_money(Decimal(amount), code) for code, amount in amounts.items())
-
-
 def _per_accepted(target: TargetEntry, ready: bool) -> str:
     if target.per_accepted_outcome:
-        return _amounts(target.per_accepted_outcome)
+        return show_total(target.per_accepted_outcome)
     if not ready:
         return "withheld: not reconciled"
     if target.coverage != "complete":
@@ -33,7 +26,7 @@ def billing_panel(statement: Statement) -> Panel:
             [
                 name,
                 f"{own.billed_runs:,} of {own.runs:,}",
-                _amounts(own.totals) or "not on a bill",
+                show_total(own.totals) or "not on a bill",
                 _per_accepted(own, statement.ready),
             ]
             for name, own in statement.targets.items()
@@ -42,13 +35,13 @@ def billing_panel(statement: Statement) -> Panel:
     bills = Figures(
         "Bills",
         ["Bill", "Rows", "Total"],
-        [[bill.id, f"{bill.rows:,}", _amounts(bill.totals)] for bill in statement.bills],
+        [[bill.id, f"{bill.rows:,}", show_total(bill.totals)] for bill in statement.bills],
     )
     classes = Figures(
         "How rows joined",
         ["Join", "Rows", "Amount"],
         [
-            [name, f"{rows:,}", _amounts({c: own.by_match_class[name] for c, own in currencies})]
+            [name, f"{rows:,}", show_total({c: own.by_match_class[name] for c, own in currencies})]
             for name, rows in counts.items()
             if rows
         ],
@@ -57,14 +50,14 @@ def billing_panel(statement: Statement) -> Panel:
         "Kinds of amount",
         ["Kind", "Amount"],
         [
-            [kind, _amounts({currency: amount})]
+            [kind, show_total({currency: amount})]
             for currency, own in currencies
             for kind, amount in own.by_kind.items()
             if amount != "0"
         ],
     )
     unresolved = sum(counts[name] for name in UNRESOLVED)
-    headline = f"{counted(statement.rows, 'bill row')}, {_amounts(statement.totals)}. "
+    headline = f"{counted(statement.rows, 'bill row')}, {show_total(statement.totals)}. "
     if not statement.targets:
         return Panel(headline + "No runs to join them to.", [bills, kinds], statement.rows)
     headline += "Every row has an owner." if statement.ready else "Not reconciled."

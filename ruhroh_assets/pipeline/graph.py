@@ -7,6 +7,7 @@ from typing import Any
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.pipeline import (
     benchmark_claim,
+    comparisons,
     cost_reconciliation,
     decision_context,
     decision_packet,
@@ -28,6 +29,7 @@ STEPS: Mapping[str, Step] = {
         outcome_frontier,
         benchmark_claim,
         cost_reconciliation,
+        comparisons,
         intervention_ledger,
         decision_context,
         decision_packet,

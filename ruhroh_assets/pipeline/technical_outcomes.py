@@ -15,7 +15,7 @@ from ruhroh_assets.core.words import counted
 from ruhroh_assets.pipeline.call_files import CALL_FILES, CallFiles
 from ruhroh_assets.pipeline.run_files import RUN_FILES, RunFiles
 from ruhroh_assets.pipeline.step import Inputs, Step, gate_verdicts, refusal
-from ruhroh_assets.pipeline.technical_panel import technical_panel, with_loose_calls
+from ruhroh_assets.pipeline.technical_panel import technical_panel, with_caveats, with_loose_calls
 from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.study.reading import storable
 from ruhroh_assets.study.store import Stored
@@ -92,7 +92,7 @@ def _gaps(given: RunFiles, calls: CallFiles, disagreements: list[str]) -> list[G
     return gaps + [Gap(finding, remedy) for finding in disagreements]
 
 
-def _spans(given: RunFiles, calls: CallFiles, runs: pa.Table) -> pa.Table:
+def spans_of(given: RunFiles, calls: CallFiles, runs: pa.Table) -> pa.Table:
     """A run whose own trace has its calls keeps those alone, or they would be priced twice."""
     run = pc.field("run_id")
     traced = given.spans.filter(IS_CALL)["run_id"].drop_null().unique()
@@ -119,7 +119,7 @@ def _without_runs(
     given: RunFiles, calls: CallFiles, gates: list[Verdict], left_out: dict[str, int]
 ) -> Product:
     gaps, headline = _gaps(given, calls, []), "Not supplied: the study names no runs."
-    spans = _spans(given, calls, to_table(Run))
+    spans = spans_of(given, calls, to_table(Run))
     if given.evidence.supplied:
         findings = [f"Left out: {counted(n, 'run')}, {reason}." for reason, n in left_out.items()]
         remedy = "Check the window's start and end, and the suite's scenarios, against the runs."
@@ -163,7 +163,7 @@ def compute(inputs: Inputs) -> Product:
     if not len(runs):
         return _without_runs(given, calls, gates, left_out)
 
-    spans = _spans(given, calls, runs)
+    spans = spans_of(given, calls, runs)
     index = {"version": "ruhroh_assets_run_index_v1", "files": given.evidence.refs}
     files = {
         RUNS: to_parquet(runs),
@@ -187,11 +187,10 @@ def compute(inputs: Inputs) -> Product:
         "method": method.refs,
         "artifacts": [{"path": path, "sha256": sha256(content)} for path, content in files.items()],
     }
-    coverage = coverage_verdict(
-        runs, terms, cohort.plan_warnings, _gaps(given, calls, disagreements)
-    )
+    gaps = _gaps(given, calls, disagreements)
+    coverage = coverage_verdict(runs, terms, cohort.plan_warnings, gaps)
     product = Product(
-        technical_panel(totals, left_out),
+        with_caveats(technical_panel(totals, left_out), gaps),
         {FILE: document_bytes(document)} | files,
         [*gates, identity_verdict(runs), coverage],
         {"targets": targets, "left_out": left_out, "artifacts": {"technical_outcomes": FILE}},

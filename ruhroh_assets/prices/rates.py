@@ -1,10 +1,12 @@
-"""The exact price of usage at given rates."""
+"""Rates, and the answer to "what did this model cost on that day?"."""
 
 from dataclasses import dataclass
+from datetime import date, time
 from decimal import Decimal
-from typing import Any, Protocol
+from typing import NamedTuple
 
-from ruhroh_assets.core.money import EXACT, exact_sum, money_text
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.money import money_text
 
 # The name of each rate in a price table, and in `Rates`.
 RATE_NAMES = {
@@ -15,18 +17,6 @@ RATE_NAMES = {
     "out": "output",
     "reasoning": "reasoning",
 }
-
-
-class Usage(Protocol):
-    """Token counts as runs and spans hold them: the first of each group includes the rest."""
-
-    input_tokens: int | None
-    cached_input_tokens: int | None
-    cache_write_tokens: int | None
-    cache_write_1h_tokens: int | None
-
-    output_tokens: int | None
-    reasoning_tokens: int | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,44 +33,51 @@ class Rates:
     # Ascending. A prompt of more tokens than the threshold pays those rates for the whole call.
     long_context: tuple[tuple[int, "Rates"], ...] = ()
 
-    def for_prompt(self, tokens: int) -> "Rates":
-        return next((rates for above, rates in reversed(self.long_context) if tokens > above), self)
-
-    def as_json(self) -> dict[str, Any]:
+    def wire(self) -> Json:
         known = {key: getattr(self, name) for key, name in RATE_NAMES.items()}
-        found: dict[str, Any] = {k: money_text(v) for k, v in known.items() if v is not None}
+        found: Json = {key: money_text(rate) for key, rate in known.items() if rate is not None}
         if self.per_call:
             found["perCall"] = money_text(self.per_call)
         if self.long_context:
-            found["above"] = {str(above): rates.as_json() for above, rates in self.long_context}
+            found["above"] = {str(above): rates.wire() for above, rates in self.long_context}
         return found
 
 
-def price_usage(usage: Usage, rates: Rates, *, calls: int | None = 1) -> Decimal | None:
-    """The cost in USD, or None where a count or a needed rate is missing or counts conflict.
+class Item(NamedTuple):
+    """What was bought, as the source names it."""
 
-    Usage summed over several calls is not one prompt, so its mean prompt chooses the
-    long-context tier. Where the number of calls is unknown, the base rates apply.
-    """
-    if usage.input_tokens is None or usage.output_tokens is None:
-        return None
-    if calls:
-        rates = rates.for_prompt(-(-usage.input_tokens // calls))
-    elif rates.per_call:
-        return None
-    read, written_1h = usage.cached_input_tokens or 0, usage.cache_write_1h_tokens or 0
-    written = written_1h if usage.cache_write_tokens is None else usage.cache_write_tokens
-    reasoning = 0 if rates.reasoning is None else usage.reasoning_tokens or 0
-    parts = []
-    for tokens, rate in (
-        (usage.input_tokens - read - written, rates.input),
-        (read, rates.cached_input),
-        (written - written_1h, rates.cache_write_5m),
-        (written_1h, rates.cache_write_1h),
-        (usage.output_tokens - reasoning, rates.output),
-        (reasoning, rates.reasoning),
-    ):
-        if tokens < 0 or (tokens and rate is None):
-            return None
-        parts.append(EXACT.multiply(rate or 0, tokens))
-    return EXACT.fma(rates.per_call, calls or 0, exact_sum(parts).scaleb(-6, EXACT))
+    model: str
+    provider: str | None = None
+    tier: str | None = None
+
+
+@dataclass(frozen=True)
+class Quote:
+    """An item's rates on one UTC day, or that the source has none."""
+
+    source: str  # "table", or the price list and its version
+    matched: str | None = None  # the name that the source has it under
+    rates: Rates | None = None  # from midnight
+    later: tuple[tuple[time, Rates], ...] = ()  # ascending, where the hour changes the price
+
+    def wire(self) -> Json:
+        later = {start.isoformat(): rates.wire() for start, rates in self.later}
+        rates = self.rates.wire() if self.rates else None
+        return compact(
+            {"source": self.source, "matched": self.matched, "rates": rates, "later": later or None}
+        )
+
+
+Quotes = dict[tuple[Item, date | None], Quote]  # `None` is undated usage
+
+
+def wire_quotes(quotes: Quotes) -> list[Json]:
+    """An entry for each item and price, with its days."""
+    days: dict[tuple[Item, Quote], list[str]] = {}
+    for (item, day), quote in quotes.items():
+        days.setdefault((item, quote), []).append(day.isoformat() if day else "undated")
+    entries = [
+        compact(item._asdict()) | quote.wire() | {"days": sorted(own)}
+        for (item, quote), own in days.items()
+    ]
+    return sorted(entries, key=lambda entry: (entry["model"], entry["days"], str(entry)))

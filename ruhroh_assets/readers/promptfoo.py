@@ -159,6 +159,7 @@ class _Evaluation:
                 input_tokens=usage.prompt,
                 output_tokens=usage.completion,
                 total_tokens=usage.sides,
+                summed=True,
             )
 
     def gaps(self) -> Iterator[Item]:

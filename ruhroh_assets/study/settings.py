@@ -68,6 +68,7 @@ class StudySettings(Settings):
     windows: Annotated[list[WindowSettings], Field(min_length=1)] = Field(
         default_factory=lambda: [WindowSettings(id="all")]
     )
+    prices: str | dict[str, Any] | None = None  # the path of a price table, or the table
     declare: Declared | None = None
     decision: DecisionSettings | None = None
 
@@ -76,6 +77,12 @@ class StudySettings(Settings):
     def _known_version(cls, version: object) -> object:
         require(version == "1", "must be 1; a higher one needs a newer ruhroh-assets")
         return version
+
+    @field_validator("prices", mode="before")
+    @classmethod
+    def _path_or_table(cls, prices: object) -> object:
+        require(isinstance(prices, str | dict), "must be a file's path, or map models to rates")
+        return prices
 
     @field_validator("windows")
     @classmethod

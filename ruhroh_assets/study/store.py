@@ -99,6 +99,16 @@ class Store:
             self._manifest_path(window_id), manifest.model_dump_json(indent=1).encode()
         )
 
+    def rates_path(self, window_id: str) -> Path:
+        """The price list's rates, as the window first saw them. They outlast its products."""
+        return self._root / "rates" / self._manifest_path(window_id).name
+
+    def forget_rates(self, window_id: str) -> None:
+        """What was computed at those rates goes first, so that none of it can stay current."""
+        with self.lock(window_id):
+            self._manifest_path(window_id).unlink(missing_ok=True)
+            self.rates_path(window_id).unlink(missing_ok=True)
+
     def get(self, digest: str) -> bytes | None:
         """The bytes on disk, or None unless they have that hash."""
         path = self._object_path(digest)

@@ -62,6 +62,9 @@ class YamlFile:
         for key, item in node.value:
             if not isinstance(key, yaml.ScalarNode) or key.value in mapping:
                 raise self._error(key.start_mark, "repeats a key or has no plain one", "Keep one.")
+            if node.flow_style and key.value.isdecimal() and item.tag.endswith(":null"):
+                problem = "has a comma in a number, where it would end the number"
+                raise self._error(key.start_mark, problem, "Write it like 1234.5.")
             self._lines[(*at, key.value)] = key.start_mark.line + 1
             mapping[key.value] = self._convert(item, (*at, key.value))
         # A key with nothing after it is a key left out.

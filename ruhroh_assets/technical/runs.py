@@ -89,6 +89,7 @@ class Span(Consumption):
     iteration: int | None = None
     depth: int | None = None
     request_id_hash: str | None = None
+    summed: bool = False  # the usage of an unknown number of calls, so not of one prompt
 
 
 def accepted(runs: pa.Table) -> pa.ChunkedArray:

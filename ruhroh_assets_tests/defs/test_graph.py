@@ -49,9 +49,10 @@ def test_shape(graph):
             "technical_outcomes",
             "benchmark_claim",
         },
+        "comparisons": {"technical_outcomes", "cost_reconciliation", "price_table"},
         "decision_context": {"study_file", "clock", "benchmark_claim"},
         "decision_packet": {*PLANES - {"technical_outcomes"}, "clock", "value_records"},
-        "public_bundle": {"decision_packet"},
+        "public_bundle": {"comparisons", "decision_packet"},
     }
 
 

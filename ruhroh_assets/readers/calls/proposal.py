@@ -80,4 +80,7 @@ def propose(records: Sequence[Json]) -> Json | None:
                     fields.setdefault(name, ".".join(path))
     if "model" not in fields or not (usage or fields.keys() >= {"input_tokens", "output_tokens"}):
         return None
+    amounts = [path for name, path in fields.items() if name in (*COUNTS, "cost")]
+    if not usage and all("cumulative" in path.lower() for path in amounts):
+        return {"fields": fields, "running_totals": True}
     return usage | {"fields": fields | usage.get("fields", {})}

@@ -172,6 +172,7 @@ class Evaluation:
                 kind="inference",
                 status="ok" if part.in_a_sample else "error",
                 started_at=at,
+                summed=True,
                 **consumption([part], header),
             )
 

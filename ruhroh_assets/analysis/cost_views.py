@@ -1,0 +1,100 @@
+"""The three views of cost. A figure of one kind never stands in for another."""
+
+import json
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.billing.shares import sum_by
+from ruhroh_assets.prices.usage import CURRENCY, PricedUsage
+from ruhroh_assets.technical.calls import look_up, with_column
+from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
+
+View = Literal["estimated", "reported", "billed"]
+Columns = dict[str, pa.Array | pa.ChunkedArray]
+_FIGURE = ("cost", "currency", "other_costs", "cost_basis")
+# The `cost_source` of a run in the estimated view.
+HARNESS, PRICES = "harness", "prices"
+
+
+@dataclass(frozen=True)
+class CostEvidence:
+    runs: pa.Table
+    priced: PricedUsage
+    shares: pa.Table | None = None  # of the bills
+    fully_billed: frozenset[str] = frozenset()  # targets that a ready reconciliation covers
+
+
+def run_costs(view: View, evidence: CostEvidence) -> pa.Table:
+    """The runs in their order, with that view's figure in their cost columns, and `cost_source`.
+
+    So whatever takes runs, such as `Totals`, applies the one coverage rule to any view.
+    """
+    build = {"estimated": _estimated, "reported": _reported, "billed": _billed}[view]
+    runs, columns = evidence.runs, build(evidence)
+    for name in (*_FIGURE, "cost_coverage"):
+        runs = with_column(runs, name, columns[name])
+    source = pc.if_else(runs["cost"].is_valid(), columns.get("cost_source", view), None)
+    return runs.append_column("cost_source", source)
+
+
+def _own(runs: pa.Table, *, publishable: bool) -> Columns:
+    """The runs' own figures of one kind."""
+    kind = pc.equal(pc.is_in(runs["cost_basis"], pa.array(PUBLISHABLE_BASES)), publishable)
+    own = pc.and_(kind, runs["cost"].is_valid())
+    columns = {name: pc.if_else(own, runs[name], None) for name in _FIGURE}
+    return columns | {"cost_coverage": pc.if_else(own, runs["cost_coverage"], "unavailable")}
+
+
+def _reported(evidence: CostEvidence) -> Columns:
+    return _own(evidence.runs, publishable=True)
+
+
+def _estimated(evidence: CostEvidence) -> Columns:
+    """The harness's figure, unless there is none or only the priced tokens are complete."""
+    own, priced = _own(evidence.runs, publishable=False), evidence.priced.runs
+    lacking = pc.not_equal(own["cost_coverage"], "complete")
+    better = pc.and_(lacking, pc.equal(priced["coverage"], "complete"))
+    by_tokens, known = pc.or_(own["cost"].is_null(), better), priced["cost"].is_valid()
+    figures = {
+        "cost": priced["cost"],
+        "currency": pc.if_else(known, CURRENCY, None),
+        "other_costs": None,
+        "cost_basis": pc.if_else(known, "estimated", None),
+        "cost_coverage": priced["coverage"],
+    }
+    columns = {name: pc.if_else(by_tokens, figures[name], own[name]) for name in figures}
+    return columns | {"cost_source": pc.if_else(by_tokens, PRICES, HARNESS)}
+
+
+def _billed(evidence: CostEvidence) -> Columns:
+    """Where a target owes an amount that is no one run's, its runs' shares are only a part."""
+    runs, shares = evidence.runs, evidence.shares
+    if shares is None:
+        nothing = dict.fromkeys(_FIGURE, pa.nulls(len(runs), pa.string()))
+        return nothing | {"cost_coverage": pa.repeat("unavailable", len(runs))}
+    has_run = pc.field("run_id").is_valid()
+    owed = sum_by(shares.filter(has_run), "run_id", "currency")
+    cost, currency = (
+        look_up(runs["run_id"], owed["run_id"], owed[name]) for name in ("amount", "currency")
+    )
+    first = np.asarray(pc.index_in(owed["run_id"], owed["run_id"].combine_chunks()))
+    others: dict[str, dict[str, str]] = {}
+    for line in owed.filter(first != np.arange(len(owed))).to_pylist():
+        others.setdefault(line["run_id"], {})[line["currency"]] = line["amount"]
+    ids, texts = (
+        pa.chunked_array([x], pa.string()) for x in ([*others], [*map(json.dumps, others.values())])
+    )
+    whole = evidence.fully_billed - set(shares.filter(~has_run)["target"].to_pylist())
+    complete = pc.is_in(runs["target"], pa.array(whole, pa.string()))
+    coverage = pc.if_else(complete, "complete", "partial")
+    return {
+        "cost": cost,
+        "currency": currency,
+        "other_costs": look_up(runs["run_id"], ids, texts),
+        "cost_basis": pc.if_else(cost.is_valid(), "billed", None),
+        "cost_coverage": pc.if_else(cost.is_valid(), coverage, "unavailable"),
+    }

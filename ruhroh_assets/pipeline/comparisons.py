@@ -1,0 +1,128 @@
+"""Each target's cost in the three views, as an asset."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.analysis.cost_views import HARNESS, PRICES, CostEvidence, run_costs
+from ruhroh_assets.core.canonical import document_bytes
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.money import totals_text
+from ruhroh_assets.core.tables import to_table
+from ruhroh_assets.pipeline import cost_reconciliation, technical_outcomes
+from ruhroh_assets.pipeline.comparisons_panel import comparisons_panel
+from ruhroh_assets.pipeline.pricing import PRICE_TABLE, priced_usage
+from ruhroh_assets.pipeline.step import Inputs, Step, gate_verdicts, refusal
+from ruhroh_assets.prices.usage import total_of, unpriced_models
+from ruhroh_assets.study.product import Panel, Product
+from ruhroh_assets.technical.calls import look_up
+from ruhroh_assets.technical.runs import Run
+from ruhroh_assets.technical.totals import Totals, split_by, totals_by_target
+
+FILE = "comparisons.json"
+
+
+def cost_evidence(inputs: Inputs) -> CostEvidence:
+    plane = technical_outcomes.load(inputs.upstream["technical_outcomes"])
+    runs, priced = plane.runs if plane else to_table(Run), priced_usage(inputs)
+    bills = inputs.upstream["cost_reconciliation"]
+    if not (billed := cost_reconciliation.billed_view(bills)):
+        return CostEvidence(runs, priced)
+    ready = bills.json(cost_reconciliation.FILE)["ready"]
+    whole = frozenset(name for name, own in billed.items() if ready and own.coverage == "complete")
+    return CostEvidence(runs, priced, bills.table(cost_reconciliation.SHARES), whole)
+
+
+def _view(
+    coverage: Coverage, totals: Mapping[str, Decimal], each: Mapping[str, Decimal] | None = None
+) -> Json:
+    ratio = {"perAcceptedOutcome": totals_text(each)} if each else {}
+    return {"coverage": coverage, "totals": totals_text(totals)} | ratio
+
+
+def _of_runs(total: Totals) -> Json:
+    return _view(total.cost_coverage, total.cost, total.cost_per_accepted_outcome)
+
+
+def _behind(estimated: pa.Table, parts: pa.Table) -> pa.Table:
+    """The parts that the estimated view rests on or lacks, with their `target`."""
+    harness = (pc.field("cost_source") == HARNESS) & (pc.field("cost_coverage") == "complete")
+    parts = parts.filter(~pc.field("run_id").isin(estimated.filter(harness)["run_id"].unique()))
+    owners = look_up(parts["run_id"], estimated["run_id"], estimated["target"])
+    return parts.append_column("target", owners)
+
+
+def _targets(inputs: Inputs, evidence: CostEvidence, estimated: pa.Table, parts: pa.Table) -> Json:
+    reported = totals_by_target(run_costs("reported", evidence))
+    billed = cost_reconciliation.billed_view(inputs.upstream["cost_reconciliation"]) or {}
+    gaps = split_by(
+        parts.filter(pc.field("gap").is_valid() & pc.field("target").is_valid()), "target"
+    )
+    targets = {}
+    for name, runs in split_by(estimated, "target").items():
+        total, bill = Totals.of(runs), billed.get(name)
+        sources = {
+            s: pc.sum(pc.equal(runs["cost_source"], s), min_count=0).as_py()
+            for s in (HARNESS, PRICES)
+        }
+        models = unpriced_models(gaps[name]) if name in gaps else []
+        views = {
+            "estimated": _of_runs(total) | {"runsBySource": sources, "unpricedModels": models},
+            "reported": _of_runs(reported[name]) | {"runsWithCost": reported[name].runs_with_cost},
+            "billed": bill and _view(bill.coverage, bill.totals, bill.per_accepted_outcome),
+        }
+        targets[name] = {"runs": total.runs, "accepted": total.accepted, "views": compact(views)}
+    return targets
+
+
+def _unattached(inputs: Inputs, calls: pa.Table) -> Json | None:
+    if not len(calls):
+        return None
+    totals, coverage = total_of(calls)
+    stored = inputs.upstream["technical_outcomes"]
+    if totals and stored.has(technical_outcomes.CALLS):
+        logged = stored.json(technical_outcomes.CALLS)["unattached"]
+        coverage = "partial" if logged["tokens"]["coverage"] == "partial" else coverage  # if torn
+    estimate = _view(coverage, totals) | {"unpricedModels": unpriced_models(calls)}
+    return {"calls": len(calls), "views": {"estimated": estimate}}
+
+
+def compute(inputs: Inputs) -> Product:
+    own = inputs.read(PRICE_TABLE)
+    passed = "The price table was read." if own.table.entries else "There is no price table."
+    gates = gate_verdicts(own.faults, {"readable": passed})
+    if refused := refusal(gates):
+        return refused
+    evidence = cost_evidence(inputs)
+    priced = evidence.priced
+    if not len(priced.parts):
+        return Product(Panel("No cost: this window has no runs or calls."), {}, gates)
+    estimated = run_costs("estimated", evidence)
+    parts = _behind(estimated, priced.parts)
+    document = compact(
+        {
+            "version": "ruhroh_assets_comparisons_v1",
+            "targets": _targets(inputs, evidence, estimated, parts),
+            "unattached": _unattached(inputs, priced.unattached),
+            "prices": compact({"tableRef": own.ref}) | priced.explain(parts),
+        }
+    )
+    summary = {"artifacts": {"comparisons": FILE}}
+    return Product(comparisons_panel(document), {FILE: document_bytes(document)}, gates, summary)
+
+
+STEP = Step(
+    name="comparisons",
+    title="Cost",
+    group="analysis",
+    description="Each target's cost per accepted outcome in three views that are never mixed: "
+    "estimated from the harness or a price list, as reported by the provider, and billed. An "
+    "estimate is never published.",
+    compute=compute,
+    reads=("technical_outcomes", "cost_reconciliation"),
+    feeds=(PRICE_TABLE,),
+    checks={"readable": "The study's own price table, if it has one, can be read."},
+)

@@ -1,0 +1,153 @@
+"""Tokens times rates for a whole table at once, in whole numbers, so that nothing is rounded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import time
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ruhroh_assets.core.money import EXACT
+from ruhroh_assets.prices.rates import Quote, Rates
+
+Numbers = NDArray[Any]
+COUNTS = (
+    "input_tokens",
+    "cached_input_tokens",
+    "cache_write_tokens",
+    "cache_write_1h_tokens",
+    "output_tokens",
+    "reasoning_tokens",
+    "total_tokens",
+)
+# What is paid for, by the name of its rate in a price table.
+_BUCKETS = ("in", "cachedIn", "cacheWrite5m", "cacheWrite1h", "out", "reasoning", "perCall")
+NO_TOKENS, NO_MODEL = "no token counts", "no model name"
+_SECONDS_A_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """USD, as whole numbers of 10 to the power of minus `places`."""
+
+    units: Numbers  # 64-bit if their sum fits, or else Python's own integers
+    places: int
+    known: Numbers
+
+    def summed(self, groups: Numbers, count: int) -> "Amounts":
+        """A group is known if any of its amounts is. Group -1 is left out."""
+        units, known = np.zeros(count, self.units.dtype), np.zeros(count, bool)
+        counted = self.known & (groups >= 0)
+        np.add.at(units, groups[counted], self.units[counted])
+        known[groups[counted]] = True
+        return replace(self, units=units, known=known)
+
+    def text(self) -> pa.Array:
+        """As `money_text` writes each, or null."""
+        wide = self.units.dtype == object
+        whole = pa.array(list(map(str, self.units)) if wide else self.units, mask=~self.known)
+        digits = pc.ascii_lpad(whole.cast(pa.string()), self.places + 1, "0")
+        pointed = pc.binary_replace_slice(digits, -self.places, -self.places, ".")
+        return pc.ascii_rtrim(pc.ascii_rtrim(pointed, "0"), ".")
+
+
+def counts_of(column: pa.ChunkedArray | pa.Array) -> Numbers:
+    """With 0 for what is absent."""
+    return np.asarray(column.cast(pa.int64()).fill_null(0))
+
+
+def _steps(quote: Quote) -> list[tuple[int, int, Rates]]:
+    """From which second of the day, and above which prompt, rates apply. The last to fit wins."""
+    periods = [(time(), quote.rates), *quote.later] if quote.rates else []
+    return [
+        (start.hour * 3600 + start.minute * 60 + start.second, above, own)
+        for start, rates in periods
+        for above, own in [(-1, rates), *rates.long_context]
+    ]
+
+
+def _choose(
+    usage: pa.Table, quotes: Sequence[Quote], quoted: Numbers
+) -> tuple[list[Rates], Numbers]:
+    """The distinct rates, and each row's among them. The first stands for no price."""
+    steps, distinct = [_steps(quote) for quote in quotes], {Rates(): 0}
+    grid = np.full((max(map(len, steps), default=0), 3, len(quotes)), _SECONDS_A_DAY)
+    for column, own in enumerate(steps):
+        for level, (start, above, rates) in enumerate(own):
+            grid[level, :, column] = start, above, distinct.setdefault(rates, len(distinct))
+    second = counts_of(usage["started_at"]) // 10**6 % _SECONDS_A_DAY
+    # Usage summed over several calls is not one prompt, so its mean prompt chooses the tier.
+    # Where the number of calls is unknown, the base rates apply.
+    calls = counts_of(usage["model_calls"])
+    prompt = np.where(calls > 0, -(-counts_of(usage["input_tokens"]) // np.maximum(calls, 1)), 0)
+    chosen = np.zeros(len(usage), np.int64)
+    for starts, aboves, indices in grid:
+        fits = (second >= starts[quoted]) & (prompt > aboves[quoted])
+        chosen = np.where(fits, indices[quoted], chosen)
+    return list(distinct), chosen
+
+
+def _quantities(usage: pa.Table) -> list[Numbers]:
+    """How much of each bucket. Every token is in exactly one."""
+    given, read, _, hour, output, reasoning, _ = (counts_of(usage[name]) for name in COUNTS)
+    written = counts_of(pc.coalesce(usage["cache_write_tokens"], usage["cache_write_1h_tokens"]))
+    calls = counts_of(usage["model_calls"])
+    return [
+        given - read - written,
+        read,
+        written - hour,
+        hour,
+        output - reasoning,
+        reasoning,
+        calls,
+    ]
+
+
+def _each(rates: Rates) -> list[Decimal | None]:
+    """The price of one of each bucket."""
+    reasoning = rates.output if rates.reasoning is None else rates.reasoning
+    cache = rates.cached_input, rates.cache_write_5m, rates.cache_write_1h
+    millions = rates.input, *cache, rates.output, reasoning
+    return [
+        *(None if rate is None else rate.scaleb(-6, EXACT) for rate in millions),
+        rates.per_call,
+    ]
+
+
+def price_rows(
+    usage: pa.Table, quotes: Sequence[Quote], quoted: Numbers
+) -> tuple[Amounts, pa.Array]:
+    """Each row at its quote, `quotes[quoted[row]]`, and the reason wherever it has no cost."""
+    distinct, chosen = _choose(usage, quotes, quoted)
+    prices, quantities = list(zip(*map(_each, distinct), strict=True)), _quantities(usage)
+    exponents = (int(price.as_tuple().exponent) for bucket in prices for price in bucket if price)
+    places = -min([-1, *exponents])
+    whole = [[int(EXACT.scaleb(price or 0, places)) for price in bucket] for bucket in prices]
+    # Doubles only size the integers here, with room to spare.
+    sizes = (np.abs(quantity).sum(dtype=float) + 1 for quantity in quantities)
+    bound = sum(size * max(bucket) for size, bucket in zip(sizes, whole, strict=True))
+    units = np.zeros(len(usage), np.int64 if bound < 2**62 else object)
+
+    sides = (np.asarray(usage[name].is_null()) for name in ("input_tokens", "output_tokens"))
+    gaps = {
+        NO_TOKENS: np.logical_or(*sides),
+        NO_MODEL: np.asarray(usage["model"].is_null()),
+        "no price": chosen == 0,
+        "token counts that contradict each other": np.logical_or.reduce(
+            [q < 0 for q in quantities]
+        ),
+        "no number of calls": np.array([bool(fee) for fee in prices[-1]])[chosen]
+        & (quantities[-1] == 0),
+    }
+    for name, quantity, bucket, each in zip(_BUCKETS, quantities, prices, whole, strict=True):
+        if quantity.any():
+            lacking = np.array([price is None for price in bucket])[chosen]
+            gaps[f"no `{name}` rate"] = lacking & (quantity > 0)
+            units += quantity.astype(units.dtype) * np.array(each, units.dtype)[chosen]
+    reason = np.select(list(gaps.values()), list(range(len(gaps))), -1)
+    reasons = pa.array(list(gaps)).take(pa.array(reason, mask=reason < 0))
+    return Amounts(units, places, reason < 0), reasons
