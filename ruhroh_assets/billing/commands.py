@@ -3,11 +3,9 @@
 Bad input raises `ValueError`, of which pydantic's `ValidationError` is one.
 """
 
-import gc
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Generic, Literal, TypeVar
@@ -16,7 +14,12 @@ from pydantic import Field
 
 from ruhroh_assets.billing import contracts
 from ruhroh_assets.billing.contracts import NormalizedBillingRowV1, NormalizedBillingRowV2
-from ruhroh_assets.billing.reconciliation import currency_entries, require_balance
+from ruhroh_assets.billing.reconciliation import (
+    TOLERANCE,
+    currency_entries,
+    is_within,
+    require_balance,
+)
 from ruhroh_assets.billing.records import (
     Line,
     csv_records,
@@ -96,20 +99,15 @@ class _RequestV2(_Request):
     billing: Annotated[_Records | _Rows[NormalizedBillingRowV2], Field(discriminator="format")]
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Rows hold no cycles, and looking for some again and again takes a quarter of the time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
 def _sorted(ids: list[str]) -> list[str]:
     return sorted(set(ids), key=plain) if len(ids) > 1 else ids
+
+
+def _require_distinct(values: Sequence[str], field: str) -> None:
+    first: dict[str, int] = {}
+    for index, value in enumerate(values):
+        if (earlier := first.setdefault(value, index)) != index:
+            raise ValueError(f"billing: rows [{earlier}] and [{index}] have the same {field}")
 
 
 def _joins(
@@ -120,10 +118,7 @@ def _joins(
     """Each join with its row, its allocation target if any, and the fields of both versions."""
     from ruhroh_assets.billing.fact_matching import match_facts  # imports DuckDB
 
-    first: dict[str, int] = {}
-    for index, row in enumerate(rows):
-        if (earlier := first.setdefault(row.source_row_id, index)) != index:
-            raise ValueError(f"billing: rows [{earlier}] and [{index}] have the same sourceRowId")
+    _require_distinct([row.source_row_id for row in rows], "sourceRowId")
     facts = request.technical_facts
     fact_ids, workload_ids = [f.fact_id for f in facts], [f.workload_id for f in facts]
     of_workload = defaultdict(list)
@@ -178,7 +173,12 @@ def _head(request: _RequestV1 | _RequestV2, now: datetime) -> Json:
     }
 
 
-@_without_collection()
+def _scaled(targets: list[contracts.WeightedTarget]) -> list[contracts.WeightedTarget]:
+    """Weights such as three times 0.33 are meant as thirds. As given, they would lose money."""
+    whole = math.fsum(target.weight for target in targets)
+    return [target.model_copy(update={"weight": target.weight / whole}) for target in targets]
+
+
 def billing_reconcile(document: object, now: datetime) -> Json:
     """Billing v1, in doubles. `now` stands in for a missing `createdAt`."""
     request = _RequestV1.model_validate(document)
@@ -190,7 +190,12 @@ def billing_reconcile(document: object, now: datetime) -> Json:
         rows = lines_v1(billing.records, profile)
     else:
         rows = [line_of(row, row.amount) for row in billing.rows]
-    allocations = {item.source_row_id: item.targets for item in profile.allocations}
+        # A v1 join names its row by the hash alone.
+        _require_distinct([row.source_row_sha256 for row in rows], "sourceRowSha256")
+    allocations = {
+        item.source_row_id: _scaled(item.targets) if profile.tolerance > TOLERANCE else item.targets
+        for item in profile.allocations
+    }
     joins, parts = [], []
     for row, target, join in _joins(request, rows, allocations):
         weight = target.weight if target else 1
@@ -202,8 +207,7 @@ def billing_reconcile(document: object, now: datetime) -> Json:
     totals = tally(parts, KINDS_V1, 0.0)
     blockers = list(_blockers(request, rows, totals))
     for currency, total in totals.currencies.items():
-        limits = {"rel_tol": contracts.ROUNDING, "abs_tol": profile.tolerance + contracts.ROUNDING}
-        if not math.isclose(total.assigned, total.source, **limits):
+        if not is_within(total.assigned, total.source, profile.tolerance):
             blockers.append(f"the assigned total in {currency} is outside the tolerance")
     return {
         "version": "ruhroh_cost_reconciliation_v1",
@@ -233,7 +237,6 @@ def _require_publishable_ids(rows: Sequence[Line[Decimal]]) -> None:
     require(not (same and all(same)), f"billing: each row's id is its principal, and {problem}")
 
 
-@_without_collection()
 def billing_reconcile_v2(document: object, now: datetime) -> Json:
     """Billing v2, exact at any length. `now` stands in for a missing `createdAt`."""
     request = _RequestV2.model_validate(document)

@@ -28,6 +28,9 @@ from ruhroh_assets.core.contract import (
 )
 from ruhroh_assets.core.money import money_text
 
+# A v1 reconciliation doesn't carry its profile's tolerance, so it is held to this one.
+TOLERANCE = 1e-6
+
 
 class ReconciledSource(Contract):
     source_id: Text
@@ -104,12 +107,15 @@ def currency_entries(
     ]
 
 
+def is_within(one: float, other: float, tolerance: float = TOLERANCE) -> bool:
+    return math.isclose(one, other, rel_tol=ROUNDING, abs_tol=min(tolerance, TOLERANCE) + ROUNDING)
+
+
 def _agree(stated: object, summed: object) -> bool:
     if isinstance(stated, dict) and isinstance(summed, dict):
         return stated.keys() == summed.keys() and all(_agree(stated[k], summed[k]) for k in summed)
     if isinstance(stated, float) and isinstance(summed, float):
-        # A v1 document doesn't carry its profile's tolerance.
-        return math.isclose(stated, summed, rel_tol=ROUNDING, abs_tol=1e-6)
+        return is_within(stated, summed)
     return stated == summed
 
 

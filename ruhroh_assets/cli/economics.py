@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 
 import typer
+from pydantic_core import to_json
 
 from ruhroh_assets import run_economics_command
 from ruhroh_assets.cli.summaries import summary
 from ruhroh_assets.cli.terminal import print_json, say
 from ruhroh_assets.commands import REQUEST_VERSION, Command
-from ruhroh_assets.commands.dispatch import result
+from ruhroh_assets.commands.dispatch import result, without_collection
 from ruhroh_assets.commands.registry import NAMES, json_schema
 from ruhroh_assets.core.contract import Json, RepeatedKey, unique_keys
 
@@ -32,13 +33,15 @@ def _answer(command: Command, file: Path) -> Json:
     else:
         request = {"version": REQUEST_VERSION, "command": command, "input": given}
         return run_economics_command(request)
-    return result(command, [f"{file}: {problem}"])
+    return result(command, [f"{typer.format_filename(file)}: {problem}"])
 
 
+@without_collection()
 def run_command(command: Command, file: Path, as_json: bool) -> int:
     answer = _answer(command, file)
     if as_json:
-        print_json(answer)
+        # `json` indents in Python, which takes ten times as long on a bill's joins.
+        print(to_json(answer, indent=2, ensure_ascii=True).decode())
         return int(not answer["ok"])
     say(f"{command}: {'ok' if answer['ok'] else 'failed'}", "green" if answer["ok"] else "red")
     for line in summary(command, answer["output"]) if "output" in answer else ():

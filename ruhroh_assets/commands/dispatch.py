@@ -1,11 +1,13 @@
 """The dispatcher. A conclusion such as `confounded` or `review_required` is a success."""
 
-import json
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from pkgutil import resolve_name
 
 from pydantic import ValidationError
+from pydantic_core import from_json, to_json
 
 from ruhroh_assets.commands import COMMANDS, REQUEST_VERSION, RESULT_VERSION, Command
 from ruhroh_assets.commands.values import json_copy
@@ -28,6 +30,18 @@ _FUNCTIONS: dict[Command, str] = {
     "focus-check-update": "billing.focus.updates:check_update",
     "focus-propose-update": "billing.focus.updates:propose_update",
 }
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """JSON holds no cycles, and looking for some again and again takes a fifth of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def result(command: str, errors: Sequence[str], output: Json | None = None) -> Json:
@@ -65,13 +79,15 @@ def _output(command: Command, given: object, now: datetime, runner: Callable[[],
     function = resolve_name(f"ruhroh_assets.{_FUNCTIONS[command]}")
     output = function(given, now, runner()) if command == "focus-validate" else function(given, now)
     document = output.wire() if isinstance(output, Contract) else output
+    text = to_json(document)
     try:
-        plain: Json = json.loads(json.dumps(document, allow_nan=False))
+        plain: Json = from_json(text, allow_inf_nan=False)
     except ValueError:
         raise OverflowError from None  # finite figures can add up to infinity
     return plain
 
 
+@without_collection()
 def dispatch(request: object, now: datetime, runner: Callable[[], object]) -> Json:
     """`now` stands in for a missing `createdAt`, and `runner` makes the FOCUS validator's runner.
 

@@ -43,13 +43,17 @@ def json_copy(value: object, depth: int = 0) -> Any:
     if depth >= MAX_DEPTH:
         raise NotJson(f"is nested more than {MAX_DEPTH} levels deep")
     is_object = isinstance(value, dict)
-    copy = {}
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+    copy: Any = dict(value) if isinstance(value, dict) else list(value)
+    for key, item in copy.items() if is_object else enumerate(copy):
         if is_object and not isinstance(key, str):
             raise NotJson("has a key that is not text")
         try:
-            copy[_text(key) if isinstance(key, str) else key] = json_copy(item, depth + 1)
+            # Nearly every key and value is ASCII text, which is worth no call.
+            if is_object and not key.isascii():
+                _text(key)
+            if not (isinstance(item, str) and item.isascii()):
+                copy[key] = json_copy(item, depth + 1)
         except NotJson as error:
             error.location = (key, *error.location)
             raise
-    return copy if is_object else list(copy.values())
+    return copy

@@ -1,5 +1,6 @@
 import copy
 import json
+import random
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -234,3 +235,34 @@ print("pandas" in sys.modules)
     given = json.dumps(five_classes(2))
     printed = subprocess.check_output([sys.executable, "-c", script], input=given, text=True)
     assert printed.split() == ["False", "False"]
+
+
+def test_v1_output_validates_whatever_the_tolerance():
+    draw, readiness = random.Random(5), set()
+    for tolerance in (0, 1e-9, 1e-7, 1e-6, 2e-6, 1e-3, 0.5):
+        for share in (-0.999, -0.3, 0, 0.999):
+            amounts = [str(draw.uniform(-1, 1) * 10 ** draw.randrange(-2, 7)) for _ in "xy"]
+            weights = {"triage": 0.5 + share * tolerance, "review": 0.5}
+            allocations = [split(1, row, weights) for row in "xy"]
+            given = request(1, list(map(record, "xy", amounts)), allocations)
+            given["mappingProfile"]["tolerance"] = tolerance
+            output = billing_reconcile(given, NOW)
+            readiness.add(CostReconciliationV1.model_validate(output).ready)
+    assert readiness == {True, False}
+
+
+def test_v1_scales_weights_that_a_loose_tolerance_lets_through():
+    given = request(1, [record("x", "90")], [split(1, "x", dict.fromkeys("abc", 0.33))])
+    given["mappingProfile"]["tolerance"] = 0.02
+    output = billing_reconcile(given, NOW)
+    assert [join["assignedAmount"] for join in output["joins"]] == pytest.approx([30] * 3)
+    assert output["ready"]
+
+
+def test_v1_refuses_rows_that_its_joins_could_not_tell_apart():
+    row = {"version": "ruhroh_normalized_billing_row_v1", "sourceRowSha256": "0" * 64}
+    row |= {"amount": 1, "currency": "USD", "kind": "charge"}
+    rows = [row | {"sourceRowId": name} for name in "xy"]
+    given = request(1, rows) | {"billing": {"format": "normalized_rows", "rows": rows}}
+    with pytest.raises(ValueError, match=r"\[0\] and \[1\] have the same sourceRowSha256"):
+        billing_reconcile(given, NOW)
