@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import Json, RepeatedKey, unique_keys
 from ruhroh_assets.core.faults import Fault, InputError
@@ -81,13 +83,19 @@ def priced_usage(inputs: Inputs) -> PricedUsage:
 
     The step reads `technical_outcomes`, has the feed `PRICE_TABLE`, and has judged its faults.
     """
-    stored, own = inputs.upstream["technical_outcomes"], inputs.read(PRICE_TABLE)
+    stored = inputs.upstream["technical_outcomes"]
+    plane = technical_outcomes.load(stored)
+    runs = plane.runs if plane else to_table(Run)
+    return at_kept_rates(inputs, runs, technical_outcomes.load_spans(stored))
+
+
+def at_kept_rates(inputs: Inputs, runs: pa.Table, spans: pa.Table) -> PricedUsage:
+    """Any runs and calls, such as those that the cohort leaves out, at the window's rates."""
+    store, own = inputs.upstream["technical_outcomes"].store, inputs.read(PRICE_TABLE)
     assert not own.faults
-    plane, store = technical_outcomes.load(stored), stored.store
     book = RateBook(own.table, _kept(store, inputs.window))
     known = len(book.kept)
-    runs = plane.runs if plane else to_table(Run)
-    priced = price_usage(runs, technical_outcomes.load_spans(stored), book)
+    priced = price_usage(runs, spans, book)
     if len(book.kept) > known:
         document = document_bytes(kept_document(book.kept))
         write_atomically(store.rates_path(inputs.window.id), document)

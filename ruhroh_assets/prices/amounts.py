@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import time
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -53,6 +53,13 @@ class Amounts:
         digits = pc.ascii_lpad(whole.cast(pa.string()), self.places + 1, "0")
         pointed = pc.binary_replace_slice(digits, -self.places, -self.places, ".")
         return pc.ascii_rtrim(pc.ascii_rtrim(pointed, "0"), ".")
+
+
+class Bucket(NamedTuple):
+    """One of the things that are paid for, in each row."""
+
+    quantity: Numbers
+    units: Numbers  # its part of the row's `Amounts`
 
 
 def counts_of(column: pa.ChunkedArray | pa.Array) -> Numbers:
@@ -120,7 +127,7 @@ def _each(rates: Rates) -> list[Decimal | None]:
 
 def price_rows(
     usage: pa.Table, quotes: Sequence[Quote], quoted: Numbers
-) -> tuple[Amounts, pa.Array]:
+) -> tuple[Amounts, pa.Array, dict[str, Bucket]]:
     """Each row at its quote, `quotes[quoted[row]]`, and the reason wherever it has no cost."""
     distinct, chosen = _choose(usage, quotes, quoted)
     prices, quantities = list(zip(*map(_each, distinct), strict=True)), _quantities(usage)
@@ -143,11 +150,14 @@ def price_rows(
         "no number of calls": np.array([bool(fee) for fee in prices[-1]])[chosen]
         & (quantities[-1] == 0),
     }
+    buckets = {}
     for name, quantity, bucket, each in zip(_BUCKETS, quantities, prices, whole, strict=True):
         if quantity.any():
             lacking = np.array([price is None for price in bucket])[chosen]
             gaps[f"no `{name}` rate"] = lacking & (quantity > 0)
-            units += quantity.astype(units.dtype) * np.array(each, units.dtype)[chosen]
+            own = quantity.astype(units.dtype) * np.array(each, units.dtype)[chosen]
+            buckets[name] = Bucket(quantity, own)
+            units += own
     reason = np.select(list(gaps.values()), list(range(len(gaps))), -1)
     reasons = pa.array(list(gaps)).take(pa.array(reason, mask=reason < 0))
-    return Amounts(units, places, reason < 0), reasons
+    return Amounts(units, places, reason < 0), reasons, buckets

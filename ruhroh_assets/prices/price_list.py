@@ -44,6 +44,11 @@ def canonical_model(name: str, provider: str | None = None) -> tuple[str, str] |
     return (found[0].id, found[1].id) if found else None
 
 
+def canonical_provider(name: str) -> str | None:
+    """The list's id for a provider, such as `google` for `vertex_ai`."""
+    return host.id if (host := _host(name)) else None
+
+
 def listed_quote(item: Item, day: date | None) -> Quote:
     """The list matches some names by prefix, so the quote says which model it took."""
     if not (found := _find(item.model, item.provider)):

@@ -12,7 +12,15 @@ import pyarrow.compute as pc
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.coverage import Coverage, roll_up
 from ruhroh_assets.core.money import exact_sum
-from ruhroh_assets.prices.amounts import COUNTS, NO_TOKENS, Amounts, Numbers, counts_of, price_rows
+from ruhroh_assets.prices.amounts import (
+    COUNTS,
+    NO_TOKENS,
+    Amounts,
+    Bucket,
+    Numbers,
+    counts_of,
+    price_rows,
+)
 from ruhroh_assets.prices.book import RateBook
 from ruhroh_assets.prices.rates import Item, Quote, Quotes, wire_quotes
 from ruhroh_assets.prices.table import PriceTable
@@ -34,6 +42,7 @@ class PricedUsage:
     keys: list[tuple[Item, date | None] | None]
     quotes: Quotes
     table: PriceTable
+    buckets: dict[str, Bucket]  # beside `parts`, by the rate's name; one that none used is absent
 
     @property
     def unattached(self) -> pa.Table:
@@ -146,7 +155,9 @@ def price_usage(runs: pa.Table, spans: pa.Table, book: RateBook) -> PricedUsage:
     parts, owners = _parts(runs, spans)
     keys, positions = _keys(parts)
     quotes = {key: book.quote(*key) for key in keys if key}
-    amounts, gaps = price_rows(parts, [quotes[k] if k else _UNQUOTED for k in keys], positions)
+    amounts, gaps, buckets = price_rows(
+        parts, [quotes[k] if k else _UNQUOTED for k in keys], positions
+    )
     sides = counts_of(parts["input_tokens"]) + counts_of(parts["output_tokens"])
     tokens = np.maximum(sides, counts_of(parts["total_tokens"]))
     complete = amounts.known & (tokens == sides)  # the rest of a total has no rate
@@ -162,4 +173,5 @@ def price_usage(runs: pa.Table, spans: pa.Table, book: RateBook) -> PricedUsage:
         keys,
         quotes,
         book.table,
+        buckets,
     )
