@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from ruhroh_assets.core.faults import Fault
@@ -44,27 +45,29 @@ def find_layout(text: bytes, wanted: Collection[str]) -> Layout:
     return layouts[grid.find_header([layout.header for layout in layouts], wanted)]
 
 
-def read_delimited(file: SourceFile, text: bytes, wanted: Collection[str]) -> Grid:
+def read_delimited(
+    file: SourceFile, text: bytes, wanted: Collection[str], keep: Collection[str] | None
+) -> Grid:
     layout, faults = find_layout(text, wanted), list[Fault]()
     if not layout.header:
         raise file.error(None, "has no header row", grid.EXPORT_AGAIN)
     grid.check_shape(file, 0, len(layout.header))
-    cells = _regular(text, layout) or grid.from_rows(
-        file, layout.header, _checked_rows(file, text, layout, faults)
-    )
+    kept = grid.kept(layout.header, keep)
+    if not (cells := _regular(text, layout, kept)):
+        rows = _checked_rows(file, text, layout, faults)
+        if keep is not None:
+            rows = ((number, [row[i] for i in kept if i < len(row)]) for number, row in rows)
+        cells = grid.from_rows(file, [layout.header[index] for index in kept], rows)
     cells.separator, cells.faults = layout.separator, faults
     return cells
 
 
-def _regular(text: bytes, layout: Layout) -> Grid | None:
+def _regular(text: bytes, layout: Layout, kept: list[int]) -> Grid | None:
     """The fast way, for a file in which each line is one whole row.
 
     Arrow forgives a quote that never closes and swallows the rows after it, hence the counts.
     """
-    if (
-        text.count(b'"', text.rfind(b"\n", 0, -1) + 1) % 2
-        or f'{layout.separator} "'.encode() in text
-    ):
+    if text.count(b'"', text.rfind(b"\n", 0, -1) + 1) % 2:
         return None
     names = [str(index) for index in range(len(layout.header))]
     try:
@@ -74,15 +77,19 @@ def _regular(text: bytes, layout: Layout) -> Grid | None:
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=[names[index] for index in kept],
+            ),
         )
     except pa.ArrowInvalid:
         return None
     if len(table) != text.count(b"\n", layout.offset) + (not text.endswith(b"\n")):
         return None
-    return Grid(
-        layout.header, table.columns, pa.arange(layout.row + 1, layout.row + 1 + len(table))
-    )
+    if any(pc.any(pc.starts_with(cells, ' "')).as_py() for cells in table.columns):
+        return None  # Arrow takes a quote after a space for text
+    numbers = pa.arange(layout.row + 1, layout.row + 1 + len(table))
+    return Grid([layout.header[index] for index in kept], table.columns, numbers)
 
 
 def _checked_rows(

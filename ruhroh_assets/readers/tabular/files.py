@@ -20,6 +20,7 @@ _NAME = re.compile(r"\.(csv|tsv|tab|txt|jsonl|ndjson|parquet|xls[xm]?|ods)(\.gz)
 _GZIP, _PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be"]
 _SNIFFED_BYTES = 1 << 16
+_LARGE_BYTES = 1 << 22
 
 
 def wanted_keys(columns: Sequence[Column], mapped: Iterable[str] = ()) -> set[str]:
@@ -49,7 +50,21 @@ def _rank(content: bytes, encoding: str) -> tuple[bool, int]:
     return not worded, _ENCODINGS.index(encoding)
 
 
+def _is_large_utf8(content: bytes) -> bool:
+    """Checked in place. Decoding a large file takes up to four times its size in memory."""
+    if len(content) < _LARGE_BYTES or b"\0" in content[:_SNIFFED_BYTES]:
+        return False
+    ends = pa.array([0, len(content)], pa.int64()).buffers()[1]
+    try:
+        pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(content)).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def _utf8(file: SourceFile, content: bytes) -> bytes:
+    if _is_large_utf8(content):
+        return content.removeprefix(codecs.BOM_UTF8)
     matches = charset_normalizer.from_bytes(
         content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
     )
@@ -64,7 +79,7 @@ def _is_jsonl(file: SourceFile, text: bytes) -> bool:
     return bool(re.match(rb"\s*\{", text) or re.search(r"(?i)\.(jsonl|ndjson)(\.gz)?$", file.name))
 
 
-def _unpacked(file: SourceFile) -> bytes:
+def unpacked(file: SourceFile) -> bytes:
     if len(file.content) > grid.MAX_BYTES:
         raise grid.too_large(file, grid.MAX_BYTES)
     if not file.content.startswith(_GZIP):
@@ -81,19 +96,25 @@ def _unpacked(file: SourceFile) -> bytes:
 
 def whole_text(file: SourceFile) -> bytes:
     """The file as UTF-8, however it was packed or encoded."""
-    return _utf8(file, _unpacked(file))
+    return _utf8(file, unpacked(file))
 
 
-def read_grid(file: SourceFile, wanted: Collection[str], sheet: str | None) -> Grid:
-    content = _unpacked(file)
+def read_grid(
+    file: SourceFile,
+    wanted: Collection[str],
+    sheet: str | None,
+    keep: Collection[str] | None = None,
+) -> Grid:
+    """`wanted` finds the header. Columns outside `keep` are left unread where that saves work."""
+    content = unpacked(file)
     if content.startswith(_PARQUET):
-        return records.read_parquet(file, content)
+        return records.read_parquet(file, content, keep)
     if content.startswith((_ZIP, _OLD_EXCEL)):
         return workbook.read_workbook(file, content, wanted, sheet)
     text = _utf8(file, content)
     if _is_jsonl(file, text):
         return records.read_jsonl(file, text)
-    return delimited.read_delimited(file, text, wanted)
+    return delimited.read_delimited(file, text, wanted, keep)
 
 
 def sniff(file: SourceFile, columns: Sequence[Column]) -> Header:

@@ -61,6 +61,15 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
     return max(range(len(rows)), key=lambda index: likeness(rows[index], wanted))
 
 
+def kept(header: Sequence[str], keep: Collection[str] | None) -> list[int]:
+    """The positions of the columns to read. The first is where a title or a total is labelled."""
+    return [
+        index
+        for index, name in enumerate(header)
+        if keep is None or not index or header_key(name) in keep
+    ]
+
+
 def from_rows(file: SourceFile, header: list[str], rows: Iterable[tuple[int, list[str]]]) -> Grid:
     """Numbered rows, each cut or padded to the header's width."""
     width, numbers, remaining = len(header), list[int](), iter(rows)

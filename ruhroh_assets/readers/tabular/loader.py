@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -203,12 +203,20 @@ def _convert(
     )
 
 
-def load_table(file: SourceFile, settings: TableSettings, columns: Sequence[Column]) -> Table:
+def load_table(
+    file: SourceFile,
+    settings: TableSettings,
+    columns: Sequence[Column],
+    others: Iterable[str] | None = None,
+) -> Table:
     """Raises `InputError` if the file as a whole can't be used. A bad cell is null, with a fault.
 
-    The first time column places a row's faults in a window.
+    The first time column places a row's faults in a window. A reader of wide files names the
+    `others` that it needs in `raw`, and the rest may then be missing there.
     """
-    grid = read_grid(file, wanted_keys(columns, settings.columns.values()), settings.sheet)
+    wanted = wanted_keys(columns, settings.columns.values())
+    keep = None if others is None else wanted | set(map(header_key, others))
+    grid = read_grid(file, wanted, settings.sheet, keep)
     try:
         located = _locate(file, Header(grid.header), settings, columns)
     except InputError as error:  # broken rows may be why a column is missing

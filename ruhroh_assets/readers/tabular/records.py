@@ -3,7 +3,7 @@
 import io
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -102,21 +102,29 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.chunked_array([[None if v is None else _json_text(v) for v in values]], pa.string())
 
 
-def read_parquet(file: SourceFile, content: bytes) -> Grid:
+def _fields(schema: pa.Schema, keep: Collection[str] | None) -> list[str] | None:
+    """The outer fields to read. What is kept may lie within any struct."""
+    if keep is None:
+        return None
+    kept = grid.kept(schema.names, keep)
+    return [f.name for index, f in enumerate(schema) if index in kept or pa.types.is_struct(f.type)]
+
+
+def read_parquet(file: SourceFile, content: bytes, keep: Collection[str] | None) -> Grid:
     try:
         parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
         facts = parquet.metadata
         grid.check_shape(file, facts.num_rows, facts.num_columns)
         size = sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups))
-        batches, unpacked = [], 0
+        batches, unpacked, fields = [], 0, _fields(parquet.schema_arrow, keep)
         # A dictionary can repeat one long value in every row, which the stated size doesn't show.
-        for batch in parquet.iter_batches(2_048) if size <= grid.MAX_BYTES else ():
+        for batch in parquet.iter_batches(2_048, columns=fields) if size <= grid.MAX_BYTES else ():
             batches.append(batch)
             if (unpacked := unpacked + batch.nbytes) > grid.MAX_BYTES:
                 break
         if max(size, unpacked) > grid.MAX_BYTES:
             raise grid.too_large(file, grid.MAX_BYTES)
-        table = _unnested(pa.Table.from_batches(batches, parquet.schema_arrow))
+        table = _unnested(pa.Table.from_batches(batches, None if batches else parquet.schema_arrow))
         columns = [_as_text(column) for column in table.columns]
     except (pa.ArrowException, OSError, ValueError):
         problem = "is damaged, cut short, or has a Parquet column that can't be read as text"
