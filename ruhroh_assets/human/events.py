@@ -4,8 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import ClassVar
 
+from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.tables import Row
 from ruhroh_assets.human.work import EARLIEST, LATEST, Kind, Period, Verification, Work
+
+
+def target_hash(name: str) -> str:
+    return sha256(name.casefold())
 
 
 @dataclass(slots=True, kw_only=True)
@@ -19,8 +24,9 @@ class WorkEvent(Row):
     started_at: datetime
     ended_at: datetime | None = None
     minutes: float | None = None
-    run_id: str | None = None
-    target: str | None = None
+    # These are only compared. In a log, "Agent" may be a person and "Run" a remark.
+    run_hash: str | None = None
+    target_hash: str | None = None
 
     @property
     def work(self) -> Work:

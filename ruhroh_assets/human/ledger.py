@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Json, compact
-from ruhroh_assets.human.events import LogScope, WorkEvent
+from ruhroh_assets.human.events import LogScope, WorkEvent, target_hash
 from ruhroh_assets.human.work import KINDS, Period, WorkLog
 
 
@@ -13,7 +14,7 @@ def distinct_events(events: Iterable[WorkEvent]) -> list[WorkEvent]:
     """Only an id proves a copy. Two equal rows without one may be two people's work."""
     return list(
         {
-            (event.event_hash or index, event.work, event.run_id, event.target): event
+            (event.event_hash or index, event.work, event.run_hash, event.target_hash): event
             for index, event in enumerate(events)
         }.values()
     )
@@ -65,12 +66,14 @@ class Ledger:
 
         So a mistyped name or run id can't make a target look autonomous.
         """
-        others = {other.casefold() for other in target_of_run.values()} - {target.casefold()}
+        others = set(map(target_hash, set(target_of_run.values()))) - {target_hash(target)}
+        named = any(event.run_hash for event in self.events)
+        owners = {sha256(run): owner for run, owner in target_of_run.items()} if named else {}
 
         def is_own(event: WorkEvent) -> bool:
-            if event.run_id and event.run_id in target_of_run:
-                return target_of_run[event.run_id] == target
-            return (event.target or "").casefold() not in others
+            if event.run_hash and event.run_hash in owners:
+                return owners[event.run_hash] == target
+            return event.target_hash not in others
 
         return Ledger(list(filter(is_own, self.events)), self.logs)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow.compute as pc
 
+from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.decision.declaration import REWORK_DAYS
@@ -33,21 +34,19 @@ def rework_days(sources: Sources) -> int:
 
 
 def _runs_elsewhere(sources: Sources, window: Window, evidence: Evidence) -> set[str]:
-    """The runs that events name, and that started in another window."""
-    named = evidence.table(WorkEvent)["run_id"].drop_null().unique()
-    if not len(named):
+    """The hashes of the runs that events name, and that started in another window."""
+    named = set(evidence.table(WorkEvent)["run_hash"].drop_null().to_pylist())
+    if not named:
         return set()
-    runs = all_runs(sources).filter(
-        pc.field("run_id").isin(named) & pc.field("started_at").is_valid() & ~window.condition
-    )
-    return set(runs["run_id"].to_pylist())
+    runs = all_runs(sources).filter(pc.field("started_at").is_valid() & ~window.condition)
+    return named.intersection(map(sha256, runs["run_id"].to_pylist()))
 
 
 def _narrowed(reading: Reading, window: Window, period: Period, elsewhere: set[str]) -> Reading:
     """Scopes are cut to the period too, so that a log's next month doesn't change this one."""
     logged = [WorkEvent(**row) for row in reading.table(WorkEvent).to_pylist()]
-    events = [e for e in logged if e.work.touches(period) and e.run_id not in elsewhere]
-    moved = sum(window.holds(e.started_at) and e.run_id in elsewhere for e in logged)
+    events = [e for e in logged if e.work.touches(period) and e.run_hash not in elsewhere]
+    moved = sum(window.holds(e.started_at) and e.run_hash in elsewhere for e in logged)
     left_out = [LeftOut("about a run of another window", moved)] if moved else []
     used, logs = {event.file for event in events}, []
     for log in (LogScope(**row) for row in reading.table(LogScope).to_pylist()):

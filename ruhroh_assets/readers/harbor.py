@@ -68,13 +68,14 @@ class HarborReader(Reader[HarborSettings]):
             name = folder.rpartition("/")[2]
             if f"{folder}/{_RESULT}" not in by_path:
                 copy = name in finished or name in counted
-                reason = "an unfinished copy of another" if copy else "a trial with no result"
                 counted.add(name)
-                yield Unit(file, facts={"left_out": reason})
+                yield Unit(file, facts={"unfinished": True, "copy": copy})
 
     def read(self, unit: Unit, settings: HarborSettings) -> Iterator[Item]:
         if unit.facts:
-            yield LeftOut(unit.facts["left_out"])
+            copy = unit.facts["copy"]
+            reason = "an unfinished copy of another" if copy else "a trial with no result"
+            yield LeftOut(reason, duplicate=copy)
             return
         file, document = unit.main, unit.main.json()
         keys = document.keys() if isinstance(document, dict) else set()

@@ -14,7 +14,7 @@ from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.money import exact_sum, per_unit, show_money
 from ruhroh_assets.readers.base import Item, SourceFile
 from ruhroh_assets.readers.eval_logs import estimated_cost, plain_name
-from ruhroh_assets.readers.harbor_trial import Dollars, Name
+from ruhroh_assets.readers.fields import Dollars, Name
 from ruhroh_assets.technical.runs import Run
 
 # How `{"INSTANCE": {"resolved": ...` starts, with the instance's keys in any order.
@@ -72,13 +72,13 @@ class Submission:
         wrong_score = self._score_mismatch()
         for problem in filter(None, [wrong_score, self._cost_mismatch()]):
             yield Fault(self.file.ref, self.place, problem, _UNEXPLAINED, "coverage", self.at)
-        shared = self._provenance() | {
+        shared: Json = self._provenance() | {
             "audit": _text({"evalWarnings": wrong_score and [_SCORE_DIFFERS]})
         }
         for name, instance in self.instances.items():
             task, resolved = plain_name(name), instance.resolved
             # 0 stands for a model without a price, or for usage that was lost.
-            cost = instance.cost and estimated_cost(instance.cost) | {"cost_coverage": "complete"}
+            cost = estimated_cost(instance.cost) if instance.cost else {}
             yield Run(
                 file=self.file.ref,
                 place=self.place,
@@ -91,8 +91,9 @@ class Submission:
                 score=None if resolved is None else float(resolved),
                 model=self.model,
                 model_calls=instance.api_calls,
+                cost_coverage="complete" if cost else "unavailable",
                 **shared,
-                **(cost or {}),
+                **cost,
             )
 
     def _provenance(self) -> Json:

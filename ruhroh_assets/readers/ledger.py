@@ -12,7 +12,7 @@ from ruhroh_assets.core.canonical import json_sha256, sha256
 from ruhroh_assets.core.contract import Json, Settings, problems, require
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.human.contracts import InterventionLedger
-from ruhroh_assets.human.events import LogScope, WorkEvent
+from ruhroh_assets.human.events import LogScope, WorkEvent, target_hash
 from ruhroh_assets.human.work import KINDS, Kind
 from ruhroh_assets.readers.base import Item, Reader, SourceFile, Unit
 from ruhroh_assets.readers.tabular import (
@@ -28,6 +28,15 @@ from ruhroh_assets.readers.tabular import (
 _CONTRACT = b'"ruhroh_intervention_ledger_v1"'
 _MOST_MINUTES = 1_000_000
 _END = Column("ended_at", "time", aliases=("finished_at", "end_time", "end"))
+_TIME_TAKEN = ("duration", "time_spent", "effort")
+
+
+def _with_unit(*units: str) -> tuple[str, ...]:
+    """Headers such as `Duration (min)` and `Minutes spent`."""
+    named = [f"{what}_{unit}" for what in (*_TIME_TAKEN, "time") for unit in units]
+    return (*named, f"{units[0]}_spent", *(unit for unit in units[1:] if len(unit) > 1))
+
+
 COLUMNS = (
     Column(
         "started_at",
@@ -37,13 +46,14 @@ COLUMNS = (
     ),
     _END,
     Column("kind", required=True, aliases=("type", "activity", "category", "intervention")),
-    Column("minutes", "number", aliases=("duration_minutes", "duration_min", "mins", "min")),
-    Column("hours", "number", aliases=("duration_hours", "duration_h", "hrs")),
+    Column("minutes", "number", aliases=_with_unit("minutes", "mins", "min")),
+    Column("hours", "number", aliases=_with_unit("hours", "hrs", "h")),
     Column("run_id", aliases=("run", "trial_id")),
     Column("target", aliases=("agent",)),
     Column("event_id"),
 )
 _DURATIONS = {"minutes", "hours", "ended_at"}
+_OTHER_TABLES = ("score", "reward", "pass_rate", "input_tokens", "cost", "cost_usd", "amount")
 _KINDS: dict[str, Kind] = {header_key(kind): kind for kind in KINDS} | {
     "oversight": "passive_oversight",
     "passive": "passive_oversight",
@@ -91,7 +101,7 @@ def _ruhroh_ledger(file: SourceFile) -> Iterator[Item]:
         yield WorkEvent(
             file=file.ref,
             event_hash=json_sha256([event.workflow_instance_id, event.event_id]),
-            run_id=event.run_id,
+            run_hash=event.run_id and sha256(event.run_id),
             **vars(event.work),
         )
 
@@ -152,8 +162,8 @@ def _spreadsheet(file: SourceFile, settings: LedgerSettings) -> Iterator[Item]:
             started_at=row["started_at"],
             ended_at=row["ended_at"],
             minutes=_minutes(row),
-            run_id=row["run_id"],
-            target=row["target"],
+            run_hash=row["run_id"] and sha256(row["run_id"]),
+            target_hash=row["target"] and target_hash(row["target"]),
         )
 
 
@@ -169,8 +179,10 @@ class LedgerReader(Reader[LedgerSettings]):
             return {} if _CONTRACT in file.content else None
         header = sniff(file, COLUMNS)
         # A table of runs or a bill may also have a date, a type and a duration.
-        is_other = header.positions("score", "reward", "input_tokens", "cost", "cost_usd", "amount")
-        is_timed = header.found(COLUMNS) & {"minutes", "hours"}
+        has_outcomes = header.positions("task", "task_id") and header.has("status")
+        is_other = has_outcomes or header.positions(*_OTHER_TABLES)
+        # A duration without its unit is recognised too, so that `run` can ask for the unit.
+        is_timed = header.found(COLUMNS) & _DURATIONS or header.positions(*_TIME_TAKEN)
         return {} if header.fits(COLUMNS) and is_timed and not is_other else None
 
     def units(self, files: Sequence[SourceFile], settings: LedgerSettings) -> Iterable[Unit]:

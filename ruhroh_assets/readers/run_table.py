@@ -3,16 +3,20 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import model_validator
 
 from ruhroh_assets.core.canonical import canonical_json
-from ruhroh_assets.core.contract import Currency, Json, Text
+from ruhroh_assets.core.contract import Currency, Json, Text, compact, require
 from ruhroh_assets.core.tables import schema_of
 from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, Unit
+from ruhroh_assets.readers.eval_logs import plain_name
 from ruhroh_assets.readers.names import ERROR_TYPE, OTHER_ERROR
+from ruhroh_assets.readers.table_targets import proposed_name, targets_of
 from ruhroh_assets.readers.tabular import (
     Column,
     Table,
@@ -35,9 +39,10 @@ _CONTROLS = {
     "evaluator_prompt_version": "evaluatorPromptVersions",
     "environment": "environmentFingerprints",
 }
+_TARGET = Column("target", required=True)
 COLUMNS = (
     Column("run_id", aliases=("trial_id",)),
-    Column("target", required=True),
+    _TARGET,
     Column("scenario"),
     Column("task", required=True, aliases=("task_id", "task_name", "instance_id", "eval_id")),
     Column("started_at", "time", aliases=("start_time", "timestamp", "ts", "date")),
@@ -65,7 +70,6 @@ COLUMNS = (
     *(Column(name, aliases=("model_name",) * (name == "model")) for name in _CONTROLS),
 )
 _TOKENS = [column.name for column in COLUMNS if column.name.endswith("_tokens")]
-_TARGET_GUESSES = ("agent", "variant", "config", "mode", "model", "model_name")
 _STATUSES: dict[str, Status] = {
     **{header_key(status): status for status in get_args(Status)},
     **dict.fromkeys(("pass", "success", "succeeded", "true", "yes", "1"), "passed"),
@@ -78,6 +82,13 @@ class RunTableSettings(TableSettings):
     currency: Currency | None = None
     cost_basis: CostBasis = "estimated"
     input_excludes_cache: bool = False
+    target_name: Text | None = None  # made from the row's cells, as in "{agent}::{model}"
+
+    @model_validator(mode="after")
+    def _one_way_to_the_target(self) -> "RunTableSettings":
+        both = self.target_name and "target" in self.columns
+        require(not both, "has both target_name and a target in columns")
+        return self
 
 
 class RunTableReader(Reader[RunTableSettings]):
@@ -92,19 +103,22 @@ class RunTableReader(Reader[RunTableSettings]):
         found = header.found(COLUMNS)
         if "task" not in found or not found & {"status", "score"}:
             return None
-        if "target" in found:
-            return {}
-        if not (guess := header.positions(*_TARGET_GUESSES)):
+        name = None if "target" in found else proposed_name(header)
+        if "target" not in found and not name:
             return None
-        name = header.names[guess[0]]
-        is_model = header_key(name).startswith("model")
-        return {"columns": {"target": name} | ({"model": name} if is_model else {})}
+        # Written out, so that a person sees each guess and can correct it.
+        guesses = {
+            column.name: header.names[header.positions(*column.aliases)[0]]
+            for column in COLUMNS
+            if column.name in found and not header.has(column.name)
+        }
+        return compact({"target_name": name, "columns": guesses or None})
 
     def units(self, files: Sequence[SourceFile], settings: RunTableSettings) -> Iterable[Unit]:
         return table_units(files, COLUMNS, settings)
 
     def read(self, unit: Unit, settings: RunTableSettings) -> Iterator[Item]:
-        table = load_table(unit.main, settings, COLUMNS)
+        table = _load(unit.main, settings)
         if not table.headers.keys() & {"status", "score"}:
             remedy = "Add one, or name it on this source: `columns: {score: THEIR_HEADER}`."
             raise unit.main.error("header", "has neither a status nor a score column", remedy)
@@ -121,6 +135,16 @@ class RunTableReader(Reader[RunTableSettings]):
         columns = [_column(given.get(field.name), field.type, rows) for field in schema]
         yield from table.faults
         yield Batch(Run, table.sound(pa.table(columns, schema=schema)))
+
+
+def _load(file: SourceFile, settings: RunTableSettings) -> Table:
+    if not settings.target_name:
+        return load_table(file, settings, COLUMNS)
+    columns = [replace(c, required=False) if c is _TARGET else c for c in COLUMNS]
+    table = load_table(file, settings, columns)
+    position, targets = COLUMNS.index(_TARGET), targets_of(table, settings.target_name)
+    table.values = table.values.set_column(position, "target", targets)
+    return table
 
 
 def _column(value: Any, kind: pa.DataType, rows: int) -> pa.Array:
@@ -177,7 +201,10 @@ def _labels(table: Table, settings: RunTableSettings) -> Json:
         remedy = "Fill it in, or set `scenario` on this source."
         if scenarios.null_count < len(scenarios):
             table.refuse(scenarios.is_null(), "scenario", "is empty", remedy)
+    tasks = table.values["task"].combine_chunks().dictionary_encode()
+    names = pa.array(map(plain_name, tasks.dictionary.to_pylist()), pa.string())
     return {
+        "task": names.take(tasks.indices),  # people also put the prompt itself there
         "run_id": pc.coalesce(ids, _derived_ids(table)) if ids.null_count else ids,
         "scenario": scenarios.fill_null(settings.scenario or table.file.source_id),
         "controls": _controls(table),

@@ -9,10 +9,10 @@ from pydantic import ConfigDict, Field, RootModel
 
 from ruhroh_assets.core.contract import Json, Text
 from ruhroh_assets.core.faults import Fault
-from ruhroh_assets.core.words import counted
+from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, SourceSettings, Unit
 from ruhroh_assets.readers.eval_logs import opening, parsed, plain_name
-from ruhroh_assets.readers.harbor_trial import Dollars, Instant, Name
+from ruhroh_assets.readers.fields import Dollars, Instant, Name
 from ruhroh_assets.readers.leaderboards import (
     FIRST_INSTANCE,
     Instances,
@@ -175,22 +175,22 @@ def _same_work(first: Instances, second: Instances) -> bool:
 
 def _read_models(unit: Unit, models: _Models, scenario: str) -> Iterator[Item]:
     file = unit.main
-    listed = [
+    entries = [
         listing
         for other in unit.others
         for listings in _listings(parsed(_Boards, other.json(distinct_keys=True), other))
         for listing in listings.detailed
     ]
+    disputed: list[str] = []
     for name, instances in models.root.items():
         target = plain_name(name)
-        place = f"model {target}"
-        twin = next((pair for pair in listed if _same_work(pair[1], instances)), None)
+        twin = next((pair for pair in entries if _same_work(pair[1], instances)), None)
         if not instances:
             yield LeftOut("a model without details")
         elif twin is None:
             yield from Submission(
                 file=file,
-                place=place,
+                place=f"model {target}",
                 target=target,
                 benchmark=_VERIFIED,
                 scenario=scenario,
@@ -200,6 +200,8 @@ def _read_models(unit: Unit, models: _Models, scenario: str) -> Iterator[Item]:
             entry, details = twin
             yield LeftOut("listed in both files", len(instances), entry.date, duplicate=True)
             if differing := _differing(details, instances):
-                problem = f"repeats {plain_name(entry.folder)} with other outcomes for {differing}"
-                remedy = "The leaderboard's entry is counted. Ask the publisher which is right."
-                yield Fault(file.ref, place, problem, remedy, "coverage", entry.date)
+                disputed.append(f"{target} ({differing})")
+    if disputed:
+        problem = f"repeats leaderboard entries with other outcomes: {listed(disputed)}"
+        remedy = "The leaderboard's entries are counted. Ask the publisher which are right."
+        yield Fault(file.ref, None, problem, remedy, "coverage")

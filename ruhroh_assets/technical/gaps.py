@@ -32,13 +32,31 @@ _NEEDS: dict[ObjectiveName, _Need] = {
 }
 
 
+_SHOWN = ["target", "run_id", "file", "error_type", "model", "cost_coverage"]
+_MOST_ALIKE = 5
+
+
+def _some_of_each(gaps: Sequence[Gap]) -> list[str]:
+    """A verdict lists few findings, and one kind must not crowd out the others."""
+    findings = []
+    for remedy in dict.fromkeys(gap.remedy for gap in gaps):
+        alike = [gap.finding for gap in gaps if gap.remedy == remedy]
+        findings += alike[:_MOST_ALIKE]
+        if rest := len(alike[_MOST_ALIKE:]):
+            findings.append(f"And {rest:,} more like these, under Caveats in the report.")
+    return findings
+
+
 def _some_runs(target: str, gaps: pa.Table, runs: int, noun: str) -> str:
     first = gaps.slice(0, 1).to_pylist()[0]
     errors = Counter(gaps["error_type"].drop_null().to_pylist()).most_common()
     causes = listed((f"{count:,} {name}" for name, count in errors), 2)
+    unpriced = gaps.filter(pc.field("cost_coverage") == "unavailable") if noun == "cost" else None
+    models = sorted(unpriced["model"].drop_null().unique().to_pylist()) if unpriced else []
     return (
         f"{target}: no complete {noun} on {len(gaps):,} of {counted(runs, 'run')}"
         f"{f' ({causes})' if errors else ''}, such as {first['run_id']} in {first['file']}."
+        f"{f' Those without one used {listed(models, 3)}.' if models else ''}"
     )
 
 
@@ -47,9 +65,9 @@ def coverage_verdict(
 ) -> Verdict:
     sizes = {row["values"]: row["counts"] for row in pc.value_counts(runs["target"]).to_pylist()}
     wanted = terms.efficiency.objectives if terms.efficiency else []
-    findings, remedies = [gap.finding for gap in others], [gap.remedy for gap in others]
+    findings, remedies = _some_of_each(others), [gap.remedy for gap in others]
     for name, need in _NEEDS.items():
-        lacking = runs.filter(need.lacking).select(["target", "run_id", "file", "error_type"])
+        lacking = runs.filter(need.lacking).select(_SHOWN)
         if OBJECTIVES[name] not in wanted or not len(lacking):
             continue
         gaps = split_by(lacking, "target")

@@ -4,8 +4,11 @@ import tempfile
 from decimal import Decimal
 from pathlib import Path
 
+from ruhroh_assets.pipeline.technical_outcomes import load
 from ruhroh_assets.study.listing import list_files
 from ruhroh_assets.study.parsing import parse_source
+from ruhroh_assets.technical.totals import totals_by_target
+from ruhroh_assets_tests.studies import cli, compute
 
 
 def read_source(reader, path, **options):
@@ -24,5 +27,26 @@ def assert_totals_match(totals, expected):
     assert totals.cost.get("USD", 0) == Decimal(expected["cost_total"] or 0)
     assert totals.runs_with_cost == expected["runs_with_cost"] - expected["runs_with_zero_cost"]
     assert (totals.tokens or 0) == (expected["total_tokens"] or 0)
-    with_tokens = expected["runs_with_tokens"] - expected["runs_with_zero_tokens"]
+    with_tokens = expected["runs_with_tokens"] - expected.get("runs_with_zero_tokens", 0)
     assert totals.runs_with_tokens == with_tokens
+
+
+def assert_targets_match(runs, expected):
+    totals = totals_by_target(runs)
+    assert totals.keys() == expected.keys()
+    for target, want in expected.items():
+        assert_totals_match(totals[target], want)
+
+
+def initialised(study, *arguments):
+    """The window of a study that `init` wrote and nobody edited."""
+    cli("init", study, *arguments)
+    return compute(study)
+
+
+def cohort(state):
+    return load(state.current["technical_outcomes"]).runs
+
+
+def failures(state):
+    return {item.name: item.message for _, item in state.verdicts if not item.passed}

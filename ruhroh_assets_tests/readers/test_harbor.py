@@ -6,12 +6,20 @@ from decimal import Decimal
 
 import pytest
 
+from ruhroh_assets.readers.base import LeftOut
 from ruhroh_assets.readers.harbor import HarborReader
 from ruhroh_assets.technical.duplicates import distinct_runs
 from ruhroh_assets.technical.identity import conflicting_targets
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets.technical.totals import totals_by_target
-from ruhroh_assets_tests.readers.run_sources import assert_totals_match, read_source, recognised
+from ruhroh_assets_tests.readers.run_sources import (
+    assert_targets_match,
+    assert_totals_match,
+    cohort,
+    initialised,
+    read_source,
+    recognised,
+)
 from ruhroh_assets_tests.support import FIXTURES, SHARED, needs_shared
 
 READER = HarborReader()
@@ -83,7 +91,7 @@ def test_a_copied_job_counts_once(tmp_path):
     reading = read_source(READER, tmp_path)
     distinct = distinct_runs(reading.table(Run))
     assert (len(distinct.runs), len(distinct.copies), distinct.faults) == (2, 1, [])
-    assert [item.reason for item in reading.left_out] == ["an unfinished copy of another"]
+    assert reading.left_out == [LeftOut("an unfinished copy of another", duplicate=True)]
 
 
 @pytest.mark.parametrize(
@@ -209,3 +217,16 @@ def test_real_jobs(tmp_path, name, inside):
     for target, want in expected.items():
         assert_totals_match(totals[target], want)
         assert totals[target].errors == want["errored"]
+
+
+@needs_shared
+def test_real_jobs_need_no_flag(tmp_path):
+    data = SHARED / "data"
+    with tarfile.open(data / "harbor-tmax/daytona.tar.gz") as archive:
+        archive.extractall(tmp_path / "jobs", filter="data")
+    for name, path, key in (
+        ("harbor-mi", data / "harbor-mi", "targets"),
+        ("harbor-tmax", tmp_path / "jobs", "by_agent_model"),
+    ):
+        expected = json.loads((data / name / "expected.json").read_text())[key]
+        assert_targets_match(cohort(initialised(tmp_path / name, path)), expected)

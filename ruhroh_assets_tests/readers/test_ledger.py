@@ -59,6 +59,8 @@ def test_the_fixture_gives_every_kind_and_no_name_or_note():
         ("Start,End,Activity\n2026-07-02 00:00,2026-07-02 01:30,Rework\n", {}),
         ("Date,Start,End,Kind,Minutes\n2026-07-02,9:00,10:30,rework,90\n", {}),
         ("date,kind,hours,minutes\n2026-07-02,rework,1.5,90\n", {}),
+        ("Day,Category,Time spent (h)\n2026-07-02,rework,1.5\n", {}),
+        ("Day,Category,Minutes spent\n2026-07-02,rework,90\n", {}),
         (
             "date,kind,spent\n02/07/2026,Bug fix,90\n",
             {"date_order": "dmy", "kinds": {"bug-fix": "rework"}, "columns": {"minutes": "spent"}},
@@ -125,4 +127,7 @@ def test_recognition(log):
     recognise = LedgerReader().recognise
     assert [recognise(source(path)) for path in (FIXTURES / "human").iterdir()] == [{}, {}]
     assert recognise(source(log("date,type,hours,cost\n2026-07-02,gpu,3,12\n"))) is None
+    for header in ("Start,End,Activity", "Date,Type,Duration"):
+        assert recognise(source(log(header + "\n"))) == {}
+    assert recognise(source(log("agent,task,category,status,start,end\n"))) is None
     assert recognise(source(log("{}", "other.json"))) is None

@@ -8,7 +8,13 @@ from ruhroh_assets.study.reading import storable
 from ruhroh_assets.technical.duplicates import distinct_runs
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets.technical.totals import totals_by_target
-from ruhroh_assets_tests.readers.run_sources import assert_totals_match, read_source, recognised
+from ruhroh_assets_tests.readers.run_sources import (
+    assert_targets_match,
+    cohort,
+    initialised,
+    read_source,
+    recognised,
+)
 from ruhroh_assets_tests.support import FIXTURES, SHARED, needs_shared
 
 READER = RunTableReader()
@@ -130,18 +136,27 @@ def test_recognising(tmp_path):
         return recognised(READER, tmp_path / "t.csv")
 
     assert recognised(READER, TABLES / "runs.jsonl") == {}
-    assert options("Agent,Task,Reward") == {"columns": {"target": "Agent"}}
+    assert options("Agent,Task,Reward") == {
+        "target_name": "{Agent}",
+        "columns": {"score": "Reward"},
+    }
+    everything = options("task,score,mode,model,provider,config,agent")
+    assert everything == {"target_name": "{agent}::{provider}/{model}::{mode}"}
     assert options("date,model,cost_usd,status") is None
+
+
+def test_a_target_named_from_several_columns(read):
+    reading = read("score,Model", "1,m", "1,n", target_name="{target}::{model}")
+    assert cells(reading, "target", "model") == [("a::m", "m"), ("a::n", "n")]
+    assert cells(read("score", "1", target_name="mine"), "target") == [("mine",)]
+    [fault] = read("score,model", "1,m", "0,", target_name="{model}").faults
+    assert "row 3, column model: is empty" in str(fault)
+    assert "has no column mode" in str(read("score", "1", target_name="{mode}").faults[0])
 
 
 @needs_shared
 @pytest.mark.parametrize("name", ["table-baseten-skills", "table-terminal-bench-tokens"])
-def test_real_tables_with_the_proposed_mapping(name):
+def test_real_tables_with_the_proposed_mapping(tmp_path, name):
     folder = SHARED / "data" / name
-    [path] = [*folder.glob("*.csv"), *folder.glob("*.jsonl")]
-    reading = read_source(READER, path, **recognised(READER, path))
-    totals = totals_by_target(reading.table(Run))
     expected = json.loads((folder / "expected.json").read_text())["targets"]
-    assert (reading.faults, len(totals)) == ([], len(expected))
-    for target, want in expected.items():
-        assert_totals_match(totals[target.split("::" if "::" in target else "/", 1)[1]], want)
+    assert_targets_match(cohort(initialised(tmp_path, folder)), expected)
