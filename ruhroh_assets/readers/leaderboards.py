@@ -6,7 +6,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, RootModel, StrictBool
+from pydantic import ConfigDict, Field, RootModel, StrictBool
 
 from ruhroh_assets.core.canonical import canonical_json
 from ruhroh_assets.core.contract import Count, Json, compact
@@ -14,7 +14,7 @@ from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.money import exact_sum, per_unit, show_money
 from ruhroh_assets.readers.base import Item, SourceFile
 from ruhroh_assets.readers.eval_logs import estimated_cost, plain_name
-from ruhroh_assets.readers.fields import Dollars, Name
+from ruhroh_assets.readers.fields import Dollars, Name, Part
 from ruhroh_assets.technical.runs import Run
 
 # How `{"INSTANCE": {"resolved": ...` starts, with the instance's keys in any order.
@@ -23,10 +23,6 @@ Percent = Annotated[Decimal, Field(ge=0, le=100, max_digits=100)]
 _COST_TOLERANCE = Decimal("0.05")
 _UNEXPLAINED = "The instances' own figures are counted. Ask the publisher which are right."
 _SCORE_DIFFERS = "the outcomes don't add up to the published score"
-
-
-class Part(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, defer_build=True, hide_input_in_errors=True)
 
 
 class Instance(Part):

@@ -12,11 +12,10 @@ from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, SourceSettings, Unit
 from ruhroh_assets.readers.eval_logs import opening, parsed, plain_name
-from ruhroh_assets.readers.fields import Dollars, Instant, Name
+from ruhroh_assets.readers.fields import Dollars, Instant, Name, Part
 from ruhroh_assets.readers.leaderboards import (
     FIRST_INSTANCE,
     Instances,
-    Part,
     Percent,
     Submission,
     resolved_count,
