@@ -1,0 +1,113 @@
+"""A window's baseline as a feed. Dagster has no edge from one dynamic partition to another."""
+
+from dataclasses import dataclass, replace
+
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.window import Window
+from ruhroh_assets.core.words import listed
+from ruhroh_assets.pipeline import (
+    benchmark_claim,
+    cost_reconciliation,
+    intervention_ledger,
+    outcome_frontier,
+    technical_outcomes,
+)
+from ruhroh_assets.pipeline.lineage import feed_digests, follows_from, produce
+from ruhroh_assets.pipeline.step import Feed, Inputs
+from ruhroh_assets.study.disk import code_version
+from ruhroh_assets.study.reading import digest_of
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.study.store import Store, Stored
+
+# The first three planes and what they read. None of them reads a baseline in turn.
+_PLANES = [
+    module.STEP
+    for module in (
+        technical_outcomes,
+        outcome_frontier,
+        benchmark_claim,
+        cost_reconciliation,
+        intervention_ledger,
+    )
+]
+
+
+@dataclass(frozen=True)
+class NoBaseline:
+    """Why there is nothing to compare with. Without a remedy, none was asked for."""
+
+    reason: str
+    remedy: str | None = None
+
+
+@dataclass(frozen=True)
+class Baseline:
+    inputs: Inputs  # as a step of that window would get them, with its planes `upstream`
+
+    def ref(self, asset: str, path: str) -> Json:
+        """One of its artifacts, by the window that it belongs to and by hash."""
+        return {"window": self.inputs.window.id} | self.inputs.upstream[asset].ref(path)
+
+
+@dataclass(frozen=True)
+class _Named:
+    window: Window | NoBaseline
+    digest: str
+
+
+def _cycle(sources: Sources, window: Window) -> list[str]:
+    """The windows whose baselines lead from this one back to it."""
+    chain = [window.id]
+    while (earlier := sources.windows[chain[-1]].baseline) and earlier not in chain:
+        chain.append(earlier)
+    return chain if earlier == window.id else []
+
+
+def _gather(sources: Sources, window: Window) -> _Named:
+    if window.baseline is None:
+        return _Named(NoBaseline("This window has no baseline."), digest_of(None))
+    if cycle := _cycle(sources, window):
+        reason = f"The baselines of {listed(cycle)} form a cycle."
+        remedy = "Take `baseline` off the earliest of them in study.yaml."
+        return _Named(NoBaseline(reason, remedy), digest_of(cycle))
+    earlier = sources.window(window.baseline)
+    return _Named(earlier, digest_of([feed_digests(step, sources, earlier) for step in _PLANES]))
+
+
+BASELINE = Feed("baseline_window", "The planes of the window's baseline, if it has one.", _gather)
+
+
+def baseline_of(inputs: Inputs) -> Baseline | NoBaseline:
+    """For a step with the feed `BASELINE`.
+
+    Planes that aren't current are computed here, so windows may run in any order, or at once.
+    Their bytes go to the store; the baseline's manifest is left to its own run.
+    """
+    named = inputs.read(BASELINE).window
+    if isinstance(named, NoBaseline):
+        return named
+    return inputs.sources.once(("baseline", named), lambda: _planes(replace(inputs, window=named)))
+
+
+def _planes(inputs: Inputs) -> Baseline | NoBaseline:
+    window, store = inputs.window, Store(inputs.sources.study.folder)
+    recorded = store.entries(window.id)
+    planes: dict[str, Stored] = {}
+    for step in _PLANES:
+        above, stored = {read: planes[read] for read in step.reads}, recorded.get(step.name)
+        if not (
+            stored
+            and stored.entry.code == code_version()
+            and follows_from(stored.entry, step, inputs.sources, window, above)
+            and stored.intact
+        ):
+            entry, product = produce(step, replace(inputs, upstream=above))
+            stored = store.put(entry, product.files)
+        if held := [f"{step.name}.{verdict.name}" for verdict in stored.verdicts if verdict.blocks]:
+            reason = f"The baseline {window.id} is held by the failed check {listed(held)}."
+            return NoBaseline(reason, f"Run window {window.id}, and do what that check says.")
+        planes[step.name] = stored
+    if not planes["technical_outcomes"].has(technical_outcomes.FILE):
+        remedy = "Name a window that has runs as the baseline."
+        return NoBaseline(f"The baseline {window.id} has no runs.", remedy)
+    return Baseline(replace(inputs, upstream=planes))

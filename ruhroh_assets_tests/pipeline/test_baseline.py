@@ -1,0 +1,43 @@
+import duckdb
+import pytest
+
+from ruhroh_assets.pipeline.baseline import BASELINE, baseline_of
+from ruhroh_assets.pipeline.step import Inputs
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets_tests.studies import MONTHS, compute, run_row, run_rows, table_study
+
+JUNE, JULY = MONTHS[0], MONTHS[1] | {"baseline": "june"}
+ROWS = run_rows(months=(6, 7))
+
+
+def july(folder, rows=ROWS, windows=(JUNE, JULY)):
+    sources = Sources(Study.open(table_study(folder, rows, windows=windows)))
+    return Inputs(sources, sources.window("july"), sources.now, {}, duckdb.connect)
+
+
+def test_a_baseline_that_has_not_run_gives_the_bytes_of_its_own_run(tmp_path):
+    ref = baseline_of(july(tmp_path)).ref("technical_outcomes", "technical-outcomes.json")
+    own = compute(tmp_path, "june").current["technical_outcomes"]
+    assert ref == {"window": "june"} | own.ref("technical-outcomes.json")
+
+
+def test_the_feed_changes_with_the_baselines_evidence_alone(tmp_path):
+    first, late, new = (
+        july(tmp_path, [*ROWS, *more]).read(BASELINE).digest
+        for more in ([], [run_row("a", 99, month=6)], [run_row("a", 99, month=7)])
+    )
+    assert first == new != late
+
+
+@pytest.mark.parametrize(
+    ("rows", "windows", "reason"),
+    [
+        (ROWS, MONTHS, "has no baseline"),
+        (run_rows(), (JUNE, JULY), "june has no runs"),
+        (ROWS, (JUNE | {"baseline": "july"}, JULY), "july and june form a cycle"),
+        ([*ROWS, ROWS[0] | {"cost": "9"}], (JUNE, JULY), "technical_outcomes.consistent"),
+    ],
+)
+def test_says_why_there_is_nothing_to_compare_with(tmp_path, rows, windows, reason):
+    assert reason in baseline_of(july(tmp_path, rows, windows)).reason
