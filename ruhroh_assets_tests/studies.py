@@ -7,12 +7,13 @@ import duckdb
 from typer.testing import CliRunner
 
 from ruhroh_assets.cli.app import app
-from ruhroh_assets.pipeline.graph import STEPS, feed_digests
-from ruhroh_assets.pipeline.state import WindowState, digests
+from ruhroh_assets.pipeline.graph import STEPS
+from ruhroh_assets.pipeline.lineage import produce
+from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.pipeline.step import Inputs
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
-from ruhroh_assets.study.store import Entry, Store
+from ruhroh_assets.study.store import Store
 
 MONTHS = [
     {"id": "june", "start": "2026-06-01", "end": "2026-07-01"},
@@ -90,7 +91,7 @@ def compute(study, window_id="all", now=None):
         state = WindowState.of(sources, window)
         if name not in state.held_by:
             above = {read: state.current[read] for read in step.reads}
-            product = step.compute(Inputs(sources, window, sources.now, above, duckdb.connect))
-            entry = Entry.of(product, digests(above), feed_digests(step, sources, window))
+            inputs = Inputs(sources, window, sources.now, above, duckdb.connect)
+            entry, product = produce(step, inputs)
             store.record(window_id, name, entry, product.files)
     return WindowState.of(sources, window)

@@ -9,11 +9,11 @@ import dagster as dg
 from ruhroh_assets.core.faults import BLOCKING, ERRORS
 from ruhroh_assets.defs.metadata import check_result, product_metadata, tables_metadata
 from ruhroh_assets.defs.window_run import Output, WindowRun, as_failure
-from ruhroh_assets.pipeline.graph import STEPS, STUDY_FEED, feed_digests
+from ruhroh_assets.pipeline.graph import STEPS
 from ruhroh_assets.pipeline.intake import intake_table, intakes
-from ruhroh_assets.pipeline.state import digests
+from ruhroh_assets.pipeline.lineage import STUDY_FEED, produce
 from ruhroh_assets.pipeline.step import Feed, Inputs, Step
-from ruhroh_assets.study.store import Entry, Stored
+from ruhroh_assets.study.store import Stored
 
 WINDOWS = dg.DynamicPartitionsDefinition(name="windows")
 
@@ -73,8 +73,8 @@ def step_asset(step: Step) -> dg.AssetsDefinition:
         with as_failure():
             current = run.state().current
             upstream = {name: current[name] for name in step.reads}
-            product = step.compute(Inputs(sources, run.window, sources.now, upstream, connect))
-            entry = Entry.of(product, digests(upstream), feed_digests(step, sources, run.window))
+            inputs = Inputs(sources, run.window, sources.now, upstream, connect)
+            entry, product = produce(step, inputs)
         yield from _observations(step, run)
         output = Output(entry, product.files)
         if product.withheld:

@@ -11,7 +11,8 @@ from ruhroh_assets.core.words import listed
 from ruhroh_assets.defs.assets import WINDOWS
 from ruhroh_assets.defs.instance import busy_windows, drop_partitions, needs_run
 from ruhroh_assets.pipeline.graph import FEEDS
-from ruhroh_assets.pipeline.state import WindowState, digests
+from ruhroh_assets.pipeline.lineage import digests
+from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.report.export import retire_exports
 from ruhroh_assets.study.reading import digest_of
 from ruhroh_assets.study.sources import Sources

@@ -7,7 +7,8 @@ from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.pipeline.graph import STEPS, feed_digests
+from ruhroh_assets.pipeline.graph import STEPS
+from ruhroh_assets.pipeline.lineage import follows_from
 from ruhroh_assets.study.disk import EXPORT, code_version
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.store import Store, Stored
@@ -37,8 +38,7 @@ class WindowState:
             elif (
                 name in entries
                 and len(above) == len(step.reads)
-                and entries[name].entry.upstream == digests(above)
-                and entries[name].entry.feeds == feed_digests(step, sources, window)
+                and follows_from(entries[name].entry, step, sources, window, above)
             ):
                 current[name] = entries[name]
         return cls(window, current, held_by)
@@ -85,10 +85,6 @@ class WindowState:
         paths = summary.pop("artifacts", {}) | {"report": REPORT}
         folder = f"{EXPORT}/{self.window.id}"
         return summary | {"artifacts": {name: f"{folder}/{path}" for name, path in paths.items()}}
-
-
-def digests(products: Mapping[str, Stored]) -> dict[str, str]:
-    return {name: stored.entry.digest for name, stored in products.items()}
 
 
 def _gates(name: str, stored: Stored) -> list[str]:

@@ -4,7 +4,8 @@ import shutil
 from collections.abc import Collection, Iterator
 
 from ruhroh_assets.core.faults import Fault, InputError
-from ruhroh_assets.pipeline.state import REPORT, WindowState, digests
+from ruhroh_assets.pipeline.lineage import digests
+from ruhroh_assets.pipeline.state import REPORT, WindowState
 from ruhroh_assets.report.html import render_report
 from ruhroh_assets.study.disk import EXPORT, replace_folder
 from ruhroh_assets.study.reading import digest_of

@@ -1,7 +1,7 @@
 """A study's sources as they are at one moment. Each is read once, however many windows ask."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -37,7 +37,7 @@ class Sources:
         self.now = now or datetime.now(UTC)
         self.named_files: set[Path] = set()  # what `file` was asked for; the sensor watches them
         self._evidence: dict[Section, Evidence] = {}
-        self._gathered: dict[tuple[object, Window], Any] = {}
+        self._computed: dict[Hashable, Any] = {}
 
     @cached_property
     def declared(self) -> list[Source]:
@@ -73,12 +73,15 @@ class Sources:
             self._evidence[section] = Evidence([self._read(source) for source in own])
         return self._evidence[section]
 
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self._computed:
+            self._computed[key] = compute()
+        result: T = self._computed[key]
+        return result
+
     def gather(self, function: Callable[["Sources", Window], T], window: Window) -> T:
         """`function(self, window)`, computed once."""
-        if (function, window) not in self._gathered:
-            self._gathered[function, window] = function(self, window)
-        result: T = self._gathered[function, window]
-        return result
+        return self.once((function, window), lambda: function(self, window))
 
     def file(self, path: str, source_id: str) -> SourceFile:
         """One file that the study names, such as a suite or a plan."""

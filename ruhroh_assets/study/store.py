@@ -86,13 +86,18 @@ class Store:
             name: Stored(self, entry) for name, entry in self._manifest(window_id).assets.items()
         }
 
-    def record(self, window_id: str, asset: str, entry: Entry, files: Mapping[str, bytes]) -> None:
-        """Files first and the manifest last, so that a kill in between changes nothing."""
+    def put(self, entry: Entry, files: Mapping[str, bytes]) -> "Stored":
+        """The bytes alone. They are named by their hash, so this needs no lock."""
         if not (self._root / "format.json").exists():
             write_atomically(self._root / "format.json", document_bytes({"version": FORMAT}))
         for path, digest in entry.files.items():
             if self.get(digest) is None:
                 write_atomically(self._object_path(digest), files[path])
+        return Stored(self, entry)
+
+    def record(self, window_id: str, asset: str, entry: Entry, files: Mapping[str, bytes]) -> None:
+        """Files first and the manifest last, so that a kill in between changes nothing."""
+        self.put(entry, files)
         assets = self._manifest(window_id).assets | {asset: entry}
         manifest = Manifest(assets=dict(sorted(assets.items())))
         write_atomically(
