@@ -33,3 +33,4 @@ class BillRow(Row):
     # can be guessed from its hash, so it is emptied before any asset sees the row.
     account_hash: str | None = None
     billing_period: datetime | None = None  # its start, where exports restate a whole period
+    references: str | None = None  # to supporting FOCUS records, as `dataset=hash` words

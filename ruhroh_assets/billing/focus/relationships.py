@@ -4,8 +4,9 @@ A large bill needs no loop over its rows: group each side by its columns, and pa
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ruhroh_assets.billing.focus.import_contracts import RelationshipCoverage
 from ruhroh_assets.billing.focus.mapping import json_cell
@@ -13,6 +14,8 @@ from ruhroh_assets.billing.records import cell_text
 
 # The cells of some columns, and how many rows have them.
 Groups = Iterable[tuple[Sequence[object], int]]
+Key = tuple[str | None, ...]
+K = TypeVar("K", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,15 @@ class Relationship:
 
     def coverage(self, costs: Groups, targets: Groups) -> RelationshipCoverage:
         """`costs` is grouped by `cost_columns`, and `targets` by `key_columns`."""
-        known = _complete_keys(targets)
+        return self.count(self.references(costs), complete_keys(targets))
+
+    def references(self, costs: Groups) -> Counter[Key]:
+        return complete_keys(self._references(costs))
+
+    def count(self, references: Counter[K], known: Counter[K]) -> RelationshipCoverage:
+        """The keys may be given as hashes."""
         found: Counter[int] = Counter()
-        for key, rows in _complete_keys(self._references(costs)).items():
+        for key, rows in references.items():
             found[min(known[key], 2)] += rows
         counts = {"missing": found[0], "matched": found[1], "ambiguous": found[2]}
         return RelationshipCoverage.model_validate(
@@ -63,9 +72,9 @@ RELATIONSHIPS = (
 )
 
 
-def _complete_keys(groups: Groups) -> Counter[tuple[str | None, ...]]:
+def complete_keys(groups: Groups) -> Counter[Key]:
     """Keys are compared as text, and an incomplete one refers to nothing."""
-    keys: Counter[tuple[str | None, ...]] = Counter()
+    keys: Counter[Key] = Counter()
     for cells, rows in groups:
         if all(key := tuple(map(cell_text, cells))):
             keys[key] += rows

@@ -113,7 +113,10 @@ def _run(job: _Request, runner: Runner) -> list[Outcome]:
     probe = program.version_probe
     printed = runner.probe([probe.executable, *probe.arguments], timeout_s)
     _check_version(printed, probe.expected_output, job.spec_lock.validator.version)
-    output = runner.validate(lambda path: _command(job, program, path), timeout_s)
+    return outcomes_in(runner.validate(lambda path: _command(job, program, path), timeout_s))
+
+
+def outcomes_in(output: bytes) -> list[Outcome]:
     try:
         return read_outcomes(output)
     except ValueError as fault:
@@ -150,18 +153,28 @@ def _check_version(printed: str, expected: str, locked: str) -> None:
         raise Unavailable("runner.versionProbe: did not print specLock.validator.version")
 
 
-def _command(job: _Request, program: _Program, destination: str) -> list[str]:
-    criteria = job.conformance_profile.applicability_criteria
+def arguments(
+    data_file: str, focus_version: str, dataset: str, rules: str | None, destination: str
+) -> list[str]:
+    """The validator's command line, for JUnit output and no downloads."""
     return [
-        program.executable,
-        *program.prefix_arguments,
-        *("--data-file", job.data_file_path),
-        *("--validate-version", job.conformance_profile.focus_version),
-        *("--focus-dataset", job.dataset),
-        *("--rule-set-path", job.rule_set_path),
+        *("--data-file", data_file),
+        *("--validate-version", focus_version),
+        *("--focus-dataset", dataset),
+        *(("--rule-set-path", rules) if rules else ()),
         "--block-download",
         *("--output-type", "unittest"),
         *("--output-destination", destination),
+    ]
+
+
+def _command(job: _Request, program: _Program, destination: str) -> list[str]:
+    criteria = job.conformance_profile.applicability_criteria
+    version = job.conformance_profile.focus_version
+    return [
+        program.executable,
+        *program.prefix_arguments,
+        *arguments(job.data_file_path, version, job.dataset, job.rule_set_path, destination),
         *(("--applicability-criteria", ",".join(criteria)) if criteria else ()),
     ]
 

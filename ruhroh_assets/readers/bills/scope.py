@@ -26,18 +26,18 @@ def _tag(cell: str, key: str) -> str | None:
     return value if value is None or isinstance(value, str) else json.dumps(value)
 
 
-def _cells(file: SourceFile, raw: pa.Table, name: str) -> pa.Array:
+def named_cells(file: SourceFile, raw: pa.Table, name: str, setting: str = "only") -> pa.Array:
     """A column or, for `tags.team`, the key `team` of the JSON objects in the column `tags`."""
     header, (outer, _, key) = Header(raw.column_names), name.partition(".")
     if positions := header.positions(name):
         return raw.column(positions[0]).combine_chunks()
     if not key or not (positions := header.positions(outer)):
         remedy = f"Use one of its columns: {listed(filter(None, header.names), 60)}."
-        raise file.error("header", "lacks a column that `only` names", remedy)
+        raise file.error("header", f"lacks a column that `{setting}` names", remedy)
     cells = raw.column(positions[0]).combine_chunks()
     tags = convert_each(cells, lambda cell: _tag(cell, key), pa.string())
     if tags.problems:
-        problem = "has cells that are not JSON objects, so `only` can't look for a tag there"
+        problem = f"has cells that are not JSON objects, so `{setting}` can't look for a tag there"
         remedy = 'Write tags like {"team": "bench"}, or use another column.'
         raise file.error(f"column {header.names[positions[0]]}", problem, remedy)
     return tags.values
@@ -48,7 +48,7 @@ def outside_only(file: SourceFile, raw: pa.Table, only: Mapping[str, Sequence[st
     inside = pa.repeat(True, len(raw))
     for name, values in only.items():
         wanted = pa.array([value.strip() for value in values])
-        inside = pc.and_(inside, pc.is_in(_cells(file, raw, name), wanted))
+        inside = pc.and_(inside, pc.is_in(named_cells(file, raw, name), wanted))
     return pc.invert(inside)
 
 

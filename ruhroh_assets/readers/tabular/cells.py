@@ -46,6 +46,21 @@ def convert_each(cells: pa.Array, parse: Callable[[str], Any], kind: pa.DataType
     return Converted(pa.array(values, kind).take(encoded.indices), problem_of, problems)
 
 
+def text_for_each_row(
+    table: pa.Table, describe: Callable[[dict[str, Any]], str | None]
+) -> pa.Array:
+    """Call `describe` once for each distinct row."""
+    codes = pa.repeat(0, len(table))
+    for column in table.columns:
+        if column.null_count < len(column):
+            cells = column.combine_chunks().dictionary_encode(null_encoding="encode")
+            pairs = pc.add(pc.multiply(codes, len(cells.dictionary)), cells.indices)
+            codes = pairs.dictionary_encode().indices.cast(pa.int64())
+    # The codes count up from 0 in the order in which they first appear.
+    distinct = table.take(pc.index_in(codes.unique(), codes)).to_pylist()
+    return pa.array(map(describe, distinct), pa.string()).take(codes)
+
+
 def parse_boolean(text: str) -> bool:
     if (value := _BOOLEANS.get(text.casefold())) is None:
         raise BadCell("is neither true nor false", "Write true, false, yes or no.")

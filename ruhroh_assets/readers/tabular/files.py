@@ -17,7 +17,7 @@ from ruhroh_assets.readers.tabular.columns import Column, Header, TableSettings,
 from ruhroh_assets.readers.tabular.grid import Grid
 
 _NAME = re.compile(r"\.(csv|tsv|tab|txt|jsonl|ndjson|parquet|xls[xm]?|ods)(\.gz)?$", re.IGNORECASE)
-_GZIP, _PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_GZIP, PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be"]
 _SNIFFED_BYTES = 1 << 16
 _LARGE_BYTES = 1 << 22
@@ -38,7 +38,7 @@ def table_units(
     wanted = wanted_keys(columns, settings.columns.values())
 
     def is_table(file: SourceFile) -> bool:
-        names = (header_key(name) for name in _header(file, wanted).names)
+        names = (header_key(name) for name in read_header(file, wanted).names)
         return len(wanted.intersection(names)) > 1
 
     return [Unit(f) for f in files if len(files) == 1 or _NAME.search(f.name) or is_table(f)]
@@ -107,7 +107,7 @@ def read_grid(
 ) -> Grid:
     """`wanted` finds the header. Columns outside `keep` are left unread where that saves work."""
     content = unpacked(file)
-    if content.startswith(_PARQUET):
+    if content.startswith(PARQUET):
         return records.read_parquet(file, content, keep)
     if content.startswith((_ZIP, _OLD_EXCEL)):
         return workbook.read_workbook(file, content, wanted, sheet)
@@ -119,14 +119,14 @@ def read_grid(
 
 def sniff(file: SourceFile, columns: Sequence[Column]) -> Header:
     """For `Reader.recognise`: the header, from the file's start. Empty if it is not a table."""
-    return _header(file, wanted_keys(columns)) if _NAME.search(file.name) else Header([])
+    return read_header(file, wanted_keys(columns)) if _NAME.search(file.name) else Header([])
 
 
-def _header(file: SourceFile, wanted: Collection[str]) -> Header:
+def read_header(file: SourceFile, wanted: Collection[str]) -> Header:
     try:
         with file.path.open("rb") as stream:
             head = stream.read(_SNIFFED_BYTES)
-        if head.startswith(_PARQUET):
+        if head.startswith(PARQUET):
             return Header(records.parquet_header(file))
         if head.startswith(_ZIP):
             return Header(workbook.workbook_header(file, wanted))
