@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.rows import BillRow
 from ruhroh_assets.core.window import Window
+from ruhroh_assets.pipeline.bill_exports import DistinctBill, distinct_bills, with_rows
 from ruhroh_assets.pipeline.call_files import all_calls
 from ruhroh_assets.pipeline.run_files import all_runs
 from ruhroh_assets.pipeline.step import Feed
@@ -29,21 +30,25 @@ def _with_starts(rows: pa.Table, starts: pa.ChunkedArray) -> pa.Table:
     return rows.set_column(rows.column_names.index("started_at"), "started_at", starts)
 
 
-def _place(sources: Sources, reading: Reading) -> Reading:
-    rows = reading.table(BillRow)
+def _place(sources: Sources, rows: pa.Table) -> pa.Table:
     starts = rows["started_at"]
     if pc.count(rows["run_id"]).as_py() or pc.count(rows["request_id_hash"]).as_py():
         spans = pa.concat_tables([sources.evidence("runs").table(Span), all_calls(sources)])
         callers = _lookup(rows["request_id_hash"], spans, "request_id_hash", "run_id")
         run_ids = pc.coalesce(rows["run_id"], callers)
         starts = pc.coalesce(_lookup(run_ids, all_runs(sources), "run_id", "started_at"), starts)
-    placed = _with_starts(rows.append_column(_OWN_START, rows["started_at"]), starts)
-    return replace(reading, tables={BillRow.TABLE: placed})
+    return _with_starts(rows.append_column(_OWN_START, rows["started_at"]), starts)
 
 
-def _placed(sources: Sources, _: Window) -> Evidence:
+def _placed(sources: Sources, _: Window) -> list[DistinctBill]:
     """A row that names a run or a request goes where the run goes, as the run's spans do."""
-    return Evidence([_place(sources, reading) for reading in sources.evidence("bills").readings])
+    return [
+        DistinctBill(
+            with_rows(bill.reading, _place(sources, bill.reading.table(BillRow))),
+            {reason: _place(sources, rows) for reason, rows in bill.removed.items()},
+        )
+        for bill in sources.gather(distinct_bills, EVERYTHING)
+    ]
 
 
 def rows_of(reading: Reading) -> pa.Table:
@@ -54,17 +59,19 @@ def rows_of(reading: Reading) -> pa.Table:
     return _with_starts(rows, rows[_OWN_START]).drop_columns(_OWN_START)
 
 
-def _within(reading: Reading, window: Window) -> Reading:
+def _within(bill: DistinctBill, window: Window) -> Reading:
     """An undated row could belong to any window, so each is told of it."""
-    part, undated = reading.within(window), reading.table(BillRow)["started_at"].null_count
-    return replace(part, left_out=[*part.left_out, LeftOut(UNDATED, undated)]) if undated else part
+    part, starts = bill.reading.within(window), bill.reading.table(BillRow)["started_at"]
+    counts = [LeftOut(UNDATED, starts.null_count if window.bounded else 0)] + [
+        LeftOut(reason, len(window.select(rows)), duplicate=True)
+        for reason, rows in bill.removed.items()
+    ]
+    return replace(part, left_out=[*part.left_out, *(item for item in counts if item.count)])
 
 
 def _gather(sources: Sources, window: Window) -> Evidence:
-    if not window.bounded:
-        return sources.evidence("bills")
-    readings = sources.gather(_placed, EVERYTHING).readings
-    return Evidence([_within(reading, window) for reading in readings])
+    bills = sources.gather(_placed if window.bounded else distinct_bills, EVERYTHING)
+    return Evidence([_within(bill, window) for bill in bills])
 
 
 BILL_FILES = Feed(

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted
+from ruhroh_assets.pipeline.bill_files import BILL_FILES
 from ruhroh_assets.pipeline.call_files import CALL_FILES, all_calls, placing_times
 from ruhroh_assets.pipeline.run_files import RUN_FILES, all_runs
 from ruhroh_assets.readers.base import Section
@@ -75,6 +76,9 @@ def _intakes(sources: Sources, window: Window, section: Section) -> Iterator[Int
                 len(part.rows_among(spans).filter(IS_CALL)) for spans in (calls.spans, calls.copies)
             )
             yield Intake(part, "call", kept + copies, copies)
+    elif section == "bills":
+        for part in sources.gather(BILL_FILES.gather, window).readings:
+            yield Intake(part, "row", sum(map(len, part.tables.values())), 0)
     else:
         for part in sources.evidence(section).within(window).readings:
             yield Intake(part, "row", sum(map(len, part.tables.values())), 0)

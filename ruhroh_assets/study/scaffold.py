@@ -28,6 +28,10 @@ windows:
 _RUN_KEY = """\
 # To attach calls to runs, add `run_key: FIELD` to a source: the field or attribute that holds
 # the run's id. Without it, calls are counted and shown, but belong to no run."""
+_SCOPE = """\
+# If a bill also has other traffic, scope its source by any of its columns: `only: {api_key: NAME}`.
+# If a row covers several runs, as a day's row does, share it among them: `allocate: true`."""
+_HINTS: dict[Section, list[str]] = {"calls": [_RUN_KEY], "bills": [_SCOPE]}
 _WHEN_ABSENT: dict[Section, str] = {
     "runs": "{path: runs.csv, format: table}",
     "calls": "{path: traces.json, format: otel}",
@@ -59,7 +63,7 @@ def _section(section: Section, study: Path, found: Discovery) -> str:
     if not entries:
         return f"# {section}:\n#   - {_WHEN_ABSENT[section]}"
     written = ({key: _written(item, study) for key, item in entry.items()} for entry in entries)
-    hint = [_RUN_KEY] if section == "calls" else []
+    hint = _HINTS.get(section, [])
     return "\n".join([*hint, f"{section}:", *(f"  - {_flow(entry)}" for entry in written)])
 
 

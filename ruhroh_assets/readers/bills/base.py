@@ -1,6 +1,7 @@
 """What the bill formats share: their settings, and the way from a table to `BillRow`s."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Self
 
 import pyarrow as pa
@@ -13,11 +14,13 @@ from ruhroh_assets.billing.vocabulary import Kind
 from ruhroh_assets.core.bound import Bound
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Currency, Text, require
+from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.tables import schema_of
 from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, Unit
 from ruhroh_assets.readers.bills.scope import outside_dates, outside_only
 from ruhroh_assets.readers.tabular import Column, Table, TableSettings, header_key, table_units
 from ruhroh_assets.readers.tabular.cells import convert_each
+from ruhroh_assets.readers.tabular.numbers import currencies_written
 
 _OneOrMore = Annotated[
     list[Text],
@@ -63,6 +66,21 @@ def hashes(cells: pa.ChunkedArray) -> pa.Array:
     return convert_each(cells.combine_chunks(), sha256, pa.string()).values
 
 
+def dollars(table: Table, amount: str) -> str:
+    """For a format that bills in US dollars alone. A spreadsheet may have added another sign."""
+    cells = table.cells(table.headers[amount])
+    assert cells is not None
+    written = currencies_written(cells.combine_chunks())
+    table.refuse(pc.not_equal(written, "USD"), amount, "is not in US dollars", "Correct the cell.")
+    return "USD"
+
+
+def rounded_to(amounts: pa.ChunkedArray, places: int) -> str | None:
+    """`BillRow.resolution` of a format that rounds to these places, unless this file is finer."""
+    finer = pc.any(pc.match_substring_regex(amounts, rf"\.\d{{{places + 1}}}")).as_py()
+    return None if finer else money_text(Decimal(10) ** -places)
+
+
 def account_hashes(table: Table, names: Sequence[str]) -> pa.Array | None:
     """`BillRow.account_hash`, from those of these declared columns that the file has."""
 
@@ -95,7 +113,8 @@ def bill_items(table: Table, settings: BillSettings, columns: Mapping[str, Any])
         value = given.get(field.name)
         is_column = isinstance(value, pa.Array | pa.ChunkedArray)
         fields[field.name] = value if is_column else pa.repeat(pa.scalar(value, field.type), count)
-    other = outside_scope(table.file, table.raw, fields["started_at"], settings)
+    located = settings.model_copy(update={"columns": table.headers})  # `only` may use our names
+    other = outside_scope(table.file, table.raw, fields["started_at"], located)
     fields["other_traffic"] = other
     if settings.target:
         fields["target"] = pc.coalesce(fields["target"], pc.if_else(other, None, settings.target))

@@ -1,0 +1,112 @@
+import io
+import zipfile
+
+import pytest
+
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.core.tables import from_parquet
+from ruhroh_assets.pipeline.bill_files import BILL_FILES
+from ruhroh_assets.pipeline.intake import intakes
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets_tests.studies import MONTHS, cli, failed, run_json, table_study, write_settings
+from ruhroh_assets_tests.support import SHARED, needs_shared
+
+HEADER = "usage_date_utc,model,workspace,api_key,token_type,cost_usd\n"
+EARLY = {"06-30": 10, "07-01": 12}
+LATE = {"06-30": 10, "07-01": 11.5, "07-02": 9}
+
+
+def console(days, workspace="Default", key="bench"):
+    return "".join(
+        f"2026-{day},Claude Haiku 4.5,{workspace},{key},output,{cost}\n"
+        for day, cost in days.items()
+    )
+
+
+@pytest.fixture
+def study(tmp_path):
+    def study(files, *sources, **settings):
+        for name, lines in files.items():
+            (tmp_path / name).write_text(HEADER + lines)
+        bills = [{"path": "*.csv", "format": "anthropic"} | source for source in sources or [{}]]
+        write_settings(tmp_path, runs=[], bills=bills, **settings)
+        return Sources(Study.open(tmp_path))
+
+    return study
+
+
+def counts(sources, window="all"):
+    wires = (source.wire() for source in intakes(sources, sources.window(window)))
+    return [(wire["read"], wire["counted"], wire["deduplicated"]) for wire in wires]
+
+
+def test_each_window_counts_its_own_removed_rows(study):
+    files = {"a.csv": console(LATE), "b.csv": console(EARLY), "c.csv": console(LATE)}
+    sources = study(files, windows=MONTHS)
+    copy, replaced = "a copy of another", "replaced by a later export"
+    assert counts(sources, "june") == [(3, 1, {copy: 1, replaced: 1})]
+    assert counts(sources, "july") == [(5, 2, {copy: 2, replaced: 1})]
+
+
+def test_an_export_listed_for_each_key_counts_once(study):
+    scopes = [{"only": {"api_key": key}, "target": key} for key in "ab"]
+    sources = study({"all.csv": console(EARLY, key="a") + console(LATE, key="b")}, *scopes)
+    readings = sources.gather(BILL_FILES.gather, sources.window("all")).readings
+    targets = [reading.tables["bill_rows"]["target"].to_pylist() for reading in readings]
+    assert targets == [["a"] * 2, ["b"] * 3]
+
+
+def test_an_unclear_overlap_holds_a_gate_until_the_study_settles_it(study, tmp_path):
+    files = {"a.csv": console(EARLY), "b.csv": console({"06-30": 1, "07-01": 2})}
+    study(files)
+    message = failed(run_json(tmp_path, exits=3)["windows"]["all"])["consistent"]
+    assert all(text in message for text in ("bills/a.csv", "bills/b.csv", "`parts: true`"))
+    assert counts(study(files, {"parts": True})) == [(4, 4, {})]
+    apart = [{"path": name, "account": name} for name in files]
+    assert counts(study(files, *apart)) == [(2, 2, {})] * 2
+
+
+def contents(content):
+    """The bytes, and whatever is packed in them."""
+    yield content
+    if content.startswith(b"PAR1"):
+        yield str(from_parquet(content).to_pydict()).encode()
+    elif zipfile.is_zipfile(io.BytesIO(content)):
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            for name in archive.namelist():
+                yield from contents(archive.read(name))
+
+
+def test_names_and_ids_are_nowhere_in_the_study_but_its_settings(tmp_path):
+    others = console(LATE, "MARKER-space", "MARKER-other")
+    for name, days in (("early", EARLY), ("late", LATE)):
+        own = console(days, "MARKER-space", "MARKER-key")
+        (tmp_path / f"console-{name}.csv").write_text(HEADER + own + others)
+    (tmp_path / "activity.csv").write_text(
+        "generation_id,created_at,cost_total,api_key_name\nMARKER-id,2026-07-01 12:00,1,MARKER-k\n"
+    )
+    bills = [
+        {"path": "../console-*.csv", "format": "anthropic", "only": {"api_key": "MARKER-key"}}
+        | {"account": "MARKER-account", "allocate": True},
+        {"path": "../activity.csv", "format": "openrouter", "only": {"api_key": "MARKER-typo"}},
+    ]
+    folder = table_study(tmp_path / "study", bills=bills)
+    window = run_json(folder)["windows"]["all"]
+    assert window["bills"]["totals"] == {"USD": "62"}
+    assert "bills[1]: its scope matches no row" in failed(window)["reconciled"]
+    assert "MARKER" not in str(window) + cli("run", folder).output
+
+    def holding(text):
+        files = (path for path in folder.rglob("*") if path.is_file())
+        return [p.name for p in files if any(text.encode() in c for c in contents(p.read_bytes()))]
+
+    assert holding("MARKER") == ["study.yaml"]
+    assert holding(sha256("MARKER-key")[:16]) == ["bills.zip"]  # the cache
+
+
+@needs_shared
+def test_the_real_overlap_counts_once(study):
+    path = str(SHARED / "data" / "openrouter-activity" / "*.csv")
+    sources = study({}, {"path": path, "format": "openrouter"})
+    assert counts(sources) == [(1067, 928, {"a copy of another": 139})]
