@@ -7,7 +7,7 @@ import inspect
 import re
 import traceback
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, ClassVar
@@ -144,7 +144,7 @@ def _cause(error: Exception) -> str:
     return f"{type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}"
 
 
-_adapter = functools.cache(TypeAdapter)
+_adapter: Callable[[Any], TypeAdapter[Item]] = functools.cache(TypeAdapter)
 
 
 def _checked(item: object, unit: Unit) -> Item:
