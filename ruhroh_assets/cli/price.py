@@ -38,8 +38,7 @@ def price_file(path: Path, prices: Path | None, given: Sequence[str], as_json: b
         runs, spans, faults = _usage(sources)
     priced = price_usage(runs, spans, book)
     totals, coverage = total_of(priced.runs, priced.unattached)
-    # A run's own coverage already shows any damage to its file.
-    if faults and len(priced.unattached) and coverage == "complete":
+    if faults and coverage == "complete":
         coverage = "partial"
     result = {
         "version": "ruhroh_assets_price_v1",

@@ -48,7 +48,7 @@ def price_notes(prices: Json, where: str) -> Iterator[str]:
     by_reason: dict[str, dict[str, None]] = {}
     for entry in prices["unpriced"]:
         if entry["reason"] not in (NO_TOKENS, NO_MODEL):
-            host = f" on {entry['provider']}" if "provider" in entry else ""
+            host = f" ({entry['provider']})" if "provider" in entry else ""
             by_reason.setdefault(entry["reason"], {})[_item(entry) + host] = None
     for reason, models in by_reason.items():
         yield f"{reason[0].upper()}{reason[1:]} for {listed(models, 10)}."
