@@ -1,20 +1,27 @@
-"""A study's bill rows joined to its runs, and which runs that leaves fully billed."""
+"""A study's bill rows joined to its runs, what each owes, and which are fully billed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.billing import engine
+from ruhroh_assets.billing.allocation import Obstacle, share_as_charged, share_by_usage
+from ruhroh_assets.billing.names import canonical_names
+from ruhroh_assets.billing.shares import SHARE_KEYS, shares_of, sum_by
+from ruhroh_assets.billing.usage import Usage, among, only, outlasting, parts_of, times_of
+from ruhroh_assets.billing.vocabulary import NOT_FOR_USE, OTHER_TRAFFIC, RESOLVED
+from ruhroh_assets.prices.amounts import Numbers
+from ruhroh_assets.prices.usage import PricedUsage
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-# These change what was paid, but don't show that a run's own use is on the bill.
-_NOT_FOR_USE = ("credit", "refund", "tax", "adjustment")
+Pricer = Callable[[pa.Table, pa.Table], PricedUsage]  # of runs and spans
 
 
 @dataclass(frozen=True)
@@ -22,64 +29,74 @@ class Bill:
     id: str
     rows: pa.Table  # of `BillRow`
     match_within_seconds: float
+    allocate: bool = False
 
 
 @dataclass(frozen=True)
 class Attribution:
-    # The bills' rows, with `bill`, `match_class`, and the `owner_target` and `owner_run_id` that
-    # the row belongs to. An allocated row has no run; an unresolved one has neither.
+    # The bills' rows, with `bill`, `match_class`, `obstacle`, and the `owner_target` and
+    # `owner_run_id` that the whole row belongs to. A row that is shared has no one run.
     joins: pa.Table
-    billed: pa.ChunkedArray  # for each run, whether all its use is on a bill
+    shares: pa.Table  # what each run or target owes. They sum to the bills.
+    billed: pa.ChunkedArray  # for each run of the cohort, whether all its use is on a bill
+    causes: dict[Obstacle, list[str]]  # the runs or models behind each obstacle
 
 
-def _among(values: pa.ChunkedArray, others: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.is_in(values, others.combine_chunks(), skip_nulls=True)
-
-
-def _only(values: pa.ChunkedArray, wanted: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.if_else(wanted, values, pa.scalar(None, values.type))
-
-
-def _microseconds(times: pa.ChunkedArray) -> pa.ChunkedArray:
-    return times.cast(pa.int64())
+def _flags(values: pa.ChunkedArray) -> Numbers:
+    return np.asarray(values.fill_null(False))
 
 
 def _row_times(bill: Bill) -> pa.Table:
     """A period is matched as it stands. A moment gets the bill's allowance on both sides."""
-    start, end = (_microseconds(bill.rows[name]) for name in ("started_at", "ended_at"))
+    start, end = (bill.rows[name].cast(pa.int64()) for name in ("started_at", "ended_at"))
     margin = round(bill.match_within_seconds * 1e6)
     earliest = pc.if_else(end.is_valid(), start, pc.subtract(start, margin))
     latest = pc.coalesce(pc.subtract(end, 1), pc.add(start, margin))
     return pa.table({"earliest": earliest, "latest": latest})
 
 
-def _times(steps: pa.Table) -> dict[str, pa.ChunkedArray]:
-    """Of runs or calls. A run that states no end lasted as long as it says, or else no time."""
-    start, end = (_microseconds(steps[name]) for name in ("started_at", "ended_at"))
-    if "duration_ms" in steps.column_names:
-        length = pc.multiply(pc.coalesce(steps["duration_ms"], steps["wall_time_ms"]), 1000)
-        end = pc.coalesce(end, pc.add(start, length.cast(pa.int64(), safe=False)))
-    return {"earliest": start, "latest": _only(pc.max_element_wise(start, end), start.is_valid())}
+def _as_matched(rows: pa.Table, bills: Sequence[Bill]) -> pa.Table:
+    """The rows under canonical names, and with the time that each covers."""
+    names = canonical_names(rows["model"], rows["provider"])
+    times = pa.concat_tables(map(_row_times, bills))
+    kept = (
+        "bill",
+        "target",
+        "run_id",
+        "request_id_hash",
+        "token_type",
+        "currency",
+        "kind",
+        "amount",
+    )
+    return pa.table(
+        {name: rows[name] for name in kept}
+        | {name: names[name] for name in ("model", "provider")}
+        | {name: times[name] for name in times.column_names}
+    )
 
 
-def _facts(runs: pa.Table, calls: pa.Table) -> engine.Columns:
-    """Each run and each of its calls. Where a run's calls are dated, they say when it was paid."""
-    owner = pc.index_in(calls["run_id"], runs["run_id"].combine_chunks()).cast(pa.int64())
-    traced = _among(runs["run_id"], _only(calls["run_id"], calls["started_at"].is_valid()))
-    model, provider = (pc.coalesce(calls[n], runs[n].take(owner)) for n in ("model", "provider"))
+def _facts(usage: Usage) -> engine.Columns:
+    """Each run and each call. Where a run's calls are dated, they say when it was paid."""
+    runs, calls = usage.runs, usage.calls
+    owner = usage.owner_of(calls["run_id"])
+    of_run = runs.select(["model", "provider"]).take(only(owner, calls["run_id"].is_valid()))
+    traced = among(runs["run_id"], only(calls["run_id"], calls["started_at"].is_valid()))
+    run_names = canonical_names(runs["model"], runs["provider"])
+    call_names = canonical_names(*(pc.coalesce(calls[n], of_run[n]) for n in ("model", "provider")))
     of_runs = {
         "owner": pa.arange(0, len(runs)),
         "run_id": runs["run_id"],
-        "identity": _only(pc.utf8_lower(runs["model"]), pc.invert(traced)),
-        "provider": pc.utf8_lower(runs["provider"]),
+        "identity": only(run_names["model"], pc.invert(traced)),
+        "provider": run_names["provider"],
     }
     of_calls = {
         "owner": owner,
         "request_id_hash": calls["request_id_hash"],
-        "identity": pc.utf8_lower(model),
-        "provider": pc.utf8_lower(provider),
+        "identity": call_names["model"],
+        "provider": call_names["provider"],
     }
-    parts = [pa.table(of_runs | _times(runs)), pa.table(of_calls | _times(calls))]
+    parts = [pa.table(of_runs | times_of(runs)), pa.table(of_calls | times_of(calls))]
     facts = pa.concat_tables(parts, promote_options="default")
     return {name: facts[name] for name in facts.column_names}
 
@@ -91,77 +108,108 @@ def _within_allocations(
     periods = allocated.group_by(["target", "earliest", "latest"]).aggregate([])
     found = engine.join(
         connection,
-        {"allocated": pa.repeat(False, len(runs)), "identity": runs["target"], **_times(runs)},
+        {"allocated": pa.repeat(False, len(runs)), "identity": runs["target"], **times_of(runs)},
         {"owner": pa.arange(0, len(periods)), "identity": periods["target"]}
         | {name: periods[name] for name in ("earliest", "latest")},
     )
-    undated = _only(periods["target"], periods["earliest"].is_null())
-    return pc.or_(pc.not_equal(found["match_class"], "unmatched"), _among(runs["target"], undated))
+    undated = only(periods["target"], periods["earliest"].is_null())
+    return pc.or_(pc.not_equal(found["match_class"], "unmatched"), among(runs["target"], undated))
 
 
 def _billed(
-    connection: "DuckDBPyConnection",
-    joins: pa.Table,
-    runs: pa.Table,
-    calls: pa.Table,
-    until: datetime | None,
+    connection: "DuckDBPyConnection", joins: pa.Table, usage: Usage, until: datetime | None
 ) -> pa.ChunkedArray:
-    use = joins.filter(~pc.field("kind").isin(_NOT_FOR_USE))
-    per_call = _among(use["request_id_hash"], calls["request_id_hash"])
+    runs, calls = usage.cohort, usage.calls
+    use = joins.filter(~pc.field("kind").isin(NOT_FOR_USE) & pc.field("match_class").isin(RESOLVED))
+    per_call = among(use["request_id_hash"], calls["request_id_hash"])
     exact = pc.equal(use["match_class"], "exact")
 
     def owning(rows: pa.ChunkedArray) -> pa.ChunkedArray:
-        return _among(runs["run_id"], _only(use["owner_run_id"], rows))
+        return among(runs["run_id"], only(use["owner_run_id"], rows))
 
     # A run that is billed call by call needs a row for each call that succeeded.
-    absent = pc.invert(_among(calls["request_id_hash"], use["request_id_hash"]))
-    lacking = _only(calls["run_id"], pc.and_(absent, pc.equal(calls["status"], "ok")))
-    by_calls = pc.and_not(owning(per_call), _among(runs["run_id"], lacking))
+    absent = pc.invert(among(calls["request_id_hash"], use["request_id_hash"]))
+    lacking = only(calls["run_id"], pc.and_(absent, pc.equal(calls["status"], "ok")))
+    by_calls = pc.and_not(owning(per_call), among(runs["run_id"], lacking))
     by_name = owning(pc.and_not(exact, per_call))
     allocated = use.filter(pc.field("match_class") == "allocated")
     by_time = pc.or_(owning(pc.invert(exact)), _within_allocations(connection, runs, allocated))
-    if until:  # the rest of such a run's use is dated in the next window
-        outlasts = pc.greater(_times(runs)["latest"], pa.scalar(until).value).fill_null(False)
-        by_time = pc.and_not(by_time, outlasts)
-    return pc.or_(pc.or_(by_calls, by_name), by_time)
+    return pc.or_(pc.or_(by_calls, by_name), pc.and_not(by_time, outlasting(runs, until)))
+
+
+def _beside_charges(asked: pa.Table, open_rows: Numbers, in_scope: Numbers) -> Numbers:
+    """Rows with no model that are no charge, where their bill has charges in their currency."""
+    charge = _flags(pc.equal(asked["kind"], "charge"))
+    beside = open_rows & ~charge & _flags(asked["model"].is_null())
+    if beside.any():
+        ledgers = pc.binary_join_element_wise(asked["bill"], asked["currency"], " ")
+        beside &= _flags(among(ledgers, ledgers.filter(charge & in_scope)))
+    return np.asarray(beside)
 
 
 def attribute(
     connection: "DuckDBPyConnection",
     bills: Sequence[Bill],
-    runs: pa.Table,
-    spans: pa.Table,
+    usage: Usage,
     until: datetime | None,
+    price: Pricer,
 ) -> Attribution:
     """`until` is the end of the window that the rows were taken from."""
     rows = pa.concat_tables(
         bill.rows.append_column("bill", pa.repeat(bill.id, len(bill.rows))) for bill in bills
     )
-    times = pa.concat_tables(map(_row_times, bills))
-    own = pc.and_(pc.equal(spans["kind"], "inference"), _among(spans["run_id"], runs["run_id"]))
-    calls = spans.filter(own)
+    asked, in_scope = _as_matched(rows, bills), ~_flags(rows["other_traffic"])
     # What a row names outranks any guess from its model and time, even where the name is unknown.
-    named = pc.or_(
-        rows["run_id"].is_valid(), _among(rows["request_id_hash"], calls["request_id_hash"])
+    by_request = among(rows["request_id_hash"], usage.calls["request_id_hash"])
+    open_rows = in_scope & ~_flags(pc.or_(rows["run_id"].is_valid(), by_request))
+    untargeted = open_rows & _flags(rows["target"].is_null())
+    declared = open_rows & _flags(among(rows["target"], usage.runs["target"]))
+    allocates = np.repeat([bill.allocate for bill in bills], [len(bill.rows) for bill in bills])
+    beside = _beside_charges(asked, open_rows, in_scope)
+    is_period = pc.or_(rows["ended_at"].is_valid(), rows["started_at"].is_null())
+    coarse = open_rows & _flags(is_period) & ~beside
+    by_usage, as_charged = coarse & allocates, beside & allocates
+
+    found = engine.join(
+        connection,
+        {"allocated": pa.array(declared), "identity": only(asked["model"], untargeted & ~by_usage)}
+        | {name: only(asked[name], in_scope) for name in ("run_id", "request_id_hash")}
+        | {name: asked[name] for name in ("provider", "earliest", "latest")},
+        _facts(usage),
     )
-    allocated = pc.and_not(_among(rows["target"], runs["target"]), named)
-    unnamed = pc.and_(rows["run_id"].is_null(), rows["target"].is_null())
-    asked = {
-        "allocated": allocated,
-        "request_id_hash": rows["request_id_hash"],
-        "run_id": rows["run_id"],
-        "identity": _only(pc.utf8_lower(rows["model"]), unnamed),
-        "provider": pc.utf8_lower(rows["provider"]),
-        "earliest": times["earliest"],
-        "latest": times["latest"],
-    }
-    found = engine.join(connection, asked, _facts(runs, calls))
-    owners = runs.select(["target", "run_id"]).take(found["owner"])
-    joins = (
-        rows.append_column("match_class", found["match_class"].cast(pa.string()))
-        .append_column("owner_target", pc.if_else(allocated, rows["target"], owners["target"]))
-        .append_column("owner_run_id", owners["run_id"])
-    )
-    timed = joins.append_column("earliest", times["earliest"])
-    timed = timed.append_column("latest", times["latest"])
-    return Attribution(joins, _billed(connection, timed, runs, calls, until))
+    classes = pc.if_else(in_scope, found["match_class"].cast(pa.string()), OTHER_TRAFFIC)
+    owners = usage.owners.take(found["owner"])
+    pays = declared & _flags(among(rows["target"], usage.cohort["target"]))
+    targets = pc.if_else(pays, rows["target"], owners["target"])
+
+    def joined(table: pa.Table, classes: pa.ChunkedArray) -> pa.Table:
+        table = table.append_column("match_class", classes).append_column("owner_target", targets)
+        return table.append_column("owner_run_id", owners["run_id"])
+
+    whole = joined(asked, classes)
+    billed = _billed(connection, whole, usage, until)
+    # Without `allocate`, these are the rows that it would help.
+    vague = _flags(pc.equal(classes, "ambiguous")) | _flags(asked["earliest"].is_null())
+    vague |= _flags(asked["model"].is_null())
+    wanting = (coarse | beside) & untargeted & ~allocates & vague
+    obstacles = only(pa.repeat("not_asked", len(rows)), wanting)
+    shared, parts, causes = np.zeros(len(rows), bool), [], dict[Obstacle, list[str]]()
+    if by_usage.any():
+        used = parts_of(usage, price(usage.runs, usage.spans))
+        first = share_by_usage(connection, asked.filter(by_usage), usage, used)
+        shared[by_usage], causes = first.shared, first.causes
+        obstacles = only(pc.replace_with_mask(obstacles, by_usage, first.obstacles), untargeted)
+        classes = pc.if_else(by_usage & _flags(obstacles.is_valid()), "ambiguous", classes)
+        billed = pc.or_(billed, first.billed[: len(usage.cohort)])
+        parts.append(first.shares)
+    if as_charged.any():
+        charges = pa.concat_tables([shares_of(whole.filter(~shared)), *parts])
+        owned = (pc.field("kind") == "charge") & pc.field("match_class").isin(RESOLVED)
+        second = share_as_charged(asked.filter(as_charged), charges.filter(owned))
+        shared[as_charged] = second.shared
+        parts.append(second.shares)
+
+    joins = joined(rows, pc.if_else(shared, "allocated", classes))
+    unshared = joins.filter(~shared) if parts else joins
+    shares = sum_by(pa.concat_tables([shares_of(unshared), *parts]), *SHARE_KEYS)
+    return Attribution(joins.append_column("obstacle", obstacles), shares, billed, causes)

@@ -8,10 +8,36 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.billing.allocation import Obstacle
+from ruhroh_assets.billing.attribution import Attribution
 from ruhroh_assets.billing.shares import sum_by
 from ruhroh_assets.billing.statement import Statement
+from ruhroh_assets.billing.usage import outlasting
+from ruhroh_assets.billing.vocabulary import UNRESOLVED
 from ruhroh_assets.core.money import show_money
 from ruhroh_assets.core.words import counted, listed
+
+NO_RUNS = "There are no runs to join the bill to."
+_SCOPE = "If they are other traffic, scope the bill with `only`, `start` or `end` in study.yaml."
+_OBSTACLES: dict[Obstacle, tuple[str, str]] = {
+    "not_asked": (
+        "that no one run accounts for",
+        "Set `allocate: true` on the bill in study.yaml, to share such rows among the runs by "
+        "their priced usage. If it has other traffic, scope it with `only` too.",
+    ),
+    "no_date": (
+        "that can't be shared, as usage of their model has no date",
+        "Give those runs a start time, or use a window with a start and an end.",
+    ),
+    "no_usage": (
+        "that can't be shared, for want of complete token counts",
+        "Record those runs' input and output tokens, or give each target its own key or bill.",
+    ),
+    "no_price": (
+        "that can't be shared, for want of a price",
+        "Add those models' rates under `prices:` in study.yaml.",
+    ),
+}
 
 
 class Gap(NamedTuple):
@@ -32,44 +58,50 @@ def _describe(rows: pa.Table, cause: str) -> Iterator[str]:
         yield f"{line['file']}: {counted(line['amount_count'], 'row')} ({amounts}{dated}) {cause}."
 
 
-def blockers(joins: pa.Table, has_runs: bool, until: datetime | None) -> list[Gap]:
-    """While any row belongs to nobody, every target's total may be short."""
-    if not has_runs:
-        remedy = "To learn what each target was billed, add this period's results under `runs:`."
-        return [Gap("There are no runs to join the bill to.", remedy)]
-    match_class, run, target = map(pc.field, ("match_class", "run_id", "target"))
-    unmatched = match_class == "unmatched"
-    causes = [
-        (
-            match_class == "ambiguous",
-            "fitting several runs",
-            "Give those rows a run id, a request id or a target.",
-        ),
-        (
-            unmatched & run.is_valid(),
-            "naming a run that is not among this window's",
-            "Correct the run ids, add those runs to the study, or take their rows off the bill.",
-        ),
-        (
-            unmatched & run.is_null() & target.is_valid(),
-            "naming a target that has no runs in this window",
-            "Spell each target as the table of runs does, or take its rows off the bill.",
-        ),
-        (
-            unmatched & run.is_null() & target.is_null(),
-            "fitting no run",
-            "Give those rows a run id, a request id or a target, or the model and time of a run. "
-            "Take other traffic off the bill.",
-        ),
-    ]
+def _causes(found: Attribution, until: datetime | None) -> Iterator[tuple[pc.Expression, str, str]]:
+    match_class, obstacle = pc.field("match_class"), pc.field("obstacle")
+    for name, (cause, remedy) in _OBSTACLES.items():
+        culprits = listed(found.causes.get(name, ()))
+        condition = match_class.isin(UNRESOLVED) & (obstacle == name)
+        yield condition, f"{cause}: {culprits}" if culprits else cause, remedy
+    yield (
+        (match_class == "ambiguous") & obstacle.is_null(),
+        "fitting several runs",
+        "Give those rows a run id, a request id or a target.",
+    )
+    unmatched = (match_class == "unmatched") & obstacle.is_null()
+    run, target = pc.field("run_id"), pc.field("target")
+    yield (
+        unmatched & run.is_valid(),
+        "naming a run that is not among this window's",
+        f"Correct the run ids, or add those runs to the study. {_SCOPE}",
+    )
+    yield (
+        unmatched & run.is_null() & target.is_valid(),
+        "naming a target that has no runs in this window",
+        f"Spell each target as the table of runs does. {_SCOPE}",
+    )
+    yield (
+        unmatched & run.is_null() & target.is_null(),
+        "fitting no run",
+        f"Check that the runs state the model, provider and time of those rows. {_SCOPE}",
+    )
     if until:
-        outlasting = match_class.isin(["bounded", "allocated"]) & (pc.field("ended_at") > until)
-        remedy = "Align the windows with the bill's periods, or export the bill by day."
-        causes.append((outlasting, "for a period that goes on after this window", remedy))
+        yield (
+            match_class.isin(["bounded", "allocated"]) & (pc.field("ended_at") > until),
+            "for a period that goes on after this window",
+            "Align the windows with the bill's periods, or export the bill by day.",
+        )
+
+
+def blockers(found: Attribution, until: datetime | None) -> list[Gap]:
+    """While any amount belongs to nobody, every target's total may be short."""
+    read = ["file", "started_at", "ended_at", "currency", "amount", "run_id", "target"]
+    rows = found.joins.select([*read, "match_class", "obstacle"]).filter(pc.field("amount") != "0")
     return [
         Gap(finding, remedy)
-        for condition, cause, remedy in causes
-        for finding in _describe(joins.filter(condition), cause)
+        for condition, cause, remedy in _causes(found, until)
+        for finding in _describe(rows.filter(condition), cause)
     ]
 
 
@@ -78,13 +110,17 @@ def undated_rows(count: int) -> list[Gap]:
     return [Gap(finding, "Give the bill a date column.")] if count else []
 
 
-def coverage_gaps(statement: Statement) -> list[Gap]:
+def coverage_gaps(statement: Statement, unbilled: pa.Table, until: datetime | None) -> list[Gap]:
     remedy = (
-        "Add the bill for the other runs. A row with only a date covers that day; "
-        "give it an end if it covers more."
+        "Add the bill for the other runs, and check that they state their model and time. A row "
+        "with only a date covers that day; give it an end if it covers more."
     )
-    return [
+    gaps = [
         Gap(f"{name}: {own.billed_runs:,} of {counted(own.runs, 'run')} fully billed.", remedy)
         for name, own in statement.targets.items()
         if own.coverage != "complete"
     ]
+    if late := sorted(unbilled["run_id"].filter(outlasting(unbilled, until)).to_pylist()):
+        finding = f"Still running at the window's end, so partly billed after it: {listed(late)}."
+        gaps.append(Gap(finding, "End the window at a midnight that no run crosses."))
+    return gaps

@@ -6,10 +6,13 @@ from decimal import Decimal
 from typing import Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ruhroh_assets.billing.amounts import CanonicalAmount
+from ruhroh_assets.billing.attribution import Attribution
+from ruhroh_assets.billing.focus.evidence import FocusEntry
 from ruhroh_assets.billing.shares import sum_by
-from ruhroh_assets.billing.vocabulary import KINDS, MATCH_CLASSES, Kind, MatchClass
+from ruhroh_assets.billing.vocabulary import KINDS, RESOLVED, ROW_CLASSES, Kind, RowClass
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
@@ -41,17 +44,22 @@ class RowsRef(Contract):
 class CurrencyTotal(Contract):
     total: CanonicalAmount
     by_kind: Mapping[Kind, CanonicalAmount]
-    by_match_class: Mapping[MatchClass, CanonicalAmount]
+    by_match_class: Mapping[RowClass, CanonicalAmount]
 
 
 class Amounts(Contract):
     rows: Count
-    rows_by_match_class: Mapping[MatchClass, Count]
+    rows_by_match_class: Mapping[RowClass, Count]
     currencies: Mapping[Currency, CurrencyTotal]
 
     @property
     def totals(self) -> dict[str, Decimal]:
         return {currency: Decimal(own.total) for currency, own in self.currencies.items()}
+
+    def of_class(self, name: RowClass) -> dict[str, str]:
+        """In the currencies where it is not zero."""
+        amounts = {currency: own.by_match_class[name] for currency, own in self.currencies.items()}
+        return {currency: amount for currency, amount in amounts.items() if amount != "0"}
 
 
 class BillEntry(Amounts):
@@ -61,6 +69,8 @@ class BillEntry(Amounts):
 
 
 class TargetEntry(Amounts):
+    """A shared row counts among the `rows` of each target that has a part of it."""
+
     runs: Count
     billed_runs: Count
     accepted: Count
@@ -74,15 +84,29 @@ class Statement(Amounts):
     blockers: list[Text]
     bills: list[BillEntry]
     targets: Mapping[str, TargetEntry]
+    no_target: Amounts  # of calls in no run, and of runs that the cohort leaves out
     benchmark_claim_ref: Opt[Ref] = None  # absent without runs
     joins_ref: Ref
     shares_ref: Ref
+
+    def withheld(self, target: str) -> str | None:
+        """Why it has no cost per accepted outcome."""
+        own = self.targets[target]
+        if own.per_accepted_outcome:
+            return None
+        if not self.ready:
+            return "not reconciled"
+        if own.coverage != "complete":
+            return f"{own.runs - own.billed_runs:,} unbilled"
+        return "none accepted"
+
+    focus: Opt[FocusEntry] = None
 
 
 def amounts_by(shares: pa.Table, *keys: str) -> dict[tuple[str, ...], Json]:
     """`Amounts` on the wire for each value of `keys`. A value without rows has empty ones."""
     entries: dict[tuple[str, ...], Json] = defaultdict(
-        lambda: {"rows": 0, "rowsByMatchClass": dict.fromkeys(MATCH_CLASSES, 0), "currencies": {}}
+        lambda: {"rows": 0, "rowsByMatchClass": dict.fromkeys(ROW_CLASSES, 0), "currencies": {}}
     )
 
     def sums(*more: str) -> list[tuple[Json, Json]]:
@@ -94,7 +118,7 @@ def amounts_by(shares: pa.Table, *keys: str) -> dict[tuple[str, ...], Json]:
         entry["currencies"][line["currency"]] = {
             "total": line["amount"],
             "byKind": dict.fromkeys(KINDS, "0"),
-            "byMatchClass": dict.fromkeys(MATCH_CLASSES, "0"),
+            "byMatchClass": dict.fromkeys(ROW_CLASSES, "0"),
         }
     for entry, line in sums("kind"):
         entry["currencies"][line["currency"]]["byKind"][line["kind"]] = line["amount"]
@@ -128,20 +152,21 @@ def _targets(shares: pa.Table, runs: pa.Table, billed: pa.ChunkedArray, ready: b
 
 def build_statement(
     bills: Sequence[Json],
-    shares: pa.Table,
+    found: Attribution,
     runs: pa.Table,
-    billed: pa.ChunkedArray,
     blockers: Sequence[str],
     refs: Json,
 ) -> Json:
-    """`bills` have their `id`, `format` and `files`. `billed` has a flag for each run."""
-    by_bill = amounts_by(shares, "bill")
+    """`bills` have their `id`, `format` and `files`."""
+    whole = sum_by(found.joins, "bill", "currency", "kind", "match_class")
+    by_bill, owned = amounts_by(whole, "bill"), pc.field("match_class").isin(RESOLVED)
     return {
         "version": VERSION,
         "ready": not blockers,
         "blockers": list(blockers),
-        **amounts_by(shares)[()],
+        **amounts_by(whole)[()],
         "bills": [bill | by_bill[bill["id"],] for bill in bills],
-        "targets": _targets(shares, runs, billed, not blockers),
+        "targets": _targets(found.shares, runs, found.billed, not blockers),
+        "noTarget": amounts_by(found.shares.filter(owned & pc.field("target").is_null()))[()],
         **compact(refs),
     }

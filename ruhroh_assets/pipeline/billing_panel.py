@@ -1,20 +1,20 @@
 """The bills and what each target was billed, for people. It reads only the public statement."""
 
-from ruhroh_assets.billing.statement import Statement, TargetEntry
-from ruhroh_assets.billing.vocabulary import UNRESOLVED
+from ruhroh_assets.billing.statement import Statement
+from ruhroh_assets.billing.vocabulary import OTHER_TRAFFIC, UNRESOLVED
 from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.study.product import Figures, Panel
 
 
-def _per_accepted(target: TargetEntry, ready: bool) -> str:
-    if target.per_accepted_outcome:
-        return show_total(target.per_accepted_outcome)
-    if not ready:
-        return "withheld: not reconciled"
-    if target.coverage != "complete":
-        return f"withheld: {target.runs - target.billed_runs:,} unbilled"
-    return "withheld: none accepted"
+def _note(statement: Statement) -> str | None:
+    notes = []
+    if statement.rows_by_match_class["allocated"]:
+        notes.append("An allocated amount was billed for a period, and not for one run.")
+    if statement.no_target.rows:
+        amount = show_total(statement.no_target.totals)
+        notes.append(f"No target pays the {amount} of calls in no run and of runs left out.")
+    return " ".join(notes) or None
 
 
 def billing_panel(statement: Statement) -> Panel:
@@ -27,10 +27,12 @@ def billing_panel(statement: Statement) -> Panel:
                 name,
                 f"{own.billed_runs:,} of {own.runs:,}",
                 show_total(own.totals) or "not on a bill",
-                _per_accepted(own, statement.ready),
+                show_total(own.per_accepted_outcome or {})
+                or f"withheld: {statement.withheld(name)}",
             ]
             for name, own in statement.targets.items()
         ],
+        _note(statement),
     )
     bills = Figures(
         "Bills",
@@ -41,7 +43,11 @@ def billing_panel(statement: Statement) -> Panel:
         "How rows joined",
         ["Join", "Rows", "Amount"],
         [
-            [name, f"{rows:,}", show_total({c: own.by_match_class[name] for c, own in currencies})]
+            [
+                name.replace("_", " "),
+                f"{rows:,}",
+                show_total({c: own.by_match_class[name] for c, own in currencies}),
+            ]
             for name, rows in counts.items()
             if rows
         ],
@@ -57,9 +63,11 @@ def billing_panel(statement: Statement) -> Panel:
         ],
     )
     unresolved = sum(counts[name] for name in UNRESOLVED)
-    headline = f"{counted(statement.rows, 'bill row')}, {show_total(statement.totals)}. "
+    headline = f"{counted(statement.rows, 'bill row')}, {show_total(statement.totals)}"
+    other = show_total(statement.of_class(OTHER_TRAFFIC))
+    headline += f", of which {other} is other traffic." if other else "."
     if not statement.targets:
-        return Panel(headline + "No runs to join them to.", [bills, kinds], statement.rows)
-    headline += "Every row has an owner." if statement.ready else "Not reconciled."
+        return Panel(headline, [bills, kinds], statement.rows)
+    headline += " Reconciled." if statement.ready else " Not reconciled."
     numbers = {"rows": statement.rows, "unresolved_rows": unresolved}
     return Panel(headline, [targets, bills, classes, kinds], statement.rows, numbers)

@@ -3,30 +3,37 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
+
+import pyarrow.compute as pc
 
 from ruhroh_assets.billing.attribution import Bill, attribute
-from ruhroh_assets.billing.readiness import Gap, blockers, coverage_gaps, undated_rows
-from ruhroh_assets.billing.shares import shares_of
+from ruhroh_assets.billing.finance import finance_csv
+from ruhroh_assets.billing.readiness import NO_RUNS, Gap, blockers, coverage_gaps, undated_rows
 from ruhroh_assets.billing.statement import Statement, build_statement
 from ruhroh_assets.core.canonical import document_bytes, sha256
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.money import totals_text
-from ruhroh_assets.core.tables import to_parquet, to_table
+from ruhroh_assets.core.tables import to_parquet
 from ruhroh_assets.pipeline import technical_outcomes
 from ruhroh_assets.pipeline.bill_files import BILL_FILES, UNDATED, rows_of
+from ruhroh_assets.pipeline.billed_usage import OTHER_RUNS, usage_of
 from ruhroh_assets.pipeline.billing_panel import billing_panel
+from ruhroh_assets.pipeline.focus_evidence import FOCUS_FILES, focus_of
+from ruhroh_assets.pipeline.pricing import PRICE_TABLE, at_kept_rates
 from ruhroh_assets.pipeline.step import Inputs, Step, gate_verdicts, refusal
 from ruhroh_assets.readers.bills.base import BillSettings
 from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.study.reading import Reading, storable
 from ruhroh_assets.study.store import Stored
-from ruhroh_assets.technical.runs import Run
 
 FILE = "cost-reconciliation.json"
+FINANCE = "billed-by-target.csv"
 JOINS = "restricted/bill-joins.parquet"
 SHARES = "restricted/bill-shares.parquet"
+_ONCE = "No charge is counted from two exports."
 _CLAIM = "benchmark-claim.json"
 
 
@@ -51,8 +58,9 @@ def billed_view(stored: Stored) -> dict[str, Billed] | None:
 
 
 def _bill(reading: Reading) -> Bill:
-    assert isinstance(reading.settings, BillSettings)
-    return Bill(reading.id, rows_of(reading), reading.settings.match_within_seconds)
+    settings = reading.settings
+    assert isinstance(settings, BillSettings)
+    return Bill(reading.id, rows_of(reading), settings.match_within_seconds, settings.allocate)
 
 
 def _reconciled(gaps: Sequence[Gap], otherwise: str) -> Verdict:
@@ -89,53 +97,60 @@ def _summary(statement: Statement) -> Json:
     return {
         "bills": {"rows": statement.rows, "totals": totals, "ready": statement.ready},
         "targets": targets,
-        "artifacts": {"cost_reconciliation": FILE},
+        "artifacts": {"cost_reconciliation": FILE, "billed_by_target": FINANCE},
     }
 
 
 def compute(inputs: Inputs) -> Product:
     evidence, until = inputs.read(BILL_FILES), inputs.window.end
     passed = "Every bill row was read." if evidence.supplied else "There is no bill."
-    gates = gate_verdicts(evidence.faults, {"readable": passed})
+    readings = [reading for reading in evidence.readings if len(rows_of(reading))]
+    bills = list(map(_bill, readings))
+    rate_faults = inputs.read(PRICE_TABLE).faults if any(bill.allocate for bill in bills) else ()
+    faults = [*evidence.faults, *rate_faults]
+    gates = gate_verdicts(faults, {"readable": passed, "consistent": _ONCE})
     if refused := refusal(gates):
         return refused
-    plane = technical_outcomes.load(inputs.upstream["technical_outcomes"])
-    readings = [reading for reading in evidence.readings if len(rows_of(reading))]
-    gaps = undated_rows(evidence.left_out.get(UNDATED, 0))
+    has_runs = inputs.upstream["technical_outcomes"].has(technical_outcomes.FILE)
+    focus = focus_of(inputs)
+    gaps = undated_rows(evidence.left_out.get(UNDATED, 0)) + focus.gaps
+    gaps += [Gap(f.finding, f.remedy) for f in evidence.faults if f.gate == "coverage"]
     if not readings:
-        return _without_rows(gates, gaps, evidence.supplied, plane is not None)
+        return focus.added_to(_without_rows(gates, gaps, evidence.supplied, has_runs))
 
-    runs = plane.runs if plane else to_table(Run)
-    spans = technical_outcomes.load_spans(inputs.upstream["technical_outcomes"])
+    usage = usage_of(inputs)
     with inputs.duckdb() as connection:
-        found = attribute(connection, [_bill(reading) for reading in readings], runs, spans, until)
-    gaps += blockers(found.joins, plane is not None, until)
-    shares = shares_of(found.joins)
+        found = attribute(connection, bills, usage, until, partial(at_kept_rates, inputs))
+    # Bills alone are a whole study: their rows need no owner.
+    gaps += blockers(found, until) if inputs.sources.study.settings.runs else []
+    shares = found.shares.drop_columns("rows")
     files = {JOINS: to_parquet(storable(found.joins)), SHARES: to_parquet(shares)}
     claim = inputs.upstream["benchmark_claim"]
     document = build_statement(
         [{"id": own.id, "format": own.settings.format, "files": own.refs} for own in readings],
-        shares,
-        runs,
-        found.billed,
-        [gap.finding for gap in gaps],
+        found,
+        usage.cohort,
+        [gap.finding for gap in gaps] + ([] if has_runs else [NO_RUNS]),
         {
             "benchmarkClaimRef": claim.ref(_CLAIM) if claim.has(_CLAIM) else None,
             "joinsRef": {"path": JOINS, "sha256": sha256(files[JOINS])},
             "sharesRef": {"path": SHARES, "sha256": sha256(files[SHARES])},
+            "focus": focus.entry,
         },
     )
     statement = Statement.model_validate(document)
+    files[FINANCE] = finance_csv(statement, inputs.window)
     # Rows that belong to nobody may well be the unbilled runs', so they come first.
-    verdict = _reconciled(
-        gaps or coverage_gaps(statement), "Every row has an owner, and every run is billed."
-    )
-    return Product(
+    gaps = gaps or coverage_gaps(statement, usage.cohort.filter(pc.invert(found.billed)), until)
+    joined = "Every row in scope has an owner, and every run is billed."
+    verdict = _reconciled(gaps, joined if has_runs else "The bills are totalled.")
+    product = Product(
         billing_panel(statement),
         {FILE: document_bytes(document)} | files,
         [*gates, verdict],
         _summary(statement),
     )
+    return focus.added_to(product)
 
 
 STEP = Step(
@@ -146,10 +161,11 @@ STEP = Step(
     "Amounts are exact, keep their kind and sign, and are never added across currencies.",
     compute=compute,
     reads=("technical_outcomes", "benchmark_claim"),
-    feeds=(BILL_FILES,),
+    feeds=(BILL_FILES, FOCUS_FILES, OTHER_RUNS, PRICE_TABLE),
     checks={
         "readable": "Every bill row's amount, currency, kind and time can be read.",
-        "reconciled": "Every row belongs to one run or target, and every run is on a bill. "
-        "Otherwise the billed cost per accepted outcome is withheld.",
+        "consistent": "Where exports overlap, it is clear which rows count.",
+        "reconciled": "Every row in scope belongs to a run or target, or is shared among them, "
+        "and every run is on a bill. Otherwise the billed cost per accepted outcome is withheld.",
     },
 )

@@ -45,6 +45,9 @@ def test_shape(graph):
         "intervention_ledger": {"human_work_files", "study_file"},
         "cost_reconciliation": {
             "bill_files",
+            "focus_evidence",
+            "other_runs",
+            "price_table",
             "study_file",
             "technical_outcomes",
             "benchmark_claim",

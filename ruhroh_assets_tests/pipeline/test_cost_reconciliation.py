@@ -50,7 +50,7 @@ def test_a_bill_gives_each_target_its_cost_per_accepted_outcome(tmp_path):
     assert summary["artifacts"]["cost_reconciliation"] == f"evidence/all/{FILE}"
     assert "reconciled" not in failed(summary)
     document = stored.json(FILE)
-    assert list(document["rowsByMatchClass"].values()) == [4, 3, 2, 0, 0]
+    assert list(document["rowsByMatchClass"].values()) == [4, 3, 2, 0, 0, 0]
     assert document["currencies"]["USD"]["byKind"]["credit"] == "-0.25"
     assert [document["joinsRef"], document["sharesRef"]] == [stored.ref(JOINS), stored.ref(SHARES)]
     assert document["benchmarkClaimRef"]["path"] == "benchmark-claim.json"

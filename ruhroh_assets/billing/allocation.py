@@ -1,0 +1,221 @@
+"""Coarse rows, shared among whatever ran in their period in proportion to its priced usage.
+
+Rows that would be shared alike form a *group*, whose sum is divided once. The usage that fits a
+group's model, provider, target and period is its *pool*. docs/bills.md states the rules.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.billing import engine
+from ruhroh_assets.billing.apportion import apportion, whole_units
+from ruhroh_assets.billing.groups import distinct, sums
+from ruhroh_assets.billing.shares import SHARE_KEYS, decimal_places, sum_by
+from ruhroh_assets.billing.usage import TOKEN_TYPES, TOKENS, WHOLE_COST, Parts, Usage, only
+from ruhroh_assets.billing.vocabulary import NOT_FOR_USE
+from ruhroh_assets.prices.amounts import Numbers
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+# Why a row that fits several runs is not shared among them.
+Obstacle = Literal["not_asked", "no_date", "no_usage", "no_price"]
+_POOL = ["bill", "target", "model", "provider", "earliest", "latest"]
+_ANY_MODEL = ""
+_ALWAYS = 2**58  # microseconds either side of 1970: more than the calendar holds
+
+
+@dataclass(frozen=True)
+class Allocation:
+    shared: Numbers  # for each row
+    shares: pa.Table  # of those rows
+
+
+@dataclass(frozen=True)
+class UsageAllocation(Allocation):
+    obstacles: pa.Array  # for each row; null where it was shared, or fits nothing
+    causes: dict[Obstacle, list[str]]  # the runs or models behind each obstacle
+    billed: Numbers  # for each owner, whether all its use is in shared rows
+
+
+def _grouped(rows: pa.Table, keys: list[str]) -> tuple[pa.Table, Numbers]:
+    groups, of_row = distinct(rows.select([*keys, "currency", "kind"]))
+    totals = sum_by(
+        rows.select(["currency", "amount"]).append_column("group", [of_row]), "group", "currency"
+    )
+    for name in ("group", "amount", "rows"):
+        groups = groups.append_column(name, totals[name])
+    return groups, of_row
+
+
+def _shares(groups: pa.Table, claims: pa.Table, weights: Numbers) -> pa.Table:
+    """A row counts once for each target that has a part of it."""
+    parts = apportion(groups["amount"], claims, weights)
+    of_rows = groups.select(["bill", "currency", "kind", "rows"]).take(parts["group"])
+    columns = {name: of_rows[name] for name in ("bill", "currency", "kind")}
+    columns |= {name: parts[name] for name in ("target", "run_id", "amount")}
+    columns["match_class"] = pa.repeat("allocated", len(parts))
+    columns["rows"] = pc.if_else(parts["first_of_target"], of_rows["rows"], 0)
+    return pa.table(columns).select([*SHARE_KEYS, "amount", "rows"])
+
+
+def _bounds(table: pa.Table) -> tuple[Numbers, Numbers]:
+    """What has no date may be at any time."""
+    earliest, latest = table["earliest"].fill_null(-_ALWAYS), table["latest"].fill_null(_ALWAYS)
+    return np.asarray(earliest), np.asarray(latest)
+
+
+def _pairs(
+    connection: "DuckDBPyConnection", pools: pa.Table, parts: pa.Table, usage: Usage
+) -> tuple[Numbers, Numbers]:
+    """Each pool with each part that fits it. For a row with no model, the provider decides."""
+    facts = parts.select(["model", "provider", "earliest", "latest"])
+    if pools["model"].null_count:
+        # `gpt-5` is not on Anthropic's bill merely because its run names no provider.
+        hosts = pc.coalesce(parts["provider"], parts["maker"])
+        columns = [pa.repeat(_ANY_MODEL, len(parts)), hosts, parts["earliest"], parts["latest"]]
+        facts = pa.concat_tables([facts, pa.table(columns, facts.column_names)])
+
+    def asked(table: pa.Table) -> engine.Columns:
+        return dict(zip(("earliest", "latest"), map(pa.array, _bounds(table)), strict=True)) | {
+            "provider": table["provider"]
+        }
+
+    count = max(len(parts), 1)
+    found = engine.join(
+        connection,
+        {"allocated": pa.repeat(False, len(pools)), **asked(pools)}
+        | {"identity": pools["model"].fill_null(_ANY_MODEL)},
+        {"owner": pa.array(np.arange(len(facts)) % count), **asked(facts)}
+        | {"identity": facts["model"]},
+        candidates=True,
+    )["candidates"].combine_chunks()
+    codes = np.asarray(found.value_parent_indices()) * count + np.asarray(found.flatten())
+    pool, part = np.divmod(np.unique(codes), count)
+    ran_as = usage.owners["ran_as"].take(parts["owner"].take(part)).fill_null("")
+    fits = np.asarray(pc.equal(pools["target"].take(pool), ran_as).fill_null(True))
+    return pool[fits], part[fits]
+
+
+def _within(pools: pa.Table, parts: Parts, pool: Numbers, part: Numbers) -> tuple[Numbers, Numbers]:
+    """Each pair's weights, and whether the part outlasts the pool: it then counts by its time."""
+    (opens, closes), (starts, ends) = _bounds(pools), _bounds(parts.table)
+    length = (ends - starts + 1)[part]
+    inside = np.minimum(closes[pool], ends[part]) - np.maximum(opens[pool], starts[part]) + 1
+    weights, cut = parts.weights[part], inside < length
+    weights[cut] = -(-weights[cut].astype(object) * inside[cut, None] // length[cut, None])
+    return weights, cut
+
+
+def _basis(groups: pa.Table, totals: Numbers, doubted: Numbers, unpriced: Numbers) -> Numbers:
+    """The column of weights that each group goes by, or -1."""
+    kind = np.asarray(pc.index_in(groups["token_type"], pa.array(TOKEN_TYPES)).fill_null(-1))
+    group, typed = np.arange(len(groups)), kind >= 0
+    # Tokens of one model and type cost the same each, so they need no price.
+    by_tokens = typed & np.asarray(groups["model"].is_valid()) & (totals[group, TOKENS + kind] > 0)
+    rules = [
+        (doubted, -1),
+        (~unpriced & typed & (totals[group, kind] > 0), kind),
+        (by_tokens, TOKENS + kind),
+        (~unpriced & (totals[:, WHOLE_COST] > 0), WHOLE_COST),
+    ]
+    return np.select([applies for applies, _ in rules], [column for _, column in rules], -1)
+
+
+def _showing_use(groups: pa.Table) -> Numbers:
+    """A fee without a model doesn't put a run's tokens on a bill that itemises by model."""
+    model = pc.field("model")
+    itemised = groups.filter(model.is_valid())["bill"].unique()
+    use = ~pc.field("kind").isin(NOT_FOR_USE) & (
+        model.is_valid() | ~pc.field("bill").isin(itemised)
+    )
+    return np.isin(np.arange(len(groups)), np.asarray(groups.filter(use)["group"]))
+
+
+def _reach(pools: pa.Table) -> tuple[Numbers, Numbers]:
+    """For each pool, the first and last moment of its bill."""
+    bills, of_pool = distinct(pools.select(["bill"]))
+    first, last = np.full(len(bills), _ALWAYS), np.full(len(bills), -_ALWAYS)
+    opens, closes = _bounds(pools)
+    np.minimum.at(first, of_pool, opens)
+    np.maximum.at(last, of_pool, closes)
+    return first[of_pool], last[of_pool]
+
+
+def _billed(pools: pa.Table, parts: Parts, pool: Numbers, part: Numbers, owners: int) -> Numbers:
+    """Each part that used anything is in a pool, and the bill reaches from its start to its end."""
+    (first, last), (starts, ends) = _reach(pools), _bounds(parts.table)
+    reached = (first[pool] <= starts[part]) & (ends[part] <= last[pool])
+    covered, owner = sums(reached, part, len(starts)), np.asarray(parts.table["owner"])
+    return np.asarray(sums(covered, owner, owners) & ~sums(~covered & ~parts.idle, owner, owners))
+
+
+def share_by_usage(
+    connection: "DuckDBPyConnection", rows: pa.Table, usage: Usage, parts: Parts
+) -> UsageAllocation:
+    """`rows` have the columns of `_POOL`, `token_type`, `currency`, `kind` and `amount`."""
+    groups, of_row = _grouped(rows, [*_POOL, "token_type"])
+    pools, of_group = distinct(groups.select(_POOL))
+    pool, part = _pairs(connection, pools, parts.table, usage)
+    weights, cut = _within(pools, parts, pool, part)
+    owner = np.asarray(parts.table["owner"])[part]
+    lacks: dict[Obstacle, Numbers] = {
+        "no_date": cut & np.asarray(parts.table["earliest"].is_null())[part],
+        "no_usage": parts.lacks_usage[part],
+        "no_price": parts.lacks_price[part],
+    }
+    lack = {name: sums(flags, pool, len(pools))[of_group] for name, flags in lacks.items()}
+    totals = sums(weights, pool, len(pools))[of_group]
+    basis = _basis(groups, totals, lack["no_date"] | lack["no_usage"], lack["no_price"])
+
+    members, of_pair = distinct(pa.table({"pool": pool, "owner": owner}))
+    names = usage.owners.take(members["owner"]).append_column("pool", members["pool"])
+    payers = distinct(names.select(["pool", "target"]))[0]
+    owner_count, payer_count = (
+        np.bincount(np.asarray(table["pool"]), minlength=len(pools))[of_group]
+        for table in (members, payers)
+    )
+    # A row that only one target fits is that target's, whether or not its runs can be weighed.
+    shared = (basis >= 0) | (payer_count == 1)
+    wanted = pa.table({"group": groups["group"], "pool": of_group}).filter(shared)
+    claims = wanted.join(names.append_column("member", pa.arange(0, len(names))), "pool")
+    group, member = (np.asarray(claims[name]) for name in ("group", "member"))
+    weighed = basis[group] >= 0
+    own = np.where(weighed, sums(weights, of_pair, len(members))[member, basis[group]], 1)
+    run_ids = only(claims["run_id"], weighed | (owner_count[group] == 1))
+    claims = claims.select(["group", "target"]).append_column("run_id", run_ids)
+
+    stuck = ~shared & (owner_count > 0)
+    reason = np.select(list(lack.values()), list(lack), "no_usage")
+    causes = {}
+    for name, flags in lacks.items():
+        culprits = part[flags & sums(stuck & (reason == name), of_group, len(pools))[pool]]
+        found = parts.table.select(["owner", "as_named"]).take(culprits)
+        labels = usage.owners["run_id"].take(found["owner"])
+        labels = found["as_named"] if name == "no_price" else labels
+        causes[name] = sorted(labels.drop_null().unique().to_pylist())
+    showing = sums(shared & _showing_use(groups), of_group, len(pools))[pool]
+    return UsageAllocation(
+        shared[of_row],
+        _shares(groups, claims, own),
+        pa.array(reason, pa.string(), mask=~stuck).take(of_row),
+        causes,
+        _billed(pools, parts, pool[showing], part[showing], len(usage.owners)),
+    )
+
+
+def share_as_charged(rows: pa.Table, charges: pa.Table) -> Allocation:
+    """Tax, credits and the like, in proportion to the shares of their bill's `charges`."""
+    groups, of_row = _grouped(rows, ["bill", "target"])
+    owed = sum_by(charges, "bill", "currency", "target", "run_id")
+    weights = whole_units(owed["amount"], decimal_places(owed["amount"]))
+    owed = owed.append_column("member", pa.arange(0, len(owed))).filter(weights > 0)
+    named = groups.select(["group", "bill", "currency", "target"]).rename_columns({"target": "for"})
+    claims = named.join(owed, ["bill", "currency"], join_type="inner")
+    claims = claims.filter(pc.field("for").is_null() | (pc.field("for") == pc.field("target")))
+    shared = np.isin(of_row, np.asarray(claims["group"]))
+    return Allocation(shared, _shares(groups, claims, weights[np.asarray(claims["member"])]))

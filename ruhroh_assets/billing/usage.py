@@ -1,0 +1,140 @@
+"""Whatever may have caused a window's bill rows, as the join and the allocation see it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.billing.groups import sums
+from ruhroh_assets.billing.names import canonical_names
+from ruhroh_assets.billing.rows import TokenType
+from ruhroh_assets.prices.amounts import Numbers, counts_of
+from ruhroh_assets.prices.usage import PricedUsage
+from ruhroh_assets.technical.calls import IS_CALL
+
+TOKEN_TYPES: tuple[TokenType, ...] = get_args(TokenType)
+_BUCKETS: dict[TokenType, tuple[str, ...]] = {
+    "input": ("in",),
+    "cache_read": ("cachedIn",),
+    "cache_write_5m": ("cacheWrite5m",),
+    "cache_write_1h": ("cacheWrite1h",),
+    "output": ("out", "reasoning"),
+}
+# The columns of `Parts.weights`: each type's cost, then the whole cost, then each type's tokens.
+WHOLE_COST = len(TOKEN_TYPES)
+TOKENS = WHOLE_COST + 1
+
+
+def among(values: pa.ChunkedArray, others: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.is_in(values, others.combine_chunks(), skip_nulls=True)
+
+
+def only(values: pa.ChunkedArray, wanted: pa.ChunkedArray | Numbers) -> pa.ChunkedArray:
+    return pc.if_else(wanted, values, pa.scalar(None, values.type))
+
+
+def times_of(steps: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """Of runs or calls. A run that states no end lasted as long as it says, or else no time."""
+    start, end = (steps[name].cast(pa.int64()) for name in ("started_at", "ended_at"))
+    if "duration_ms" in steps.column_names:
+        length = pc.multiply(pc.coalesce(steps["duration_ms"], steps["wall_time_ms"]), 1000)
+        end = pc.coalesce(end, pc.add(start, length.cast(pa.int64(), safe=False)))
+    latest = pc.max_element_wise(start, pc.subtract(end, 1))
+    return {"earliest": start, "latest": only(latest, start.is_valid())}
+
+
+def outlasting(runs: pa.Table, until: datetime | None) -> pa.ChunkedArray:
+    """The runs whose use is partly dated in the next window."""
+    end = pa.scalar(until, pa.timestamp("us", "UTC")).cast(pa.int64())
+    return pc.greater_equal(times_of(runs)["latest"], end).fill_null(False)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """An *owner* is a position in `runs`. The one after the last stands for the calls in no run."""
+
+    cohort: pa.Table
+    left_out: pa.Table  # runs that were paid for, but count for no target in this window
+    spans: pa.Table
+
+    @cached_property
+    def runs(self) -> pa.Table:
+        return pa.concat_tables([self.cohort, self.left_out.select(self.cohort.column_names)])
+
+    @cached_property
+    def calls(self) -> pa.Table:
+        run = pc.field("run_id")
+        known = run.is_null() | run.isin(self.runs["run_id"].combine_chunks())
+        return self.spans.filter(IS_CALL & known)
+
+    @cached_property
+    def owners(self) -> pa.Table:
+        """Each owner's `run_id`, the target that it `ran_as`, and the `target` that pays for it."""
+        names = self.runs.select(["run_id", "target"]).rename_columns({"target": "ran_as"})
+        pays = only(names["ran_as"], np.arange(len(names)) < len(self.cohort))
+        names = names.append_column("target", pays)
+        return pa.concat_tables([names, pa.Table.from_pylist([{}], names.schema)])
+
+    def owner_of(self, run_ids: pa.ChunkedArray) -> pa.ChunkedArray:
+        found = pc.index_in(run_ids, self.runs["run_id"].combine_chunks(), skip_nulls=True)
+        return found.cast(pa.int64()).fill_null(len(self.runs))
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Each call, at the moment that it started, and each run without calls, while it ran."""
+
+    table: pa.Table  # owner, model, provider, maker, earliest, latest, and the model `as_named`
+    weights: Numbers
+    idle: Numbers  # a call that used nothing, such as one that failed
+    lacks_usage: Numbers  # of a run whose token counts are missing or incomplete
+    lacks_price: Numbers
+
+
+def _weights(priced: PricedUsage) -> Numbers:
+    nothing = np.zeros(len(priced.parts), np.int64)
+    by_type = [
+        [priced.buckets[name] for name in _BUCKETS[kind] if name in priced.buckets]
+        for kind in TOKEN_TYPES
+    ]
+    return np.column_stack(
+        [
+            *(sum((bucket.units for bucket in own), nothing) for own in by_type),
+            sum((bucket.units for bucket in priced.buckets.values()), nothing),
+            *(sum((bucket.quantity for bucket in own), nothing) for own in by_type),
+        ]
+    )
+
+
+def parts_of(usage: Usage, priced: PricedUsage) -> Parts:
+    """`priced` is of `usage.runs` and `usage.spans`."""
+    parts, runs, weights = priced.parts, usage.runs, _weights(priced)
+    owner = np.asarray(usage.owner_of(parts["run_id"]))
+    is_call = np.asarray(parts["span_id"].is_valid())
+    tokens = counts_of(parts["input_tokens"]) + counts_of(parts["output_tokens"])
+    used = np.maximum(tokens, counts_of(parts["total_tokens"])) > 0
+    sides = pc.and_(parts["input_tokens"].is_valid(), parts["output_tokens"].is_valid())
+    unsound = used & (~np.asarray(sides) | (weights < 0).any(axis=1))
+    whole = np.asarray(pc.equal(runs["token_coverage"], "complete").fill_null(False))
+    whole = whole & (sums(tokens, owner, len(runs) + 1)[:-1] >= counts_of(runs["total_tokens"]))
+    in_cohort = owner < len(usage.cohort)
+
+    start = parts["started_at"].cast(pa.int64())
+    run_end = times_of(runs)["latest"].take(pa.array(owner, mask=is_call))
+    columns = {"owner": owner, "as_named": parts["model"], "earliest": start}
+    table = canonical_names(parts["model"], parts["provider"])
+    for name, column in (columns | {"latest": pc.coalesce(run_end, start)}).items():
+        table = table.append_column(name, [column] if name == "owner" else column)
+    # What no target pays for counts with the tokens that it has. Excluding a run must be a remedy.
+    kept = in_cohort | used
+    return Parts(
+        table.filter(kept),
+        np.maximum(weights, 0)[kept],
+        (is_call & ~used)[kept],
+        (unsound | in_cohort & ~np.append(whole, True)[owner])[kept],
+        (used & np.asarray(parts["cost"].is_null()))[kept],
+    )
