@@ -44,7 +44,8 @@ def json_copy(value: object, depth: int = 0) -> Any:
         raise NotJson(f"is nested more than {MAX_DEPTH} levels deep")
     is_object = isinstance(value, dict)
     copy: Any = dict(value) if isinstance(value, dict) else list(value)
-    for key, item in copy.items() if is_object else enumerate(copy):
+    entries: Any = copy.items() if is_object else enumerate(copy)
+    for key, item in entries:
         if is_object and not isinstance(key, str):
             raise NotJson("has a key that is not text")
         try:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ruhroh_assets.pipeline import (
     benchmark_claim,
+    bill_gap,
     comparisons,
     cost_reconciliation,
     decision_context,
@@ -26,6 +27,7 @@ STEPS: Mapping[str, Step] = {
         benchmark_claim,
         cost_reconciliation,
         comparisons,
+        bill_gap,
         intervention_ledger,
         decision_context,
         decision_packet,

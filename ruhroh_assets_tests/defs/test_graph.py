@@ -53,6 +53,7 @@ def test_shape(graph):
             "benchmark_claim",
         },
         "comparisons": {"technical_outcomes", "cost_reconciliation", "price_table"},
+        "bill_gap": {"technical_outcomes", "cost_reconciliation", "other_runs", "price_table"},
         "decision_context": {"study_file", "clock", "benchmark_claim"},
         "decision_packet": {*PLANES - {"technical_outcomes"}, "clock", "value_records"},
         "public_bundle": {"comparisons", "decision_packet"},

@@ -1,0 +1,125 @@
+"""What the runs and calls say that they cost: their own figure, or else their priced usage."""
+
+import json
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.billing.groups import sums
+from ruhroh_assets.billing.names import canonical_names
+from ruhroh_assets.prices.amounts import Numbers, counts_of
+from ruhroh_assets.prices.usage import CURRENCY, PricedUsage
+from ruhroh_assets.technical.calls import IS_CALL, with_column
+
+OWN, PRICES = "own", "prices"
+Column: TypeAlias = pa.Array | pa.ChunkedArray
+
+
+def days_of(times: Column) -> Column:
+    """In UTC."""
+    return times.cast(pa.timestamp("us")).cast(pa.date32())
+
+
+def _span_keys(spans: pa.Table) -> Column:
+    return pc.binary_join_element_wise(spans["run_id"].fill_null(""), spans["span_id"], "\n")
+
+
+def _figures(steps: pa.Table, own_is_whole: Column, priced: pa.Table) -> dict[str, Column]:
+    """A complete figure beats a partial one. Between equals, the step's own wins."""
+    priced_is_whole = pc.equal(priced["coverage"], "complete").fill_null(False)
+    own = pc.and_(steps["cost"].is_valid(), pc.or_(own_is_whole, pc.invert(priced_is_whole)))
+    known = priced["cost"].is_valid()
+    return {
+        "currency": pc.if_else(own, steps["currency"], pc.if_else(known, CURRENCY, None)),
+        "amount": pc.if_else(own, steps["cost"], priced["cost"]),
+        "source": pc.if_else(own, OWN, pc.if_else(known, PRICES, None)),
+        "complete": pc.if_else(own, own_is_whole, pc.and_(known, priced_is_whole)),
+    }
+
+
+def _entries(steps: pa.Table, requests: Column, figures: dict[str, Column]) -> pa.Table:
+    names = canonical_names(steps["model"], steps["provider"])
+    facts = {
+        "run_id": steps["run_id"],
+        "target": steps["target"],
+        "request_id_hash": requests,
+        "started_at": steps["started_at"],
+        "day": days_of(steps["started_at"]),
+    }
+    return pa.table(facts | {name: names[name] for name in names.column_names} | figures)
+
+
+def _of_calls(calls: pa.Table, of_run: pa.Table, priced: PricedUsage) -> pa.Table:
+    """`of_run` has each call's run, which supplies what the call doesn't say."""
+    calls = calls.append_column("target", of_run["target"])
+    for name in ("model", "started_at"):
+        calls = with_column(calls, name, pc.coalesce(calls[name], of_run[name]))
+    host = pc.if_else(pc.equal(calls["model"], of_run["model"]), of_run["provider"], None)
+    calls = with_column(calls, "provider", pc.coalesce(calls["provider"], host))
+    part = pc.index_in(_span_keys(calls), _span_keys(priced.parts).combine_chunks())
+    costs = priced.parts.select(["cost", "coverage"]).take(part)
+    figures = _figures(calls, calls["cost"].is_valid(), costs)
+    return _entries(calls, calls["request_id_hash"], figures)
+
+
+def _with_other_currencies(entries: pa.Table, other_costs: Column) -> pa.Table:
+    """A run that was paid in several currencies has an entry for each."""
+    several = pc.and_(other_costs.is_valid(), pc.equal(entries["source"], OWN))
+    rest = zip(*(side.filter(several).to_pylist() for side in (entries, other_costs)), strict=True)
+    more = [
+        entry | {"currency": currency, "amount": amount}
+        for entry, others in rest
+        for currency, amount in json.loads(others).items()
+    ]
+    return pa.concat_tables([entries, pa.Table.from_pylist(more, entries.schema)])
+
+
+def recorded_costs(runs: pa.Table, spans: pa.Table, priced: PricedUsage) -> pa.Table:
+    """Each run once, whole or call by call, and each call that has no run.
+
+    An `amount` without `complete` is a lower bound. Where there is none, `currency` and `source`
+    are null too. Models and providers have the names that the join compares.
+    """
+    calls = spans.filter(IS_CALL)
+    # A call that failed before it used anything is not charged for.
+    calls = calls.filter(
+        (pc.field("status") != "error")
+        | pc.field("total_tokens").is_valid()
+        | pc.field("cost").is_valid()
+    )
+    owner = pc.index_in(calls["run_id"], runs["run_id"].combine_chunks(), skip_nulls=True)
+    of_run = runs.select(["target", "model", "provider", "started_at"]).take(owner)
+    single = _of_calls(calls, of_run, priced)
+    figures = _figures(runs, pc.equal(runs["cost_coverage"], "complete"), priced.runs)
+    whole = _entries(runs, pa.nulls(len(runs), pa.string()), figures)
+
+    owners = np.asarray(owner.fill_null(len(runs)))  # the spare place is for calls in no run
+
+    def by_run(values: Column) -> Numbers:
+        return sums(counts_of(values), owners, len(runs) + 1)[:-1]
+
+    cells = whole.select(["day", "model"]).take(owner)
+    same = pc.and_(*(pc.equal(single[name], cells[name]) for name in cells.column_names))
+    count, has_figure = by_run(owner.is_valid()), by_run(single["amount"].is_valid()) > 0
+    short = by_run(calls["total_tokens"]) < counts_of(runs["total_tokens"])
+    short |= count < counts_of(runs["model_calls"])
+    all_there = (by_run(single["complete"]) == count) & ~short
+    # Calls replace a run's own figure only where they lose nothing and place it better.
+    finer = (by_run(pc.equal(single["source"], OWN)) == count) | (by_run(same) < count)
+    complete = np.asarray(whole["complete"])
+    stated = complete & np.asarray(pc.equal(whole["source"], OWN).fill_null(False))
+    by_calls = has_figure & np.where(stated, all_there & finer, all_there | ~complete)
+
+    # Calls are only a part of a run that counted more, or whose log is torn.
+    torn = np.asarray(pc.equal(runs["token_coverage"], "partial")) & ~stated
+    intact = np.append(~(short | torn), True)[owners]
+    single = with_column(single, "complete", pc.and_(single["complete"], intact))
+    others = runs["other_costs"].filter(~by_calls)
+    return pa.concat_tables(
+        [
+            single.filter(np.append(by_calls, True)[owners]),
+            _with_other_currencies(whole.filter(~by_calls), others),
+        ]
+    )

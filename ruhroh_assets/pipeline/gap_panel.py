@@ -1,0 +1,139 @@
+"""The gap, for people: the whole of it, then where to look. The artifact has every line."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
+
+from ruhroh_assets.billing.gap import PARTS, Cell, Gap, added, by_currency
+from ruhroh_assets.billing.recorded import OWN, PRICES
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.money import show_money, show_total
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.study.product import Figures, Panel
+
+_MOST_LINES = 31
+_WORST = 10
+_NAMES = ("Rows without calls", "Calls without rows", "Rounding", "Tax and credits", "Unexplained")
+_HEADINGS = dict(zip(PARTS, _NAMES, strict=True))
+_SOURCES = {OWN: "own figures", PRICES: "priced usage"}
+Lines = Mapping[Cell, Gap]
+
+
+def _day(cell: Cell) -> str:
+    return " to ".join(dict.fromkeys(map(str, cell.period))) if cell.period else "(any day)"
+
+
+def _model(cell: Cell) -> str:
+    return cell.model or "(any model)"
+
+
+def _day_and_model(cell: Cell) -> str:
+    return f"{_day(cell)}, {_model(cell)}"
+
+
+def _number(amount: Decimal, sign: bool = False) -> str:
+    text = show_money(amount, "").strip() if amount else "0"
+    return f"+{text}" if sign and amount > 0 else text
+
+
+def _cells(gap: Gap, parts: Sequence[str]) -> list[str]:
+    billed = _number(gap.billed) if gap.rows else "no rows"
+    if gap.difference is None:
+        recorded = f"≥ {_number(gap.recorded)}" if gap.records else "unknown"
+        return [billed, recorded, "withheld", *[""] * len(parts)]
+    recorded = _number(gap.recorded) if gap.records else "no calls"
+    amounts = (_number(gap.parts[name], sign=True) if gap.parts[name] else "" for name in parts)
+    return [billed, recorded, _number(gap.difference, sign=True), *amounts]
+
+
+def _table(title: str, heading: str, gaps: Mapping[str, Gap], note: str | None = None) -> Figures:
+    """A part that is nowhere has no column."""
+    parts = [name for name in PARTS if any(gap.parts.get(name) for gap in gaps.values())]
+    columns = [heading, "Billed", "Recorded", "Difference", *map(_HEADINGS.__getitem__, parts)]
+    return Figures(title, columns, [[n, *_cells(gap, parts)] for n, gap in gaps.items()], note)
+
+
+def _summed(lines: Lines, name: Callable[[Cell], str]) -> dict[str, Gap]:
+    """Of too many, the largest differences keep their place, and the rest are one line."""
+    groups = defaultdict(list)
+    for cell, gap in lines.items():
+        groups[name(cell)].append(gap)
+    gaps = {label: added(groups[label]) for label in sorted(groups, key=lambda n: (n[0] == "(", n))}
+    if len(gaps) <= _MOST_LINES:
+        return gaps
+    rest = sorted(gaps, key=lambda n: -abs(gaps[n].billed - gaps[n].recorded))[_MOST_LINES - 1 :]
+    others = added(gaps.pop(label) for label in rest)
+    return gaps | {f"({len(rest):,} more)": others}
+
+
+def _note(lines: Lines, total: Gap) -> str:
+    sources = (f"{_SOURCES[s]} ({total.records[s]:,})" for s in _SOURCES if total.records[s])
+    notes = [f"Runs and calls are recorded from {listed(sources)}."] if total.records else []
+    if total.lacking:
+        models = listed(sorted({_model(cell) for cell, gap in lines.items() if gap.lacking}))
+        notes.append(
+            f"No complete figure for {counted(total.lacking, 'run or call', 'runs or calls')} of "
+            f"{models}, so their differences are withheld. Record their cost, or their usage and "
+            "a rate under `prices:` in study.yaml."
+        )
+    if any(gap.parts.get("unexplained") for gap in lines.values()):
+        notes.append(
+            "For what is unexplained, check the rates, and look for unlogged calls and other "
+            "traffic on the same day and model."
+        )
+    return " ".join(notes)
+
+
+def _tables(currency: str, lines: Lines) -> Iterator[Figures]:
+    total = added(lines.values())
+    few = len(lines) <= _MOST_LINES
+    heading, name = ("Day and model", _day_and_model) if few else ("Model", _model)
+    gaps = _summed(lines, name) | ({"Total": total} if len(lines) > 1 else {})
+    yield _table(f"Gap by {heading.lower()}, in {currency}", heading, gaps, _note(lines, total))
+    if few:
+        return
+    yield _table(f"Gap by day, in {currency}", "Day", _summed(lines, _day))
+    open_cells = [cell for cell, gap in lines.items() if gap.parts.get("unexplained")]
+    if worst := sorted(open_cells, key=lambda c: -abs(lines[c].parts["unexplained"]))[:_WORST]:
+        gaps = {_day_and_model(cell): lines[cell] for cell in worst}
+        note = "bill-gap.json has every day and model."
+        yield _table(f"Most unexplained, in {currency}", "Day and model", gaps, note)
+
+
+def _view(view: Json, otherwise: str) -> str:
+    return show_total(view["totals"], whole=view["coverage"] == "complete") or otherwise
+
+
+def _target(name: str, own: Json) -> list[str]:
+    shown = []
+    for code, text in own.get("difference", {}).items():
+        amount, estimate = Decimal(text), Decimal(own["estimated"]["totals"][code])
+        share = f" ({amount / estimate:+.1%})" if estimate > 0 else ""
+        shown.append(f"{_number(amount, sign=True)} {code}{share}")
+    sides = _view(own["billed"], "not on a bill"), _view(own["estimated"], "unknown")
+    return [name, *sides, ", ".join(shown) or "withheld"]
+
+
+def _headline(currency: str, lines: Lines) -> str:
+    complete = [gap for gap in lines.values() if not gap.lacking]
+    if not complete:
+        return f"Not compared in {currency}: the records lack figures."
+    total = added(complete)
+    billed, recorded = (show_money(own, currency) for own in (total.billed, total.recorded))
+    rest = total.parts["unexplained"]
+    text = f"{billed} billed against {recorded} recorded"
+    if len(complete) < len(lines):
+        text += f", on the {len(complete):,} of {len(lines):,} lines that lack no figure"
+    return f"{text}; {show_money(rest, currency) if rest else 'nothing'} is unexplained."
+
+
+def gap_panel(lines: dict[Cell, Gap], targets: Json) -> Panel:
+    currencies = by_currency(lines).items()
+    tables = [table for code, own in currencies for table in _tables(code, own)]
+    if targets:
+        columns = ["Target", "Billed", "Estimated", "Difference"]
+        rows = [_target(name, own) for name, own in targets.items()]
+        lacking = any("difference" not in own for own in targets.values())
+        note = "A difference needs both totals complete, and in the same currency."
+        tables.append(Figures("Billed against estimated", columns, rows, note if lacking else None))
+    return Panel(" ".join(_headline(code, own) for code, own in currencies), tables, len(lines))
