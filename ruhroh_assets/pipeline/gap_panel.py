@@ -78,8 +78,8 @@ def _note(lines: Lines, total: Gap) -> str:
         )
     if any(gap.parts.get("unexplained") for gap in lines.values()):
         notes.append(
-            "For what is unexplained, check the rates, and look for unlogged calls and other "
-            "traffic on the same day and model."
+            "For what is unexplained, check the rates and whether cached input was priced as such, "
+            "and look for unlogged calls and other traffic on the same day and model."
         )
     return " ".join(notes)
 
@@ -120,11 +120,13 @@ def _headline(currency: str, lines: Lines) -> str:
         return f"Not compared in {currency}: the records lack figures."
     total = added(complete)
     billed, recorded = (show_money(own, currency) for own in (total.billed, total.recorded))
-    rest = total.parts["unexplained"]
+    parts = (
+        f"{_HEADINGS[n].lower()} {_number(own, sign=True)}" for n, own in total.parts.items() if own
+    )
     text = f"{billed} billed against {recorded} recorded"
     if len(complete) < len(lines):
         text += f", on the {len(complete):,} of {len(lines):,} lines that lack no figure"
-    return f"{text}; {show_money(rest, currency) if rest else 'nothing'} is unexplained."
+    return f"{text}: {', '.join(parts) or 'no gap'}."
 
 
 def gap_panel(lines: dict[Cell, Gap], targets: Json) -> Panel:

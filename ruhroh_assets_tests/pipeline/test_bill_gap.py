@@ -128,6 +128,7 @@ def test_a_missing_figure_withholds_the_difference(tmp_path):
     ] == [("complete", "3", "0"), ("partial", "1", None), ("unavailable", None, None)]
     total = document["totals"]["USD"]
     assert ("parts" in total, total["billed"], total["compared"]["billed"]) == (False, "18", "3")
+    assert stored.entry.panel.headline.endswith("1 of 3 lines that lack no figure: no gap.")
     shown = [line[2:4] for line in stored.entry.panel.tables[0].rows[1:3]]
     assert shown == [["≥ 1.00", "withheld"], ["unknown", "withheld"]]
 
