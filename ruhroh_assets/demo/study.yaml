@@ -1,14 +1,15 @@
 # The ruhroh-assets demo. All of its data is synthetic.
+# The models' names are real, but the results say nothing about those models.
 # Four agents fix support tickets. Should the team move from the large model to the medium one?
 version: 1
 
 suite:
   quality_floor: 0.55
   min_runs: 20
-  objectives: [cost, tokens, p95_wall_time]
+  objectives: [tokens, p95_wall_time]  # the runs' own cost is an estimate, so the bill gives it
   chosen_after_runs: false
   suitable_workloads: [Small support tickets that have an automated test]
-  required_evidence: [The test's verdict on every run, The gateway's bill]
+  required_evidence: [The test's verdict on every run, The provider's bill]
   hidden_work: [Writing each ticket's test]
   gaming_risks: [An agent may weaken a test to pass it]
 
@@ -17,7 +18,10 @@ runs:
 human_work:
   - {path: synthetic-human-work.csv, format: ledger, complete: {start: 2026-06-01, end: 2026-08-09}}
 bills:
-  - {path: synthetic-bill.csv, format: table}
+  - path: synthetic-bill.csv
+    format: anthropic
+    only: {api_key: agent-bench}  # the other key's rows are other traffic
+    allocate: true                # share each day's rows among that day's runs
 
 windows:
   - {id: june, start: 2026-06-01, end: 2026-07-01}

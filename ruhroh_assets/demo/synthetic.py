@@ -1,8 +1,12 @@
-"""The demo's source files. Every figure is invented, and drawn from one seed."""
+"""The demo's source files. Every figure is invented, and drawn from one seed.
+
+The models' names are real, so that the price list knows them. The results say nothing about them.
+"""
 
 import csv
 import io
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -18,20 +22,40 @@ _TRIALS = 2
 
 
 @dataclass(frozen=True)
+class _Model:
+    name: str  # in the API
+    on_bill: str
+    input_usd: int  # per million tokens. A cache read is a tenth of it, and output five times.
+
+
+@dataclass(frozen=True)
 class _Agent:
     name: str
+    model: _Model
     skill: float  # the chance of solving an average task
     tokens: int  # for an average task
-    usd_per_million: Decimal
     seconds: int
 
 
+_OPUS = _Model("claude-opus-4-6", "Claude Opus 4.6", 5)
+_SONNET = _Model("claude-sonnet-4-6", "Claude Sonnet 4.6", 3)
+_HAIKU = _Model("claude-haiku-4-5", "Claude Haiku 4.5", 1)
 _AGENTS = (
-    _Agent("large", 0.90, 60_000, Decimal(9), 150),
-    _Agent("medium", 0.84, 75_000, Decimal(3), 95),
-    _Agent("medium-retry", 0.86, 140_000, Decimal(3), 210),
-    _Agent("small", 0.42, 90_000, Decimal("0.6"), 70),
+    _Agent("large", _OPUS, 0.90, 90_000, 150),
+    _Agent("medium", _SONNET, 0.84, 110_000, 95),
+    _Agent("medium-retry", _SONNET, 0.86, 210_000, 210),
+    _Agent("small", _HAIKU, 0.42, 135_000, 70),
 )
+
+
+def _charges(model: _Model, given: int, cached: int, output: int) -> dict[str, Decimal]:
+    """By the bill's types of token."""
+    each = Decimal(model.input_usd).scaleb(-6)
+    return {
+        "input_no_cache": each * (given - cached),
+        "input_cache_read": each * cached / 10,
+        "output": each * output * 5,
+    }
 
 
 def _runs(draw: random.Random) -> Iterator[Json]:
@@ -47,30 +71,54 @@ def _runs(draw: random.Random) -> Iterator[Json]:
                 start += timedelta(seconds=draw.randrange(9 * 3600))
                 tokens = round(agent.tokens * size * draw.lognormvariate(0, 0.2))
                 passed = draw.random() < agent.skill ** (size**0.5)
+                given, output = tokens - tokens // 10, tokens // 10
+                # The harness knows nothing of the cache's discount.
+                estimate = sum(_charges(agent.model, given, 0, output).values(), Decimal())
                 yield {
                     "run_id": f"run-{draw.getrandbits(40):010x}",
                     "target": agent.name,
-                    "model": f"synthetic-{agent.name.partition('-')[0]}",
+                    "model": agent.model.name,
                     "scenario": scenario,
                     "task": f"{scenario}-{number:02}",
                     "started_at": format_instant(start),
                     "status": "passed" if passed else "failed",
                     "score": int(passed),
-                    "cost": money_text((tokens * agent.usd_per_million).scaleb(-6)),
+                    "cost": money_text(estimate),
                     "currency": "USD",
-                    "cost_basis": "metered",
-                    "input_tokens": tokens - tokens // 10,
-                    "output_tokens": tokens // 10,
+                    "cost_basis": "estimated",
+                    "input_tokens": given,
+                    "cached_input_tokens": given * 3 // 5,
+                    "output_tokens": output,
                     "wall_time_ms": round(agent.seconds * size * draw.uniform(800, 1200)),
                 }
 
 
-def _bill(runs: Sequence[Json]) -> Iterator[Json]:
-    """A gateway's line for each run, with a fee of 5% that the runs' own figures lack."""
-    for run in runs:
-        amount = money_text(Decimal(run["cost"]) * Decimal("1.05"))
-        named = {key: run[key] for key in ("run_id", "started_at", "model", "currency")}
-        yield named | {"amount": amount}
+def _bill(runs: Sequence[Json], draw: random.Random) -> Iterator[Json]:
+    """As the Anthropic Console exports it: cents for each day, model, key and type of token."""
+    models = {agent.name: agent.model for agent in _AGENTS}
+    counts = ("input_tokens", "cached_input_tokens", "output_tokens")
+    uses = [
+        (run["started_at"][:10], "agent-bench", models[run["target"]], [run[n] for n in counts])
+        for run in runs
+    ]
+    for offset in range(61):  # another key serves customers on every day of both months
+        day, size = datetime(2026, 6, 1) + timedelta(days=offset), draw.randrange(2, 6) * 10**6
+        uses.append((f"{day:%Y-%m-%d}", "support-chat", _SONNET, [size, size // 2, size // 8]))
+    totals: dict[tuple[str, str, str, str], Decimal] = defaultdict(Decimal)
+    for date, key, model, tokens in uses:
+        for token_type, amount in _charges(model, *tokens).items():
+            totals[date, model.on_bill, key, token_type] += amount
+    for (date, name, key, token_type), amount in totals.items():
+        yield {
+            "usage_date_utc": date,
+            "model": name,
+            "workspace": "Synthetic",
+            "api_key": key,
+            "usage_type": "message",
+            "token_type": token_type,
+            "cost_usd": f"{amount:.2f}",
+            "cost_type": "token",
+        }
 
 
 def _human_work(runs: Sequence[Json], draw: random.Random) -> Iterator[Json]:
@@ -80,11 +128,11 @@ def _human_work(runs: Sequence[Json], draw: random.Random) -> Iterator[Json]:
         yield named | {"kind": kind, "minutes": draw.randrange(2, 45 if kind == "rework" else 12)}
 
 
-def _csv(rows: Sequence[Json]) -> bytes:
+def _csv(rows: Sequence[Json], order: str = "started_at") -> bytes:
     text = io.StringIO()
     table = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     table.writeheader()
-    table.writerows(sorted(rows, key=lambda row: row["started_at"]))
+    table.writerows(sorted(rows, key=lambda row: row[order]))
     return text.getvalue().encode()
 
 
@@ -93,6 +141,6 @@ def source_files() -> dict[str, bytes]:
     runs = list(_runs(draw))
     return {
         "synthetic-runs.csv": _csv(runs),
-        "synthetic-bill.csv": _csv(list(_bill(runs))),
         "synthetic-human-work.csv": _csv(list(_human_work(runs, draw))),
+        "synthetic-bill.csv": _csv(list(_bill(runs, draw)), "usage_date_utc"),
     }
