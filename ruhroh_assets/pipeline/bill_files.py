@@ -61,8 +61,9 @@ def rows_of(reading: Reading) -> pa.Table:
 
 def _within(bill: DistinctBill, window: Window) -> Reading:
     """An undated row could belong to any window, so each is told of it."""
-    part, starts = bill.reading.within(window), bill.reading.table(BillRow)["started_at"]
-    counts = [LeftOut(UNDATED, starts.null_count if window.bounded else 0)] + [
+    part, own = bill.reading.within(window), bill.reading.table(BillRow)
+    undated = own["started_at"].filter(pc.invert(own["other_traffic"])).null_count
+    counts = [LeftOut(UNDATED, undated if window.bounded else 0)] + [
         LeftOut(reason, len(window.select(rows)), duplicate=True)
         for reason, rows in bill.removed.items()
     ]

@@ -3,6 +3,7 @@ import zipfile
 
 import pytest
 
+from ruhroh_assets.billing.rows import BillRow
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.tables import from_parquet
 from ruhroh_assets.pipeline.bill_files import BILL_FILES
@@ -67,6 +68,16 @@ def test_an_unclear_overlap_holds_a_gate_until_the_study_settles_it(study, tmp_p
     assert counts(study(files, *apart)) == [(2, 2, {})] * 2
 
 
+def test_a_later_focus_export_in_another_source_replaces_the_earlier(study, tmp_path):
+    header = "BillingAccountId,BillingPeriodStart,ChargePeriodStart,ChargeCategory,BilledCost,"
+    for name, costs in (("a.csv", [10, 11.5, 9]), ("b.csv", [10, 12])):
+        lines = (f"7,2026-05-01,2026-05-0{n},Usage,{cost},USD\n" for n, cost in enumerate(costs, 1))
+        (tmp_path / name).write_text(f"{header}BillingCurrency\n{''.join(lines)}")
+    sources = study({}, *({"path": name, "format": "focus"} for name in ("b.csv", "a.csv")))
+    rows = sources.gather(BILL_FILES.gather, sources.window("all")).table(BillRow)
+    assert rows["amount"].to_pylist() == ["10", "11.5", "9"]
+
+
 def contents(content):
     """The bytes, and whatever is packed in them."""
     yield content
@@ -79,10 +90,9 @@ def contents(content):
 
 
 def test_names_and_ids_are_nowhere_in_the_study_but_its_settings(tmp_path):
-    others = console(LATE, "MARKER-space", "MARKER-other")
     for name, days in (("early", EARLY), ("late", LATE)):
-        own = console(days, "MARKER-space", "MARKER-key")
-        (tmp_path / f"console-{name}.csv").write_text(HEADER + own + others)
+        lines = "".join(console(days, "MARKER-space", f"MARKER-{key}") for key in ("key", "other"))
+        (tmp_path / f"console-{name}.csv").write_text(HEADER + lines)
     (tmp_path / "activity.csv").write_text(
         "generation_id,created_at,cost_total,api_key_name\nMARKER-id,2026-07-01 12:00,1,MARKER-k\n"
     )

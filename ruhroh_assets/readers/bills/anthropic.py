@@ -17,6 +17,7 @@ from ruhroh_assets.readers.bills.base import (
     dollars,
     rounded_to,
 )
+from ruhroh_assets.readers.bills.scope import as_typed
 from ruhroh_assets.readers.tabular import Column, load_table, sniff
 from ruhroh_assets.readers.tabular.cells import convert_each
 
@@ -48,7 +49,10 @@ class AnthropicReader(BillReader):
 
     def read(self, unit: Unit, settings: BillSettings) -> Iterator[Item]:
         table = load_table(unit.main, settings.model_copy(update={"timezone": "UTC"}), COLUMNS)
-        days, types = table.values["usage_date_utc"], table.values["token_type"].combine_chunks()
+        days, models, types = (
+            table.values[name].combine_chunks()
+            for name in ("usage_date_utc", "model", "token_type")
+        )
         timed = pc.not_equal(days, pc.floor_temporal(days, unit="day"))
         table.refuse(timed, "usage_date_utc", "is not a whole UTC day", "Write it like 2026-07-01.")
         types = convert_each(pc.utf8_lower(types), _TOKEN_TYPES.get, pa.string()).values
@@ -58,7 +62,7 @@ class AnthropicReader(BillReader):
             "amount": table.values["cost_usd"],
             "currency": dollars(table, "cost_usd"),
             "provider": "anthropic",
-            "model": table.values["model"],
+            "model": convert_each(models, as_typed, pa.string()).values,
             "token_type": types,
             "resolution": rounded_to(table.values["cost_usd"], places=2),
             "account_hash": account_hashes(table, ["workspace", "api_key"]),

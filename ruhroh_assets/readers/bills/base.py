@@ -17,7 +17,7 @@ from ruhroh_assets.core.contract import Currency, Text, require
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.tables import schema_of
 from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, Unit
-from ruhroh_assets.readers.bills.scope import outside_dates, outside_only
+from ruhroh_assets.readers.bills.scope import as_typed, outside_dates, outside_only
 from ruhroh_assets.readers.tabular import Column, Table, TableSettings, header_key, table_units
 from ruhroh_assets.readers.tabular.cells import convert_each
 from ruhroh_assets.readers.tabular.numbers import currencies_written
@@ -86,7 +86,8 @@ def account_hashes(table: Table, names: Sequence[str]) -> pa.Array | None:
 
     def part(name: str) -> pa.Array:
         cells = table.values[name].combine_chunks().fill_null("")
-        return convert_each(cells, lambda text: f"{name}={sha256(text)[:16]}", pa.string()).values
+        words = convert_each(cells, lambda own: f"{name}={sha256(as_typed(own))[:16]}", pa.string())
+        return words.values
 
     parts = [part(name) for name in names if name in table.headers]
     return pc.binary_join_element_wise(*parts, " ") if parts else None

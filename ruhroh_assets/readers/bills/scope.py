@@ -1,6 +1,7 @@
 """Which rows of a bill are outside the study. No message here quotes a value of `only`."""
 
 import json
+import unicodedata
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
@@ -11,6 +12,11 @@ from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.tabular import Header
 from ruhroh_assets.readers.tabular.cells import BadCell, convert_each
+
+
+def as_typed(name: str) -> str:
+    """A saved file may have no-break spaces or split accents. Letter case can tell keys apart."""
+    return unicodedata.normalize("NFKC", name).strip()
 
 
 def _tag(cell: str, key: str) -> str | None:
@@ -47,8 +53,8 @@ def outside_only(file: SourceFile, raw: pa.Table, only: Mapping[str, Sequence[st
     """A row is inside if every column has one of its values."""
     inside = pa.repeat(True, len(raw))
     for name, values in only.items():
-        wanted = pa.array([value.strip() for value in values])
-        inside = pc.and_(inside, pc.is_in(named_cells(file, raw, name), wanted))
+        cells = convert_each(named_cells(file, raw, name), as_typed, pa.string()).values
+        inside = pc.and_(inside, pc.is_in(cells, pa.array(map(as_typed, values))))
     return pc.invert(inside)
 
 

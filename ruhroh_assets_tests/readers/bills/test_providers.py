@@ -54,6 +54,14 @@ def test_a_console_export_needs_only_days_and_costs(saved):
     assert "row 3, column Cost (USD): is not in US dollars" in faults[1]
 
 
+def test_no_break_spaces_change_no_model_scope_or_account(saved):
+    line = "2026-07-01,Claude Haiku 4.5,my key,1\n"
+    text = "usage_date_utc,model,api_key,cost_usd\n" + line + line.replace(" ", "\xa0")
+    rows, _ = read(saved(text), "anthropic", only={"api_key": "my key"})
+    assert (rows["model"], rows["other_traffic"]) == (["Claude Haiku 4.5"] * 2, [False] * 2)
+    assert len(set(rows["account_hash"])) == 1
+
+
 def test_an_activity_row_is_a_call_that_openrouter_billed():
     rows, faults = read(ACTIVITY, "openrouter")
     assert not faults
