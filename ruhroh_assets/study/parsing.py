@@ -90,7 +90,7 @@ def parse_source(
     found.flush()
     for name, table in cached_tables.items():
         found.tables[name].append(_rows_of(table, reused))
-    tables = {name: pa.concat_tables(parts).sort_by("file") for name, parts in found.tables.items()}
+    tables = {name: _by_file(parts) for name, parts in found.tables.items()}
     faults_once = list(dict.fromkeys(found.faults))  # units may share a damaged file
     if index != earlier:
         # Rows of a unit with a fault are refused, so they aren't kept either.
@@ -98,8 +98,15 @@ def parse_source(
     return Reading(source_id, settings, reader, tables, hashes, faults_once, found.left_out)
 
 
+def _by_file(parts: list[pa.Table]) -> pa.Table:
+    """Like `_rows_of`, it makes no copy that would change nothing: a bill can be large."""
+    table = pa.concat_tables(parts)
+    return table.sort_by("file") if len(table["file"].unique()) > 1 else table.combine_chunks()
+
+
 def _rows_of(table: pa.Table, units: list[str]) -> pa.Table:
-    return table.filter(pc.is_in(table["file"], pa.array(units, pa.string())))
+    kept = pc.is_in(table["file"], pa.array(units, pa.string()))
+    return table if pc.all(kept).as_py() else table.filter(kept)
 
 
 def _load(cache: Path) -> tuple[_Index, dict[str, pa.Table]]:

@@ -23,10 +23,18 @@ def digest_of(*values: Any) -> str:
     return sha256(json.dumps(values, sort_keys=True, default=str))
 
 
+def _varies(column: pa.ChunkedArray) -> bool:
+    if column.null_count == len(column):
+        return False
+    return bool(column.null_count) or not pc.all(pc.equal(column, column[0])).as_py()
+
+
 def storable(table: pa.Table) -> pa.Table:
     """Without the rows' places and in an order of their own, so that file order can't matter."""
     rows = table.drop_columns("place")
-    return rows.sort_by([(name, "ascending") for name in rows.column_names])
+    # Sorting by a constant column changes nothing, and costs the most: every comparison is a tie.
+    keys = [(name, "ascending") for name in rows.column_names if _varies(rows[name])]
+    return rows.sort_by(keys) if keys else rows
 
 
 @dataclass(frozen=True)

@@ -63,8 +63,6 @@ def _is_large_utf8(content: bytes) -> bool:
 
 
 def _utf8(file: SourceFile, content: bytes) -> bytes:
-    if _is_large_utf8(content):
-        return content.removeprefix(codecs.BOM_UTF8)
     matches = charset_normalizer.from_bytes(
         content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
     )
@@ -111,9 +109,9 @@ def read_grid(
         return records.read_parquet(file, content, keep)
     if content.startswith((_ZIP, _OLD_EXCEL)):
         return workbook.read_workbook(file, content, wanted, sheet)
-    text = _utf8(file, content)
-    if _is_jsonl(file, text):
-        return records.read_jsonl(file, text)
+    text = content if _is_large_utf8(content) else _utf8(file, content)
+    if _is_jsonl(file, text[:_SNIFFED_BYTES].removeprefix(codecs.BOM_UTF8)):
+        return records.read_jsonl(file, text.removeprefix(codecs.BOM_UTF8))
     return delimited.read_delimited(file, text, wanted, keep)
 
 

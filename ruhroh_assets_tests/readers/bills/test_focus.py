@@ -198,3 +198,13 @@ def test_published_files_give_their_totals(read, name):
                 totals[row["currency"]] += Decimal(row["amount"])
             assert len(rows) == expected["rows"] == sum(map(len, found.tables.values()))
             assert totals == {code: Decimal(own["total"]) for code, own in expected[column].items()}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_a_large_file_reads_as_a_small_one_does(read, tmp_path, encoding):
+    row = charge(ServiceProviderName="Nimbüs", ChargeDescription='a, "b" ' * 9_000)
+    expected = rows_of(read([row])) * 80
+    write_csv(path := tmp_path / "large.csv", [row] * 80)
+    path.write_bytes(path.read_bytes().decode().encode(encoding))
+    assert path.stat().st_size > 4 << 20
+    assert rows_of(read(path)) == expected
