@@ -65,11 +65,12 @@ def _files(sources: Sources, whole: Reading, part: Reading) -> Iterator[FocusFil
     records = whole.table(SupportingRecord).group_by(["file", "dataset"]).aggregate([])
     datasets = {line["file"]: line["dataset"] for line in records.to_pylist()}
     datasets |= dict.fromkeys(part.table(BillRow)["file"].unique().to_pylist(), "CostAndUsage")
-    validator = settings.validator and Validator.find(sources, settings.validator)
+    validator = Validator.find(sources, settings.validator) if settings.validator else None
     root = sources.root(next(source for source in sources.declared if source.id == whole.id))
     for ref, dataset in sorted(datasets.items()):
         path, digest = root / ref.removeprefix(f"sources/{whole.id}/"), whole.hashes[ref][ref]
-        yield FocusFile(ref, dataset, validator and Validation(validator, path, digest, dataset))
+        validation = Validation(validator, path, digest, dataset) if validator else None
+        yield FocusFile(ref, dataset, validation)
 
 
 def _gather(sources: Sources, window: Window) -> FocusFiles:

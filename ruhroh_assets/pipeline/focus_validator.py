@@ -41,7 +41,7 @@ class Validator:
             program,
             rules,
             info and info.parent / _PACKAGE,
-            info and info.stem.partition("-")[2],
+            info.stem.partition("-")[2] if info else None,
             tuple(SubprocessRunner().file_sha256(str(path)) for path in files),
         )
 
@@ -58,7 +58,7 @@ class Validator:
                 str(data),
                 self.settings.focus_version,
                 dataset,
-                self.rules and str(self.rules),
+                str(self.rules) if self.rules else None,
             )
             return SubprocessRunner(Path(scratch), "`timeout_seconds`").validate(
                 lambda output: [str(self.program), *arguments(*asked, output)],
