@@ -16,6 +16,16 @@ def is_window_id(text: str) -> bool:
 
 
 @dataclass(frozen=True)
+class Margins:
+    """The smallest changes against a baseline that matter in practice."""
+
+    quality: float = 0.05  # a fall in the pass rate; the others are ratios
+    latency: float = 1.25  # of the p95 wall time
+    consumption: float = 1.1  # of what an accepted outcome uses
+    price: float = 1.05  # of money per token, up or down
+
+
+@dataclass(frozen=True)
 class Window:
     """Holds what starts in [start, end). Without bounds it holds everything, undated rows too."""
 
@@ -23,6 +33,7 @@ class Window:
     start: datetime | None = None
     end: datetime | None = None
     baseline: str | None = None
+    margins: Margins = Margins()  # against that baseline
 
     @property
     def bounded(self) -> bool:

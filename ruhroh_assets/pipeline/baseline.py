@@ -71,7 +71,8 @@ def _gather(sources: Sources, window: Window) -> _Named:
         remedy = "Take `baseline` off the earliest of them in study.yaml."
         return _Named(NoBaseline(reason, remedy), digest_of(cycle))
     earlier = sources.window(window.baseline)
-    return _Named(earlier, digest_of([feed_digests(step, sources, earlier) for step in _PLANES]))
+    planes = [feed_digests(step, sources, earlier) for step in _PLANES]
+    return _Named(earlier, digest_of(planes, window.margins))
 
 
 BASELINE = Feed("baseline_window", "The planes of the window's baseline, if it has one.", _gather)

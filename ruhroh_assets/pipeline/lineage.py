@@ -22,7 +22,8 @@ def _study_part(sources: Sources, window: Window) -> _StudyPart:
     """Sources have their own feeds, and adding a window must not disturb the others."""
     settings = sources.study.settings
     rest = {name: value for name, value in settings if name not in (*SECTIONS, "windows")}
-    return _StudyPart(digest_of(rest, window))
+    # The baseline and its margins are in the feed `BASELINE`, and change no plane.
+    return _StudyPart(digest_of(rest, window.id, window.start, window.end))
 
 
 STUDY_FEED = Feed(
