@@ -16,6 +16,7 @@ from pydantic import Field
 from ruhroh_assets.core.contract import Json, RepeatedKey, Settings, Text, unique_keys
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.tables import Row
+from ruhroh_assets.technical.budget_settings import BudgetSettings
 
 Section = Literal["runs", "calls", "human_work", "bills"]
 
@@ -26,6 +27,7 @@ class SourceSettings(Settings):
     path: Text
     format: str
     id: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")] | None = None
+    budgets: BudgetSettings | None = None  # only on a source of runs
 
 
 @dataclass

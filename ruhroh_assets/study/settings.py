@@ -29,6 +29,7 @@ from ruhroh_assets.readers.base import Section, SourceSettings
 from ruhroh_assets.readers.registry import plugins, readers_of
 from ruhroh_assets.study.windows import WindowSettings
 from ruhroh_assets.study.yaml_file import Location, YamlFile
+from ruhroh_assets.technical.budget_settings import BudgetSettings
 from ruhroh_assets.technical.declared import Declared
 from ruhroh_assets.technical.terms import SuiteSettings
 
@@ -46,6 +47,7 @@ def _source(value: Any, info: ValidationInfo) -> SourceSettings:
     require(str(name).lower() in readers, f"needs a path and a format, which is one of {formats}")
     reader = readers[str(name).lower()]
     settings: SourceSettings = reader.settings.model_validate(value | {"format": reader.name})
+    require(info.field_name == "runs" or not settings.budgets, "can't have budgets: only runs do")
     return settings
 
 
@@ -69,6 +71,7 @@ class StudySettings(Settings):
         default_factory=lambda: [WindowSettings(id="all")]
     )
     prices: str | dict[str, Any] | None = None  # the path of a price table, or the table
+    budgets: BudgetSettings | None = None
     declare: Declared | None = None
     decision: DecisionSettings | None = None
 

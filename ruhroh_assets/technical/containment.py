@@ -1,0 +1,124 @@
+"""Runs against the budgets that a study declares, and those that their runtime enforced.
+
+A declared budget is checked after the fact, so it stopped nothing. No status changes an outcome.
+"""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import get_args
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.money import money_text
+from ruhroh_assets.technical.budget_settings import DeclaredLimit
+from ruhroh_assets.technical.budgets import BudgetStatus, limit_status, worst
+from ruhroh_assets.technical.calls import with_column
+from ruhroh_assets.technical.runs import COST_BASES, accepted
+from ruhroh_assets.technical.totals import split_by
+
+STATUSES: tuple[BudgetStatus, ...] = get_args(BudgetStatus)  # best first
+# `limit_status` needs only the side of the limit that a figure is on, and whether the work was
+# finished. So it is asked once for each case, and whole columns look their answers up.
+_CASES = pa.array(
+    limit_status(0, side, "complete", finished=finished)
+    for side, finished in itertools.product((-1, 0, 1), (False, True))
+)
+_NO_FIGURE = limit_status(0, None, "unavailable", finished=True)
+
+
+def _figures(runs: pa.Table, limit: DeclaredLimit) -> pa.ChunkedArray:
+    """Null unless complete. Currencies aren't converted, so a cost must be in the limit's alone."""
+    if limit.resource == "wallTimeMs":
+        return runs["wall_time_ms"]
+    if limit.resource == "totalTokens":
+        return pc.if_else(pc.equal(runs["token_coverage"], "complete"), runs["total_tokens"], None)
+    alone = pc.and_(pc.equal(runs["currency"], limit.currency), runs["other_costs"].is_null())
+    whole = pc.and_(alone, pc.equal(runs["cost_coverage"], "complete"))
+    return pc.if_else(whole, runs["cost"], None)
+
+
+def _sides(figures: pa.ChunkedArray, limit: Decimal) -> pa.Array:
+    """-1 below the limit, 0 at it and 1 above. Where doubles tie, the exact figures decide."""
+    exact = figures.combine_chunks()
+    sides = pc.sign(pc.subtract(exact.cast(pa.float64(), safe=False), float(limit)))
+    tied = pc.equal(sides, 0).fill_null(False)
+    settled = [int(Decimal(str(text)).compare(limit)) for text in exact.filter(tied).to_pylist()]
+    return pc.replace_with_mask(sides.cast(pa.int8()), tied, pa.array(settled, pa.int8()))
+
+
+def limit_statuses(runs: pa.Table, limit: DeclaredLimit) -> pa.Array:
+    """The work of a run that was accepted is finished."""
+    finished = accepted(runs).combine_chunks().cast(pa.int8())
+    case = pc.add(pc.multiply(pc.add(_sides(_figures(runs, limit), limit.max), 1), 2), finished)
+    return _CASES.take(case).fill_null(_NO_FIGURE)
+
+
+def _declared_statuses(
+    runs: pa.Table, by_source: Mapping[str, Sequence[DeclaredLimit]]
+) -> dict[DeclaredLimit, pa.Array]:
+    """For each limit, every run's status: null where the limit is not on the run's source."""
+    limits = sorted({limit for own in by_source.values() for limit in own})
+    if not limits:
+        return {}
+    source = pc.list_element(pc.split_pattern(runs["file"], "/", max_splits=2), 1).combine_chunks()
+    statuses = {}
+    for limit in limits:
+        bound = pa.array([name for name, own in by_source.items() if limit in own])
+        statuses[limit] = pc.if_else(pc.is_in(source, bound), limit_statuses(runs, limit), None)
+    return statuses
+
+
+def _counts(statuses: pa.ChunkedArray) -> dict[str, int]:
+    counts = {row["values"]: row["counts"] for row in pc.value_counts(statuses).to_pylist()}
+    return {status: counts[status] for status in STATUSES if status in counts}
+
+
+def _budget(runs: pa.Table, column: str, limit: DeclaredLimit | None) -> Json:
+    """One budget's outcome on a target's runs. Without a `limit`, it is the runtime's own."""
+    statuses = runs[column]
+    counts = _counts(statuses)
+    first = {status: pc.index(statuses, status).as_py() for status in counts if status != "within"}
+    examples = {
+        status: {"runId": runs["run_id"][row].as_py(), "file": runs["file"][row].as_py()}
+        for status, row in first.items()
+    }
+    outcome = {"enforced": limit is None, "runs": counts, "examples": examples}
+    if limit is None:
+        return outcome
+    terms = {"resource": limit.resource, "max": money_text(limit.max), "currency": limit.currency}
+    if limit.resource == "cost":
+        judged = runs["cost_basis"].filter(pc.not_equal(statuses, _NO_FIGURE))
+        terms["costBasis"] = max(judged.unique().to_pylist(), key=COST_BASES.index, default=None)
+    return compact(terms) | outcome
+
+
+def _target(runs: pa.Table, limits: Mapping[str, DeclaredLimit | None]) -> Json:
+    counts = _counts(runs["budget_status"])
+    budgets = [_budget(runs, column, limit) for column, limit in limits.items()]
+    return {
+        "status": worst(status for status in STATUSES if status in counts),
+        "runs": counts,
+        "runsWithoutBudget": runs["budget_status"].null_count,
+        "budgets": [budget for budget in budgets if budget["runs"]],
+    }
+
+
+def judge_budgets(
+    runs: pa.Table, by_source: Mapping[str, Sequence[DeclaredLimit]]
+) -> tuple[pa.Table, Json]:
+    """The runs, each with the worst of its statuses, and each target's outcome if it has any."""
+    columns = {None: runs["budget_status"], **_declared_statuses(runs, by_source)}
+    if all(statuses.null_count == len(runs) for statuses in columns.values()):
+        return runs, {}
+    order = pa.array(STATUSES)
+    ranks = pc.max_element_wise(*(pc.index_in(statuses, order) for statuses in columns.values()))
+    runs = with_column(runs, "budget_status", order.take(ranks))
+    table = runs.select(["target", "run_id", "file", "cost_basis", "budget_status"])
+    limits = {f"budget {number}": limit for number, limit in enumerate(columns)}
+    for name, limit in limits.items():
+        table = table.append_column(name, columns[limit])
+    targets = {name: _target(part, limits) for name, part in split_by(table, "target").items()}
+    return runs, {name: target for name, target in targets.items() if target["runs"]}
