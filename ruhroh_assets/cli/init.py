@@ -1,6 +1,7 @@
 """`init`: says what it recognised, and writes study.yaml."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,9 +16,21 @@ from ruhroh_assets.study.settings import STUDY_FILE
 
 
 def _proposal(options: Json) -> str:
-    """Which of a table's headers were taken for which of our columns."""
-    columns = compact({"target": options.get("target_name")}) | options.get("columns", {})
-    return ", ".join(f"{ours} = {theirs}" for ours, theirs in columns.items())
+    """Which of a file's names were taken for which of ours."""
+    names = compact({"target": options.get("target_name")}) | options.get("columns", {})
+    names |= options.get("fields", {}) | compact({"shape": options.get("shape")})
+    guesses = [f"{ours} = {theirs}" for ours, theirs in names.items()]
+    return ", ".join(guesses + ["running totals"] * bool(options.get("running_totals")))
+
+
+def _skipped(paths: Sequence[Path]) -> str:
+    """A harness leaves files of the same few names in every folder."""
+    counts = Counter(path.name for path in paths)
+    names = (
+        nearby(path) if counts[path.name] == 1 else f"{counts[path.name]:,} named {path.name}"
+        for path in paths
+    )
+    return listed(dict.fromkeys(names), 8)
 
 
 def init_study(folder: Path, paths: Sequence[Path], by_folder: bool) -> None:
@@ -40,8 +53,11 @@ def init_study(folder: Path, paths: Sequence[Path], by_folder: bool) -> None:
         say(str(fault), "yellow", errors=True)
     if found.suite:
         say(f"{nearby(found.suite)}: the suite")
+    if {"runs", "calls"} <= {source.reader.section for source in found.sources}:
+        hint = f"add `run_key: FIELD` to their source in {STUDY_FILE}: the field with the run's id"
+        say(f"To attach the calls to the runs, {hint}.", "cyan")
     if found.skipped:
-        names = listed(map(nearby, found.skipped), 8)
+        names = _skipped(found.skipped)
         say(f"Skipped {counted(len(found.skipped), 'file')} in no known format: {names}", "dim")
         say(f"The known formats are {known_formats()}.", "dim")
     say(f"\nWrote {file}. Next: ruhroh-assets run {shlex.quote(str(folder))}", "bold")

@@ -4,16 +4,18 @@ import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from ruhroh_assets.cli.show import on_this_machine, show_table
 from ruhroh_assets.cli.terminal import print_json, say
 from ruhroh_assets.core.contract import Json, problems
 from ruhroh_assets.core.faults import BLOCKING, LISTED_FAULTS, Fault, InputError
-from ruhroh_assets.core.money import show_total, totals_text
+from ruhroh_assets.core.money import show_total, totals_by_currency, totals_text
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.pipeline.call_files import CALL_FILES
 from ruhroh_assets.pipeline.intake import intakes
@@ -43,7 +45,7 @@ def price_file(path: Path, prices: Path | None, given: Sequence[str], as_json: b
     result = {
         "version": "ruhroh_assets_price_v1",
         "basis": "estimated",
-        "calls": len(spans.filter(IS_CALL)),
+        "calls": len(spans.filter(IS_CALL & ~pc.field("summed"))),
         "runs": len(runs),
         "coverage": coverage,
         "totals": totals_text(totals),
@@ -52,7 +54,18 @@ def price_file(path: Path, prices: Path | None, given: Sequence[str], as_json: b
         "sources": {intake.reading.id: intake.wire() for intake in intakes(sources)},
         "faults": list(map(str, faults)),
     }
-    (print_json if as_json else _show)(result)
+    if as_json:
+        print_json(result)
+    else:
+        _show(result, _stated(runs, spans))
+
+
+def _stated(runs: pa.Table, spans: pa.Table) -> str | None:
+    """The file's own figure, which may rest on cache counts or rates that it doesn't show."""
+    rows = runs if len(runs) else spans.filter(IS_CALL)
+    costs = rows.select(["currency", "cost"]).drop_null().to_pylist()
+    totals = totals_by_currency((row["currency"], Decimal(row["cost"])) for row in costs)
+    return show_total(totals_text(totals), whole=len(costs) == len(rows))
 
 
 def _book(path: Path | None) -> RateBook:
@@ -64,14 +77,16 @@ def _book(path: Path | None) -> RateBook:
 
 def _settings(path: Path, given: Sequence[str]) -> StudySettings:
     sections: dict[str, list[Json]] = {"runs": [], "calls": []}
-    for source in discover([path], by_folder=False).sources:
+    found = discover([path], by_folder=False).sources
+    for source in found:
         entry = {"path": source.path, "format": source.reader.name} | source.options
         if source.reader.section in sections:
             written = {key: str(v) if isinstance(v, Path) else v for key, v in entry.items()}
             sections[source.reader.section].append(_with_settings(written, given))
     if not any(sections.values()):
-        remedy = "Give a log of calls, a trace or a harness's results."
-        raise InputError(Fault(str(path), None, "holds no calls or runs to price", remedy))
+        problem = f"holds no calls or runs to price, only {found[0].reader.title}"
+        remedy = "Give a log of calls, a trace or a harness's results. For its totals, use `init`."
+        raise InputError(Fault(str(path), None, problem, remedy))
     if all(sections.values()):
         problem = "holds both runs and logs of calls, which may be the same usage"
         remedy = "Price one of them, or attach the calls to the runs in a study."
@@ -80,8 +95,8 @@ def _settings(path: Path, given: Sequence[str]) -> StudySettings:
         return StudySettings.model_validate({"version": "1"} | sections)
     except ValidationError as error:
         remedy = "Write KEY=VALUE, with a setting that this format has in study.yaml."
-        found = (re.sub(r"^\w+\[\d+\]\.?", "", problem) for problem in problems(error))
-        raise InputError(*(Fault("--set", None, problem, remedy) for problem in found)) from None
+        wrong = (re.sub(r"^\w+\[\d+\]\.?", "", problem) for problem in problems(error))
+        raise InputError(*(Fault("--set", None, problem, remedy) for problem in wrong)) from None
 
 
 def _with_settings(source: Json, given: Sequence[str]) -> Json:
@@ -111,12 +126,14 @@ def _usage(sources: Sources) -> tuple[pa.Table, pa.Table, list[Fault]]:
     return given.runs, spans_of(given, calls, given.runs), faults
 
 
-def _show(result: Json) -> None:
+def _show(result: Json, stated: str | None) -> None:
     prices = result["prices"]
     cost = show_total(result["totals"], whole=result["coverage"] == "complete") or "unknown"
     counts = [counted(result[f"{noun}s"], noun) for noun in ("run", "call") if result[f"{noun}s"]]
     say(f"Estimated cost: {cost}, for {' and '.join(counts) or 'no calls'}.", "bold")
     say(f"Coverage: {result['coverage']}.")
+    if stated:
+        say(f"The source's own figures, which aren't used here, add up to {stated}.")
     for source in result["sources"].values():
         for key, fate in (("deduplicated", "Counted once"), ("left_out", "Left out")):
             for reason, count in source[key].items():

@@ -14,7 +14,10 @@ from ruhroh_assets.pipeline.step import Feed
 from ruhroh_assets.study.reading import Evidence, Reading, digest_of
 from ruhroh_assets.study.sources import EVERYTHING, Sources
 from ruhroh_assets.technical.calls import IS_CALL, Attached, attach, look_up
+from ruhroh_assets.technical.gaps import Gap
 from ruhroh_assets.technical.runs import Span
+
+SET_RUN_KEY = "Set `run_key` to a field that holds the run's own id."
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class CallFiles:
     spans: pa.Table
     copies: pa.Table
     ambiguous: int  # calls whose key fits several runs
+    keyless: list[Gap]  # sources whose `run_key` attaches none of their calls
 
     @property
     def damage(self) -> list[Fault]:
@@ -32,7 +36,7 @@ class CallFiles:
     @cached_property
     def digest(self) -> str:
         owners = rows_sha256(self.spans.select(["span_id", "run_id"]))
-        return digest_of(self.evidence.digest, owners, self.ambiguous)
+        return digest_of(self.evidence.digest, owners, self.ambiguous, self.keyless)
 
 
 def _attached(sources: Sources, _: Window) -> Attached:
@@ -67,6 +71,21 @@ def _narrowed(reading: Reading, records: pa.Table, window: Window) -> Reading:
     )
 
 
+def _keyless(sources: Sources, _: Window) -> list[Gap]:
+    """A misspelt or mistaken key. Judged on the whole study, as a window may hold few calls."""
+    attached, runs, gaps = sources.gather(_attached, EVERYTHING), all_runs(sources), []
+    for part in sources.evidence("calls").readings:
+        key, records = getattr(part.settings, "run_key", None), part.table(Span)
+        owners = (part.rows_among(spans)["run_id"] for spans in (attached.spans, attached.copies))
+        if not (key and len(runs) and len(records)) or any(len(o.drop_null()) for o in owners):
+            continue
+        problem = "is on none of its records"
+        if len(records["run_id"].drop_null()):
+            problem = f"never holds one run's id, such as {pc.min(runs['run_id'])}"
+        gaps.append(Gap(f"The `run_key` of {part.id}, `{key}`, {problem}.", SET_RUN_KEY))
+    return gaps
+
+
 def _gather(sources: Sources, window: Window) -> CallFiles:
     attached, runs = sources.gather(_attached, EVERYTHING), all_runs(sources)
     spans, copies = (_select(part, runs, window) for part in (attached.spans, attached.copies))
@@ -74,7 +93,8 @@ def _gather(sources: Sources, window: Window) -> CallFiles:
     if window.bounded:
         evidence = Evidence([_narrowed(part, records, window) for part in evidence.readings])
     unsure = IS_CALL & pc.field("run_id").is_null() & pc.field("span_id").isin(attached.ambiguous)
-    return CallFiles(evidence, spans, copies, len(spans.filter(unsure)))
+    keyless = sources.gather(_keyless, EVERYTHING) if len(spans) else []
+    return CallFiles(evidence, spans, copies, len(spans.filter(unsure)), keyless)
 
 
 CALL_FILES = Feed(

@@ -12,16 +12,23 @@ from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.tables import to_parquet, to_table
 from ruhroh_assets.core.time import EPOCH, format_instant, parse_instant
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.pipeline.call_files import CALL_FILES, CallFiles
+from ruhroh_assets.pipeline.budgets import declared_limits, with_budgets
+from ruhroh_assets.pipeline.call_files import CALL_FILES, SET_RUN_KEY, CallFiles
 from ruhroh_assets.pipeline.run_files import RUN_FILES, RunFiles
 from ruhroh_assets.pipeline.step import Inputs, Step, gate_verdicts, refusal
-from ruhroh_assets.pipeline.technical_panel import technical_panel, with_caveats, with_loose_calls
+from ruhroh_assets.pipeline.technical_panel import (
+    technical_panel,
+    with_caveats,
+    with_loose_calls,
+    with_loose_tokens,
+)
 from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.study.reading import storable
 from ruhroh_assets.study.store import Stored
 from ruhroh_assets.technical.call_totals import CallTotals, with_call_totals
 from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.cohort import select_cohort
+from ruhroh_assets.technical.containment import judge_budgets
 from ruhroh_assets.technical.gaps import Gap, coverage_verdict
 from ruhroh_assets.technical.identity import identity_verdict
 from ruhroh_assets.technical.runs import Run, Span
@@ -84,10 +91,10 @@ def _latest_time(runs: pa.Table) -> datetime:
 
 def _gaps(given: RunFiles, calls: CallFiles, disagreements: list[str]) -> list[Gap]:
     damage = [fault for fault in given.faults if fault.gate == "coverage"] + calls.damage
-    gaps = [Gap(fault.finding, fault.remedy) for fault in damage]
+    gaps = [Gap(fault.finding, fault.remedy) for fault in damage] + calls.keyless
     if calls.ambiguous:
         finding = f"In no run: {counted(calls.ambiguous, 'call')} whose key fits several runs."
-        gaps.append(Gap(finding, "Set `run_key` to a field that holds the run's own id."))
+        gaps.append(Gap(finding, SET_RUN_KEY))
     remedy = "The run's own figure was kept. Check which of the two misses some calls."
     return gaps + [Gap(finding, remedy) for finding in disagreements]
 
@@ -100,7 +107,12 @@ def spans_of(given: RunFiles, calls: CallFiles, runs: pa.Table) -> pa.Table:
     return spans.filter(run.is_null() | run.isin(runs["run_id"].combine_chunks()))
 
 
-def _with_calls(product: Product, calls: CallFiles) -> Product:
+def _with_calls(product: Product, given: RunFiles, calls: CallFiles) -> Product:
+    """Adds the usage that belongs to no run, from a harness's totals or from logs of calls."""
+    if tokens := pc.sum(given.spans.filter(pc.field("run_id").is_null())["total_tokens"]).as_py():
+        panel = with_loose_tokens(product.panel, tokens)
+        summary = product.summary | {"harness_tokens_in_no_run": tokens}
+        product = replace(product, panel=panel, summary=summary)
     if not len(calls.spans):
         return product
     loose = CallTotals.of(calls.spans.filter(pc.field("run_id").is_null()), bool(calls.damage))
@@ -133,7 +145,7 @@ def _without_runs(
         coverage = Verdict.failing("coverage", [g.finding for g in gaps], (g.remedy for g in gaps))
     identity = Verdict.passing("target_identity", "There are no runs.")
     files = {SPANS: to_parquet(storable(spans))} if len(spans) else {}
-    return _with_calls(Product(Panel(headline), files, [*gates, identity, coverage]), calls)
+    return _with_calls(Product(Panel(headline), files, [*gates, identity, coverage]), given, calls)
 
 
 def compute(inputs: Inputs) -> Product:
@@ -161,8 +173,9 @@ def compute(inputs: Inputs) -> Product:
     left_out = {reason: count for reason, count in left_out.items() if count}
     runs, disagreements = with_call_totals(cohort.runs, calls.spans, bool(calls.damage))
     if not len(runs):
-        return _without_runs(given, calls, gates, left_out)
+        return with_budgets(_without_runs(given, calls, gates, left_out), {})
 
+    runs, budgets = judge_budgets(runs, declared_limits(inputs.sources))
     spans = spans_of(given, calls, runs)
     index = {"version": "ruhroh_assets_run_index_v1", "files": given.evidence.refs}
     files = {
@@ -195,7 +208,7 @@ def compute(inputs: Inputs) -> Product:
         [*gates, identity_verdict(runs), coverage],
         {"targets": targets, "left_out": left_out, "artifacts": {"technical_outcomes": FILE}},
     )
-    return _with_calls(product, calls)
+    return _with_calls(with_budgets(product, budgets), given, calls)
 
 
 STEP = Step(
@@ -215,5 +228,6 @@ STEP = Step(
         "comparable, and no public bundle is written.",
         "coverage": "Every run has the figures that the suite's objectives need. Otherwise the "
         "figure per accepted outcome is withheld.",
+        "budget": "Every run that has a budget is known to have stayed within it.",
     },
 )

@@ -45,6 +45,11 @@ def with_loose_calls(panel: Panel, loose: CallTotals) -> Panel:
     return replace(panel, headline=headline, tables=[*panel.tables, table])
 
 
+def with_loose_tokens(panel: Panel, tokens: int) -> Panel:
+    note = f"In no run: {counted(tokens, 'token')} of graders, or of attempts that no result shows."
+    return replace(panel, headline=f"{panel.headline} {note}")
+
+
 def with_caveats(panel: Panel, gaps: Sequence[Gap]) -> Panel:
     """All that the sources leave in doubt. The `coverage` verdict has room for only some of it."""
     table = Figures("Caveats", ["Finding"], [[gap.finding] for gap in gaps])

@@ -1,9 +1,9 @@
 """What the logs of evaluation frameworks share: their first bytes, their names, their usage."""
 
+import contextlib
 import json
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Any, TypeVar
 
@@ -11,8 +11,10 @@ from pydantic import BaseModel, ValidationError
 
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Json, problems
+from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.technical.usage_shapes import Tokens, settle
 
 M = TypeVar("M", bound=BaseModel)
 _SNIFFED_BYTES = 1 << 13
@@ -30,6 +32,14 @@ def opening(file: SourceFile) -> str:
     except OSError:
         return ""
     return start.decode(json.detect_encoding(start), "replace")
+
+
+def reordered(file: SourceFile, keys: Collection[str]) -> Json:
+    """A file that a tool has saved again may start with any of its `keys`. Empty for any other."""
+    first = re.match(r'\s*\{\s*"(\w+)"', opening(file))
+    with contextlib.suppress(InputError):
+        return dict(file.json(exact=False)) if first and first[1] in keys else {}
+    return {}
 
 
 def parsed(kind: type[M], document: Any, file: SourceFile, within: str | None = None) -> M:
@@ -56,48 +66,15 @@ def estimated_cost(amount: Decimal) -> Json:
     return {"cost": money_text(amount), "currency": "USD", "cost_basis": "estimated"}
 
 
-@dataclass(frozen=True)
-class Tally:
-    """Tokens as `Consumption` counts them: input includes the cache, and output the reasoning."""
+def logged_tokens(given: int | None, output: int | None, **others: int | None) -> Tokens:
+    """Providers and versions differ. The cache is beside the input unless the total lacks room."""
+    sides = {"input_tokens": given or 0, "output_tokens": output or 0}
+    cache = (others["cached_input_tokens"] or 0) + (others["cache_write_tokens"] or 0)
+    inside = None if 0 < (others["total_tokens"] or 0) < sum(sides.values()) + cache else False
+    return settle(sides | others, cache_inside=inside, reasoning_inside=None, usually_inside=True)
 
-    input_tokens: int = 0
-    cached_input_tokens: int = 0
-    cache_write_tokens: int = 0
-    output_tokens: int = 0
-    reasoning_tokens: int = 0
-    total_tokens: int = 0
 
-    @classmethod
-    def stated(
-        cls, given: int, output: int, *, read: int, written: int, reasoning: int, total: int
-    ) -> "Tally":
-        """Providers and versions differ on what input and output include. The total settles it."""
-        cache = read + written
-        readings = [
-            (all_input, all_output)
-            for all_input in (given + cache, given)
-            for all_output in (output, output + reasoning)
-            if all_input >= cache and all_output >= reasoning
-        ]
-        given, output = next((pair for pair in readings if sum(pair) == total), readings[0])
-        return cls(given, read, written, output, reasoning, max(total, given + output))
-
-    @classmethod
-    def sum(cls, parts: Iterable["Tally"]) -> "Tally":
-        return cls(*map(sum, zip(*(vars(part).values() for part in parts), strict=True)))
-
-    def beyond(self, other: "Tally") -> "Tally":
-        return Tally(*(max(0, count - vars(other)[name]) for name, count in vars(self).items()))
-
-    @property
-    def adds_up(self) -> bool:
-        """False where the total has tokens that are neither input nor output, so have no price."""
-        return self.total_tokens == self.input_tokens + self.output_tokens
-
-    @property
-    def columns(self) -> Json:
-        """These logs write 0 for what they weren't told."""
-        if not self.total_tokens:
-            return {}
-        sides = ("input_tokens", "output_tokens") if self.input_tokens else ()
-        return {name: count for name, count in vars(self).items() if count or name in sides}
+def token_columns(tokens: Tokens) -> Json:
+    """These logs write 0 for what they weren't told."""
+    sides = ("input_tokens", "output_tokens") if tokens.input_tokens else ()
+    return {name: count for name, count in tokens.reported().items() if count or name in sides}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from ruhroh_assets.core.canonical import canonical_json, json_sha256
+from ruhroh_assets.core.canonical import canonical_json, json_sha256, sha256
 from ruhroh_assets.core.contract import Json, Text, compact, problems
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.money import money_text
@@ -204,6 +204,7 @@ def _run(unit: Unit, trial: Trial, settings: HarborSettings) -> Run:
     return Run(
         file=file.ref,
         run_id=trial.id,
+        alias_hash=trial.trial_name and sha256(trial.trial_name),
         target=_target(file, trial, settings),
         connector=agent.name,
         scenario=settings.scenario or file.source_id,

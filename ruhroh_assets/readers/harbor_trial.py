@@ -103,6 +103,7 @@ class Trial(Step, Timing):
     """A trial's `result.json`."""
 
     id: Name
+    trial_name: Name | None = None
     task_name: Name
     agent_info: _AgentInfo
     config: _Config = Field(default_factory=_Config)

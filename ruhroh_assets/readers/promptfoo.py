@@ -11,12 +11,13 @@ from ruhroh_assets.core.money import exact_sum, show_money
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, SourceSettings, Unit
 from ruhroh_assets.readers.eval_logs import (
-    Tally,
     estimated_cost,
     fingerprint,
     opening,
     parsed,
     plain_name,
+    reordered,
+    token_columns,
 )
 from ruhroh_assets.readers.names import provider_and_model
 from ruhroh_assets.readers.promptfoo_output import Output, Provider, Result
@@ -25,6 +26,7 @@ from ruhroh_assets.technical.runs import Run, Span
 _OPENING = re.compile(
     r'\s*\{\s*(?:"evalId"\s*:|"results"\s*:\s*\{\s*"version"\s*:\s*\d+\s*,\s*"timestamp")'
 )
+_KEYS = ("evalId", "results", "config", "shareableUrl", "metadata", "vars", "runtimeOptions")
 # `vendor:model`, or `vendor:api:model`.
 _MODEL = re.compile(r"([\w-]+):(?:(?:chat|completion|responses|messages|converse):)?(.+)")
 _SCRIPTS = ("exec", "file", "golang", "python", "ruby", "webhook")
@@ -44,7 +46,10 @@ class PromptfooReader(Reader[PromptfooSettings]):
 
     def recognise(self, file: SourceFile) -> Json | None:
         start = opening(file)
-        return {} if _OPENING.match(start) and '"results"' in start else None
+        if _OPENING.match(start) and '"results"' in start:
+            return {}
+        summary = reordered(file, _KEYS).get("results")
+        return {} if isinstance(summary, dict) and {"results", "stats"} <= summary.keys() else None
 
     def read(self, unit: Unit, settings: PromptfooSettings) -> Iterator[Item]:
         evaluation = _Evaluation(unit.main, parsed(Output, unit.main.json(), unit.main), settings)
@@ -134,10 +139,10 @@ class _Evaluation:
 
     def _consumption(self, row: Result) -> Json:
         """A replayed row used nothing now, but its outcome wasn't free: so missing, not zero."""
-        tally = Tally() if row.replayed else row.usage.tally
-        facts, whole = tally.columns, not self._unexplained
+        tokens, whole = row.usage.tokens, not self._unexplained
+        facts = {} if row.replayed else token_columns(tokens)
         if facts:
-            facts["token_coverage"] = "complete" if whole and tally.adds_up else "partial"
+            facts["token_coverage"] = "complete" if whole and not tokens.unexplained else "partial"
         # 0 stands for a model without a price.
         if row.cost and (self._settings.count_replayed_cost or not row.replayed):
             facts |= estimated_cost(row.cost)

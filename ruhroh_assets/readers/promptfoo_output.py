@@ -5,8 +5,9 @@ from typing import Any
 from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from ruhroh_assets.readers.eval_logs import Tally
+from ruhroh_assets.readers.eval_logs import logged_tokens
 from ruhroh_assets.readers.fields import Dollars, Instant, Name, Part, Tokens
+from ruhroh_assets.technical import usage_shapes
 
 _ERROR = 2  # of `failureReason`; 1 is a failed assertion
 
@@ -33,15 +34,15 @@ class _Usage(_Camel):
         return (self.prompt or 0) + (self.completion or 0)
 
     @property
-    def tally(self) -> Tally:
+    def tokens(self) -> usage_shapes.Tokens:
         details = self.completion_details or _Details()
-        return Tally.stated(
-            self.prompt or 0,
-            self.completion or 0,
-            read=details.cache_read_input_tokens or 0,
-            written=details.cache_creation_input_tokens or 0,
-            reasoning=details.reasoning or 0,
-            total=self.total or 0,
+        return logged_tokens(
+            self.prompt,
+            self.completion,
+            cached_input_tokens=details.cache_read_input_tokens,
+            cache_write_tokens=details.cache_creation_input_tokens,
+            reasoning_tokens=details.reasoning,
+            total_tokens=self.total,
         )
 
 

@@ -111,6 +111,19 @@ def _join_neighbours(found: Discovery) -> None:
                 found.sources.append(FoundSource(pattern, reader, parts[0].options, len(parts)))
 
 
+def _join_logs(found: Discovery) -> None:
+    """A trace or a running total may go on in the next file, so a folder's logs are one source."""
+    groups: dict[tuple[str, Path], list[FoundSource]] = {}
+    for part in found.sources:
+        if part.reader.section == "calls" and part.path.is_file():
+            groups.setdefault((part.reader.name, part.path.parent), []).append(part)
+    for (_, folder), parts in groups.items():
+        parts.sort(key=lambda part: part.path)
+        files = [(SourceFile(part.path, "new", part.path.name), part.options) for part in parts]
+        if len(joined := _file_sources(folder, parts[0].reader, files, [])) < len(parts):
+            found.sources = [part for part in found.sources if part not in parts] + joined
+
+
 def _share_scenarios(found: Discovery) -> None:
     """A source is one scenario by default. With one for each agent, none could be compared."""
     counts = Counter(source.reader.name for source in found.sources if _has_scenario(source))
@@ -170,5 +183,6 @@ def discover(paths: Sequence[Path], by_folder: bool) -> Discovery:
         problem = "applies to none of these sources, which name their own targets"
         raise InputError(Fault("--target-by folder", None, problem, "Leave it out."))
     _join_neighbours(found)
+    _join_logs(found)
     _share_scenarios(found)
     return found

@@ -33,12 +33,14 @@ def _run_keys(runs: pa.Table) -> pa.Table:
     """The hash of each name that a run goes by, and that run: none if the name fits several."""
     ids = runs["run_id"].to_pylist()
     owners: dict[str, str | None] = {}
-    for sample, run_id in zip(runs["sample_id"].to_pylist(), ids, strict=True):
-        if sample is not None:
-            owners[sample] = run_id if owners.get(sample, run_id) == run_id else None
-    owners |= {run_id: run_id for run_id in ids}
+    samples = (sample and sha256(sample) for sample in runs["sample_id"].to_pylist())
+    for names in (samples, runs["alias_hash"].to_pylist()):
+        for name, run_id in zip(names, ids, strict=True):
+            if name is not None:
+                owners[name] = run_id if owners.get(name, run_id) == run_id else None
+    owners |= {sha256(run_id): run_id for run_id in ids}
     schema = pa.schema([("key", pa.string()), ("run_id", pa.string())])
-    return pa.table([list(map(sha256, owners)), list(owners.values())], schema=schema)
+    return pa.table([list(owners), list(owners.values())], schema=schema)
 
 
 def _firsts(keys: pa.ChunkedArray) -> pa.Array:

@@ -44,6 +44,7 @@ class Run(Consumption):
     TABLE: ClassVar[str] = "runs"
 
     run_id: str  # unique in the study
+    alias_hash: str | None = None  # of another name that a log of calls may know it by
     target: str  # the planned target, or the connector's id where `target_declared` is false
     target_declared: bool = True
     connector: str | None = None

@@ -60,7 +60,7 @@ COUNTS = (*TOKEN_FIELDS, "cache_write_5m_tokens")
 _FIELDS: dict[Shape, dict[str, tuple[str, ...]]] = {
     "openai_chat": {
         "input_tokens": ("prompt_tokens",),
-        # The later names are those of DeepSeek and of gateways that pass Anthropic's counts on.
+        # The later names are those of DeepSeek, of LiteLLM and of other compatible servers.
         "cached_input_tokens": (
             "prompt_tokens_details.cached_tokens",
             "prompt_cache_hit_tokens",
@@ -69,9 +69,12 @@ _FIELDS: dict[Shape, dict[str, tuple[str, ...]]] = {
         ),
         "cache_write_tokens": (
             "prompt_tokens_details.cache_write_tokens",
+            "prompt_tokens_details.cache_creation_tokens",
             "cache_creation_input_tokens",
         ),
-        "cache_write_1h_tokens": ("cache_creation.ephemeral_1h_input_tokens",),
+        "cache_write_1h_tokens": (
+            "prompt_tokens_details.cache_creation_token_details.ephemeral_1h_input_tokens",
+        ),
         "output_tokens": ("completion_tokens",),
         "reasoning_tokens": ("completion_tokens_details.reasoning_tokens",),
         "total_tokens": ("total_tokens",),
@@ -94,6 +97,7 @@ _FIELDS: dict[Shape, dict[str, tuple[str, ...]]] = {
         "reasoning_tokens": ("output_tokens_details.thinking_tokens",),
     },
 }
+_ANTHROPIC_CACHE = {"cache_read_input_tokens", "cache_creation_input_tokens", "cache_creation"}
 _GEMINI = {
     "input_tokens": "prompt_token_count",
     "tool_tokens": "tool_use_prompt_token_count",
@@ -153,6 +157,12 @@ def count_of(value: object, name: str) -> int | None:
     return None if number is None else int(number)
 
 
+def count_among(values: Iterable[object], name: str) -> int | None:
+    """One count under several names. A gateway writes zero under those that it didn't fill."""
+    counts = [count for value in values if (count := count_of(value, name)) is not None]
+    return next(filter(None, counts), 0) if counts else None
+
+
 def amount_of(value: object) -> Decimal | None:
     """Exact if the JSON was parsed with `Decimal`. A float gives its shortest digits."""
     return _number(value, "a cost")
@@ -192,6 +202,7 @@ def settle(
     if cache_inside is None:
         cache_inside = _inside(cache, given, (cache, cache + reasoning), gap)
     if reasoning_inside is None:
+        gap = gap - cache if gap and gap >= cache and cache_inside is False else gap
         reasoning_inside = _inside(reasoning, output, (reasoning, cache + reasoning), gap)
     for inside, setting, doubt in (
         (cache_inside, "input_includes_cache", "its input includes the cached tokens"),
@@ -221,8 +232,7 @@ def shape_of(usage: Mapping[str, Any]) -> Shape | None:
         return "gemini"
     if "input_tokens" not in usage:
         return None
-    anthropic = usage.keys() & {"cache_read_input_tokens", "cache_creation_input_tokens"}
-    if anthropic or "cache_creation" in usage:
+    if usage.keys() & _ANTHROPIC_CACHE:
         return None if "input_tokens_details" in usage else "anthropic"
     # Without any part, both meanings agree.
     parts = any(word in key for key in usage for word in ("cach", "reason", "think", "_token_"))
@@ -242,13 +252,18 @@ def tokens_of(shape: Shape, usage: Mapping[str, Any]) -> Tokens:
     """Raises `UsageError` for counts that are malformed or contradict each other."""
     if shape == "gemini":
         return _gemini(usage)
-    stated = {name: first_at(usage, paths) for name, paths in _FIELDS[shape].items()}
+    stated = {
+        name: count_among((value_at(usage, path) for path in paths), name)
+        for name, paths in _FIELDS[shape].items()
+    }
     if shape != "anthropic":
         if shape == "openai_chat" and stated["output_tokens"] is None:
             embedding = stated["input_tokens"] == stated["total_tokens"]
             stated["output_tokens"] = 0 if embedding else None
-        # Some servers of OpenAI's shapes put reasoning beside the output, as their total shows.
-        return settle(stated, cache_inside=True, reasoning_inside=None, usually_inside=True)
+        # Some servers of OpenAI's shapes put reasoning beside the output, as their total shows,
+        # and one that passes on Anthropic's names may pass on their meaning.
+        inside = None if usage.keys() & _ANTHROPIC_CACHE else True
+        return settle(stated, cache_inside=inside, reasoning_inside=None, usually_inside=True)
     tokens = settle(stated, cache_inside=False, reasoning_inside=True)
     steps = usage.get("iterations")
     for step in steps if isinstance(steps, list) else ():
@@ -264,7 +279,8 @@ def price_tier(*stated: object) -> str | None:
 
 
 def tier_of(usage: Mapping[str, Any]) -> str | None:
-    return price_tier(*map(usage.get, ("speed", "service_tier", "trafficType", "traffic_type")))
+    names = ("speed", "service_tier", "serviceTier", "trafficType", "traffic_type")
+    return price_tier(*map(usage.get, names))
 
 
 def openrouter_cost(

@@ -23,6 +23,18 @@ def test_writes_a_study_that_finds_its_files(tmp_path, results):
     assert "Skipped 1 file" in output and "notes.txt" in output
 
 
+def test_files_of_one_name_are_skipped_together(tmp_path, results):
+    for job in "abc":
+        (results / job).mkdir()
+        (results / job / "lock.json").write_text("{}")
+    assert "format: 3 named lock.json\n" in cli("init", tmp_path / "study", results).output
+
+
+def test_says_how_calls_were_read_and_how_they_attach(tmp_path, results):
+    output = cli("init", tmp_path / "study", results, FIXTURES / "calls/mapped.jsonl").output
+    assert "Read as: model = " in output and "`run_key: FIELD`" in output
+
+
 def test_never_overwrites_a_study(tmp_path, results):
     (tmp_path / "study.yaml").write_text("mine")
     assert "never overwritten" in cli("init", tmp_path, results, exits=1).stderr

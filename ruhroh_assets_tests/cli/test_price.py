@@ -148,6 +148,13 @@ def test_runs_and_their_calls_are_never_added_up(tmp_path):
     assert "both runs and logs of calls" in cli("price", tmp_path, exits=1).output
 
 
+def test_the_sources_own_cost_is_mentioned(tmp_path):
+    row = {"target": "a", "task": "t", "score": 1, "model": "gpt-4o", "cost_usd": "1.25"}
+    write_csv(tmp_path / "runs.csv", [row | {"input_tokens": 10**6, "output_tokens": 0}])
+    output = cli("price", tmp_path / "runs.csv").output
+    assert "Estimated cost: 2.50 USD" in output and "add up to 1.25 USD" in output
+
+
 def test_a_bill_has_no_usage_to_price(tmp_path):
     write_csv(tmp_path / "bill.csv", [{"date": "2026-07-01", "amount": 1, "currency": "USD"}])
     assert "holds no calls or runs" in cli("price", tmp_path / "bill.csv", exits=1).output

@@ -108,6 +108,30 @@ CASES = [
     ("0.0106", traced((2000, 500), "gen_ai.usage.cache_read.input_tokens", 8000)),
     ("0.0106", otlp(span(1, **OPENINFERENCE))),
     ("0.0106", {"model": "m", "input_tokens": 2000, "output_tokens": 500} | CACHED),
+    ("0.0106", {"model": "m", "input_tokens": 2000, "output_tokens": 500, "cache_read": 8000}),
+    ("0.0106", chat(prompt_tokens=2000, completion_tokens=500, cache_read_input_tokens=8000)),
+    (
+        "0.0106",
+        chat(
+            prompt_tokens=10_000,
+            completion_tokens=500,
+            prompt_cache_hit_tokens=8000,
+            prompt_tokens_details={"cached_tokens": 0},
+        ),
+    ),
+    ("0.0106", traced((10_000, 500), "gen_ai.usage.prompt_tokens_details.cached_tokens", 8000)),
+    ("0.027", traced((10_500, 100), "gen_ai.usage.input_tokens.cache_write", 10_000)),
+    (
+        "0.036",
+        chat(
+            prompt_tokens=10_500,
+            completion_tokens=100,
+            prompt_tokens_details={
+                "cache_creation_tokens": 10_000,
+                "cache_creation_token_details": LIFETIMES["cache_creation"],
+            },
+        ),
+    ),
     ("0.022", gemini(**THOUGHT, totalTokenCount=3000)),
     ("0.022", {"model_id": "m", "spent": THOUGHT}),
     ("0.022", traced((1000, 200), "gen_ai.usage.reasoning.output_tokens", 1800)),
@@ -136,6 +160,70 @@ def test_a_mapping_must_say_whether_input_has_the_cache(tmp_path):
     assert "input_includes_cache" in read(log).faults[0].remedy
     assert price(calls(read(log, input_includes_cache=True))) == "0.0106"
     assert price(calls(read(log, input_includes_cache=False))) == "0.0266"
+
+
+def test_a_total_with_room_for_one_part_adds_only_one(tmp_path):
+    counts = {"input_tokens": 900, "output_tokens": 500, "total_tokens": 1700}
+    record = {"model": "m", "cached_tokens": 300, "reasoning_tokens": 300} | counts
+    assert [row["total_tokens"] for row in calls(read(write(tmp_path, [record])))] == [1700]
+
+
+def test_a_cache_count_that_is_not_mapped_is_reported(tmp_path):
+    record = {"model": "m", "input_tokens": 20, "output_tokens": 5, "cache_ttl": 300}
+    assert read(write(tmp_path, [record])).faults == []
+    (fault,) = read(write(tmp_path, [record, record | {"cache": {"hit_tokens": 80}}])).faults
+    assert (fault.gate, fault.place) == ("coverage", "line 2")
+
+
+def test_responses_are_found_late_in_a_log_in_any_shape_and_beside_a_score(tmp_path):
+    usages = {"prompt_tokens": 2000, "completion_tokens": 300}, LIFETIMES
+    lines = [{"model": "m", "usage": usage, "score": 1} for usage in usages]
+    assert price(calls(read(write(tmp_path, [{"level": "info"}] * 300 + lines)))) == "0.043"
+
+
+def test_an_inline_gemini_batch_has_the_batch_tier(tmp_path):
+    job = {"dest": {"inlined_responses": [{"response": gemini(**THOUGHT)}]}}
+    assert [row["price_tier"] for row in calls(read(write(tmp_path, [job])))] == ["batch"]
+
+
+SO_FAR = (1000, 100), (1000, 100), (2500, 300)
+
+
+def so_far(given, output, **more):
+    return {"model": "m", "usage": {"input_tokens": given, "output_tokens": output}} | more
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        lambda i, o: {"model": "m", "cumulative_input_tokens": i, "cumulative_output_tokens": o},
+        lambda i, o: so_far(i, o, cumulative=True),
+        lambda i, o: so_far(i, o, aggregation="cumulative"),
+        lambda i, o: message(input_tokens=i, output_tokens=o),
+        lambda i, o: chat(prompt_tokens=i, completion_tokens=o),
+        lambda i, o: gemini(promptTokenCount=i, candidatesTokenCount=o),
+        lambda i, o: otlp(span(1, tokens=(i, o))),
+    ],
+)
+def test_running_totals_are_recognised_and_not_summed(tmp_path, line):
+    assert price(calls(read(write(tmp_path, itertools.starmap(line, SO_FAR))))) == "0.008"
+
+
+def test_each_session_has_its_own_running_totals(tmp_path):
+    lines = [so_far(*sides, cumulative=True, session_id=s) for sides in SO_FAR for s in "ab"]
+    assert price(calls(read(write(tmp_path, lines)))) == "0.016"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [so_far(10, 1, cumulative=False), so_far(20, 2, cumulative=True)],
+        [{"cumulative": True, "response": message(None, input_tokens=10, output_tokens=1)}],
+    ],
+)
+def test_a_record_that_says_it_is_cumulative_is_never_just_added(tmp_path, lines):
+    (fault,) = read(write(tmp_path, lines)).faults
+    assert (fault.gate, "running_totals" in fault.remedy) == ("readable", True)
 
 
 def totals(folder, *parts):
@@ -221,6 +309,13 @@ def test_a_call_under_another_calls_tool_counts_too(tmp_path):
 def test_an_agent_total_above_its_calls_is_reported(tmp_path):
     trace = otlp(span(1, None, "invoke_agent", (900, 90)), span(2, 1, tokens=(50, 5)))
     assert sum(row["total_tokens"] for row in calls(read(write(tmp_path, [trace])), 1)) == 990
+
+
+def test_a_delegate_without_calls_is_unknown_unless_it_only_passes_work_on(tmp_path):
+    agents = [span(n, n - 1, "invoke_agent") for n in (1, 2, 3)]
+    passing = calls(read(write(tmp_path, [otlp(*agents, span(4, 3, tokens=(50, 5)))])))
+    assert [row["total_tokens"] for row in passing] == [55]
+    assert [row["total_tokens"] for row in calls(read(write(tmp_path, [otlp(*agents)])))] == [None]
 
 
 def test_one_call_has_one_id_in_every_format(tmp_path):

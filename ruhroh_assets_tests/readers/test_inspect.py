@@ -16,7 +16,13 @@ from ruhroh_assets_tests.readers.eval_logs import (
     write_eval,
     write_json,
 )
-from ruhroh_assets_tests.readers.run_sources import assert_totals_match, read_source, recognised
+from ruhroh_assets_tests.readers.run_sources import (
+    assert_totals_match,
+    initialised,
+    read_source,
+    recognised,
+)
+from ruhroh_assets_tests.studies import cli
 from ruhroh_assets_tests.support import SHARED, needs_shared
 
 READER = InspectReader()
@@ -131,6 +137,30 @@ def test_each_model_has_a_span_and_one_without_a_price_is_named(tmp_path):
     assert gaps(reading) == ["has no cost for acme/new"]
     total = totals(reading)
     assert (total.cost, total.cost_per_accepted_outcome) == ({"USD": Decimal("0.3")}, None)
+
+
+def test_usage_in_no_run_is_shown_and_is_no_call(tmp_path):
+    log = log_of({"model_usage": {MODEL: usage(100, 10)}}, header=usage(300, 30))
+    path = write_json(tmp_path / "log.json", log)
+    state = initialised(tmp_path / "study", path)
+    assert state.summary()["harness_tokens_in_no_run"] == 220
+    assert "In no run: 220 tokens" in state.current["technical_outcomes"].entry.panel.headline
+    assert json.loads(cli("price", path, "--json").stdout)["calls"] == 0
+
+
+@pytest.mark.parametrize("others", [{}, {"grader": usage(0, 100_000)}])
+def test_a_samples_sum_is_not_one_long_prompt(tmp_path, others):
+    log = log_of({"model_usage": {MODEL: usage(1_000_000, 0)} | others})
+    rates = {"in": 2, "out": 0, "above": {"200000": {"in": 4, "out": 0}}}
+    prices = write_json(tmp_path / "prices.json", {MODEL: rates, "grader": rates})
+    result = cli("price", write_json(tmp_path / "log.json", log), "--prices", prices, "--json")
+    assert json.loads(result.stdout)["totals"] == {"USD": "2"}
+
+
+def test_a_log_that_another_tool_saved_again(tmp_path):
+    log = log_of({"model_usage": {MODEL: usage(100.0, 10.0)}})
+    path = write_json(tmp_path / "log.json", dict(reversed(log.items())))
+    assert (recognised(READER, path), totals(read_source(READER, path)).tokens) == ({}, 110)
 
 
 def test_errored_samples_stay_in_the_denominator(tmp_path):

@@ -117,3 +117,11 @@ def test_free_text_reaches_no_file_of_the_study(tmp_path, write):
     assert MARKER not in text
     # So the files were read, and not refused.
     assert "Refused" not in text and "'started_at'" in text
+
+
+@pytest.mark.parametrize("name", ["otel", "responses", "mapped"])
+def test_the_text_and_ids_of_calls_reach_no_file_of_the_study(tmp_path, name):
+    log = FIXTURES / f"calls/{name}.jsonl"
+    assert "PRIVATE" in log.read_text()
+    text = stored_text(tmp_path / "study", log)
+    assert "PRIVATE" not in text and "'inference'" in text

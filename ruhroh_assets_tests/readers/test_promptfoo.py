@@ -81,6 +81,11 @@ def test_labels_and_prompts_tell_targets_apart(tmp_path):
     assert (len(runs["target"].unique()), len(runs["task"].unique())) == (2, 1)
 
 
+def test_sorted_keys_are_recognised(tmp_path):
+    path = write_json(tmp_path / "out.json", dict(sorted(example("promptfoo").items())))
+    assert recognised(READER, path) == {}
+
+
 def test_missing_rows_are_reported(tmp_path):
     output = example("promptfoo")
     del output["results"]["results"][1:]

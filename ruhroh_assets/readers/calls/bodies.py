@@ -55,10 +55,11 @@ class Body:
 
     @property
     def in_batch(self) -> bool:
-        """The lines of OpenAI's and Anthropic's result files, then Gemini's and Vertex's."""
+        """The results of OpenAI and Anthropic, of Gemini in a file or inline, and of Vertex."""
         return any(
             ("custom_id" in line and line.keys() & {"response", "result"})
             or line.keys() == {"key", "response"}
+            or line.keys() & {"inlinedResponses", "inlined_responses"}
             or line.keys() >= {"processed_time", "response"}
             for line in self.wrappers
         )

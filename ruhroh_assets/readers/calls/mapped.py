@@ -16,10 +16,11 @@ from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
 from ruhroh_assets.readers.calls.base import CallSettings
 from ruhroh_assets.readers.calls.call import Call, ContentIds, call_id, rows, vendor_of
-from ruhroh_assets.readers.calls.proposal import FIELDS, propose
+from ruhroh_assets.readers.calls.proposal import FIELDS, has_cache_count, propose, says_cumulative
 from ruhroh_assets.readers.calls.records import (
     Record,
     hash_of,
+    holds_runs,
     log_files,
     name_of,
     opaque_id,
@@ -33,6 +34,8 @@ from ruhroh_assets.technical.running_totals import latest
 from ruhroh_assets.technical.usage_shapes import COUNTS, Shape, Tokens, UsageError, value_at
 
 _Found = Call | Fault | LeftOut
+_RUNNING = "Set `running_totals` to true or false on this source."
+_CACHE_FIELDS = {"usage", *(name for name in COUNTS if "cache" in name)}
 
 
 class MappedSettings(CallSettings):
@@ -97,10 +100,17 @@ def _call(record: Record, got: Json, settings: MappedSettings, ids: ContentIds) 
 
 def _calls(file: SourceFile, settings: MappedSettings) -> Iterator[_Found]:
     ids, seen, others = ContentIds(), set[str](), 0
+    cacheless = "input_tokens" in settings.fields and not settings.fields.keys() & _CACHE_FIELDS
     for record in records(file):
         if isinstance(record, Fault):
             yield record
             continue
+        if settings.running_totals is None and says_cumulative(record.value):
+            raise file.error(record.place, "says that it is cumulative", _RUNNING)
+        if cacheless and has_cache_count(record.value):
+            cacheless, problem = False, "has a count of cached tokens that isn't mapped"
+            remedy = "Name it in `fields.cached_input_tokens` or `fields.cache_write_tokens`."
+            yield Fault(file.ref, record.place, problem, remedy, "coverage")
         values = ((name, value_at(record.value, path)) for name, path in settings.fields.items())
         got: dict[str, Any] = {name: value for name, value in values if value is not None}
         seen |= got.keys()
@@ -162,7 +172,8 @@ class MappedReader(Reader[MappedSettings]):
     appendable = True
 
     def recognise(self, file: SourceFile) -> Json | None:
-        return propose(sample(file, rb"(?i)token"))
+        values = sample(file, "(?i)token")
+        return None if holds_runs(file, values) else propose(values)
 
     def units(self, files: Sequence[SourceFile], settings: MappedSettings) -> Iterable[Unit]:
         logs = log_files(files)
@@ -174,8 +185,7 @@ class MappedReader(Reader[MappedSettings]):
         if settings.running_totals is None and re.search(
             "(?i)cumul|running|total_?\\w*usage", named
         ):
-            remedy = "Set `running_totals` to true or false on this source."
-            raise unit.main.error(None, "may hold running totals, by its fields' names", remedy)
+            raise unit.main.error(None, "may hold running totals, by its fields' names", _RUNNING)
         found = (item for file in (unit.main, *unit.others) for item in _calls(file, settings))
         return rows(
             _from_running_totals(found) if settings.running_totals else found, unit, settings

@@ -20,6 +20,7 @@ class _Below:
     """The calls under a span."""
 
     tokens: Tokens = field(default_factory=Tokens)
+    calls: bool = False  # whether there are any
     own: list[Call] = field(default_factory=list)  # those with no agent or tool in between
 
 
@@ -89,7 +90,9 @@ def _hand_down(span: Call, call: Call) -> None:
 def _decide(span: Call, below: _Below) -> Iterator[Fault | LeftOut]:
     paid = [call for call in below.own if call.tokens.reported()]
     if not span.tokens.reported():
-        if span.kind in _CALLS and not below.own:
+        # A delegate ran, and its usage is unknown. One that names no model may only pass work on.
+        silent = span.kind == "child_agent" and (span.model or not below.calls)
+        if (span.kind in _CALLS or silent) and not below.own:
             span.kind, below.own = "inference", [span]
             return
         if span.kind in _CALLS and len(below.own) == 1:
@@ -125,5 +128,6 @@ def keep_paid_calls(ordered: Sequence[Call]) -> Iterator[Fault | LeftOut]:
         yield from _decide(span, below)
         above = under[span.parent_span_id]
         above.tokens += below.tokens
+        above.calls |= below.calls or bool(below.own)
         if not delegates:
             above.own += below.own

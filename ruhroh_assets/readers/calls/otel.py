@@ -121,7 +121,7 @@ class OtelReader(Reader[OtelSettings]):
     appendable = True
 
     def recognise(self, file: SourceFile) -> Json | None:
-        documents = sample(file, rb'"(scope_?[sS]pans|instrumentation_?[lL]ibrary_?[sS]pans)"')
+        documents = sample(file, r'"(scope_?[sS]pans|instrumentation_?[lL]ibrary_?[sS]pans)"')
         with contextlib.suppress(UsageError):
             return {} if any(map(resources, documents)) else None
         return None

@@ -23,28 +23,34 @@ from ruhroh_assets.readers.calls.records import (
 from ruhroh_assets.technical import usage_shapes
 from ruhroh_assets.technical.usage_shapes import UsageError, first_at
 
-# Each count's names after `gen_ai.usage.`, and after `llm.token_count.`.
+# Each count's names after `gen_ai.usage.`: the convention's, its older ones, and those of
+# OpenLLMetry, OpenLIT, Sentry and Strands. Then OpenInference's, after `llm.token_count.`.
 _NAMES = {
     "input_tokens": ("input_tokens prompt_tokens", "prompt"),
     "cached_input_tokens": (
-        "cache_read.input_tokens cache_read_input_tokens input_tokens.cached",
+        "cache_read.input_tokens cache_read_input_tokens input_tokens.cached"
+        " prompt_tokens_details.cached_tokens",
         "prompt_details.cache_read",
     ),
     "cache_write_tokens": (
-        "cache_creation.input_tokens cache_write.input_tokens cache_creation_input_tokens",
+        "cache_creation.input_tokens cache_write.input_tokens cache_creation_input_tokens"
+        " cache_write_input_tokens input_tokens.cache_write"
+        " prompt_tokens_details.cache_creation_tokens",
         "prompt_details.cache_write",
     ),
     "output_tokens": ("output_tokens completion_tokens", "completion"),
     "reasoning_tokens": (
-        "reasoning.output_tokens reasoning_tokens output_tokens.reasoning",
+        "reasoning.output_tokens reasoning_tokens output_tokens.reasoning"
+        " completion_tokens_details.reasoning_tokens",
         "completion_details.reasoning",
     ),
     "total_tokens": ("total_tokens", "total"),
 }
 _COUNTS = {
-    name: (*(f"gen_ai.usage.{key}" for key in gen_ai.split()), f"llm.token_count.{other}")
+    name: [*(f"gen_ai.usage.{key}" for key in gen_ai.split()), f"llm.token_count.{other}"]
     for name, (gen_ai, other) in _NAMES.items()
 }
+_COUNTS["total_tokens"].append("llm.usage.total_tokens")  # OpenLLMetry's older name
 _KINDS = {
     **dict.fromkeys(("chat", "text_completion", "generate_content", "llm"), "inference"),
     **dict.fromkeys(("embeddings", "embedding"), "embedding"),
@@ -138,7 +144,7 @@ def _step(record: Record, span: Json, resource: Json, scope: str, settings: Otel
     model = name_of(first_at(attributes, _MODELS))
     operation = first_at(attributes, ("gen_ai.operation.name", "openinference.span.kind"))
     kind = _KINDS.get(str(operation).lower(), "inference" if model and not operation else OTHER)
-    failed = first_at(span, ("status.code",)) in (2, "STATUS_CODE_ERROR")
+    failed = first_at(span, ("status.code",)) in (2, "2", "STATUS_CODE_ERROR")
     cost = usage_shapes.amount_of(first_at(attributes, ("llm.cost.total", "gen_ai.usage.cost")))
     call = Call(
         file=record.file.ref,
@@ -161,9 +167,7 @@ def _step(record: Record, span: Json, resource: Json, scope: str, settings: Otel
         ended_at=time_of(_field(span, "endTimeUnixNano")),
     )
     stated = {
-        name: usage_shapes.count_of(
-            next((attributes[k] for k in keys if k in attributes), None), name
-        )
+        name: usage_shapes.count_among((attributes[k] for k in keys if k in attributes), name)
         for name, keys in _COUNTS.items()
     }
     run = key and hash_of(resource.get(key))

@@ -1,12 +1,12 @@
 """The mapping that `init` proposes for a log of calls. It never decides what a count includes."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.readers.calls.records import has_outcomes
 from ruhroh_assets.readers.tabular import header_key
-from ruhroh_assets.technical.usage_shapes import COUNTS, shape_of
+from ruhroh_assets.technical.usage_shapes import COUNTS, shape_of, value_at
 
 # What a study may map, each with other names that logs give it.
 FIELDS: dict[str, tuple[str, ...]] = {
@@ -20,8 +20,16 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "series": ("series_id",),
     "usage": (),
     "input_tokens": ("prompt_tokens", "tokens_in", "cumulative_input_tokens"),
-    "cached_input_tokens": ("cached_tokens", "cache_read_input_tokens", "cache_read_tokens"),
-    "cache_write_tokens": ("cache_creation_input_tokens", "cache_creation_tokens"),
+    "cached_input_tokens": (
+        "cached_tokens",
+        "cache_read_input_tokens",
+        "cache_read_tokens",
+        "cache_read",
+    ),
+    "cache_write_tokens": (
+        *("cache_creation_input_tokens", "cache_creation_tokens", "cache_creation"),
+        *("cache_write_input_tokens", "cache_write"),
+    ),
     "cache_write_5m_tokens": ("ephemeral_5m_input_tokens",),
     "cache_write_1h_tokens": ("ephemeral_1h_input_tokens",),
     "output_tokens": ("completion_tokens", "tokens_out", "cumulative_output_tokens"),
@@ -32,6 +40,8 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "price_tier": ("service_tier",),
 }
 _DEPTH = 4
+_SERIES = ("session_id", "conversation_id", "thread_id", "run_id")
+_CACHE_COUNT = re.compile(r"(?i)(?=.*cach).*(token|read|writ|creat)(?!.*(_at|ms|time|ttl)$)")
 
 
 def _paths(record: Json, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -41,6 +51,19 @@ def _paths(record: Json, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[st
             yield (*above, key), value
             if isinstance(value, dict) and len(above) < _DEPTH:
                 yield from _paths(value, (*above, key))
+
+
+def says_cumulative(record: Json) -> bool:
+    """As in `"cumulative": true`, or `"aggregation": "cumulative"`."""
+    return any(
+        (value is True and "cumulative" in key.lower()) or value in ("cumulative", "CUMULATIVE")
+        for key, value in record.items()
+    )
+
+
+def has_cache_count(record: Json) -> bool:
+    counts = (path for path, value in _paths(record) if type(value) is int and value > 0)
+    return any(_CACHE_COUNT.match(".".join(path)) for path in counts)
 
 
 def _usage(objects: dict[tuple[str, ...], list[Json]]) -> Json:
@@ -58,8 +81,6 @@ def _usage(objects: dict[tuple[str, ...], list[Json]]) -> Json:
 
 
 def propose(records: Sequence[Json]) -> Json | None:
-    if has_outcomes(records):
-        return None
     objects: dict[tuple[str, ...], list[Json]] = {}
     leaves = set()
     for path, value in (entry for record in records for entry in _paths(record)):
@@ -81,6 +102,12 @@ def propose(records: Sequence[Json]) -> Json | None:
     if "model" not in fields or not (usage or fields.keys() >= {"input_tokens", "output_tokens"}):
         return None
     amounts = [path for name, path in fields.items() if name in (*COUNTS, "cost")]
-    if not usage and all("cumulative" in path.lower() for path in amounts):
-        return {"fields": fields, "running_totals": True}
-    return usage | {"fields": fields | usage.get("fields", {})}
+    fields |= usage.get("fields", {})
+    named = not usage and all("cumulative" in path.lower() for path in amounts)
+    counted = fields.get("usage") or fields["input_tokens"]
+    if named or all(says_cumulative(r) for r in records if value_at(r, counted) is not None):
+        tops = {header_key(path[0]): path[0] for path in nearest if len(path) == 1}
+        for key in filter(tops.__contains__, map(header_key, _SERIES)):
+            fields.setdefault("series", tops[key])
+        usage["running_totals"] = True
+    return usage | {"fields": fields}

@@ -15,13 +15,14 @@ from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.readers.run_table import RunTableReader
 from ruhroh_assets.readers.tabular.cells import BadCell
 from ruhroh_assets.readers.tabular.columns import DateOrder
 from ruhroh_assets.readers.tabular.files import whole_text
 from ruhroh_assets.readers.tabular.times import parse_time
 from ruhroh_assets.technical.usage_shapes import UsageError
 
-_NAME = re.compile(r"\.(json|jsonl|ndjson|log|txt|sse)(\.\d+)?(\.gz)?$", re.IGNORECASE)
+_NAME = re.compile(r"\.(json|jsonl|ndjson|log|out|txt|sse)(\.\d+)?(\.gz)?$", re.IGNORECASE)
 _DECODER = json.JSONDecoder(parse_float=Decimal)
 _UNREADABLE = (ValueError, ArithmeticError, RecursionError)
 _SPANS_LINES = re.compile(r"\s*(\[\s*[\[{\]]|\{\s*\n|\{.*[,\[{]\s*\n[ \t])")
@@ -87,15 +88,10 @@ def _lines(file: SourceFile, text: str) -> Iterator[Record | Fault]:
             yield from _objects(file, f"line {number}", value, stamp[1] if stamp else None)
 
 
-def _parsed(file: SourceFile) -> Iterator[Record | Fault]:
-    text = whole_text(file).decode()
-    return (_documents if _SPANS_LINES.match(text) else _lines)(file, text)
-
-
 def records(file: SourceFile) -> Iterator[Record | Fault]:
     """One object to a line, or whole documents. A list gives its items."""
-    damage, whole = [], False
-    for item in _parsed(file):
+    damage, whole, text = [], False, whole_text(file).decode()
+    for item in (_documents if _SPANS_LINES.match(text) else _lines)(file, text):
         if isinstance(item, Fault):
             damage.append(item)
         else:
@@ -107,17 +103,22 @@ def records(file: SourceFile) -> Iterator[Record | Fault]:
     yield from damage
 
 
-def sample(file: SourceFile, sign: bytes) -> list[Json]:
-    """For `recognise`: the first records of a log whose text has the pattern `sign`."""
-    if not (_NAME.search(file.name) and re.search(sign, whole_text(file))):
+def sample(file: SourceFile, sign: str) -> list[Json]:
+    """For `recognise`: some records of a log, from where its text first has the pattern `sign`."""
+    text = whole_text(file).decode() if _NAME.search(file.name) else ""
+    if not (found := re.search(sign, text)):
         return []
-    first = itertools.islice(_parsed(file), _SAMPLED)
-    return [item.value for item in first if isinstance(item, Record)]
+    if _SPANS_LINES.match(text):
+        items = _documents(file, text)
+    else:
+        items = _lines(file, text[text.rfind("\n", 0, found.start()) + 1 :])
+    return [item.value for item in itertools.islice(items, _SAMPLED) if isinstance(item, Record)]
 
 
-def has_outcomes(values: Iterable[Json]) -> bool:
-    """Then it is a table of runs, whatever usage it also has."""
-    return any(key.lower() in _OUTCOMES for value in values for key in value)
+def holds_runs(file: SourceFile, values: Iterable[Json]) -> bool:
+    """With tasks and outcomes it is a table of runs, whatever usage it also has."""
+    outcomes = any(key.lower() in _OUTCOMES for value in values for key in value)
+    return outcomes and RunTableReader().recognise(file) is not None
 
 
 def text_of(value: object) -> str | None:

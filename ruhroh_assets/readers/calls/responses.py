@@ -9,10 +9,11 @@ from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
 from ruhroh_assets.readers.calls.base import CallSettings
 from ruhroh_assets.readers.calls.bodies import Body, bodies
 from ruhroh_assets.readers.calls.call import Call, ContentIds, call_id, rows, vendor_of
+from ruhroh_assets.readers.calls.proposal import says_cumulative
 from ruhroh_assets.readers.calls.records import (
     Record,
-    has_outcomes,
     hash_of,
+    holds_runs,
     log_files,
     name_of,
     records,
@@ -28,7 +29,7 @@ _REQUEST_IDS = (
     *("request_id", "requestId", "_request_id"),
     *("headers.x-request-id", "headers.request-id"),
 )
-_PARENTS = ("parent_id", "parentId", "parent_response_id")
+_PARENTS = ("parent_id", "parentId")
 _TIMES = (
     *("created", "created_at", "createTime", "create_time"),
     *("timestamp", "@timestamp", "started_at", "time", "ts"),
@@ -103,6 +104,9 @@ class _Log:
             price_tier="batch" if body.in_batch else tier,
             started_at=time_of(body.around(*_TIMES) or record.stamp),
         )
+        if not call.span_id and says_cumulative(record.value):
+            remedy = "Use `format: mapped`, with `running_totals: true`."
+            raise UsageError("says that it is cumulative, and has no id to group it by", remedy)
         call.span_id = call.span_id or self._stream_id(body, record, call)
         return call
 
@@ -165,14 +169,17 @@ class ResponsesReader(Reader[CallSettings]):
     appendable = True
 
     def recognise(self, file: SourceFile) -> Json | None:
-        values = sample(file, rb'"usage|"choices\\?"')
+        values = sample(file, r'"usage|"choices\\?"')
         found = [body for value in values for body in bodies(value)]
-        if has_outcomes(values):
+        if holds_runs(file, values):
             return None
         # Without a mark or an id, the fields beside the usage are the user's own, to be mapped.
         bare = all(body.shape and not body.wrappers for body in found)
         plain = all(body.value.keys() <= {"model", "usage", *_IDS, *_TIMES} for body in found)
-        return {} if any(body.marked for body in found) or (found and bare and plain) else None
+        mixed = len({body.shape for body in found}) > 1  # a mapping takes one shape
+        if any(body.marked for body in found) or (found and bare and (plain or mixed)):
+            return {}
+        return None
 
     def units(self, files: Sequence[SourceFile], settings: CallSettings) -> Iterable[Unit]:
         return map(Unit, log_files(files))

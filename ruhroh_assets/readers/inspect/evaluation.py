@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from ruhroh_assets.core.canonical import canonical_json
+from ruhroh_assets.core.canonical import canonical_json, sha256
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.readers.base import Item, LeftOut, SourceFile
@@ -13,7 +13,14 @@ from ruhroh_assets.readers.eval_logs import fingerprint, plain_name
 from ruhroh_assets.readers.inspect.controls import controls_of
 from ruhroh_assets.readers.inspect.log import Header, Log, Sample
 from ruhroh_assets.readers.inspect.scores import chosen_scorer, score_of
-from ruhroh_assets.readers.inspect.spending import Spent, consumption, coverage, spent, unexplained
+from ruhroh_assets.readers.inspect.spending import (
+    Spent,
+    added,
+    consumption,
+    coverage,
+    spent,
+    unexplained,
+)
 from ruhroh_assets.readers.names import OTHER_ERROR
 from ruhroh_assets.technical.runs import Run, Span
 
@@ -118,7 +125,7 @@ class Evaluation:
             of = f" of its {counted(header.planned, 'sample')}" if missing else " samples"
             yield self._gap(f"holds {held:,}{of}", "Use the whole log, with `log_samples` on.")
         if rest:
-            tokens = counted(sum(part.tally.total_tokens for part in rest), "token")
+            tokens = counted(added(rest).total_tokens or 0, "token")
             remedy = (
                 "Attempts that were retried or cancelled are in no sample's usage. "
                 "For complete totals, let the evaluation end, without `retry_on_error`."
@@ -139,6 +146,7 @@ class Evaluation:
             file=self._file.ref,
             place=attempt.place if attempt.log.file is self._file else None,
             run_id=attempt.run_id,
+            alias_hash=sha256(str(sample.id).encode(errors="replace")),
             target=target,
             connector="inspect",
             scenario=self._scenario,

@@ -9,9 +9,10 @@ from pydantic import AliasChoices, BeforeValidator, Field, field_validator
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.readers.base import SourceFile
-from ruhroh_assets.readers.eval_logs import Tally, fingerprint, parsed, plain_name
+from ruhroh_assets.readers.eval_logs import fingerprint, logged_tokens, parsed, plain_name
 from ruhroh_assets.readers.fields import Dollars, Instant, Name, Part, Tokens
 from ruhroh_assets.readers.inspect.archive import Archive
+from ruhroh_assets.technical import usage_shapes
 
 # Inspect writes "" for a time that hasn't come.
 _Moment = Annotated[Instant | None, BeforeValidator(lambda value: value or None)]
@@ -34,14 +35,14 @@ class Usage(Part):
     total_cost: Dollars | None = None
 
     @property
-    def tally(self) -> Tally:
-        return Tally.stated(
-            self.input_tokens or 0,
-            self.output_tokens or 0,
-            read=self.cache_read or 0,
-            written=self.cache_write or 0,
-            reasoning=self.reasoning_tokens or 0,
-            total=self.total_tokens or 0,
+    def tokens(self) -> usage_shapes.Tokens:
+        return logged_tokens(
+            self.input_tokens,
+            self.output_tokens,
+            cached_input_tokens=self.cache_read,
+            cache_write_tokens=self.cache_write,
+            reasoning_tokens=self.reasoning_tokens,
+            total_tokens=self.total_tokens,
         )
 
 

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from ruhroh_assets.core.contract import Json, Text
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.readers.base import Item, Reader, SourceFile, SourceSettings, Unit
-from ruhroh_assets.readers.eval_logs import opening, parsed
+from ruhroh_assets.readers.eval_logs import opening, parsed, reordered
 from ruhroh_assets.readers.inspect.archive import Archive
 from ruhroh_assets.readers.inspect.evaluation import Evaluation
 from ruhroh_assets.readers.inspect.log import Header, read_log
 
 # Anchored, since the listing in a bundle of logs holds whole headers one level down.
 _OPENING = re.compile(r'\s*\{\s*(?:"(?:version|status)"\s*:[^,{]+,\s*)*"eval"\s*:\s*\{')
+_KEYS = ("version", "status", "eval", "plan", "results", "stats", "error", "samples", "reductions")
 _IDS = [re.compile(rf'"{key}"\s*:\s*"([^"]+)"') for key in ("task_id", "run_id")]
 # By its name, a log that was cut short before its header is still found, and reported.
 _LOG_NAME = re.compile(r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d[+-]\d\d-\d\d_.+_[A-Za-z0-9]{22}\.json")
@@ -37,7 +38,11 @@ class InspectReader(Reader[InspectSettings]):
         if file.suffix == ".eval" or _LOG_NAME.fullmatch(file.name):
             return {}
         start = opening(file)
-        return {} if _OPENING.match(start) and any(key.search(start) for key in _IDS) else None
+        if _OPENING.match(start) and any(key.search(start) for key in _IDS):
+            return {}
+        spec = reordered(file, _KEYS).get("eval")
+        file.release()
+        return {} if isinstance(spec, dict) and "task_id" in spec else None
 
     def units(self, files: Sequence[SourceFile], settings: InspectSettings) -> Iterator[Unit]:
         groups: dict[tuple[str, ...], list[SourceFile]] = defaultdict(list)
