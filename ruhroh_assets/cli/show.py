@@ -62,6 +62,8 @@ def show_window(sources: Sources, state: WindowState) -> None:
     for name, step in STEPS.items():
         panel = state.current[name].entry.panel if name in state.current else None
         lines.add_row(step.title, plain(panel.headline if panel else state.absence(name)))
+        for line in panel.lines if panel else ():
+            lines.add_row("", plain(f"- {line}"))
         for figures in panel.tables[:1] if panel and name in _WITH_TABLE else ():
             show_table(figures)
     say()

@@ -29,8 +29,10 @@ def tables_metadata(tables: Iterable[Figures]) -> Metadata:
 def product_metadata(entry: Entry) -> Metadata:
     panel = entry.panel
     hashes = [Figures("Artifacts", ["Path", "SHA-256"], list(entry.files.items()))]
+    lines = [Figures("In short", ["Finding"], [[line] for line in panel.lines])]
     return {
         "Summary": panel.headline,
+        **tables_metadata(lines if panel.lines else []),
         **tables_metadata(panel.tables),
         "dagster/row_count": panel.row_count,
         **panel.numbers,

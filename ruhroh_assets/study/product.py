@@ -25,6 +25,9 @@ class Panel:
     tables: Sequence[Figures] = ()
     row_count: int = 0
     numbers: Mapping[str, float] = field(default_factory=dict)  # plotted across windows
+    # What it found, as a few plain sentences under the headline. The terminal prints these too.
+    lines: Sequence[str] = ()
+    idle: bool = False  # the study gave it nothing to work on, so the terminal only names it
 
 
 @dataclass(frozen=True)
