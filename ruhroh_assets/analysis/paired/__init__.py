@@ -1,0 +1,27 @@
+"""Two sides compared on the tasks that they share. `docs/statistics.md` has the method.
+
+    sides = task_sums(runs)                  # by target; for cost, pass one view's `run_costs`
+    a, b = sides["one"], sides["other"]      # or one target's sums in two windows
+
+    pass_rate_difference(a, b)               # b - a
+    ratio(a, b, "cost")                      # b / a of cost per accepted outcome
+    ratio(a, b, "cost", per="total_tokens")  # or of any two sums, such as "wall_time_ms" per "runs"
+
+Each gives a `Difference` or a `Withheld`. Both have `tasks` (how many are shared), each side's own
+figure as `a` and `b`, and `estimate`; in a `Withheld` the last three may be None.
+
+    found.interval(0.95)                     # (lower, upper): finite, and never of zero width
+    found.p_value                            # two-sided, against no difference
+    found.p_above(1.1), found.p_below(-0.05) # one-sided: small if the truth is beyond that margin
+    withheld.code, .reason, .remedy          # the texts name the sides by `TaskSums.name`
+
+Pass `series=True` when both sides are one target at two times. Each task then counts the same
+however often it was tried, and a few tasks with many trials (even one) are judged run by run,
+which `Difference.unit` shows. Correct a family of p-values with `core.stats.holm`.
+"""
+
+from ruhroh_assets.analysis.paired.compare import pass_rate_difference, ratio
+from ruhroh_assets.analysis.paired.results import Difference, Withheld
+from ruhroh_assets.analysis.paired.sums import TaskSums, task_sums
+
+__all__ = ["Difference", "TaskSums", "Withheld", "pass_rate_difference", "ratio", "task_sums"]

@@ -1,0 +1,77 @@
+"""What a paired comparison gives: a difference with its error, or the reason why not."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from scipy.special import stdtr, stdtrit
+
+Code = Literal[
+    "no_shared_tasks",
+    "one_task",
+    "incomplete_coverage",
+    "mixed_currencies",
+    "no_accepted_outcome",
+    "zero_total",
+    "rests_on_one_task",
+    "no_variance",
+]
+_LARGEST_LOG = 700.0  # beyond it, `exp` leaves the doubles
+
+
+@dataclass(frozen=True)
+class Withheld:
+    """No interval and no test. The figures that the evidence does carry are still given."""
+
+    code: Code
+    reason: str
+    remedy: str
+    tasks: int
+    a: float | None = None
+    b: float | None = None
+    estimate: float | None = None
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`b - a` of two rates, or `b / a`, with a t distribution (for a ratio, of its logarithm)."""
+
+    kind: Literal["difference", "ratio"]
+    tasks: int
+    a: float
+    b: float
+    error: float  # the standard error
+    freedom: float  # its degrees of freedom
+    unit: Literal["task", "run"] = "task"  # by run, it speaks of these tasks and no others
+    note: str | None = None  # what a reader should know about the interval
+
+    @property
+    def estimate(self) -> float:
+        return self.b / self.a if self.kind == "ratio" else self.b - self.a
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        half = float(stdtrit(self.freedom, (1 + level) / 2)) * self.error
+        if self.kind == "difference":
+            return max(-1.0, self.estimate - half), min(1.0, self.estimate + half)
+        centre = math.log(self.estimate)
+        lower, upper = max(centre - half, -_LARGEST_LOG), min(centre + half, _LARGEST_LOG)
+        return math.exp(lower), math.exp(upper)
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, against no difference."""
+        same = 1.0 if self.kind == "ratio" else 0.0
+        return min(1.0, 2 * min(self.p_above(same), self.p_below(same)))
+
+    def p_above(self, margin: float) -> float:
+        """Small if the true value is above `margin`, which is on the estimate's scale."""
+        return float(stdtr(self.freedom, -self._t(margin)))
+
+    def p_below(self, margin: float) -> float:
+        """Small if the true value is below `margin`, which is on the estimate's scale."""
+        return float(stdtr(self.freedom, self._t(margin)))
+
+    def _t(self, margin: float) -> float:
+        if self.kind == "difference":
+            return (self.estimate - margin) / self.error
+        return math.log(self.estimate / margin) / self.error if margin > 0 else math.inf

@@ -1,0 +1,55 @@
+"""What each target's runs add up to, task by task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.core.order import collated
+from ruhroh_assets.technical.runs import accepted
+
+_COVERAGE = {"cost": "cost_coverage", "total_tokens": "token_coverage"}
+SEVERAL = "several"  # in place of the currency of a run that was paid in more than one
+
+
+@dataclass(frozen=True, eq=False)
+class TaskSums:
+    """One side. Both frames are indexed by task, with `runs`, `accepted` and each quantity.
+
+    A run without a complete figure has NaN, and so has its task's sum.
+    """
+
+    name: str  # for messages; change it with `dataclasses.replace`
+    tasks: pd.DataFrame  # a row for each task, in order
+    runs: pd.DataFrame  # a row for each run
+    currencies: frozenset[str]
+
+
+def _figure(runs: pa.Table, column: str) -> pa.ChunkedArray:
+    values = pc.cast(runs[column], pa.float64(), safe=False)
+    if column not in _COVERAGE:
+        return values
+    return pc.if_else(pc.equal(runs[_COVERAGE[column]], "complete"), values, None)
+
+
+def task_sums(
+    runs: pa.Table, quantities: Sequence[str] = ("cost", "total_tokens", "wall_time_ms")
+) -> dict[str, TaskSums]:
+    """Each target's sums, in collated order. A quantity is any column of numbers."""
+    paid = pc.if_else(runs["other_costs"].is_valid(), SEVERAL, runs["currency"])
+    columns = {
+        "target": runs["target"].dictionary_encode(),
+        "currency": pc.if_else(runs["cost"].is_valid(), paid, None).dictionary_encode(),
+        "task": runs["task"],
+        "accepted": accepted(runs).cast(pa.float64()),
+    }
+    frame = pa.table(columns | {name: _figure(runs, name) for name in quantities}).to_pandas()
+    sides = {}
+    for target, own in frame.assign(runs=1.0).set_index("task").groupby("target"):
+        figures = own[["runs", "accepted", *quantities]]
+        tasks = figures.groupby("task").sum(skipna=False)
+        currencies = frozenset(own["currency"].dropna().unique())
+        sides[target] = TaskSums(target, tasks, figures, currencies)
+    return {name: sides[name] for name in sorted(sides, key=collated)}
