@@ -117,7 +117,7 @@ def _basis(groups: pa.Table, totals: Numbers, doubted: Numbers, unpriced: Number
     group, typed = np.arange(len(groups)), kind >= 0
     # Tokens of one model and type cost the same each, so they need no price.
     by_tokens = typed & np.asarray(groups["model"].is_valid()) & (totals[group, TOKENS + kind] > 0)
-    rules = [
+    rules: list[tuple[Numbers, Numbers | int]] = [
         (doubted, -1),
         (~unpriced & typed & (totals[group, kind] > 0), kind),
         (by_tokens, TOKENS + kind),

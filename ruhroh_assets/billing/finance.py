@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator
 
 from ruhroh_assets.billing.statement import CurrencyTotal, Statement
-from ruhroh_assets.billing.vocabulary import KINDS, OTHER_TRAFFIC, RESOLVED, UNRESOLVED
+from ruhroh_assets.billing.vocabulary import KINDS, OTHER_TRAFFIC, RESOLVED, UNRESOLVED, RowClass
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.window import Window
 
 VERSION = "ruhroh_assets_billed_by_target_v1"
+_UNOWNED: tuple[RowClass, ...] = (*UNRESOLVED, OTHER_TRAFFIC)
 _COLUMNS = (
     *("window", "start", "end", "line", "target", "currency", "billed"),
     *("runs", "billed_runs", "accepted", "billed_per_accepted_outcome", "withheld"),
@@ -28,8 +29,9 @@ def _as_text(name: str) -> str:
 
 
 def _amounts(currency: str, own: CurrencyTotal) -> Json:
-    by_class = {name: own.by_match_class[name] for name in RESOLVED}
-    return {"currency": currency, "billed": own.total, **by_class, **dict(own.by_kind)}
+    by_class: Json = {name: own.by_match_class[name] for name in RESOLVED}
+    by_kind: Json = {kind: own.by_kind[kind] for kind in KINDS}
+    return {"currency": currency, "billed": own.total} | by_class | by_kind
 
 
 def _lines(statement: Statement) -> Iterator[Json]:
@@ -43,9 +45,9 @@ def _lines(statement: Statement) -> Iterator[Json]:
             yield line | line_counts | _amounts(currency, total) | each
     for currency, total in statement.no_target.currencies.items():
         yield {"line": "no_target"} | _amounts(currency, total)
-    for name in (*UNRESOLVED, OTHER_TRAFFIC):
-        for currency, amount in statement.of_class(name).items():
-            yield {"line": name, "currency": currency, "billed": amount}
+    for row_class in _UNOWNED:
+        for currency, amount in statement.of_class(row_class).items():
+            yield {"line": row_class, "currency": currency, "billed": amount}
 
 
 def finance_csv(statement: Statement, window: Window) -> bytes:

@@ -102,7 +102,8 @@ def _bill(runs: Sequence[Json], draw: random.Random) -> Iterator[Json]:
         for run in runs
     ]
     for offset in range(61):  # another key serves customers on every day of both months
-        day, size = datetime(2026, 6, 1) + timedelta(days=offset), draw.randrange(2, 6) * 10**6
+        day = datetime(2026, 6, 1, tzinfo=UTC) + timedelta(days=offset)
+        size = draw.randrange(2, 6) * 10**6
         uses.append((f"{day:%Y-%m-%d}", "support-chat", _SONNET, [size, size // 2, size // 8]))
     totals: dict[tuple[str, str, str, str], Decimal] = defaultdict(Decimal)
     for date, key, model, tokens in uses:

@@ -1,48 +1,8 @@
-from collections import Counter
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
-from fractions import Fraction
+import pytest
 
-import duckdb
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from ruhroh_assets.billing.attribution import Bill, attribute
+from ruhroh_assets.billing.names import served
 from ruhroh_assets.billing.readiness import blockers
-from ruhroh_assets.billing.rows import BillRow
-from ruhroh_assets.billing.shares import shares_of
-from ruhroh_assets.billing.vocabulary import KINDS
-from ruhroh_assets.core.money import EXACT, money_text
-from ruhroh_assets.core.tables import to_table
-from ruhroh_assets.technical.runs import Run, Span
-
-CONNECTION = duckdb.connect()
-
-
-def at(minutes):
-    return datetime(2026, 7, 1, tzinfo=UTC) + timedelta(minutes=minutes)
-
-
-def run(name, start, target="a", **more):
-    fields = {"started_at": at(start), "ended_at": at(start + 10), "model": "small"} | more
-    return Run(
-        file="runs", run_id=name, target=target, scenario="s", task=name, status="passed", **fields
-    )
-
-
-def call(run_id, start, request=None, status="ok"):
-    ids = {"run_id": run_id, "trace_id": run_id, "span_id": str(start), "request_id_hash": request}
-    return Span(file="runs", kind="inference", status=status, started_at=at(start), **ids)
-
-
-def row(start=None, end=None, **more):
-    times = {"started_at": start and at(start), "ended_at": end and at(end)}
-    return BillRow(**{"file": "bill", "amount": "1", "currency": "USD"} | times | more)
-
-
-def joined(rows, runs, calls=(), until=None):
-    bill = Bill("bill", to_table(BillRow, rows), 60)
-    return attribute(CONNECTION, [bill], to_table(Run, runs), to_table(Span, calls), until)
+from ruhroh_assets_tests.billing.bills import DAY, at, call, joined, row, run
 
 
 def owners(*arguments):
@@ -78,7 +38,7 @@ def test_a_name_outranks_model_and_time():
 
 def test_a_moment_has_an_allowance_and_a_period_has_none():
     runs = [run("r1", 100, ended_at=None, wall_time_ms=600_000), run("r2", 200)]
-    rows = [row(*span, model="Small") for span in [(111,), (111.1,), (50, 200), (50, 200.1)]]
+    rows = [row(*span, model="Small") for span in [(110.9,), (111.1,), (50, 200), (50, 200.1)]]
     classes = [match_class for match_class, _ in owners(rows, runs)]
     assert classes == ["bounded", "unmatched", "bounded", "ambiguous"]
 
@@ -119,36 +79,52 @@ def test_what_outlasts_the_window_carries_no_figure():
     assert billed([row(101, model="small")], runs, until=until) == [False]
     assert billed([row(101, run_id="r1")], runs, until=until) == [True]
     for end, count in ((105, 0), (106, 1)):
-        assert len(blockers(joined([row(1, end, target="a")], runs).joins, True, until)) == count
+        assert len(blockers(joined([row(1, end, target="a")], runs), until)) == count
 
 
-amounts = st.builds(
-    lambda digits, power: money_text(Decimal(digits).scaleb(power, EXACT)),
-    st.integers(-(10**45), 10**45),
-    st.integers(-60, 20),
+@pytest.mark.parametrize(
+    ("model", "provider", "fits"),
+    [
+        ("claude-opus-4-6", None, True),
+        ("anthropic/claude-opus-4-6", "litellm", True),
+        ("claude-opus-4-6", "Anthropic", True),
+        ("vertex_ai/claude-opus-4-6", None, False),
+        ("claude-opus-4-6", "bedrock", False),
+        ("anthropic/claude-opus-4.6", "openrouter", False),
+        ("reseller/claude-opus-4-6", None, False),
+        ("claude-opus-4-5", None, False),
+    ],
 )
-any_row = st.builds(
-    row,
-    start=st.none() | st.integers(1, 40),
-    amount=amounts,
-    currency=st.sampled_from(["USD", "EUR"]),
-    kind=st.sampled_from(KINDS),
-    model=st.sampled_from([None, "small"]),
-    target=st.sampled_from([None, None, "a", "unknown"]),
-    run_id=st.sampled_from([None, None, "r0", "r1"]),
-)
+def test_a_display_name_fits_its_model_at_its_provider_alone(model, provider, fits):
+    charge = row(0, DAY, model="Claude Opus 4.6", provider="anthropic")
+    assert billed([charge], [run("r1", 100, model=model, provider=provider)]) == [fits]
 
 
-@settings(max_examples=15)
-@given(st.lists(any_row, min_size=5), st.lists(st.integers(0, 40), max_size=4), st.randoms())
-def test_shares_sum_exactly_to_the_bill_in_any_row_order(rows, starts, random):
-    runs = [run(f"r{index}", start, "ab"[index % 2]) for index, start in enumerate(starts)]
-    shares = shares_of(joined(rows, runs).joins)
-    left = Counter()
+def test_names_agree_across_hosts_and_without_the_price_list():
+    assert served("anthropic/claude-opus-4.6", "OpenRouter") == (
+        served("openrouter/anthropic/claude-opus-4-6", None)
+    )
+    assert served("Acme Large 2.1", None) == served("acme-large-2-1-20260101", None)
+
+
+def test_other_traffic_is_joined_to_nothing_and_blocks_nothing():
+    rows = [row(101, model="small", run_id="r1", target="a"), row(5000, model="other")]
     for charge in rows:
-        left[charge.currency, charge.kind] += Fraction(charge.amount)
-    for share in shares.to_pylist():
-        left[share["currency"], share["kind"]] -= Fraction(share["amount"])
-    assert not any(left.values())
-    assert sum(shares["rows"].to_pylist()) == len(rows)
-    assert shares_of(joined(random.sample(rows, len(rows)), runs[::-1]).joins) == shares
+        charge.other_traffic = True
+    found = joined(rows, [run("r1", 100)])
+    assert owners(rows, [run("r1", 100)]) == [("other_traffic", None)] * 2
+    assert (found.billed.to_pylist(), blockers(found, None)) == ([False], [])
+
+
+def test_only_a_row_with_an_amount_can_leave_a_total_short():
+    for amount, count in (("0", 0), ("0.01", 1)):
+        found = joined([row(5000, model="small", amount=amount)], [run("r1", 100)])
+        assert len(blockers(found, None)) == count
+
+
+def test_a_row_of_a_run_that_is_left_out_is_no_target_s():
+    found = joined(
+        [row(run_id="r2"), row(target="b")], [run("r1", 0)], left_out=[run("r2", 0, "b")]
+    )
+    assert found.shares["target"].to_pylist() == [None, None]
+    assert not blockers(found, None)

@@ -1,0 +1,173 @@
+"""From a daily bill on disk to the billed view, the CSV for finance and the packet."""
+
+import csv
+import io
+import json
+import re
+from decimal import Decimal
+
+import duckdb
+import pyarrow.parquet as pq
+import pytest
+
+from ruhroh_assets.analysis.cost_views import run_costs
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.demo import ensure_demo
+from ruhroh_assets.pipeline.comparisons import cost_evidence
+from ruhroh_assets.pipeline.cost_reconciliation import FILE, FINANCE, JOINS
+from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.pipeline.step import Inputs
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets_tests.studies import (
+    MONTHS,
+    cli,
+    compute,
+    failed,
+    run_row,
+    table_study,
+    write_csv,
+    write_settings,
+)
+
+KEY = "private-bench"
+ROWS = (b"PK\x03\x04", b"PAR1")
+BILL = {"path": "bill.csv", "format": "anthropic", "only": {"api_key": KEY}, "allocate": True}
+
+
+def ran(target, size=1, **changes):
+    usage = {"model": "claude-haiku-4-5", "input_tokens": 1000 * size, "output_tokens": 100 * size}
+    return run_row(target, 0, **usage | {"cost_basis": "estimated"} | changes)
+
+
+def daily(amount, key=KEY, day="2026-07-01"):
+    named = {"model": "Claude Haiku 4.5", "workspace": "private-space", "api_key": key}
+    return {"usage_date_utc": day, "token_type": "output", "cost_usd": amount} | named
+
+
+def study(folder, runs, rows, **settings):
+    table_study(folder, runs, bills=[BILL], **settings)
+    write_csv(folder / "bill.csv", rows)
+    return folder
+
+
+def totals(state):
+    return {
+        name: own["billed"]["totals"]["USD"] for name, own in state.summary()["targets"].items()
+    }
+
+
+def finance(state):
+    text = state.current["cost_reconciliation"].content(FINANCE).decode("utf-8-sig")
+    return list(csv.DictReader(io.StringIO(text, newline="")))
+
+
+def test_the_billed_view_stands_beside_the_estimate_for_each_target_and_run(tmp_path):
+    runs = [ran("a"), ran("a", 2, trial=1, passed=False), ran("b", 5)]
+    state = compute(study(tmp_path, runs, [daily("16.00"), daily("99.00", "private-chat")]))
+    assert state.summary()["bills"] == {"rows": 2, "totals": {"USD": "115"}, "ready": True}
+    assert "99.00 USD is other traffic" in state.current["cost_reconciliation"].entry.panel.headline
+    views = state.current["comparisons"].json("comparisons.json")["targets"]["a"]["views"]
+    assert views["billed"]["perAcceptedOutcome"] == {"USD": "6"}
+    assert views["estimated"]["perAcceptedOutcome"] == {"USD": "0.4"}
+    sources = Sources(Study.open(tmp_path))
+    inputs = Inputs(sources, state.window, sources.now, state.current, duckdb.connect)
+    each = run_costs("billed", cost_evidence(inputs)).select(["cost", "cost_coverage"]).to_pydict()
+    assert each == {"cost": ["2", "4", "10"], "cost_coverage": ["complete"] * 3}
+
+
+def test_a_run_outside_the_suite_takes_its_share(tmp_path):
+    runs = [ran("a"), ran("a", 3, trial=1, scenario="warm-up")]
+    state = compute(study(tmp_path, runs, [daily("8.00")], suite={"scenarios": ["tickets"]}))
+    assert totals(state) == {"a": "2"}
+    statement = state.current["cost_reconciliation"].json(FILE)
+    assert (statement["ready"], statement["noTarget"]["currencies"]["USD"]["total"]) == (True, "6")
+
+
+def test_a_run_across_two_windows_is_withheld_in_one_and_charged_to_nobody_in_the_next(tmp_path):
+    def late(size):
+        return ran("a", size, month=6, started_at="2026-06-30T23:59:30Z")
+
+    rows = [daily("1.00", day="2026-06-30"), daily("4.00")]
+    study(tmp_path, [late(2), ran("b")], rows, windows=MONTHS)
+    assert (
+        "Still running at the window's end"
+        in failed(compute(tmp_path, "june").summary())["reconciled"]
+    )
+    assert totals(compute(tmp_path, "july")) == {"b": "2"}
+    write_csv(tmp_path / "runs.csv", [late(6), ran("b")])
+    sources = Sources(Study.open(tmp_path))
+    assert "cost_reconciliation" not in WindowState.of(sources, sources.window("july")).current
+    assert totals(compute(tmp_path, "july")) == {"b": "1"}
+
+
+def test_the_study_s_own_prices_weigh_the_runs(tmp_path):
+    runs = [ran("a", model="acme", output_tokens=0), ran("b", model="acme", output_tokens=1000)]
+    rows = [daily("4.00") | {"model": "Acme", "token_type": ""}]
+    state = compute(study(tmp_path, runs, rows, prices={"acme": {"in": 1, "out": 2}}))
+    assert totals(state) == {"a": "1", "b": "3"}
+    state = compute(study(tmp_path, runs, rows, prices="absent.json"))
+    assert state.current["cost_reconciliation"].held
+
+
+def test_bills_alone_pass_every_check(tmp_path):
+    study(tmp_path, [ran("a")], [daily("1.00"), daily("2.00", "private-chat")])
+    write_settings(tmp_path, runs=[], bills=[BILL])
+    summary = compute(tmp_path).summary()
+    assert (failed(summary), summary["bills"]["totals"]) == ({}, {"USD": "3"})
+
+
+def test_the_lines_for_finance_sum_to_the_bill_and_stay_out_of_the_bundle(tmp_path):
+    rows = [daily("1.00"), daily("7.00", "private-chat"), daily("0.50", day="2026-07-09")]
+    state = compute(study(tmp_path, [ran("a"), ran("b", 2)], rows, windows=MONTHS), "july")
+    columns = ("window", "line", "target", "billed", "billed_per_accepted_outcome", "withheld")
+    assert [tuple(line[name] for name in columns) for line in finance(state)] == [
+        ("july", "target", "a", "0.333333333", "", "not reconciled"),
+        ("july", "target", "b", "0.666666667", "", "not reconciled"),
+        ("july", "unmatched", "", "0.5", "", ""),
+        ("july", "other_traffic", "", "7", "", ""),
+    ]
+    manifest = state.current["public_bundle"].json("public/manifest.json")
+    assert FINANCE in [ref["path"] for ref in manifest["notIncluded"]]
+
+
+def test_a_target_s_name_is_no_formula(tmp_path):
+    names = {"=1+1": "'=1+1", "-a": "'-a", "@a": "'@a", "a;=1": "a;'=1", 'é, "a"-1': 'é, "a"-1'}
+    state = compute(study(tmp_path, list(map(ran, names)), [daily("-5.00")]))
+    assert {line["target"]: line["billed"] for line in finance(state)} == dict.fromkeys(
+        names.values(), "-1"
+    )
+
+
+def test_nothing_private_reaches_an_artifact_the_report_or_an_event(tmp_path):
+    call = {"request_id": "private-request", "account": "private-account", "model": "other"}
+    write_csv(tmp_path / "calls.csv", [call | {"amount_usd": "1", "time": "2026-07-01T09:00:00Z"}])
+    other = daily("2.00", "private-chat") | {"model": "private-model"}
+    study(tmp_path, [ran("a"), ran("b")], [daily("1.00"), other])
+    write_settings(tmp_path, bills=[BILL, {"path": "calls.csv", "format": "table"}])
+    printed = cli("run", tmp_path).output + cli("run", tmp_path, "--json").output
+    written = [path for path in tmp_path.rglob("*") if path.is_file() and path.parent != tmp_path]
+    # The cache and the restricted tables keep rows. Only those are ZIP or Parquet.
+    contents = [own for path in written if not (own := path.read_bytes()).startswith(ROWS)]
+    assert any(b"ASSET_MATERIALIZATION" in content for content in contents)
+    for secret in ("private-", sha256("private-request"), sha256(KEY)[:16]):
+        assert not any(secret.encode() in content for content in [printed.encode(), *contents])
+    joins = pq.read_table(tmp_path / "evidence/all" / JOINS).to_pylist()
+    assert set(re.findall(r"private-\w+", str(joins))) == {"private-model"}
+
+
+@pytest.mark.parametrize("window", ["june", "july"])
+def test_the_demo_s_bill_turns_its_estimate_into_a_published_cost(tmp_path, window):
+    state = compute(ensure_demo(tmp_path), window)
+    summary = state.summary()
+    medium = summary["targets"]["medium"]
+    each = medium["billed"]["per_accepted_outcome"]["USD"]
+    assert (medium["cost"]["basis"], "reconciled" in failed(summary)) == ("estimated", False)
+    assert [rule["status"] for rule in summary["decision"]["stop_rules"]] == ["clear", "clear"]
+    packet = state.current["public_bundle"].json("public/decision-packet.json")
+    assert f'"amount": {float(each)}' in json.dumps(packet)
+    with (tmp_path / "synthetic-bill.csv").open() as file:
+        month = f"{state.window.start:%Y-%m}"
+        rows = [row for row in csv.DictReader(file) if row["usage_date_utc"].startswith(month)]
+    own = sum(Decimal(row["cost_usd"]) for row in rows if row["api_key"] == "agent-bench")
+    assert sum(map(Decimal, totals(state).values())) == own
