@@ -20,6 +20,11 @@ app = typer.Typer(
 
 StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+# Resolve it with `Sources.window`, which knows `latest`.
+WindowName = Annotated[
+    str | None,
+    typer.Option("--window", metavar="ID|latest", help="A window's id, or the latest with runs."),
+]
 Port = Annotated[
     int | None, typer.Option(min=1, max=65535, help="The UI's port: by default 3000, if free.")
 ]
@@ -68,7 +73,7 @@ def init(
 @app.command()
 def run(
     study: StudyFolder,
-    window: Annotated[str | None, typer.Option(metavar="ID", help="Only this window.")] = None,
+    window: WindowName = None,
     reprice: Annotated[
         bool, typer.Option("--reprice", help="Replace the kept rates with the price list's.")
     ] = False,

@@ -57,15 +57,23 @@ class _Named:
 
 def _cycle(sources: Sources, window: Window) -> list[str]:
     """The windows whose baselines lead from this one back to it."""
-    chain = [window.id]
-    while (earlier := sources.windows[chain[-1]].baseline) and earlier not in chain:
-        chain.append(earlier)
-    return chain if earlier == window.id else []
+    chain, earlier = {window.id: window}, window.baseline
+    while earlier and earlier in sources.windows and earlier not in chain:
+        chain[earlier] = sources.windows[earlier]
+        earlier = chain[earlier].baseline
+    return list(chain) if earlier == window.id else []
+
+
+def _without_runs(window_id: str) -> NoBaseline:
+    remedy = "Name a window that has runs as the baseline."
+    return NoBaseline(f"The baseline {window_id} has no runs.", remedy)
 
 
 def _gather(sources: Sources, window: Window) -> _Named:
     if window.baseline is None:
         return _Named(NoBaseline("This window has no baseline."), digest_of(None))
+    if window.baseline not in sources.windows:  # a rule makes no window where nothing ran
+        return _Named(_without_runs(window.baseline), digest_of(window.baseline))
     if cycle := _cycle(sources, window):
         reason = f"The baselines of {listed(cycle)} form a cycle."
         remedy = "Take `baseline` off the earliest of them in study.yaml."
@@ -109,6 +117,5 @@ def _planes(inputs: Inputs) -> Baseline | NoBaseline:
             return NoBaseline(reason, f"Run window {window.id}, and do what that check says.")
         planes[step.name] = stored
     if not planes["technical_outcomes"].has(technical_outcomes.FILE):
-        remedy = "Name a window that has runs as the baseline."
-        return NoBaseline(f"The baseline {window.id} has no runs.", remedy)
+        return _without_runs(window.id)
     return Baseline(replace(inputs, upstream=planes))

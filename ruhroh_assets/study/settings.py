@@ -3,7 +3,6 @@
 import difflib
 import os
 import typing
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +26,7 @@ from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.declaration import DecisionSettings
 from ruhroh_assets.readers.base import Section, SourceSettings
 from ruhroh_assets.readers.registry import plugins, readers_of
-from ruhroh_assets.study.windows import WindowSettings
+from ruhroh_assets.study.windows import Windows, WindowSettings
 from ruhroh_assets.study.yaml_file import Location, YamlFile
 from ruhroh_assets.technical.budget_settings import BudgetSettings
 from ruhroh_assets.technical.declared import Declared
@@ -67,9 +66,7 @@ class StudySettings(Settings):
     calls: list[Source] = []
     human_work: list[Source] = []
     bills: list[Source] = []
-    windows: Annotated[list[WindowSettings], Field(min_length=1)] = Field(
-        default_factory=lambda: [WindowSettings(id="all")]
-    )
+    windows: Windows = Field(default_factory=lambda: [WindowSettings(id="all")])
     prices: str | dict[str, Any] | None = None  # the path of a price table, or the table
     budgets: BudgetSettings | None = None
     declare: Declared | None = None
@@ -86,18 +83,6 @@ class StudySettings(Settings):
     def _path_or_table(cls, prices: object) -> object:
         require(isinstance(prices, str | dict), "must be a file's path, or map models to rates")
         return prices
-
-    @field_validator("windows")
-    @classmethod
-    def _distinct_windows(cls, windows: list[WindowSettings]) -> list[WindowSettings]:
-        # Folded, because some file systems can't tell `July` from `july`.
-        ids = Counter(window.id.lower() for window in windows)
-        require(max(ids.values()) == 1, f"two windows have the id {ids.most_common(1)[0][0]}")
-        for window in windows:
-            others = [other.id for other in windows if other is not window]
-            problem = f"the baseline of {window.id} must be another window's id"
-            require(window.baseline in [None, *others], problem)
-        return windows
 
     @model_validator(mode="after")
     def _has_sources(self) -> "StudySettings":
@@ -158,6 +143,8 @@ def _keys_at(document: Any, at: Location) -> list[str]:
     for depth, key in enumerate(at):
         if depth == 1 and (section := at[0]) in SECTIONS:
             model = readers_of(section)[document[section][key]["format"].lower()].settings
+        elif at[0] == "windows" and isinstance(key, int):
+            model = WindowSettings
         elif isinstance(key, str) and key in model.model_fields:
             model = next(_models_in(model.model_fields[key].annotation), model)
     return list(model.model_fields)

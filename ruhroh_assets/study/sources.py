@@ -18,6 +18,8 @@ from ruhroh_assets.study.listing import list_files, source_root
 from ruhroh_assets.study.parsing import parse_source
 from ruhroh_assets.study.reading import Evidence, Reading
 from ruhroh_assets.study.settings import SECTIONS, STUDY_FILE, Study
+from ruhroh_assets.study.timeline import Timeline
+from ruhroh_assets.study.windows import LATEST, Recurrence
 
 T = TypeVar("T")
 EVERYTHING = Window("everything")
@@ -58,13 +60,38 @@ class Sources:
 
     @cached_property
     def windows(self) -> dict[str, Window]:
-        return {entry.id: entry.window() for entry in self.study.settings.windows}
+        """Those that the study lists, or that its rule makes: perhaps none yet."""
+        given = self.study.settings.windows
+        if isinstance(given, Recurrence):
+            return {window.id: window for window in self._timeline.windows(given)}
+        return {entry.id: entry.window() for entry in given}
 
     def window(self, window_id: str) -> Window:
-        if window_id not in self.windows:
-            remedy = f"Its windows are {listed(self.windows, 12)}."
+        """The window that a person names, by its id or as `latest`. Every command asks here."""
+        known = self.select()
+        if window_id in self.windows:
+            return self.windows[window_id]
+        ids = [window.id for window in known]
+        # A rule's windows keep coming, and the newest are the ones that people ask for.
+        remedy = f"Its windows are {listed(ids if len(ids) <= 12 else reversed(ids), 12)}."
+        if window_id != LATEST:
             raise InputError(Fault(STUDY_FILE, None, f"has no window {window_id[:64]!r}", remedy))
-        return self.windows[window_id]
+        runs = Timeline.of_runs(self.evidence("runs"))
+        if latest := runs.latest(known):
+            return latest
+        raise runs.error(f"none has runs, so none is `{LATEST}`", f"Name one instead. {remedy}")
+
+    def select(self, window_id: str | None = None) -> list[Window]:
+        """The window that is named, or else all of them. Never none."""
+        if not self.windows:
+            raise self._timeline.error("the rule has nothing to make a window from")
+        return [*self.windows.values()] if window_id is None else [self.window(window_id)]
+
+    @property
+    def _timeline(self) -> Timeline:
+        if self.study.settings.runs:
+            return Timeline.of_runs(self.evidence("runs"))
+        return Timeline.of_records(map(self.evidence, SECTIONS))
 
     def evidence(self, section: Section) -> Evidence:
         """All of a plane's sources; `.within(window)` narrows them."""

@@ -4,9 +4,9 @@ import re
 import zoneinfo
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import field_validator
+from pydantic import AfterValidator
 
 from ruhroh_assets.core.contract import Text, require
 from ruhroh_assets.readers.base import SourceSettings
@@ -16,18 +16,20 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
 
 
+def _known_zone(name: str) -> str:
+    require(name in zoneinfo.available_timezones(), "must be a zone such as Europe/Berlin")
+    return name
+
+
+ZoneName = Annotated[str, AfterValidator(_known_zone)]
+
+
 class TableSettings(SourceSettings):
     columns: dict[str, Text] = {}  # our name to the file's header
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
-    timezone: str = "UTC"  # of times that have no offset
+    timezone: ZoneName = "UTC"  # of times that have no offset
     sheet: Text | None = None
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        require(name in zoneinfo.available_timezones(), "must be a zone such as Europe/Berlin")
-        return name
 
 
 @dataclass(frozen=True)
