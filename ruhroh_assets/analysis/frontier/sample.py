@@ -23,7 +23,8 @@ CostView = tuple[pa.ChunkedArray, pa.ChunkedArray]
 _LARGEST = 1e75
 
 
-def _within(values: pa.ChunkedArray, least: float) -> pa.ChunkedArray:
+def within(values: pa.ChunkedArray, least: float) -> pa.ChunkedArray:
+    """As doubles, with null for what is too small or too large to be a figure."""
     values = values.cast(pa.float64(), safe=False)
     usable = pc.and_(pc.greater_equal(values, least), pc.less(values, _LARGEST))
     return pc.if_else(usable, values, None)
@@ -46,12 +47,12 @@ def frontier_columns(runs: pa.Table, scenarios: list[str], cost: CostView | None
     kept = ("target", "target_declared", "connector", "identity", "file", "audit")
     columns = {name: runs[name] for name in kept} | {
         "stratum": pc.index_in(runs["scenario"], pa.array(scenarios, pa.string())),
-        "weight": _within(runs["weight"], 1 / _LARGEST),
+        "weight": within(runs["weight"], 1 / _LARGEST),
         "accepted": accepted(runs),
         "mismatch": pc.not_equal(passed, scored),
     }
     for objective, (given, coverage) in metrics.items():
-        values = columns[objective] = _within(given, 0)
+        values = columns[objective] = within(given, 0)
         lacking = pc.and_(pc.equal(coverage, "complete"), pc.is_null(values))
         columns[f"{objective} coverage"] = pc.if_else(lacking, "partial", coverage)
         columns[f"{objective} observed"] = pc.is_valid(given)

@@ -17,7 +17,9 @@ figure as `a` and `b`, and `estimate`; in a `Withheld` the last three may be Non
 
 Pass `series=True` when both sides are one target at two times. Each task then counts the same
 however often it was tried, and a few tasks with many trials (even one) are judged run by run,
-which `Difference.unit` shows. Correct a family of p-values with `core.stats.holm`.
+which `Difference.unit` shows. A ratio that is the same on every task is withheld as `no_variance`,
+with its exact `estimate`; pass rates always have an interval, then with a `note`.
+Correct a family of p-values with `core.stats.holm`.
 """
 
 from ruhroh_assets.analysis.paired.compare import pass_rate_difference, ratio

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.analysis.frontier.sample import within
 from ruhroh_assets.core.order import collated
 from ruhroh_assets.technical.runs import accepted
 
@@ -28,10 +29,15 @@ class TaskSums:
 
 
 def _figure(runs: pa.Table, column: str) -> pa.ChunkedArray:
-    values = pc.cast(runs[column], pa.float64(), safe=False)
+    values = within(runs[column], 0)
     if column not in _COVERAGE:
         return values
     return pc.if_else(pc.equal(runs[_COVERAGE[column]], "complete"), values, None)
+
+
+def _by_task(values: "pd.Series[float]") -> "pd.Series[float]":
+    # Added in ascending order, so that the order of the runs can't change the last bit.
+    return values.sort_values().groupby("task").sum(skipna=False)
 
 
 def task_sums(
@@ -48,8 +54,8 @@ def task_sums(
     frame = pa.table(columns | {name: _figure(runs, name) for name in quantities}).to_pandas()
     sides = {}
     for target, own in frame.assign(runs=1.0).set_index("task").groupby("target"):
-        figures = own[["runs", "accepted", *quantities]]
-        tasks = figures.groupby("task").sum(skipna=False)
+        figures = own.drop(columns=["target", "currency"])
+        tasks = pd.DataFrame({name: _by_task(figures[name]) for name in figures})
         currencies = frozenset(own["currency"].dropna().unique())
         sides[target] = TaskSums(target, tasks, figures, currencies)
     return {name: sides[name] for name in sorted(sides, key=collated)}
