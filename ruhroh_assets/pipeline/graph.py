@@ -12,7 +12,9 @@ from ruhroh_assets.pipeline import (
     decision_packet,
     intervention_ledger,
     outcome_frontier,
+    provider_drift,
     public_bundle,
+    scale_analysis,
     technical_outcomes,
 )
 from ruhroh_assets.pipeline.lineage import STUDY_FEED
@@ -28,6 +30,8 @@ STEPS: Mapping[str, Step] = {
         cost_reconciliation,
         comparisons,
         bill_gap,
+        provider_drift,
+        scale_analysis,
         intervention_ledger,
         decision_context,
         decision_packet,

@@ -40,15 +40,16 @@ def conflicting_targets(runs: pa.Table) -> dict[str, list[Variant]]:
     return {name: variants[name] for name in sorted(names, key=collated)}
 
 
-def _leaves(value: Any, path: str = "") -> dict[str, str]:
+def leaves_of(value: Any, path: str = "") -> dict[str, str]:
+    """Each value in an identity, by its dotted path."""
     if not isinstance(value, dict):
         return {path: str(value)}
-    children = (_leaves(item, f"{path}.{key}".lstrip(".")) for key, item in value.items())
+    children = (leaves_of(item, f"{path}.{key}".lstrip(".")) for key, item in value.items())
     return {key: leaf for child in children for key, leaf in child.items()}
 
 
 def _differences(variants: list[Variant]) -> str:
-    flat = [_leaves(variant.identity) for variant in variants]
+    flat = [leaves_of(variant.identity) for variant in variants]
     values = {
         key: list(dict.fromkeys(leaves.get(key, "none") for leaves in flat))
         for key in sorted({key for leaves in flat for key in leaves})

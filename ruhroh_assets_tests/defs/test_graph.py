@@ -54,6 +54,8 @@ def test_shape(graph):
         },
         "comparisons": {"technical_outcomes", "cost_reconciliation", "price_table"},
         "bill_gap": {"technical_outcomes", "cost_reconciliation", "other_runs", "price_table"},
+        "provider_drift": {"technical_outcomes", "baseline_window"},
+        "scale_analysis": {"technical_outcomes", "scale_files"},
         "decision_context": {"study_file", "clock", "benchmark_claim"},
         "decision_packet": {*PLANES - {"technical_outcomes"}, "clock", "value_records"},
         "public_bundle": {"comparisons", "decision_packet"},

@@ -3,13 +3,12 @@
 from datetime import datetime
 
 from ruhroh_assets.analysis.drift.contracts import (
-    ALPHA,
     Classification,
     Controls,
     Metrics,
     ProviderBaseline,
 )
-from ruhroh_assets.analysis.drift.rules import changed_controls, classify, holm_results
+from ruhroh_assets.analysis.drift.rules import changed_controls, classify, holm_results, report
 from ruhroh_assets.core.contract import Json, OpenContract
 
 _CONFOUNDED = (
@@ -34,18 +33,6 @@ def compare_drift(request: Json, now: datetime) -> Json:
     else:
         classifications, evidence = classify(baseline.margins, baseline.metrics, current)
         tests = holm_results(current)
-    return {
-        "version": "ruhroh_provider_drift_report_v1",
-        "baselineId": baseline.baseline_id,
-        "classification": classifications[0],
-        "classifications": classifications,
-        "confounders": confounders,
-        "evidence": evidence,
-        "margins": baseline.margins.wire(),
-        "multipleTesting": {
-            "method": "holm",
-            "familySize": len(tests),
-            "alpha": ALPHA,
-            "results": tests,
-        },
-    }
+    return report(
+        baseline.baseline_id, baseline.margins, classifications, evidence, tests, confounders
+    )

@@ -1,6 +1,6 @@
 """A metric has drifted when its whole interval is past the margin and its test is significant."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ruhroh_assets.analysis.drift.contracts import (
@@ -46,19 +46,20 @@ def _past(what: str, ratio: str, margin: float) -> str:
 def _crossings(margins: Margins, before: Metrics, after: Metrics) -> Iterator[_Crossing]:
     fall = before.pass_rate_ci95.lower - after.pass_rate_ci95.upper
     if fall > (margin := margins.quality_pass_rate_delta):
-        evidence = f"The pass rate fell by at least {fall:g}, past the margin of {margin:g}."
+        evidence = f"The pass rate fell by at least {fall:.3g}, past the margin of {margin:g}."
         yield _Crossing("quality", "quality_regression", evidence)
     wall_time = after.p95_implementation_wall_time_ratio_ci95
     if wall_time and wall_time.lower > (margin := margins.latency_ratio):
-        evidence = _past("The p95 wall time", f"at least {wall_time.lower:g}", margin)
+        evidence = _past("The p95 wall time", f"at least {wall_time.lower:.4g}", margin)
         yield _Crossing("latency", "latency_regression", evidence)
     tokens = after.token_ratio_ci95
     if tokens and tokens.lower > (margin := margins.consumption_ratio):
-        evidence = _past("Token use", f"at least {tokens.lower:g}", margin)
+        evidence = _past("Token use", f"at least {tokens.lower:.4g}", margin)
         yield _Crossing("consumption", "consumption_change", evidence)
     price, margin = after.price_ratio_ci95, margins.price_ratio
     if price and (price.lower > margin or price.upper < 1 / margin):
-        evidence = _past("The price", f"{price.lower:g} to {price.upper:g}", margin)
+        ends = dict.fromkeys(f"{end:.4g}" for end in (price.lower, price.upper))
+        evidence = _past("The price", " to ".join(ends), margin)
         yield _Crossing("price", "price_change", evidence)
 
 
@@ -94,3 +95,29 @@ def classify(
     if doubts := [*unproven, *_gaps(before, after)]:
         return ["inconclusive"], doubts
     return ["no_drift"], ["The model fingerprint is the same, and no interval is past its margin."]
+
+
+def report(
+    baseline_id: str,
+    margins: Margins,
+    classifications: list[Classification],
+    evidence: list[str],
+    tests: list[Json],
+    confounders: Sequence[str] = (),
+) -> Json:
+    """Ruhroh's `ProviderDriftReport`."""
+    return {
+        "version": "ruhroh_provider_drift_report_v1",
+        "baselineId": baseline_id,
+        "classification": classifications[0],
+        "classifications": classifications,
+        "confounders": list(confounders),
+        "evidence": evidence,
+        "margins": margins.wire(),
+        "multipleTesting": {
+            "method": "holm",
+            "familySize": len(tests),
+            "alpha": ALPHA,
+            "results": tests,
+        },
+    }

@@ -1,0 +1,138 @@
+"""What a team changed itself between two windows: a target's configuration, and its tasks."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.analysis.claim.controls import NOUNS
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.order import plain
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.technical.declared import UNKNOWN, Declared
+from ruhroh_assets.technical.identity import leaves_of
+
+_NOUNS = NOUNS | {"scenarioVersions": "scenario version or commit", "priceTiers": "price tier"}
+_IDENTITY = "identity."
+_FACTS = ["controls", "identity", "connector", "model", "price_tier"]
+_NAMED = 5  # values or tasks in the artifact; the run tables have the rest
+_Tasks = Mapping[str, set[str]]  # for each value of a control, the tasks that ran with it
+
+
+@dataclass(frozen=True)
+class Change:
+    what: str  # one of a claim's cohort lists, `priceTiers`, `identity.<path>` or `tasks`
+    noun: str
+    message: str
+
+    def wire(self) -> Json:
+        return {"what": self.what, "noun": self.noun, "message": self.message}
+
+
+def _values(facts: Json, target: str, declared: Declared) -> dict[str, str]:
+    recorded, identity = (json.loads(facts[name] or "{}") for name in ("controls", "identity"))
+    columns = {
+        "agentModels": facts["model"],  # as its calls name it, where the run itself doesn't
+        "executionAdapterIds": facts["connector"],
+        "priceTiers": facts["price_tier"] or "standard",
+    }
+    known = {name: value for name, value in recorded.items() if value != UNKNOWN}
+    values = compact(columns) | known | declared.controls_of(target, recorded)
+    # The team chooses the requested model. Which version answers is the provider's doing.
+    defined = leaves_of(identity)
+    if version := defined.pop("actualModel.version", None):
+        for name in {"agentModels", "agentCanonicalModels"} & values.keys():
+            values[name] = values[name].removesuffix(f"@{version}")
+    return values | {_IDENTITY + path: value for path, value in defined.items()}
+
+
+def _controls(runs: pa.Table, declared: Declared) -> dict[str, _Tasks]:
+    target = runs["target"][0].as_py()
+    # A run that failed before it learned what it was running contradicts nothing.
+    identified = runs.filter(pc.field("identity").is_valid())
+    groups = (identified or runs).group_by(_FACTS).aggregate([("task", "distinct")])
+    controls: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for facts in groups.to_pylist():
+        for name, value in _values(facts, target, declared).items():
+            controls[name][value].update(facts["task_distinct"])
+    return dict(controls)
+
+
+def _by_task(control: _Tasks) -> dict[str, set[str]]:
+    values = defaultdict(set)
+    for value, tasks in control.items():
+        for task in tasks:
+            values[task].add(value)
+    return values
+
+
+def _names(names: set[str]) -> str:
+    return listed(sorted(names, key=plain), _NAMED)
+
+
+def _difference(before: _Tasks, after: _Tasks) -> str | None:
+    """Task by task, since a version or an environment may be a task's own."""
+    if not before or not after:
+        return f"is recorded only in {'the baseline' if before else 'this window'}"
+    if len(before) == 1 and before.keys() == after.keys():
+        return None
+    old, new = _by_task(before), _by_task(after)
+    tasks = [task for task in old.keys() & new.keys() if old[task] != new[task]]
+    if not tasks:
+        return None
+    was, now = (set().union(*(side[task] for task in tasks)) for side in (old, new))
+    if was == now:
+        return f"changed on {counted(len(tasks), 'task')}, among {_names(now)}"
+    return f"changed from {_names(was)} to {_names(now)}"
+
+
+def _noun(name: str) -> str:
+    return _NOUNS.get(name) or f"target's {name.removeprefix(_IDENTITY)}"
+
+
+def _changed(
+    names: Iterable[str], old: Mapping[str, _Tasks], new: Mapping[str, _Tasks]
+) -> Iterator[Change]:
+    for name in names:
+        if (name in old or name in new) and (
+            difference := _difference(old.get(name, {}), new.get(name, {}))
+        ):
+            yield Change(name, _noun(name), f"The {_noun(name)} {difference}.")
+
+
+def _mixed(names: Sequence[str], side: str, controls: Mapping[str, _Tasks]) -> Iterator[Change]:
+    for name in names:
+        if len(values := set(controls.get(name, ()))) > 1:
+            message = f"The {_noun(name)} varies within {side}: {_names(values)}."
+            yield Change(name, _noun(name), message)
+
+
+def _configuration(before: pa.Table, after: pa.Table, declared: Declared) -> list[Change]:
+    old, new = _controls(before, declared), _controls(after, declared)
+    identity = sorted(name for name in old.keys() | new.keys() if name.startswith(_IDENTITY))
+    # A target's identity mostly repeats its controls, so it is named only if they say nothing.
+    return (
+        list(_changed(_NOUNS, old, new))
+        or list(_changed(identity, old, new))
+        or list(_mixed(["executionAdapterIds", *identity], "this window", new))
+    )
+
+
+def _task_mix(before: pa.Table, after: pa.Table) -> Iterator[Change]:
+    """Tasks weigh the same in every measurement, so the number of trials is no part of the mix."""
+    old, new = (set(runs["task"].unique().to_pylist()) for runs in (before, after))
+    parts = [
+        f"{counted(len(tasks), 'task')} {verb} ({_names(tasks)})"
+        for verb, tasks in (("added", new - old), ("dropped", old - new))
+        if tasks
+    ]
+    if parts:
+        yield Change("tasks", "task mix", f"The task mix changed: {listed(parts)}.")
+
+
+def changes(before: pa.Table, after: pa.Table, declared: Declared) -> list[Change]:
+    """Between one target's runs in its baseline and now. What neither records is unchanged."""
+    return [*_configuration(before, after, declared), *_task_mix(before, after)]

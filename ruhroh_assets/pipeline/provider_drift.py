@@ -1,0 +1,99 @@
+"""Whether each target changed against the window's baseline, as an asset."""
+
+from ruhroh_assets.analysis.drift.assess import Evidence, Terms, assess
+from ruhroh_assets.core.canonical import document_bytes
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.faults import Verdict
+from ruhroh_assets.core.words import listed
+from ruhroh_assets.pipeline import technical_outcomes
+from ruhroh_assets.pipeline.baseline import BASELINE, NoBaseline, baseline_of
+from ruhroh_assets.pipeline.provider_drift_panel import drift_panel, in_short
+from ruhroh_assets.pipeline.step import Inputs, Step
+from ruhroh_assets.study.product import Panel, Product
+from ruhroh_assets.study.store import Stored
+from ruhroh_assets.technical.declared import Declared
+
+FILE = "provider-drift.json"
+_PLANE = "technical_outcomes"
+_REMEDIES = {
+    "confounded": "Run the baseline's set-up again, or make this window the new baseline.",
+    "identity_drift": "Pin a dated model version, or accept it as the new baseline.",
+}
+_LOOK = "Compare the two windows' runs, and the provider's change log and prices."
+
+
+def load(stored: Stored) -> Json | None:
+    """The document that `docs/drift.md` describes, or None where nothing was compared.
+
+    `targets[name]["report"]` is Ruhroh's drift report, and `stored.ref(FILE)` refers to it all.
+    """
+    return stored.json(FILE) if stored.has(FILE) else None
+
+
+def _verdict(targets: Json, baseline: str) -> Verdict:
+    """A change of set-up fails only if something moved with it."""
+    findings, remedies = [], []
+    for name, target in targets.items():
+        report = target["report"]
+        if target["moved"]:
+            details = " ".join([*report["evidence"], *report["confounders"]])
+            findings.append(f"{name}: {listed(report['classifications'])}. {details}")
+            remedies.append(_REMEDIES.get(report["classification"], _LOOK))
+    if findings:
+        return Verdict.failing("drift", findings, remedies)
+    confounded = [in_short(name, target) for name, target in targets.items() if target["changes"]]
+    passed = f"No target is shown to have moved past a margin since {baseline}."
+    return Verdict.passing("drift", " ".join([passed, *confounded[:5]]))
+
+
+def _nothing_compared(why: NoBaseline) -> Product:
+    if why.remedy:
+        verdict = Verdict.failing("drift", [why.reason], [why.remedy])
+    else:
+        verdict = Verdict.passing("drift", why.reason)
+    return Product(Panel(f"Not assessed. {why.reason}", idle=not why.remedy), {}, [verdict])
+
+
+def _evidence(stored: Stored) -> Evidence:
+    return Evidence(stored.table(technical_outcomes.RUNS), technical_outcomes.load_spans(stored))
+
+
+def compute(inputs: Inputs) -> Product:
+    plane = inputs.upstream[_PLANE]
+    if not plane.has(technical_outcomes.FILE):
+        return _nothing_compared(NoBaseline("This window has no runs."))
+    if isinstance(baseline := baseline_of(inputs), NoBaseline):
+        return _nothing_compared(baseline)
+    earlier = baseline.inputs.window.id
+    declared = inputs.sources.study.settings.declare or Declared()
+    terms = Terms(earlier, inputs.window.margins, declared)
+    targets = assess(_evidence(baseline.inputs.upstream[_PLANE]), _evidence(plane), terms)
+    document = {
+        "version": "ruhroh_assets_provider_drift_v1",
+        "baselineRef": baseline.ref(_PLANE, technical_outcomes.FILE),
+        "technicalOutcomesRef": plane.ref(technical_outcomes.FILE),
+        "targets": targets,
+    }
+    summary = {
+        "drift": {name: target["report"]["classifications"] for name, target in targets.items()},
+        "artifacts": {"provider_drift": FILE},
+    }
+    files, verdicts = {FILE: document_bytes(document)}, [_verdict(targets, earlier)]
+    return Product(drift_panel(targets, earlier, inputs.window.margins), files, verdicts, summary)
+
+
+STEP = Step(
+    name="provider_drift",
+    title="Drift",
+    group="analysis",
+    description="Each target against the window's baseline: quality, latency, consumption, price "
+    "and identity. A change of configuration or tasks is confounded, and behaviour alone is never "
+    "laid on the provider.",
+    compute=compute,
+    reads=(_PLANE,),
+    feeds=(BASELINE,),
+    checks={
+        "drift": "The baseline can be read, and since then no target has a new model fingerprint "
+        "or has moved past a margin."
+    },
+)
