@@ -18,7 +18,14 @@ from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.money import EXACT, exact_sum, money_text
 from ruhroh_assets.prices.usage import CURRENCY
 
-PARTS = ("rowsWithoutCalls", "callsWithoutRows", "rounding", "taxAndCredits", "unexplained")
+PARTS = {
+    "rowsWithoutCalls": "Rows without calls",
+    "callsWithoutRows": "Calls without rows",
+    "mispricedUsage": "Mispriced usage",
+    "rounding": "Rounding",
+    "taxAndCredits": "Tax and credits",
+    "unexplained": "Unexplained",
+}
 Period = tuple[date, date] | None  # both days included
 
 
@@ -99,10 +106,17 @@ def _parts(rows: Sequence[Rows], records: Sequence[Records]) -> dict[str, Decima
         rest = _total(paid) - _total(charged)
         # Rounding to the nearest unit moves a row by half of it at most.
         bound = exact_sum(Decimal(row.resolution or 0) * row.count for row in paid) * Decimal("0.5")
-        rounding = max(-bound, min(rest, bound))
+        mispriced = exact_sum(record.repriced for record in charged) - _total(charged)
+        # The records' figures are blamed only where the bill sides with their priced usage.
+        if abs(rest) <= bound or 2 * abs(rest - mispriced) >= abs(rest):
+            mispriced = Decimal()
+        rest -= mispriced
+        # Within a larger difference, not even the sign of the rounding is known.
+        rounding = rest if abs(rest) <= bound else Decimal()
         amounts = (
             _total(use) - _total(paid),
             _total(charged) - _total(records),
+            mispriced,
             rounding,
             _total(rows) - _total(use),
             rest - rounding,

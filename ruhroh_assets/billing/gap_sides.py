@@ -43,6 +43,7 @@ class Records(Group):
     currency: str | None  # None where they have no figure, and `amount` means nothing
     source: str | None
     complete: bool
+    repriced: Decimal  # `amount`, with priced usage in place of their own figures
 
 
 def _groups(columns: dict[str, Column], amounts: Column) -> list[Json]:
@@ -104,7 +105,8 @@ def sides(joins: pa.Table, records: pa.Table) -> tuple[list[Rows], list[Records]
     kept = ("day", "model", "provider", "target", "currency", "source", "complete")
     recorded = {name: records[name] for name in kept}
     recorded |= {"linked": linked, "has_request": records["request_id_hash"].is_valid()}
+    own, repriced = (_groups(recorded, records[n].fill_null("0")) for n in ("amount", "repriced"))
     return (
         [Rows(**line) for line in _groups(rows, joins["amount"])],
-        [Records(**line) for line in _groups(recorded, records["amount"].fill_null("0"))],
+        [Records(**a, repriced=b["amount"]) for a, b in zip(own, repriced, strict=True)],
     )

@@ -31,9 +31,12 @@ def _figures(steps: pa.Table, own_is_whole: Column, priced: pa.Table) -> dict[st
     priced_is_whole = pc.equal(priced["coverage"], "complete").fill_null(False)
     own = pc.and_(steps["cost"].is_valid(), pc.or_(own_is_whole, pc.invert(priced_is_whole)))
     known = priced["cost"].is_valid()
+    in_dollars = pc.equal(steps["currency"], CURRENCY).fill_null(False)
+    amount = pc.if_else(own, steps["cost"], priced["cost"])
     return {
         "currency": pc.if_else(own, steps["currency"], pc.if_else(known, CURRENCY, None)),
-        "amount": pc.if_else(own, steps["cost"], priced["cost"]),
+        "amount": amount,
+        "repriced": pc.if_else(pc.and_(in_dollars, priced_is_whole), priced["cost"], amount),
         "source": pc.if_else(own, OWN, pc.if_else(known, PRICES, None)),
         "complete": pc.if_else(own, own_is_whole, pc.and_(known, priced_is_whole)),
     }
@@ -67,9 +70,12 @@ def _of_calls(calls: pa.Table, of_run: pa.Table, priced: PricedUsage) -> pa.Tabl
 def _with_other_currencies(entries: pa.Table, other_costs: Column) -> pa.Table:
     """A run that was paid in several currencies has an entry for each."""
     several = pc.and_(other_costs.is_valid(), pc.equal(entries["source"], OWN))
+    # Its priced usage is for all of them together, so it stands for none.
+    repriced = pc.if_else(several.fill_null(False), entries["amount"], entries["repriced"])
+    entries = with_column(entries, "repriced", repriced)
     rest = zip(*(side.filter(several).to_pylist() for side in (entries, other_costs)), strict=True)
     more = [
-        entry | {"currency": currency, "amount": amount}
+        entry | {"currency": currency, "amount": amount, "repriced": amount}
         for entry, others in rest
         for currency, amount in json.loads(others).items()
     ]
@@ -80,7 +86,8 @@ def recorded_costs(runs: pa.Table, spans: pa.Table, priced: PricedUsage) -> pa.T
     """Each run once, whole or call by call, and each call that has no run.
 
     An `amount` without `complete` is a lower bound. Where there is none, `currency` and `source`
-    are null too. Models and providers have the names that the join compares.
+    are null too. `repriced` is the priced usage, or else `amount`. Models and providers have the
+    names that the join compares.
     """
     calls = spans.filter(IS_CALL)
     # A call that failed before it used anything is not charged for.

@@ -92,8 +92,8 @@ STEP = Step(
     title="Bill against records",
     group="analysis",
     description="Why the bill differs from what the runs and calls recorded, by day and model: "
-    "rows without calls, calls without rows, rounding, tax and credits, and what is unexplained. "
-    "It holds estimates, so it is in neither the packet nor the bundle.",
+    "rows without calls, calls without rows, mispriced usage, rounding, tax and credits, and what "
+    "is unexplained. It holds estimates, so it is in neither the packet nor the bundle.",
     compute=compute,
     reads=("technical_outcomes", "cost_reconciliation"),
     feeds=(OTHER_RUNS, PRICE_TABLE),

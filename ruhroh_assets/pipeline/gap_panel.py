@@ -13,8 +13,6 @@ from ruhroh_assets.study.product import Figures, Panel
 
 _MOST_LINES = 31
 _WORST = 10
-_NAMES = ("Rows without calls", "Calls without rows", "Rounding", "Tax and credits", "Unexplained")
-_HEADINGS = dict(zip(PARTS, _NAMES, strict=True))
 _SOURCES = {OWN: "own figures", PRICES: "priced usage"}
 Lines = Mapping[Cell, Gap]
 
@@ -49,7 +47,7 @@ def _cells(gap: Gap, parts: Sequence[str]) -> list[str]:
 def _table(title: str, heading: str, gaps: Mapping[str, Gap], note: str | None = None) -> Figures:
     """A part that is nowhere has no column."""
     parts = [name for name in PARTS if any(gap.parts.get(name) for gap in gaps.values())]
-    columns = [heading, "Billed", "Recorded", "Difference", *map(_HEADINGS.__getitem__, parts)]
+    columns = [heading, "Billed", "Recorded", "Difference", *map(PARTS.__getitem__, parts)]
     return Figures(title, columns, [[n, *_cells(gap, parts)] for n, gap in gaps.items()], note)
 
 
@@ -76,9 +74,14 @@ def _note(lines: Lines, total: Gap) -> str:
             f"{models}, so their differences are withheld. Record their cost, or their usage and "
             "a rate under `prices:` in study.yaml."
         )
+    if any(gap.parts.get("mispricedUsage") for gap in lines.values()):
+        notes.append(
+            "Usage is mispriced where the bill agrees with its tokens at this study's prices, and "
+            "not with its own figure. The harness may have old rates, or no discount for the cache."
+        )
     if any(gap.parts.get("unexplained") for gap in lines.values()):
         notes.append(
-            "For what is unexplained, check the rates and whether cached input was priced as such, "
+            "For what is unexplained, check the rates and whether cached input was recorded, "
             "and look for unlogged calls and other traffic on the same day and model."
         )
     return " ".join(notes)
@@ -121,7 +124,7 @@ def _headline(currency: str, lines: Lines) -> str:
     total = added(complete)
     billed, recorded = (show_money(own, currency) for own in (total.billed, total.recorded))
     parts = (
-        f"{_HEADINGS[n].lower()} {_number(own, sign=True)}" for n, own in total.parts.items() if own
+        f"{PARTS[n].lower()} {_number(own, sign=True)}" for n, own in total.parts.items() if own
     )
     text = f"{billed} billed against {recorded} recorded"
     if len(complete) < len(lines):

@@ -83,7 +83,7 @@ def test_each_cause_gets_its_amount(gap):
     [
         ("2.993", {"rounding": "0.007"}),
         ("3.01", {"rounding": "-0.01"}),
-        ("2.9", {"rounding": "0.01", "unexplained": "0.09"}),
+        ("2.9", {"unexplained": "0.1"}),
     ],
 )
 def test_rounding_is_half_a_unit_a_row_and_names_are_the_joins(gap, recorded, expected):
@@ -96,6 +96,24 @@ def test_rounding_is_half_a_unit_a_row_and_names_are_the_joins(gap, recorded, ex
     calls = [call(recorded, model="claude-haiku-4-5-20251001")]
     (line,) = gap(rows, calls, format="anthropic", only={"api_key": "bench"})["lines"]
     assert (line["billed"], parts(line)) == ("3", expected)
+
+
+@pytest.mark.parametrize(
+    ("billed", "currency", "expected"),
+    [
+        ("2", "USD", {"mispricedUsage": "-3"}),
+        ("2.25", "USD", {"mispricedUsage": "-3", "unexplained": "0.25"}),
+        ("5", "USD", {}),
+        ("4.5", "USD", {"unexplained": "-0.5"}),
+        ("2", "EUR", {"unexplained": "-3"}),
+    ],
+)
+def test_usage_is_mispriced_only_where_the_bill_sides_with_its_tokens(
+    gap, billed, currency, expected
+):
+    runs = [run(0, "5", currency=currency, input_tokens=0, output_tokens=10**6)]
+    (line,) = gap([row(billed, currency=currency)], runs=runs)["lines"]
+    assert parts(line) == expected
 
 
 def test_another_providers_calls_are_not_on_this_bill(gap):

@@ -171,3 +171,6 @@ def test_the_demo_s_bill_turns_its_estimate_into_a_published_cost(tmp_path, wind
         rows = [row for row in csv.DictReader(file) if row["usage_date_utc"].startswith(month)]
     own = sum(Decimal(row["cost_usd"]) for row in rows if row["api_key"] == "agent-bench")
     assert sum(map(Decimal, totals(state).values())) == own
+    parts = state.current["bill_gap"].json("bill-gap.json")["totals"]["USD"]["parts"]
+    assert {name for name in parts if parts[name] != "0"} == {"mispricedUsage", "rounding"}
+    assert abs(Decimal(parts["rounding"])) < Decimal("0.2")
