@@ -7,17 +7,20 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.analysis.scale.records import SessionRow
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.pipeline.bill_files import BILL_FILES
+from ruhroh_assets.pipeline.bill_files import BILL_FILES, placing_times_of_bills
 from ruhroh_assets.pipeline.call_files import CALL_FILES, all_calls, placing_times
 from ruhroh_assets.pipeline.run_files import RUN_FILES, all_runs
+from ruhroh_assets.pipeline.scale_files import SCALE_FILES
 from ruhroh_assets.readers.base import Section
 from ruhroh_assets.study.product import Figures
 from ruhroh_assets.study.reading import Reading
 from ruhroh_assets.study.settings import SECTIONS
 from ruhroh_assets.study.sources import EVERYTHING, Sources
+from ruhroh_assets.study.windows import Recurrence
 from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.runs import Run
 
@@ -79,6 +82,11 @@ def _intakes(sources: Sources, window: Window, section: Section) -> Iterator[Int
     elif section == "bills":
         for part in sources.gather(BILL_FILES.gather, window).readings:
             yield Intake(part, "row", sum(map(len, part.tables.values())), 0)
+    elif section == "scale":
+        scale = sources.gather(SCALE_FILES.gather, window)
+        for part in scale.evidence.readings:
+            copies = sum(file in part.hashes for file in scale.joined.copies)
+            yield Intake(part, "observation", len(part.table(SessionRow)), copies)
     else:
         for part in sources.evidence(section).within(window).readings:
             yield Intake(part, "row", sum(map(len, part.tables.values())), 0)
@@ -103,33 +111,55 @@ class Strays:
     undated: int
     left_out: dict[str, int]  # records that gave no row, by reason
     calls: int
+    bill_rows: int
+    by_rule: bool  # whether a rule makes the windows
 
     @classmethod
     def of(cls, sources: Sources) -> "Strays":
-        runs, windows = all_runs(sources).select(["started_at"]), sources.windows.values()
+        return sources.once(cls, lambda: cls._count(sources))
+
+    @classmethod
+    def _count(cls, sources: Sources) -> "Strays":
+        windows = sources.windows.values()
+        if any(not window.bounded for window in windows):
+            return cls(0, 0, {}, 0, 0, by_rule=False)
         times = placing_times(all_calls(sources).filter(IS_CALL), all_runs(sources))
-        calls = pa.table({"started_at": times})
+        runs, calls = all_runs(sources).select(["started_at"]), pa.table({"started_at": times})
+        bills = placing_times_of_bills(sources)
         for window in windows:
-            runs, calls = runs.filter(~window.condition), calls.filter(~window.condition)
+            runs, calls, bills = (table.filter(~window.condition) for table in (runs, calls, bills))
         left_out: Counter[str] = Counter()
         for reading in sources.evidence("runs").readings:
             for item in reading.left_out:
                 if not any(window.holds(item.at) for window in windows):
                     left_out[item.reason] += item.count
         undated = pc.count(runs["started_at"], "only_null").as_py()
-        return cls(len(runs), undated, dict(sorted(left_out.items())), len(calls))
+        by_rule = isinstance(sources.study.settings.windows, Recurrence)
+        reasons = dict(sorted(left_out.items()))
+        return cls(len(runs), undated, reasons, len(calls), len(bills), by_rule)
+
+    def wire(self) -> Json:
+        return {
+            "runs_outside_windows": self.count,
+            "left_out_of_windows": self.left_out,
+            "calls_outside_windows": self.calls,
+            "bill_rows_outside_windows": self.bill_rows,
+        }
 
     @property
     def notes(self) -> list[str]:
         undated = f" ({self.undated:,} without a start time)" if self.undated else ""
-        runs = (
-            f"Outside every window: {counted(self.count, 'run')}{undated}. To include them, widen "
-            "a window in study.yaml, or add one without a start and an end."
-        )
-        calls = f"Outside every window, or without a time: {counted(self.calls, 'call')}."
+        remedy = "widen a window in study.yaml, or add one without a start and an end"
+        remedy = "record when each started" if self.by_rule else remedy
+        runs = f"Outside every window: {counted(self.count, 'run')}{undated}."
+        others = {"call": self.calls, "bill row": self.bill_rows}
         return (
-            [runs] * bool(self.count)
-            + [calls] * bool(self.calls)
+            [f"{runs} To include them, {remedy}."] * bool(self.count)
+            + [
+                f"Outside every window, or without a time: {counted(count, noun)}."
+                for noun, count in others.items()
+                if count
+            ]
             + [
                 f"Left out, and in no window: {counted(count, 'record')}, {reason}."
                 for reason, count in self.left_out.items()

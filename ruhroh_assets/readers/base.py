@@ -18,7 +18,7 @@ from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.tables import Row
 from ruhroh_assets.technical.budget_settings import BudgetSettings
 
-Section = Literal["runs", "calls", "human_work", "bills"]
+Section = Literal["runs", "calls", "human_work", "bills", "scale"]
 
 
 class SourceSettings(Settings):

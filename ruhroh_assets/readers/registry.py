@@ -13,6 +13,7 @@ _BUILT_IN = (
     "harbor:HarborReader",
     "inspect:InspectReader",
     "promptfoo:PromptfooReader",
+    "scale:ScaleReader",
     "bills.anthropic:AnthropicReader",
     "bills.openrouter:OpenRouterReader",
     "calls.otel:OtelReader",

@@ -16,6 +16,7 @@ from ruhroh_assets.core.tables import schema_of
 from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, Unit
 from ruhroh_assets.readers.eval_logs import plain_name
 from ruhroh_assets.readers.names import ERROR_TYPE, OTHER_ERROR
+from ruhroh_assets.readers.table_batches import SCALE_COLUMNS, check_batches
 from ruhroh_assets.readers.table_targets import proposed_name, targets_of
 from ruhroh_assets.readers.tabular import (
     Column,
@@ -64,6 +65,7 @@ COLUMNS = (
     Column("model_calls", "integer"),
     Column("tool_calls", "integer"),
     Column("retry_attempts", "integer"),
+    *SCALE_COLUMNS,
     Column("wall_time_ms", "number"),
     Column("wall_time_s", "number", aliases=("wall_time_sec", "wall_s", "execution_time_sec")),
     Column("fingerprint", aliases=("system_fingerprint",)),
@@ -126,6 +128,7 @@ class RunTableReader(Reader[RunTableSettings]):
             if column.kind in ("integer", "number") and column.name != "score":
                 negative = pc.less(table.values[column.name], 0)
                 table.refuse(negative, column.name, "is negative", "Correct it or leave it empty.")
+        check_batches(table)
         given = dict(zip(table.values.column_names, table.values.columns, strict=True))
         given |= _labels(table, settings) | _outcomes(table) | _times(table)
         given |= _tokens(table, settings) | _costs(table, settings)

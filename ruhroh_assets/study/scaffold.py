@@ -25,6 +25,9 @@ _WINDOWS = """\
 windows:
   - {id: all}
   # - {id: july, start: 2026-07-01, end: 2026-08-01}"""
+_BUDGETS = """\
+# The most that one run may use. The check `budget` warns of runs that used more.
+# budgets: {cost: 2.50 USD, tokens: 2000000, wall_time_s: 900}"""
 _RUN_KEY = """\
 # To attach calls to runs, add `run_key: FIELD` to a source: the field or attribute that holds
 # the run's id. Without it, calls are counted and shown, but belong to no run."""
@@ -37,6 +40,7 @@ _WHEN_ABSENT: dict[Section, str] = {
     "calls": "{path: traces.json, format: otel}",
     "human_work": "{path: human-work.csv, format: ledger}",
     "bills": "{path: bill.csv, format: table}",
+    "scale": "{path: experiment, format: ruhroh-scale}",
 }
 
 
@@ -75,6 +79,7 @@ def study_text(study: Path, found: Discovery) -> str:
         f"suite: {_flow(_written(found.suite, study))}" if found.suite else suite,
         *(_section(section, study, found) for section in _WHEN_ABSENT),
         _WINDOWS,
+        _BUDGETS,
         "# The decision that this evidence is for. Without it, the packet can't be signed.\n"
         + textwrap.indent(EXAMPLE.strip(), "# "),
     ]

@@ -66,6 +66,7 @@ class StudySettings(Settings):
     calls: list[Source] = []
     human_work: list[Source] = []
     bills: list[Source] = []
+    scale: list[Source] = []
     windows: Windows = Field(default_factory=lambda: [WindowSettings(id="all")])
     prices: str | dict[str, Any] | None = None  # the path of a price table, or the table
     budgets: BudgetSettings | None = None

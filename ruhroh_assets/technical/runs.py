@@ -23,7 +23,7 @@ class Consumption(Row):
 
     provider: str | None = None  # who serves the model, where the source says so
     model: str | None = None
-    fingerprint: str | None = None  # the provider's own mark of what answered
+    fingerprint: str | None = None  # the provider's own mark of what answered; several have commas
     price_tier: str | None = None  # batch, flex, priority or fast; None is the standard rate
     input_tokens: int | None = None  # includes cache reads and writes
     cached_input_tokens: int | None = None
@@ -65,6 +65,11 @@ class Run(Consumption):
     tool_calls: int | None = None
     retry_attempts: int | None = None
     iterations: int | None = None
+    n: int | None = None  # the changes that it was asked for, in a scale experiment
+    changes_passed: int | None = None
+    critical_regressions: int | None = None
+    child_agent_max_depth: int | None = None
+    child_agent_max_fanout: int | None = None
     wall_time_ms: float | None = None  # the agent's own time, without set-up and evaluation
     duration_ms: float | None = None  # with them
     budget_status: Literal["within", "exhausted", "overrun", "unobservable"] | None = None

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ruhroh_assets.analysis.scale.contracts import Level, ScaleExperiment, ScaleObservation, Status
+from ruhroh_assets.analysis.scale.contracts import ScaleObservation, Status
+from ruhroh_assets.analysis.scale.design import Design
 from ruhroh_assets.analysis.scale.fitting import Point, bootstrap_wins, ranked_fits, total
 from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.order import plain
 from ruhroh_assets.core.stats import ROUNDS, percentile
 from ruhroh_assets.core.words import listed
 
@@ -38,7 +40,7 @@ _CAVEAT = (
 )
 
 
-def _summary(level: Level, samples: Sequence[ScaleObservation], floor: float) -> Json:
+def _summary(level_id: str, n: int, samples: Sequence[ScaleObservation], floor: float) -> Json:
     batches = [[change.status for change in sample.change_results] for sample in samples]
     statuses = Counter(status for batch in batches for status in batch)
     rate = statuses["passed"] / max(1, statuses.total())
@@ -46,8 +48,8 @@ def _summary(level: Level, samples: Sequence[ScaleObservation], floor: float) ->
     whole = sum(set(batch) == {"passed"} for batch in batches)
     budgets = Counter(sample.resource_budget_status or "unreported" for sample in samples)
     summary: Json = {
-        "levelId": level.id,
-        "n": level.n,
+        "levelId": level_id,
+        "n": n,
         "samples": len(samples),
         "completedChanges": statuses["passed"],
         "requestedChanges": statuses.total(),
@@ -67,20 +69,18 @@ def _summary(level: Level, samples: Sequence[ScaleObservation], floor: float) ->
 
 
 def analyze_target(
-    experiment: ScaleExperiment, target_id: str, observations: Sequence[ScaleObservation]
+    design: Design, target_id: str, observations: Sequence[ScaleObservation]
 ) -> Json:
     """`observations` are the target's own, and their order decides the bootstrap's draws."""
-    floor = experiment.quality_floor.per_change_completion_rate
-    samples = {level.n: [o for o in observations if o.n == level.n] for level in experiment.levels}
-    ascending = sorted(experiment.levels, key=lambda level: level.n)
-    levels = [_summary(level, samples[level.n], floor) for level in ascending]
+    samples = {n: [o for o in observations if o.n == n] for n in design.level_ids}
+    levels = [_summary(design.level_ids[n], n, samples[n], design.floor) for n in sorted(samples)]
     head = {"targetId": target_id, "levels": levels}
     for need, status, reason in _NEEDS:
         if unmet := [str(level["n"]) for level in levels if not level[need]]:
             caveat = f"No growth curve is fitted: {reason.format(listed(unmet))}"
             return {**head, "classificationStatus": status, "fits": [], "caveat": caveat}
     fits = ranked_fits([_medians(level) for level in levels])
-    wins = bootstrap_wins(list(samples.values()), f"{experiment.id}\0{target_id}")
+    wins = bootstrap_wins(list(samples.values()), f"{design.id}\0{target_id}")
     return {
         **head,
         "classificationStatus": "eligible",
@@ -98,6 +98,30 @@ def analyze_target(
             for fit in fits
         ],
         "caveat": _CAVEAT,
+    }
+
+
+def analyze_experiment(
+    design: Design, observations: Sequence[ScaleObservation], created_at: str
+) -> Json:
+    observed: dict[str, list[ScaleObservation]] = {target: [] for target in design.target_ids}
+    for item in observations:
+        observed.setdefault(item.target_id, []).append(item)
+    return {
+        "version": "ruhroh_scale_analysis_v1",
+        "experimentId": design.id,
+        "createdAt": created_at,
+        "methodology": {
+            "finiteEmpiricalCandidateOnly": True,
+            "qualityRule": "per_change_completion_floor_and_zero_critical_regressions",
+            "bootstrapSamples": ROUNDS,
+            "crossValidation": "leave_one_scale_out",
+        },
+        "targets": [
+            analyze_target(design, target, observed[target])
+            for target in sorted(observed, key=plain)
+        ],
+        "errors": [],
     }
 
 

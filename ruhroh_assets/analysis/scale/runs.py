@@ -1,0 +1,58 @@
+"""Runs that say how many changes they were asked for, as the sessions of an experiment."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.analysis.scale.contracts import SIZES, ScaleObservation
+from ruhroh_assets.analysis.scale.design import Design
+from ruhroh_assets.analysis.scale.records import Series
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.technical.runs import accepted
+from ruhroh_assets.technical.totals import split_by
+
+_LEVEL_IDS = {n: f"n-{n}" for n in SIZES}
+AT_A_LEVEL = pc.field("n").isin(SIZES)
+
+
+def _session(experiment_id: str, run: Json) -> ScaleObservation:
+    """Without a count of its changes, a run that wasn't accepted gets credit for none."""
+    n, critical, passed = run["n"], run["critical_regressions"] or 0, run["changes_passed"]
+    if passed is None:
+        passed = n - critical if run["accepted"] else 0
+    statuses = ["passed"] * passed + ["critical_regression"] * critical + ["failed"] * n
+    document = {
+        "version": "ruhroh_scale_observation_v1",
+        "experimentId": experiment_id,
+        "targetId": run["target"],
+        "levelId": _LEVEL_IDS[n],
+        "n": n,
+        "sampleId": run["run_id"],
+        # Only the number with each status is known, and only that is used.
+        "changeResults": [{"requestId": str(i), "status": statuses[i]} for i in range(n)],
+        "totalTokens": run["total_tokens"] if run["token_coverage"] == "complete" else None,
+        "modelCalls": run["model_calls"],
+        "retryAttempts": run["retry_attempts"],
+        "childAgentMaxDepth": run["child_agent_max_depth"],
+        "childAgentMaxFanout": run["child_agent_max_fanout"],
+        "resourceBudgetStatus": run["budget_status"],
+    }
+    return ScaleObservation.model_validate(compact(document))
+
+
+def _series(experiment_id: str, runs: pa.Table, floor: float) -> Series:
+    design = Design(experiment_id, _LEVEL_IDS, floor, runs["target"].unique().to_pylist())
+    used = runs.filter(AT_A_LEVEL).sort_by("run_id")
+    rows = used.append_column("accepted", accepted(used)).to_pylist()
+    return Series(design, sessions=[_session(experiment_id, run) for run in rows])
+
+
+def series_of(runs: pa.Table, floor: float) -> list[Series]:
+    """`runs` all have an `n`. Scenarios that share a size are different work, and not pooled.
+
+    Where each size has a scenario of its own, as in Ruhroh's experiments, they are one series.
+    """
+    pairs = runs.group_by(["n", "scenario"]).aggregate([])
+    if len(pairs) == len(runs["n"].unique()):
+        return [_series("runs", runs, floor)] if len(runs) else []
+    parts = split_by(runs, "scenario")
+    return [_series(f"runs:{scenario}", part, floor) for scenario, part in parts.items()]

@@ -1,0 +1,108 @@
+"""A scale analysis for people. A stability that resampling can't measure is not shown."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.study.product import Figures, Panel
+
+_CURVES = {
+    "T(1)": "constant",
+    "T(log_n)": "logarithmic",
+    "T(n)": "linear",
+    "T(n_k)": "n times calls",
+    "T(n_k_a)": "n times calls times fan-out",
+}
+_POOR_ERROR = 0.25
+_NO_PROOF = "A fit describes five batch sizes, and proves no complexity class."
+_FIT_COLUMNS = ["Target", "Best fit", "Error", "Stability", "Runner-up", "Its error"]
+_LEVEL_COLUMNS = ["Target", "n", "Sessions", "Changes passed", "Median tokens", "Budget"]
+
+
+def outcome(target: Json) -> Json:
+    """One target's part of `run --json`."""
+    budgets = sum((Counter(level["budgetStatusCounts"]) for level in target["levels"]), Counter())
+    head = {"status": target["classificationStatus"], "budgets": dict(sorted(budgets.items()))}
+    if not target["fits"]:
+        return head | {"reason": target["caveat"]}
+    best = target["fits"][0]
+    # A lone session is drawn every time, so the best fit would seem surer than it is.
+    resampled = all(level["samples"] > 1 for level in target["levels"])
+    fit = {
+        "best_fit": target["bestFitCandidate"],
+        "runner_up": target["runnerUpCandidate"],
+        "error": best["leaveOneScaleOutError"],
+        "stability": best["bootstrapBestFitStability"] if resampled else None,
+    }
+    return head | compact(fit)
+
+
+def _curve(candidate: str) -> str:
+    return f"{_CURVES[candidate]}, {candidate}"
+
+
+def _sentence(name: str, target: Json) -> str:
+    found = outcome(target)
+    if "reason" in found:
+        parts = [f"{name}: {found['reason']}"]
+    else:
+        parts = [
+            f"{name}: token growth is closest to {_curve(found['best_fit'])}, with an error of "
+            f"{found['error']:.0%}. The runner-up is {_curve(found['runner_up'])}.",
+            f"It wins {found['stability']:.0%} of resamples."
+            if "stability" in found
+            else "Its stability is unknown: run each batch at least twice.",
+        ]
+        if found["error"] > _POOR_ERROR:
+            parts.append("No candidate fits well, so don't extrapolate from it.")
+    for status, verb in (("exhausted", "exhausted"), ("overrun", "overran")):
+        sizes = [str(at["n"]) for at in target["levels"] if at["budgetStatusCounts"].get(status)]
+        if sizes:
+            sessions = counted(found["budgets"][status], "session")
+            parts.append(f"{sessions} {verb} a budget, at n = {listed(sizes)}.")
+    return " ".join(parts)
+
+
+def _fit_row(name: str, target: Json) -> list[str]:
+    best, second = target["fits"][:2]
+    stability = outcome(target).get("stability")
+    return [
+        name,
+        _curve(best["candidate"]),
+        f"{best['leaveOneScaleOutError']:.1%}",
+        "unknown" if stability is None else f"{stability:.0%}",
+        _curve(second["candidate"]),
+        f"{second['leaveOneScaleOutError']:.1%}",
+    ]
+
+
+def _level_rows(name: str, target: Json) -> Iterator[list[str]]:
+    for level in (level for level in target["levels"] if level["samples"]):
+        passed = f"{level['completedChanges']:,} of {level['requestedChanges']:,}"
+        if critical := level["criticalRegressions"]:
+            passed += f", {counted(critical, 'critical regression')}"
+        tokens = f"{level['p50TotalTokens']:,.0f}" if level["completeTokenCoverage"] else "withheld"
+        budgets = ", ".join(f"{n:,} {status}" for status, n in level["budgetStatusCounts"].items())
+        yield [name, str(level["n"]), f"{level['samples']:,}", passed, tokens, budgets]
+
+
+def scale_panel(analyses: Sequence[Json], notes: Sequence[str]) -> Panel:
+    named = [
+        (f"{target['targetId']} in {analysis['experimentId']}" if analyses[1:] else None, target)
+        for analysis in analyses
+        for target in analysis["targets"]
+    ]
+    targets = [(name or target["targetId"], target) for name, target in named]
+    fits = [_fit_row(*pair) for pair in targets if pair[1]["fits"]]
+    levels = [row for pair in targets for row in _level_rows(*pair)]
+    tables = [
+        Figures("Growth of tokens with n", _FIT_COLUMNS, fits, _NO_PROOF),
+        Figures("Batches", _LEVEL_COLUMNS, levels),
+    ]
+    return Panel(
+        f"A growth curve is fitted for {len(fits):,} of {counted(len(targets), 'target')}.",
+        [table for table in tables if table.rows],
+        len(levels),
+        lines=[*(_sentence(*pair) for pair in targets), *notes],
+    )
