@@ -4,7 +4,12 @@ from collections import defaultdict
 from decimal import Decimal
 
 from ruhroh_assets.analysis.frontier.contract import COST, TOKENS, WALL_TIME
-from ruhroh_assets.analysis.frontier.reasons import REASONS, Reason, target_reasons
+from ruhroh_assets.analysis.frontier.reasons import (
+    REASONS,
+    Reason,
+    floor_out_of_reach,
+    target_reasons,
+)
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.money import show_money
 from ruhroh_assets.core.words import counted, listed
@@ -50,7 +55,7 @@ def _amount(objective: str, value: float) -> tuple[str, str]:
     return f"{value / 1000:,.{1 if value >= 1000 else 3}f}", " s"
 
 
-def _figure(estimate: Json) -> str:
+def _figure(estimate: Json, costed: str) -> str:
     objective, coverage = estimate["objective"], estimate["coverage"]
     if "value" in estimate:
         value = "".join(_amount(objective, estimate["value"]))
@@ -60,7 +65,7 @@ def _figure(estimate: Json) -> str:
         return f"{value} ({lower} to {upper})"
     if coverage["status"] == "partial":
         runs = f"{coverage['completeRuns']:,} of {counted(coverage['totalRuns'], 'run')}"
-        return f"withheld: {runs} {'fully billed or metered' if objective == COST else 'complete'}"
+        return f"withheld: {runs} {costed if objective == COST else 'complete'}"
     return f"withheld: {listed(REASONS[code].label for code in estimate['reasonCodes'])}"
 
 
@@ -99,6 +104,21 @@ def _headline(frontier: Json) -> str:
     return f"{headline} {compared} could be compared."
 
 
+def _out_of_reach(targets: list[Json], floor: float) -> list[str]:
+    """Too few runs look like poor quality, so the terminal says which it is."""
+    short = [
+        (result["runs"], target["benchmarkTargetId"])
+        for target in targets
+        for result in target["quality"]["scenarioResults"]
+        if result["runs"] and floor_out_of_reach(result["runs"], floor)
+    ]
+    if not short:
+        return []
+    names = listed(dict.fromkeys(name for _, name in short), 3)
+    why = floor_out_of_reach(max(short)[0], floor)
+    return [f"The floor is out of reach for {names}. {why} `ruhroh-assets plan` has the cost."]
+
+
 def _note(targets: list[Json], terms: SuiteTerms) -> str:
     note = "Lower is better, and failed work is counted. Ranges are 95% bootstrap intervals."
     if terms.scenario_ids[1:]:
@@ -110,7 +130,10 @@ def _note(targets: list[Json], terms: SuiteTerms) -> str:
     return note
 
 
-def frontier_panel(frontier: Json, terms: SuiteTerms) -> Panel:
+def frontier_panel(
+    frontier: Json, terms: SuiteTerms, costed: str = "fully billed or metered"
+) -> Panel:
+    """`costed` describes a run whose cost counts."""
     if terms.efficiency is None:
         return Panel(_headline(frontier))
     floor = terms.efficiency.quality_floor
@@ -123,7 +146,7 @@ def frontier_panel(frontier: Json, terms: SuiteTerms) -> Panel:
             target["benchmarkTargetId"],
             _standing(target, floor, comparable),
             _quality(target, floor),
-            *map(_figure, target["objectives"]),
+            *(_figure(estimate, costed) for estimate in target["objectives"]),
         ]
         for target in targets
     ]
@@ -134,4 +157,4 @@ def frontier_panel(frontier: Json, terms: SuiteTerms) -> Panel:
         "comparable_targets": comparable,
         "frontier_targets": frontier["coverage"]["paretoFrontierTargetCount"],
     }
-    return Panel(_headline(frontier), tables, len(targets), numbers)
+    return Panel(_headline(frontier), tables, len(targets), numbers, _out_of_reach(targets, floor))

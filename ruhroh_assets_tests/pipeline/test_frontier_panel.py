@@ -42,6 +42,9 @@ def test_a_floor_out_of_reach_is_told_apart_from_a_failure():
     ]
     remedies = {row[1]: row[3] for row in gaps.rows}
     assert remedies["few"] == "Add runs: a floor of 80% needs at least 16 of 16 accepted."
+    (line,) = panel.lines
+    assert line.startswith("The floor is out of reach for few. With 10 runs in a scenario")
+    assert "16 of 16" in line
 
 
 def test_a_missing_scenario_is_named():

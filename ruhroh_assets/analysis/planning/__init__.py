@@ -1,0 +1,1 @@
+"""How many more runs would settle what is open, and what they would cost."""
