@@ -74,16 +74,25 @@ def init(
 def run(
     study: StudyFolder,
     window: WindowName = None,
+    fail_on: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CHECK,...", help="Also exit 3 if one of these warnings fails."),
+    ] = None,
+    summary: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Write a short Markdown summary."),
+    ] = None,
     reprice: Annotated[
         bool, typer.Option("--reprice", help="Replace the kept rates with the price list's.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Compute every window, from the source files to the decision packet."""
-    from ruhroh_assets.cli.run import run_study
+    from ruhroh_assets.cli.run import check_names, run_study
 
+    checks = check_names(fail_on or [])
     with reporting_errors(as_json):
-        status = run_study(study, window, as_json, reprice=reprice)
+        status = run_study(study, window, as_json, reprice=reprice, fail_on=checks, summary=summary)
     raise typer.Exit(status)
 
 
@@ -135,3 +144,23 @@ def schema(
     from ruhroh_assets.cli.economics import show_schema
 
     show_schema(name)
+
+
+connector = typer.Typer(help="Test a connector's records and budgets.", no_args_is_help=True)
+app.add_typer(connector, name="connector")
+
+
+@connector.command("check")
+def connector_check(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The connector, described in YAML.")],
+    live: Annotated[
+        bool, typer.Option("--live", help="Also do the two-turn run, which may spend money.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run FILE's command through the four steps. Exits 3 until all four have evidence."""
+    from ruhroh_assets.cli.connector import check_connector
+
+    with reporting_errors(as_json):
+        status = check_connector(file, live, as_json)
+    raise typer.Exit(status)

@@ -1,18 +1,39 @@
 """`run`: progress, then each window's figures and failed checks."""
 
 import contextlib
-from collections.abc import Iterator
+import difflib
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+import typer
+
 from ruhroh_assets.cli.show import show_table, show_window
-from ruhroh_assets.cli.terminal import console, plain, print_json, say
+from ruhroh_assets.cli.terminal import EXPECTED, cause_of, console, plain, print_json, say
+from ruhroh_assets.core.faults import InputError
+from ruhroh_assets.core.words import listed
 from ruhroh_assets.defs.launch import run_windows
+from ruhroh_assets.pipeline.gate import CHECKS, holding_names
 from ruhroh_assets.pipeline.intake import Strays, intake_table, intakes
+from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.report.export import retire_exports
+from ruhroh_assets.report.summary import error_summary, run_summary
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.store import Store
 
 GATE_HELD = 3
+
+
+def check_names(options: Sequence[str]) -> set[str]:
+    """An empty name is refused too: a CI variable that isn't set must not open the gate."""
+    names = [name.strip().lower() for option in options for name in option.split(",")]
+    for name in names:
+        if name not in CHECKS:
+            close = difflib.get_close_matches(name, CHECKS, n=1)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            problem = f"{name[:64]!r} is not a check.{hint} The checks are {', '.join(CHECKS)}."
+            raise typer.BadParameter(problem, param_hint="--fail-on")
+    return set(names)
 
 
 @contextlib.contextmanager
@@ -24,13 +45,14 @@ def _progress(text: str) -> Iterator[None]:
         yield
 
 
-def run_study(
-    folder: Path, window_id: str | None = None, as_json: bool = False, *, reprice: bool = False
-) -> int:
-    sources = Sources(Study.open(folder))
-    windows = [*sources.windows.values()] if window_id is None else [sources.window(window_id)]
+def _computed(sources: Sources, window_id: str | None, reprice: bool) -> list[WindowState]:
     with _progress("Reading the sources"):
-        read = intakes(sources)
+        intakes(sources)
+    try:
+        windows = sources.select(window_id)
+    except InputError:
+        retire_exports(sources)  # the window may be gone because its runs are
+        raise
     for window in windows if reprice else ():
         Store(sources.study.folder).forget_rates(window.id)
     states, pending = [], run_windows(sources, windows)
@@ -38,17 +60,51 @@ def run_study(
         for number, window in enumerate(windows, 1):
             with _progress(f"Running window {window.id} ({number} of {len(windows)})"):
                 states.append(next(pending))
-    strays = Strays.of(sources)
-    if as_json:
-        summaries = {state.window.id: state.summary() for state in states}
-        outside = {"runs_outside_windows": strays.count, "left_out_of_windows": strays.left_out}
-        by_source = {intake.reading.id: intake.wire() for intake in read}
-        calls = {"calls_outside_windows": strays.calls}
-        print_json({"windows": summaries, "sources": by_source} | outside | calls)
-    else:
-        show_table(intake_table(read))
-        for note in strays.notes:
-            say(note, "yellow")
-        for state in states:
-            show_window(sources, state)
-    return GATE_HELD if any(v.is_error for state in states for _, v in state.verdicts) else 0
+    return states
+
+
+def _write(summary: Path, text: str) -> None:
+    """In place, because CI may hand over a file that it has already opened."""
+    summary.parent.mkdir(parents=True, exist_ok=True)
+    summary.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def _print_json(sources: Sources, states: list[WindowState], held: dict[str, list[str]]) -> None:
+    summaries = {state.window.id: state.summary() for state in states}
+    by_source = {intake.reading.id: intake.wire() for intake in intakes(sources)}
+    document = {"windows": summaries, "held_by": held, "sources": by_source}
+    print_json(document | Strays.of(sources).wire())
+
+
+def _show(sources: Sources, states: list[WindowState], held: dict[str, list[str]]) -> None:
+    show_table(intake_table(intakes(sources)))
+    for note in Strays.of(sources).notes:
+        say(note, "yellow")
+    for state in states:
+        show_window(sources, state)
+    if held:
+        gates = (f"{window_id} ({', '.join(names)})" for window_id, names in reversed(held.items()))
+        say(f"\nA gate held in {listed(gates)}.", "bold red")
+
+
+def run_study(
+    folder: Path,
+    window_id: str | None = None,
+    as_json: bool = False,
+    *,
+    reprice: bool = False,
+    fail_on: Collection[str] = (),
+    summary: Path | None = None,
+) -> int:
+    try:
+        sources = Sources(Study.open(folder))
+        states = _computed(sources, window_id, reprice)
+    except EXPECTED as error:
+        if summary:
+            _write(summary, error_summary(cause_of(error)))
+        raise
+    if summary:
+        _write(summary, run_summary(states, fail_on, Strays.of(sources).notes))
+    held = {s.window.id: names for s in states if (names := holding_names(s, fail_on))}
+    (_print_json if as_json else _show)(sources, states, held)
+    return GATE_HELD if held else 0

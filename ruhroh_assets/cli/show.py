@@ -55,7 +55,8 @@ def _show_failure(sources: Sources, asset: str, verdict: Verdict) -> None:
 
 
 def show_window(sources: Sources, state: WindowState) -> None:
-    say(f"\nWindow {state.window.id}", "bold underline")
+    against = f", against {state.window.baseline}" if state.window.baseline else ""
+    say(f"\nWindow {state.window.id}{against}", "bold underline")
     lines = Table.grid(padding=(0, 2))
     lines.add_column(style="bold", no_wrap=True)
     lines.add_column(overflow="fold")

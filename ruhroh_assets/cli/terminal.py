@@ -15,6 +15,7 @@ from rich.text import Text
 from ruhroh_assets.core.faults import InputError, RunFailed, describe_os_error
 
 _WIDTH_WHEN_PIPED = 160
+EXPECTED = (InputError, RunFailed, OSError)  # what a person can put right
 
 
 def console(*, errors: bool = False) -> Console:
@@ -41,6 +42,10 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2))
 
 
+def cause_of(error: Exception) -> str:
+    return describe_os_error(error) if isinstance(error, OSError) else str(error)
+
+
 @contextlib.contextmanager
 def reporting_errors(as_json: bool = False) -> Iterator[None]:
     """Exit 1 with the cause, and no traceback."""
@@ -48,8 +53,8 @@ def reporting_errors(as_json: bool = False) -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
-    except (InputError, RunFailed, OSError) as error:
-        message = describe_os_error(error) if isinstance(error, OSError) else str(error)
+    except EXPECTED as error:
+        message = cause_of(error)
         say(message, "red", errors=True)
         if as_json:
             print_json({"errors": message.splitlines()})

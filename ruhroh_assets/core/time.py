@@ -24,6 +24,11 @@ def as_utc(moment: datetime) -> datetime:
     return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment.astimezone(UTC)
 
 
+def show_instant(moment: datetime) -> str:
+    """To the minute, for people."""
+    return f"{format_instant(moment)[:16].replace('T', ' ')} UTC"
+
+
 def format_instant(moment: datetime) -> str:
     """Milliseconds and `Z`, as Ruhroh writes times."""
     return as_utc(moment).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,6 +1,5 @@
 """A study's own Dagster instance, so that runs from the command line show in its UI."""
 
-from collections.abc import Container
 from pathlib import Path
 
 import dagster as dg
@@ -42,11 +41,20 @@ def needs_run(instance: dg.DagsterInstance, state: WindowState) -> bool:
     return state.window.id not in shown or not state.up_to_date
 
 
-def drop_partitions(instance: dg.DagsterInstance, windows: Container[str]) -> None:
-    """A window that has left the study can't be run, so the UI must not offer it."""
-    for window_id in instance.get_dynamic_partitions(str(WINDOWS.name)):
-        if window_id not in windows:
-            instance.delete_dynamic_partition(str(WINDOWS.name), window_id)
+def sync_partitions(instance: dg.DagsterInstance, sources: Sources) -> None:
+    """One for each window, in the windows' order. One that has left can't be run, so it goes.
+
+    Dagster keeps partitions in the order of their adding, so those after a late window are added
+    anew, which keeps their history. A run could miss its partition meanwhile, so that waits.
+    """
+    name, wanted = str(WINDOWS.name), list(sources.windows)
+    known = instance.get_dynamic_partitions(name)
+    kept = [window_id for window_id in known if window_id in sources.windows]
+    if kept != wanted[: len(kept)] and not busy_windows(instance, sources):
+        del kept[next(at for at, own in enumerate(kept) if own != wanted[at]) :]
+    for window_id in {*known} - {*kept}:
+        instance.delete_dynamic_partition(name, window_id)
+    instance.add_dynamic_partitions(name, [item for item in wanted if item not in kept])
 
 
 def busy_windows(instance: dg.DagsterInstance, sources: Sources) -> set[str]:

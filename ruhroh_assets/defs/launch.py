@@ -6,9 +6,8 @@ import dagster as dg
 
 from ruhroh_assets.core.faults import RunFailed
 from ruhroh_assets.core.window import Window
-from ruhroh_assets.defs.assets import WINDOWS
 from ruhroh_assets.defs.definitions import JOB, build_definitions
-from ruhroh_assets.defs.instance import drop_partitions, needs_run, open_instance
+from ruhroh_assets.defs.instance import needs_run, open_instance, sync_partitions
 from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.report.export import export, retire_exports
 from ruhroh_assets.study.sources import Sources
@@ -38,8 +37,7 @@ def run_windows(sources: Sources, windows: Sequence[Window]) -> Generator[Window
     store = Store(folder)
     job = build_definitions(folder, lambda: sources).resolve_job_def(JOB)
     with open_instance(folder) as instance:
-        instance.add_dynamic_partitions(str(WINDOWS.name), list(sources.windows))
-        drop_partitions(instance, sources.windows)
+        sync_partitions(instance, sources)
         retire_exports(sources, but=[window.id for window in windows])
         for window in windows:
             result = None

@@ -8,15 +8,15 @@ from pydantic import BaseModel
 
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.defs.assets import WINDOWS
-from ruhroh_assets.defs.instance import busy_windows, drop_partitions, needs_run
+from ruhroh_assets.defs.instance import busy_windows, needs_run, sync_partitions
 from ruhroh_assets.pipeline.graph import FEEDS
 from ruhroh_assets.pipeline.lineage import digests
 from ruhroh_assets.pipeline.state import WindowState
-from ruhroh_assets.report.export import retire_exports
+from ruhroh_assets.report.export import is_exported, retire_exports
 from ruhroh_assets.study.reading import digest_of
-from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.study.sources import EVERYTHING, Sources
 from ruhroh_assets.study.watch import Snapshot
+from ruhroh_assets.study.windows import Recurrence
 
 # Files are compared by size and time between ticks. Once in this while, by their bytes too.
 _RECHECK_SECONDS = 600
@@ -53,14 +53,21 @@ def _tick(context: dg.SensorEvaluationContext, sources: Sources) -> dg.SensorRes
         reason = "Files are being written. Waiting for them."
         return dg.SensorResult(skip_reason=reason, cursor=cursor.model_dump_json())
 
-    drop_partitions(instance, sources.windows)
+    # Without a file's runs a rule would make other windows, so none is made or dropped yet.
+    by_rule = isinstance(sources.study.settings.windows, Recurrence)
+    if by_rule and (unfinished := snapshot.half_written(EVERYTHING)):
+        return dg.SensorResult(skip_reason=f"Waiting for {listed(dict.fromkeys(unfinished))}.")
+
+    sync_partitions(instance, sources)
     retire_exports(sources, but=sources.windows)
     busy = busy_windows(instance, sources)
     due: list[str] = []
     waiting, cursor.stuck = [], []
-    for window in sources.windows.values():
+    cursor.asked = {key: asked for key, asked in cursor.asked.items() if key in sources.windows}
+    for window in sources.select():
         state = WindowState.of(sources, window)
-        if not needs_run(instance, state):
+        # A window that left and came back is up to date in the store, but has lost its export.
+        if not needs_run(instance, state) and is_exported(sources, state):
             cursor.asked.pop(window.id, None)
         elif window.id in busy:
             waiting.append(f"the run of {window.id}")
@@ -72,14 +79,11 @@ def _tick(context: dg.SensorEvaluationContext, sources: Sources) -> dg.SensorRes
             cursor.asked[window.id] = [*asked, situation][-_ATTEMPTS:]
     cursor.settled = None if due or waiting else snapshot.digest
     cursor.checked_at, cursor.named_files = sources.now, sorted(map(str, sources.named_files))
-    known = instance.get_dynamic_partitions(str(WINDOWS.name))
-    new = [window_id for window_id in sources.windows if window_id not in known]
     idle = cursor.reason("All is up to date.")
     reason = f"Waiting for {listed(dict.fromkeys(waiting))}." if waiting else idle
     return dg.SensorResult(
         run_requests=[dg.RunRequest(partition_key=window_id) for window_id in due],
         skip_reason=None if due else reason,
-        dynamic_partitions_requests=[WINDOWS.build_add_request(new)] if new else [],
         cursor=cursor.model_dump_json(),
     )
 

@@ -51,6 +51,13 @@ def _placed(sources: Sources, _: Window) -> list[DistinctBill]:
     ]
 
 
+def placing_times_of_bills(sources: Sources) -> pa.Table:
+    """The `started_at` by which each distinct row finds its windows."""
+    bills = Evidence([bill.reading for bill in sources.gather(_placed, EVERYTHING)])
+    tables = [part.table(BillRow) for part in bills.readings] or [bills.table(BillRow)]
+    return pa.concat_tables(table.select(["started_at"]) for table in tables)
+
+
 def rows_of(reading: Reading) -> pa.Table:
     """The rows of one bill in the feed, with the times that the bill gave them."""
     rows = reading.table(BillRow)

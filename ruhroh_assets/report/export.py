@@ -36,6 +36,11 @@ def export(sources: Sources, state: WindowState) -> None:
     replace_folder(folder, _files(sources, state))
 
 
+def is_exported(sources: Sources, state: WindowState) -> bool:
+    mark = sources.study.folder / EXPORT / state.window.id / _MARK
+    return mark.exists() and mark.read_bytes() == _mark(state)
+
+
 def retire_exports(sources: Sources, but: Collection[str] = ()) -> None:
     """No bundle may look current once its evidence has changed, or its window has left the study.
 
@@ -49,7 +54,7 @@ def retire_exports(sources: Sources, but: Collection[str] = ()) -> None:
         with store.lock(window_id):
             if window_id not in sources.windows:
                 shutil.rmtree(mark.parent)
-            elif mark.read_bytes() != _mark(
-                state := WindowState.of(sources, sources.windows[window_id])
+            elif not is_exported(
+                sources, state := WindowState.of(sources, sources.window(window_id))
             ):
                 export(sources, state)

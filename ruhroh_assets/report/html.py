@@ -4,7 +4,7 @@ import functools
 
 import jinja2
 
-from ruhroh_assets.core.time import format_instant
+from ruhroh_assets.core.time import show_instant
 from ruhroh_assets.pipeline.graph import STEPS
 from ruhroh_assets.pipeline.intake import Strays, intake_table, intakes
 from ruhroh_assets.pipeline.state import WindowState
@@ -20,9 +20,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["instant"] = lambda moment: f"{format_instant(moment)[:16]} UTC".replace(
-        "T", " ", 1
-    )
+    environment.filters["instant"] = show_instant
     return environment
 
 

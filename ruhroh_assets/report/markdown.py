@@ -1,14 +1,40 @@
-"""Markdown in which users' text stays text."""
+"""Markdown in which users' text stays text, and which can still be read as plain text."""
 
 import re
 from collections.abc import Iterable
 
 from ruhroh_assets.study.product import Figures
 
+_WORD = re.compile(r"([\w./:+@#-]+)")
+# GitHub makes links, mentions and emoji of these after it has parsed them, whatever was escaped.
+_LIVE = re.compile(r"@|#\w|://|www\.|\bgh-\d|:[a-z_+-][\w+-]*:", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<!\w)_+|_+(?!\w)")
+_LIST_MARK = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)](?= |$))")
+
+
+def _one_line(text: str) -> str:
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
+
+
+def _inert(part: str) -> str:
+    if _LIVE.search(part):
+        return f"`{part}`"
+    return _MARKUP.sub(lambda found: "".join(f"\\{mark}" for mark in found[0]), part)
+
 
 def escape(text: str) -> str:
-    """Any ASCII punctuation may be escaped. That also keeps an address from becoming a link."""
-    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(text.split()))
+    """One line that renders as exactly this text, at the start of a block or in a table's cell."""
+    escaped = "".join(map(_inert, _WORD.split(_one_line(text))))
+    return _LIST_MARK.sub(r"\1\\\2", escaped)
+
+
+def with_code(text: str) -> str:
+    """`escape` for a remedy, whose `commands` must stay whole. Not for a table's cell."""
+    parts = re.split(r"(?<!\S)(`[^`\s][^`]*`)(?=[.,;:]?(?: |$))([.,;:]?)", _one_line(text))
+    words = [escape(parts[0])]
+    for code, stop, rest in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        words += [code + stop, escape(rest)]
+    return " ".join(filter(None, words))
 
 
 def _line(cells: Iterable[str]) -> str:

@@ -35,8 +35,6 @@ class Daemon:
         )
         result = self.defs.resolve_sensor_def("new_evidence").evaluate_tick(context)
         self.cursor, self.reason = result.cursor, result.skip_message
-        for request in result.dynamic_partitions_requests or ():
-            self.instance.add_dynamic_partitions("windows", request.partition_keys)
         windows = [request.partition_key for request in result.run_requests]
         for window in windows if launch else ():
             self.defs.resolve_job_def(JOB).execute_in_process(
