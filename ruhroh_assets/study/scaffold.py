@@ -22,6 +22,7 @@ suite:
   # Also lists of text: suitable_workloads, required_evidence, hidden_work, gaming_risks."""
 _WINDOWS = """\
 # A window holds what starts from `start` up to `end`. One without them holds everything.
+# For windows that keep coming, replace the list: `windows: {every: week, baseline: previous}`.
 windows:
   - {id: all}
   # - {id: july, start: 2026-07-01, end: 2026-08-01}"""
