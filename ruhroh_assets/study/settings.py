@@ -20,6 +20,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from ruhroh_assets.analysis.findings.settings import CounterCases
 from ruhroh_assets.core.contract import Settings, describe, field_path, require
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.words import listed
@@ -71,6 +72,7 @@ class StudySettings(Settings):
     prices: str | dict[str, Any] | None = None  # the path of a price table, or the table
     budgets: BudgetSettings | None = None
     declare: Declared | None = None
+    counter_cases: CounterCases = []
     decision: DecisionSettings | None = None
 
     @field_validator("version", mode="before")

@@ -1,0 +1,147 @@
+"""Whether another target is a controlled counter-case, of equal quality and fully measured."""
+
+import difflib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from ruhroh_assets.analysis.findings.measured import Measured
+from ruhroh_assets.analysis.findings.settings import CounterCase
+from ruhroh_assets.analysis.findings.traces import family
+from ruhroh_assets.analysis.paired import Withheld, pass_rate_difference, task_sums
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.technical.identity import conflicting_targets
+
+LEAST_FALL = 0.25  # of the pattern's tokens in a run
+# The experiment changes the agent. What the agent is given, and how it is judged, must stay.
+_HELD = {
+    "scenarioVersions": "task version",
+    "environmentFingerprints": "environment",
+    "judgeIdentities": "judge",
+    "evaluatorModels": "grading model",
+    "evaluatorPromptVersions": "grading prompt",
+}
+_SAME_TOKENS = ("cache_misuse", "unpinned_model_alias")  # removing these saves no tokens
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Each list has the reasons why one of the dispatcher's three flags is false."""
+
+    uncontrolled: list[str]
+    unequal: list[str]
+    incomplete: list[str]
+    figures: Json
+    per_run: tuple[float, float] | None = None  # the pattern's tokens on each side
+
+    @property
+    def reasons(self) -> list[str]:
+        return [*self.uncontrolled, *self.unequal, *self.incomplete]
+
+    @property
+    def flags(self) -> Json:
+        compared = bool(self.figures)
+        return {
+            "present": not self.uncontrolled,
+            "equalQuality": compared and not self.unequal,
+            "relevantCoverageComplete": compared and not self.incomplete,
+        }
+
+
+def absent(name: str, targets: list[str]) -> str:
+    close = difflib.get_close_matches(name, targets, n=1)
+    return f"{name} has no runs in this window." + (f" Did you mean {close[0]}?" if close else "")
+
+
+def _setting(runs: pa.Table) -> dict[str, set[str]]:
+    controls = [json.loads(text) for text in runs["controls"].drop_null().unique().to_pylist()]
+    held = {noun: {own[key] for own in controls if key in own} for key, noun in _HELD.items()}
+    return held | {"model": set(map(family, runs["model"].drop_null().unique().to_pylist()))}
+
+
+def _differences(case: CounterCase, mine: pa.Table, theirs: pa.Table) -> Iterator[str]:
+    one, other = _setting(mine), _setting(theirs)
+    if changed := [n for n in one if one[n] and other[n] and one[n] != other[n]]:
+        yield f"{case.against} also differs in its {listed(changed)}. Change one thing only."
+    # An alias that moved is itself a conflict of identity.
+    fixed = [theirs] if case.detector == "unpinned_model_alias" else [mine, theirs]
+    for name in conflicting_targets(pa.concat_tables(fixed)):
+        yield f"{name} is not one system: see the check `target_identity`."
+
+
+def _gaps(name: str, runs: pa.Table, found: Measured, min_runs: int) -> Iterator[str]:
+    if len(runs) < (least := max(2, min_runs)):
+        yield f"{name} has {counted(len(runs), 'run')}, and needs {least}."
+    rows = zip(runs["run_id"].to_pylist(), runs["token_coverage"].to_pylist(), strict=True)
+    if lacking := sum(run not in found.complete or word != "complete" for run, word in rows):
+        yield f"{name} is not fully measured in {lacking:,} of {counted(len(runs), 'run')}."
+
+
+def _with_pattern(runs: pa.Table, found: Measured) -> pa.Table:
+    tokens = found.tokens_by_trace
+    own = [tokens.get(run, 0) if run in found.fed else None for run in runs["run_id"].to_pylist()]
+    return runs.append_column("pattern", pa.array(own, pa.float64()))
+
+
+def try_counter_case(
+    case: CounterCase, runs: Mapping[str, pa.Table], found: Mapping[str, Measured], min_runs: int
+) -> Trial:
+    """`runs` and `found` are by target."""
+    names = case.target, case.against
+    if case.against not in runs:
+        return Trial([absent(case.against, list(runs))], [], [], {})
+    both = pa.concat_tables(_with_pattern(runs[name], found[name]) for name in names)
+    sums = task_sums(both, ("pattern", "total_tokens"))
+    a, b = (sums[name] for name in names)
+    shared = a.tasks.index.intersection(b.tasks.index)
+    if not len(shared):
+        return Trial([f"{case.against} ran none of its tasks."], [], [], {})
+
+    def per_run(column: str) -> tuple[float, float] | None:
+        """Each task counts the same. None unless every run has the figure."""
+        x, y = ((s.tasks[column] / s.tasks["runs"]).loc[shared] for s in (a, b))
+        return None if x.hasnans or y.hasnans else (float(x.mean()), float(y.mean()))
+
+    pattern, tokens = per_run("pattern"), per_run("total_tokens")
+    uncontrolled = list(_differences(case, *(runs[name] for name in names)))
+    if case.detector == "unpinned_model_alias":
+        if found[case.against].stakes:
+            uncontrolled.append(f"{case.against} also answered as several versions.")
+    elif pattern and not pattern[1] < pattern[0] * (1 - LEAST_FALL):
+        uncontrolled.append(
+            f"{case.against} doesn't cut the pattern by more than a quarter: "
+            f"{pattern[1]:,.0f} tokens a run, against {pattern[0]:,.0f}."
+        )
+    elif tokens and case.detector not in _SAME_TOKENS and tokens[1] >= tokens[0]:
+        uncontrolled.append(
+            f"{case.against} saves nothing overall: "
+            f"{tokens[1]:,.0f} tokens a run, against {tokens[0]:,.0f}."
+        )
+
+    incomplete = [gap for name in names for gap in _gaps(name, runs[name], found[name], min_runs)]
+    if unrun := len(a.tasks) - len(shared):
+        incomplete.append(f"{case.against} didn't run {unrun:,} of its {len(a.tasks):,} tasks.")
+
+    quality, unequal, bounds = pass_rate_difference(a, b, series=True), [], None
+    if isinstance(quality, Withheld):
+        unequal.append(f"Quality can't be compared. {quality.reason} {quality.remedy}")
+    elif not (quality.a and quality.b):
+        unequal.append("Quality can't be called equal without an accepted outcome on each side.")
+    elif (bounds := quality.interval())[0] < -case.quality_margin:
+        worse = quality.estimate < -case.quality_margin
+        unequal.append(
+            f"{case.against} passes {quality.b:.0%} against {quality.a:.0%}, and may be "
+            f"{-100 * bounds[0]:.1f} points worse, where {100 * case.quality_margin:g} are allowed."
+            + ("" if worse else " Run more tasks.")
+        )
+    figures = {
+        "sharedTasks": len(shared),
+        "patternTokensPerRun": pattern and [round(side, 2) for side in pattern],
+        "tokensPerRun": tokens and [round(side, 2) for side in tokens],
+        "passRateDifferenceCi95": bounds and [round(bound, 6) for bound in bounds],
+        "qualityMargin": case.quality_margin,
+    }
+    return Trial(uncontrolled, unequal, incomplete, compact(figures), pattern)

@@ -1,0 +1,90 @@
+"""The two detectors of how a model was used: its reasoning, and its versions."""
+
+import functools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from ruhroh_assets.analysis.findings.measured import Measured, Stake, share
+from ruhroh_assets.analysis.findings.traces import DATED, Call, Trace, family
+from ruhroh_assets.core.words import counted, listed
+
+_LISTED_VERSIONS = 100
+
+
+def _thought(call: Call, kept: float = 0) -> Stake:
+    used = call.reasoning_tokens or 0
+    saved = round(used * (1 - kept))
+    output = call.output_tokens and call.output_tokens - saved
+    return Stake(call, saved, call._replace(output_tokens=output, reasoning_tokens=used - saved))
+
+
+def reasoning(traces: Sequence[Trace]) -> Measured:
+    """All of it is at stake, until `against_lower_effort` shows how much was needed."""
+    found, output = Measured(), 0
+    for trace in traces:
+        calls = [call for call in trace.calls if call.reasoning_tokens is not None]
+        complete = trace.whole and len(calls) == sum(bool(call.tokens) for call in trace.calls)
+        if not calls and trace.totals and trace.totals.reasoning_tokens is not None:
+            calls, complete = [trace.totals], True
+        if calls:
+            found.saw(trace.id, complete=complete)
+            output += sum(call.output_tokens or 0 for call in calls)
+            found.stakes[trace.id] = [_thought(call) for call in calls if call.reasoning_tokens]
+    if used := found.tokens:
+        of_output = f", {share(used, output)} of the output" if output >= used else ""
+        found.observed = f"Reasoning took {used:,} tokens{of_output}."
+        found.missing = "the same tasks at a lower effort, with their reasoning tokens"
+    elif found.fed:
+        found.observed = "No reasoning tokens were used."
+    return found
+
+
+def against_lower_effort(found: Measured, used: float, lower: float) -> None:
+    """Both figures are for one run, on the tasks that the two targets share."""
+    found.missing = None
+    found.measurements = {"reasoningTokens": used, "lowerReasoningTokens": lower}
+    found.observed += f" That is {used:,.0f} a run, against {lower:,.0f} in the counter-case."
+    kept = lower / used if lower < used else 1
+    for name, stakes in found.stakes.items():
+        found.stakes[name] = [_thought(stake.call, kept) for stake in stakes]
+
+
+@functools.lru_cache(4096)
+def _version(model: str | None, fingerprint: str | None) -> str | None:
+    """Under a dated name, a provider's fingerprint marks its servers and not another model."""
+    name = (model or "").rpartition("/")[2]
+    return name if re.search(DATED, name) else fingerprint
+
+
+def alias(traces: Sequence[Trace]) -> Measured:
+    found = Measured()
+    answers: dict[str, list[tuple[str, str, Call]]] = defaultdict(list)
+    for trace in traces:
+        answered = [call for call in trace.calls if not call.failed or call.tokens]
+        calls = [call for call in answered if _version(call.model, call.fingerprint)]
+        complete = trace.whole and len(calls) == len(answered)
+        if not calls and trace.totals:
+            calls, complete = [trace.totals], True
+        for call in calls:
+            if version := _version(call.model, call.fingerprint):
+                found.saw(trace.id, complete=complete)
+                answers[family(call.model)].append((version, trace.id, call))
+    moved, sentences = [], []
+    for name, own in sorted(answers.items()):
+        counts = Counter(version for version, _, _ in own)
+        versions = sorted(counts, key=lambda version: (-counts[version], version))
+        if len(versions) > 1:
+            moved += versions
+            sentences.append(
+                f"{name or 'The model'} answered as {counted(len(versions), 'version')}: "
+                f"{listed(versions, 3)}."
+            )
+            for version, trace_id, call in own:
+                if version != versions[0]:
+                    found.stakes[trace_id].append(Stake(call, call.tokens))
+    if answers:
+        steady = sorted(own[0][0] for own in answers.values())
+        found.measurements = {"observedModelFingerprints": moved[:_LISTED_VERSIONS] or steady[:1]}
+        found.observed = " ".join(sentences) or f"Each model kept one version: {listed(steady, 3)}."
+    return found

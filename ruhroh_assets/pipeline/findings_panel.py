@@ -1,0 +1,103 @@
+"""Findings for people: the largest first, then what is clear and what couldn't be examined."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ruhroh_assets.analysis.findings.advice import ADVICE
+from ruhroh_assets.analysis.findings.traces import NO_RUN
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.money import show_total
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.study.product import Figures, Panel
+
+_LINES = 3
+_CEILINGS = (
+    "An amount is the most that removing the pattern could save in the runs measured, or for an "
+    "alias what its rarer versions used. Amounts overlap, so don't add them. Money is estimated."
+)
+
+
+def _title(entry: Json) -> str:
+    return ADVICE[entry["detector"]].title
+
+
+def _traces(entry: Json, key: str) -> str:
+    noun = "trace" if entry["target"] == NO_RUN else "run"
+    return f"{entry['traces'][key]:,} of {counted(entry['traces']['all'], noun)}"
+
+
+def _stake(entry: Json) -> str:
+    if not (stake := entry.get("atStake")):
+        return "an unrecorded amount"
+    cost = show_total(stake.get("estimatedCost", {}))
+    return f"{counted(stake['tokens'], 'token')} ({f'{cost}, estimated' if cost else 'no price'})"
+
+
+def _next(entry: Json) -> str:
+    if not (counter := entry.get("counterCase")):
+        return str(entry["experiment"])
+    if entry["status"] != "confirmed":
+        return " ".join(counter["reasons"])
+    return f"Confirmed by {counter['target']} on {counted(counter['sharedTasks'], 'task')}."
+
+
+def _found(entries: Sequence[Json]) -> Figures:
+    rows = [
+        [
+            entry["target"],
+            f"{_title(entry)}: {entry['status']}",
+            f"{entry['observed']} Found in {_traces(entry, 'found')}, of "
+            f"{entry['traces']['measured']:,} measured. See {entry['examples'][0]['file']}.",
+            _stake(entry),
+            _next(entry),
+        ]
+        for entry in entries
+    ]
+    return Figures("Found", ["Target", "Finding", "Evidence", "At stake", "Next"], rows, _CEILINGS)
+
+
+def _clear(entries: Sequence[Json]) -> Figures:
+    rows = [[e["target"], _title(e), _traces(e, "measured"), e["observed"]] for e in entries]
+    return Figures("Looked for, and not found", ["Target", "Detector", "Measured", "Seen"], rows)
+
+
+def _unfed(entries: Sequence[Json]) -> Figures:
+    alike: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for entry in entries:
+        reasons = entry.get("counterCase", {}).get("reasons", [])
+        missing = [f"It needs {entry['missing']}.", entry.get("observed"), *reasons]
+        key = _title(entry), " ".join(filter(None, missing)), entry["remedy"]
+        alike[key].append(entry["target"])
+    rows = [[title, listed(names), *texts] for (title, *texts), names in alike.items()]
+    return Figures("Could not be examined", ["Detector", "Targets", "Missing", "To do"], rows)
+
+
+def findings_panel(entries: Sequence[Json], unused: Sequence[str]) -> Panel:
+    """`unused` says which counter-cases are for a target that the window lacks."""
+    confirmed, candidates, clear, unfed = (
+        [entry for entry in entries if entry["status"] == status]
+        for status in ("confirmed", "candidate", "clear", "not_observable")
+    )
+    found = [
+        entry
+        for group in (confirmed, candidates)
+        for entry in sorted(group, key=lambda entry: -entry.get("atStake", {}).get("tokens", 0))
+    ]
+    parts = ((_found, found), (_clear, clear), (_unfed, unfed))
+    tables = [table(own) for table, own in parts if own]
+    headline = "None found."
+    if found:
+        headline = f"{len(confirmed):,} confirmed, {counted(len(candidates), 'candidate')}."
+    elif not clear:
+        headline = "Not examined: the detectors need single calls. The report says how to add them."
+    if unfed and (found or clear):
+        headline += f" Evidence is missing for {len(unfed):,} of {len(entries):,} examinations."
+    lines = [
+        f"{entry['target']}: {_title(entry).lower()} ({entry['status']}) in "
+        f"{_traces(entry, 'found')}, with {_stake(entry)} at stake. {_next(entry)}"
+        for entry in found[:_LINES]
+    ]
+    lines += [f"The report has {len(found) - _LINES:,} more."] if found[_LINES:] else []
+    lines += [f"A counter-case was not used: {reason}" for reason in unused]
+    numbers = {"confirmed": len(confirmed), "candidates": len(candidates)}
+    return Panel(headline, tables, len(found), numbers, lines)
