@@ -93,5 +93,5 @@ def compute(study, window_id="all", now=None):
             above = {read: state.current[read] for read in step.reads}
             inputs = Inputs(sources, window, sources.now, above, duckdb.connect)
             entry, product = produce(step, inputs)
-            store.record(window_id, name, entry, product.files)
+            store.record(window.id, name, entry, product.files)
     return WindowState.of(sources, window)

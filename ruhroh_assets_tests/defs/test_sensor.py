@@ -110,3 +110,38 @@ def test_a_half_written_result_waits_and_is_then_reported(tmp_path, daemon):
 def test_a_broken_study_file_is_the_reason_for_skipping(tmp_path, daemon):
     write_settings(tmp_path, windws=[])
     assert daemon.tick() == [] and "Did you mean windows?" in daemon.reason
+
+
+def test_a_rule_makes_and_drops_partitions_as_runs_come_and_go(tmp_path, daemon):
+    def tick_with(*months):
+        write_csv(tmp_path / "runs.csv", run_rows(("a",), months, tasks=2))
+        asked, ids = daemon.tick(), [f"2026-{month:02}" for month in months]
+        assert daemon.instance.get_dynamic_partitions("windows") == ids
+        assert sorted(path.name for path in (tmp_path / "evidence").iterdir()) == ids
+        assert daemon.tick() == []
+        return asked
+
+    write_settings(tmp_path, windows={"every": "month"})
+    assert tick_with(5, 7) == ["2026-05", "2026-07"]
+    assert tick_with(5, 6, 7) == ["2026-06"]
+    assert tick_with(5, 7) == []
+    assert tick_with(5, 6, 7) == ["2026-06"]
+
+    (tmp_path / "runs.csv").write_text("run_id,tar")
+    assert daemon.tick() == [] and "Waiting for sources/table/runs.csv" in daemon.reason
+    assert len(daemon.instance.get_dynamic_partitions("windows")) == 3
+
+    write_csv(tmp_path / "runs.csv", [run_row("a", 0, started_at="")])
+    assert daemon.tick() == [] and "no start time" in daemon.reason
+    assert daemon.instance.get_dynamic_partitions("windows") == []
+
+
+def test_a_baselines_new_evidence_reruns_the_windows_that_name_it(tmp_path, daemon):
+    write_settings(tmp_path, windows=[MONTHS[0], MONTHS[1] | {"baseline": "june"}])
+    assert daemon.tick() == ["june", "july"]
+    result = tmp_path / "evidence/july/provider-drift.json"
+    assert "task-50" not in result.read_text()
+    write_csv(tmp_path / "runs.csv", [*run_rows(months=(6, 7)), run_row("a", 50, month=6)])
+    assert daemon.tick() == ["june", "july"]
+    assert "1 task dropped (task-50)" in result.read_text()
+    assert daemon.tick() == []
