@@ -18,12 +18,13 @@ from ruhroh_assets.billing.shares import SHARE_KEYS, decimal_places, sum_by
 from ruhroh_assets.billing.usage import TOKEN_TYPES, TOKENS, WHOLE_COST, Parts, Usage, only
 from ruhroh_assets.billing.vocabulary import NOT_FOR_USE
 from ruhroh_assets.prices.amounts import Numbers
+from ruhroh_assets.technical.calls import with_column
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 # Why a row that fits several runs is not shared among them.
-Obstacle = Literal["not_asked", "no_date", "no_usage", "no_price"]
+Obstacle = Literal["not_asked", "no_model", "no_date", "no_usage", "no_price"]
 _POOL = ["bill", "target", "model", "provider", "earliest", "latest"]
 _ANY_MODEL = ""
 _ALWAYS = 2**58  # microseconds either side of 1970: more than the calendar holds
@@ -101,6 +102,20 @@ def _pairs(
     return pool[fits], part[fits]
 
 
+def _unnamed(
+    connection: "DuckDBPyConnection", pools: pa.Table, parts: Parts, usage: Usage, billed: Numbers
+) -> tuple[Numbers, Numbers]:
+    """Each pool with the usage that states no model, and so may or may not be in it."""
+    unbilled = np.isin(np.asarray(parts.table["owner"]), np.flatnonzero(~billed))
+    suspects = np.flatnonzero(unbilled & ~parts.idle & np.asarray(parts.table["model"].is_null()))
+    asking = np.flatnonzero(pc.and_(pools["model"].is_valid(), pools["target"].is_null()))
+    if not len(suspects) or not len(asking):
+        return asking[:0], suspects[:0]
+    blind = with_column(pools.take(asking), "model", pa.nulls(len(asking), pa.string()))
+    pool, part = _pairs(connection, blind, parts.table.take(suspects), usage)
+    return asking[pool], suspects[part]
+
+
 def _within(pools: pa.Table, parts: Parts, pool: Numbers, part: Numbers) -> tuple[Numbers, Numbers]:
     """Each pair's weights, and whether the part outlasts the pool: it then counts by its time."""
     (opens, closes), (starts, ends) = _bounds(pools), _bounds(parts.table)
@@ -155,9 +170,12 @@ def _billed(pools: pa.Table, parts: Parts, pool: Numbers, part: Numbers, owners:
 
 
 def share_by_usage(
-    connection: "DuckDBPyConnection", rows: pa.Table, usage: Usage, parts: Parts
+    connection: "DuckDBPyConnection", rows: pa.Table, usage: Usage, parts: Parts, billed: Numbers
 ) -> UsageAllocation:
-    """`rows` have the columns of `_POOL`, `token_type`, `currency`, `kind` and `amount`."""
+    """`rows` have the columns of `_POOL`, `token_type`, `currency`, `kind` and `amount`.
+
+    `billed` says which runs of the cohort other rows already pay for.
+    """
     groups, of_row = _grouped(rows, [*_POOL, "token_type"])
     pools, of_group = distinct(groups.select(_POOL))
     pool, part = _pairs(connection, pools, parts.table, usage)
@@ -181,6 +199,9 @@ def share_by_usage(
     )
     # A row that only one target fits is that target's, whether or not its runs can be weighed.
     shared = (basis >= 0) | (payer_count == 1)
+    unsure_pool, unsure_part = _unnamed(connection, pools, parts, usage, billed)
+    unsure = np.isin(of_group, unsure_pool)
+    shared &= ~unsure
     wanted = pa.table({"group": groups["group"], "pool": of_group}).filter(shared)
     claims = wanted.join(names.append_column("member", pa.arange(0, len(names))), "pool")
     group, member = (np.asarray(claims[name]) for name in ("group", "member"))
@@ -189,11 +210,13 @@ def share_by_usage(
     run_ids = only(claims["run_id"], weighed | (owner_count[group] == 1))
     claims = claims.select(["group", "target"]).append_column("run_id", run_ids)
 
-    stuck = ~shared & (owner_count > 0)
-    reason = np.select(list(lack.values()), list(lack), "no_usage")
-    causes = {}
+    stuck = unsure | ~shared & (owner_count > 0)
+    reason = np.select([unsure, *lack.values()], ["no_model", *lack], "no_usage")
+    behind: dict[Obstacle, Numbers] = {"no_model": unsure_part}
     for name, flags in lacks.items():
-        culprits = part[flags & sums(stuck & (reason == name), of_group, len(pools))[pool]]
+        behind[name] = part[flags & sums(stuck & (reason == name), of_group, len(pools))[pool]]
+    causes = {}
+    for name, culprits in behind.items():
         found = parts.table.select(["owner", "as_named"]).take(culprits)
         labels = usage.owners["run_id"].take(found["owner"])
         labels = found["as_named"] if name == "no_price" else labels

@@ -196,7 +196,7 @@ def attribute(
     shared, parts, causes = np.zeros(len(rows), bool), [], dict[Obstacle, list[str]]()
     if by_usage.any():
         used = parts_of(usage, price(usage.runs, usage.spans))
-        first = share_by_usage(connection, asked.filter(by_usage), usage, used)
+        first = share_by_usage(connection, asked.filter(by_usage), usage, used, _flags(billed))
         shared[by_usage], causes = first.shared, first.causes
         obstacles = only(pc.replace_with_mask(obstacles, by_usage, first.obstacles), untargeted)
         classes = pc.if_else(by_usage & _flags(obstacles.is_valid()), "ambiguous", classes)

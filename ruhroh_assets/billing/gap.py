@@ -51,10 +51,15 @@ class Gap:
         return None if self.lacking else EXACT.subtract(self.billed, self.recorded)
 
     @property
+    def has_figure(self) -> bool:
+        """A run that crosses midnight is among the `records` of its first day alone."""
+        return bool(self.records or self.recorded)
+
+    @property
     def coverage(self) -> Coverage:
         if not self.lacking:
             return "complete"
-        return "partial" if self.records else "unavailable"
+        return "partial" if self.has_figure else "unavailable"
 
     def wire(self) -> Json:
         recorded = {

@@ -46,8 +46,8 @@ class Records(Group):
     repriced: Decimal  # `amount`, with priced usage in place of their own figures
 
 
-def _groups(columns: dict[str, Column], amounts: Column) -> list[Json]:
-    lines: list[Json] = sum_by(pa.table(columns | {"amount": amounts}), *columns).to_pylist()
+def _groups(columns: dict[str, Column], **summed: Column) -> list[Json]:
+    lines: list[Json] = sum_by(pa.table(columns | summed), *columns).to_pylist()
     for line in lines:
         line.update(amount=Decimal(line["amount"]), count=line.pop("rows"))
     return lines
@@ -105,8 +105,11 @@ def sides(joins: pa.Table, records: pa.Table) -> tuple[list[Rows], list[Records]
     kept = ("day", "model", "provider", "target", "currency", "source", "complete")
     recorded = {name: records[name] for name in kept}
     recorded |= {"linked": linked, "has_request": records["request_id_hash"].is_valid()}
-    own, repriced = (_groups(recorded, records[n].fill_null("0")) for n in ("amount", "repriced"))
+    own, repriced = (
+        _groups(recorded, amount=records[name].fill_null("0"), rows=records["count"])
+        for name in ("amount", "repriced")
+    )
     return (
-        [Rows(**line) for line in _groups(rows, joins["amount"])],
+        [Rows(**line) for line in _groups(rows, amount=joins["amount"])],
         [Records(**a, repriced=b["amount"]) for a, b in zip(own, repriced, strict=True)],
     )

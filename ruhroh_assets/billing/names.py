@@ -8,8 +8,9 @@ import pyarrow as pa
 from ruhroh_assets.billing.groups import distinct
 from ruhroh_assets.prices.price_list import canonical_model, canonical_provider
 
-_GATEWAY = "litellm"  # says how a model was called, and not who served it
-_SNAPSHOT = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
+_GATEWAYS = ("litellm", "litellm_proxy")  # say how a model was called, and not who served it
+_ON_VERTEX = re.compile(r"claude-.*@20\d{6}")  # only Vertex AI puts an @ before the date
+_SNAPSHOT = re.compile(r"[-@ ]20\d\d-?\d\d-?\d\d$")
 
 
 class Served(NamedTuple):
@@ -21,16 +22,19 @@ class Served(NamedTuple):
 def served(model: str | None, provider: str | None) -> Served:
     """`vertex_ai/claude-opus-4-6` is Google's to bill, and the same model as `Claude Opus 4.6`."""
     stated = provider.strip().lower() if provider else None
-    host = canonical_provider(stated) or stated if stated and stated != _GATEWAY else None
+    host = canonical_provider(stated) or stated if stated and stated not in _GATEWAYS else None
     if not model:
         return Served(None, host, None)
-    name = model.strip().lower()
+    name = model.strip().lower().removeprefix("litellm_proxy/")
     while (parts := name.partition("/"))[2] and (prefix := canonical_provider(parts[0])):
         name, host = parts[2], host or prefix
-    maker, known = canonical_model(name) or (None, None)
+    if not host and _ON_VERTEX.fullmatch(name):
+        host = canonical_provider("vertex_ai")
+    undated = _SNAPSHOT.sub("", name)
+    maker, known = canonical_model(name) or canonical_model(undated) or (None, None)
     if not known and host:
         _, known = canonical_model(name, host) or (None, None)
-    return Served(known or re.sub(r"[\s._-]+", "-", _SNAPSHOT.sub("", name)), host, maker)
+    return Served(known or re.sub(r"[\s._-]+", "-", undated), host, maker)
 
 
 def canonical_names(models: pa.ChunkedArray, providers: pa.ChunkedArray) -> pa.Table:

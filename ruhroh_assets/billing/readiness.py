@@ -25,6 +25,10 @@ _OBSTACLES: dict[Obstacle, tuple[str, str]] = {
         "Set `allocate: true` on the bill in study.yaml, to share such rows among the runs by "
         "their priced usage. If it has other traffic, scope it with `only` too.",
     ),
+    "no_model": (
+        "that can't be shared, as runs of their period state no model",
+        "Give those runs their model, or their provider if it didn't send this bill.",
+    ),
     "no_date": (
         "that can't be shared, as usage of their model has no date",
         "Give those runs a start time, or use a window with a start and an end.",
@@ -119,6 +123,14 @@ def coverage_gaps(statement: Statement, unbilled: pa.Table, until: datetime | No
         Gap(f"{name}: {own.billed_runs:,} of {counted(own.runs, 'run')} fully billed.", remedy)
         for name, own in statement.targets.items()
         if own.coverage != "complete"
+    ]
+    gaps += [
+        Gap(
+            f"{name}: its credits exceed its charges, so they say nothing of what it costs.",
+            "If a credit is for another period, leave it out with `only`, `start` or `end`.",
+        )
+        for name, own in statement.targets.items()
+        if any(total < 0 for total in own.totals.values())
     ]
     if late := sorted(unbilled["run_id"].filter(outlasting(unbilled, until)).to_pylist()):
         finding = f"Still running at the window's end, so partly billed after it: {listed(late)}."

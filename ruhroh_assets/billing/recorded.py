@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.groups import sums
 from ruhroh_assets.billing.names import canonical_names
+from ruhroh_assets.billing.usage import times_of
 from ruhroh_assets.prices.amounts import Numbers, counts_of
 from ruhroh_assets.prices.usage import CURRENCY, PricedUsage
 from ruhroh_assets.technical.calls import IS_CALL, with_column
@@ -42,14 +43,18 @@ def _figures(steps: pa.Table, own_is_whole: Column, priced: pa.Table) -> dict[st
     }
 
 
-def _entries(steps: pa.Table, requests: Column, figures: dict[str, Column]) -> pa.Table:
+def _entries(
+    steps: pa.Table, requests: Column, last: Column, figures: dict[str, Column]
+) -> pa.Table:
     names = canonical_names(steps["model"], steps["provider"])
     facts = {
         "run_id": steps["run_id"],
         "target": steps["target"],
         "request_id_hash": requests,
         "started_at": steps["started_at"],
+        "last_at": last.cast(steps["started_at"].type),
         "day": days_of(steps["started_at"]),
+        "count": pa.repeat(1, len(steps)),
     }
     return pa.table(facts | {name: names[name] for name in names.column_names} | figures)
 
@@ -64,7 +69,7 @@ def _of_calls(calls: pa.Table, of_run: pa.Table, priced: PricedUsage) -> pa.Tabl
     part = pc.index_in(_span_keys(calls), _span_keys(priced.parts).combine_chunks())
     costs = priced.parts.select(["cost", "coverage"]).take(part)
     figures = _figures(calls, calls["cost"].is_valid(), costs)
-    return _entries(calls, calls["request_id_hash"], figures)
+    return _entries(calls, calls["request_id_hash"], calls["started_at"], figures)
 
 
 def _with_other_currencies(entries: pa.Table, other_costs: Column) -> pa.Table:
@@ -100,7 +105,7 @@ def recorded_costs(runs: pa.Table, spans: pa.Table, priced: PricedUsage) -> pa.T
     of_run = runs.select(["target", "model", "provider", "started_at"]).take(owner)
     single = _of_calls(calls, of_run, priced)
     figures = _figures(runs, pc.equal(runs["cost_coverage"], "complete"), priced.runs)
-    whole = _entries(runs, pa.nulls(len(runs), pa.string()), figures)
+    whole = _entries(runs, pa.nulls(len(runs), pa.string()), times_of(runs)["latest"], figures)
 
     owners = np.asarray(owner.fill_null(len(runs)))  # the spare place is for calls in no run
 

@@ -88,6 +88,7 @@ class Statement(Amounts):
     benchmark_claim_ref: Opt[Ref] = None  # absent without runs
     joins_ref: Ref
     shares_ref: Ref
+    focus: Opt[FocusEntry] = None
 
     def withheld(self, target: str) -> str | None:
         """Why it has no cost per accepted outcome."""
@@ -98,9 +99,7 @@ class Statement(Amounts):
             return "not reconciled"
         if own.coverage != "complete":
             return f"{own.runs - own.billed_runs:,} unbilled"
-        return "none accepted"
-
-    focus: Opt[FocusEntry] = None
+        return "credits exceed charges" if own.accepted else "none accepted"
 
 
 def amounts_by(shares: pa.Table, *keys: str) -> dict[tuple[str, ...], Json]:
@@ -136,10 +135,9 @@ def _targets(shares: pa.Table, runs: pa.Table, billed: pa.ChunkedArray, ready: b
     for line in sorted(lines, key=lambda line: collated(line["target"])):
         own, successes = amounts[line["target"],], line["accepted_sum"]
         complete = line["billed_sum"] == line["billed_count"]
-        each = None
-        if ready and complete and successes:
-            totals = Amounts.model_validate(own).totals.items()
-            each = {currency: money_text(per_unit(total, successes)) for currency, total in totals}
+        each, totals = None, Amounts.model_validate(own).totals
+        if ready and complete and successes and all(total >= 0 for total in totals.values()):
+            each = {code: money_text(per_unit(total, successes)) for code, total in totals.items()}
         counts = {
             "runs": line["billed_count"],
             "billedRuns": line["billed_sum"],

@@ -4,6 +4,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.cost_views import CostEvidence, run_costs
 from ruhroh_assets.billing.gap import Cell, Gap, added, by_currency, explain
+from ruhroh_assets.billing.gap_days import split_at_midnight
 from ruhroh_assets.billing.recorded import recorded_costs
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import Json, compact
@@ -58,16 +59,16 @@ def _targets(bills: Stored, evidence: CostEvidence) -> Json:
 def compute(inputs: Inputs) -> Product:
     bills = inputs.upstream["cost_reconciliation"]
     if not bills.has(cost_reconciliation.JOINS):
-        return Product(Panel("Nothing to compare: this window has no bill."))
+        return Product(Panel("Nothing to compare: this window has no bill.", idle=True))
     usage = usage_of(inputs)
     if not len(usage.runs) and not len(usage.calls):
-        return Product(Panel("Nothing to compare: this window has no runs or calls."))
+        return Product(Panel("Nothing to compare: this window has no runs or calls.", idle=True))
     if inputs.read(PRICE_TABLE).faults:
         return Product(Panel("Not compared: the price table can't be read."))
     joins = bills.table(cost_reconciliation.JOINS).filter(~pc.field("other_traffic"))
     priced = at_kept_rates(inputs, usage.runs, usage.spans)
-    records = recorded_costs(usage.runs, usage.spans, priced)
-    if start := inputs.window.start:  # of a run that began earlier, only the later calls count
+    records = split_at_midnight(recorded_costs(usage.runs, usage.spans, priced), joins)
+    if start := inputs.window.start:  # of a run that began earlier, only the later part counts
         began = pc.field("started_at")
         records = records.filter(began.is_null() | (began >= start))
     lines = explain(joins, records)

@@ -7,14 +7,14 @@ from ruhroh_assets.core.words import counted
 from ruhroh_assets.study.product import Figures, Panel
 
 
-def _note(statement: Statement) -> str | None:
+def _note(statement: Statement) -> str:
     notes = []
     if statement.rows_by_match_class["allocated"]:
         notes.append("An allocated amount was billed for a period, and not for one run.")
     if statement.no_target.rows:
         amount = show_total(statement.no_target.totals)
         notes.append(f"No target pays the {amount} of calls in no run and of runs left out.")
-    return " ".join(notes) or None
+    return " ".join([*notes, "billed-by-target.csv has the exact amounts, for finance."])
 
 
 def billing_panel(statement: Statement) -> Panel:

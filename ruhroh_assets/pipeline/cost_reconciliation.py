@@ -72,9 +72,10 @@ def _reconciled(gaps: Sequence[Gap], otherwise: str) -> Verdict:
 def _without_rows(gates: list[Verdict], gaps: list[Gap], supplied: bool, has_runs: bool) -> Product:
     if not supplied:
         verdict = _reconciled([], "There is no bill.")
-        return Product(Panel("Not supplied: the study names no bill."), {}, [*gates, verdict])
+        return Product(Panel("Not supplied: the study names no bill.", idle=True), {}, [*gates, verdict])
     if has_runs and not gaps:
-        gaps = [Gap("This window has runs, but no bill rows.", "Add the bill for this period.")]
+        remedy = "Add the bill for this period. If its rows are for UTC days, use windows in UTC."
+        gaps = [Gap("This window has runs, but no bill rows.", remedy)]
     verdict = _reconciled(gaps, "This window has neither runs nor bill rows.")
     return Product(Panel("No bill rows in this window."), {}, [*gates, verdict])
 

@@ -142,10 +142,14 @@ class Focus:
     def added_to(self, product: Product) -> Product:
         if self.entry is None:
             return product
-        tables = [*product.panel.tables, *_tables(FocusEntry.model_validate(self.entry))]
+        entry = FocusEntry.model_validate(self.entry)
+        tables = [*product.panel.tables, *_tables(entry)]
+        statuses = sorted(Counter(file.status for file in entry.files).items())
+        judged = listed(f"{count:,} {status}" for status, count in statuses)
+        headline = f"{product.panel.headline} FOCUS files: {judged}."
         return replace(
             product,
-            panel=replace(product.panel, tables=tables),
+            panel=replace(product.panel, headline=headline, tables=tables),
             files={**product.files, **self.stored},
             verdicts=[self._warned(verdict) for verdict in product.verdicts],
             summary=product.summary | {"focus": self.entry},

@@ -14,6 +14,10 @@ from ruhroh_assets.study.product import Figures, Panel
 _MOST_LINES = 31
 _WORST = 10
 _SOURCES = {OWN: "own figures", PRICES: "priced usage"}
+_OTHER_TRAFFIC = (
+    "More is unexplained than was recorded. If the bill has other traffic, scope it with `only` "
+    "in study.yaml, or the targets pay for it."
+)
 Lines = Mapping[Cell, Gap]
 
 
@@ -37,9 +41,9 @@ def _number(amount: Decimal, sign: bool = False) -> str:
 def _cells(gap: Gap, parts: Sequence[str]) -> list[str]:
     billed = _number(gap.billed) if gap.rows else "no rows"
     if gap.difference is None:
-        recorded = f"≥ {_number(gap.recorded)}" if gap.records else "unknown"
+        recorded = f"≥ {_number(gap.recorded)}" if gap.has_figure else "unknown"
         return [billed, recorded, "withheld", *[""] * len(parts)]
-    recorded = _number(gap.recorded) if gap.records else "no calls"
+    recorded = _number(gap.recorded) if gap.has_figure else "no calls"
     amounts = (_number(gap.parts[name], sign=True) if gap.parts[name] else "" for name in parts)
     return [billed, recorded, _number(gap.difference, sign=True), *amounts]
 
@@ -122,14 +126,16 @@ def _headline(currency: str, lines: Lines) -> str:
     if not complete:
         return f"Not compared in {currency}: the records lack figures."
     total = added(complete)
-    billed, recorded = (show_money(own, currency) for own in (total.billed, total.recorded))
+    billed = show_money(total.billed, currency) if total.rows else "Nothing"
+    recorded = show_money(total.recorded, currency) if total.has_figure else "nothing"
     parts = (
         f"{PARTS[n].lower()} {_number(own, sign=True)}" for n, own in total.parts.items() if own
     )
     text = f"{billed} billed against {recorded} recorded"
     if len(complete) < len(lines):
         text += f", on the {len(complete):,} of {len(lines):,} lines that lack no figure"
-    return f"{text}: {', '.join(parts) or 'no gap'}."
+    text += f": {', '.join(parts) or 'no gap'}."
+    return f"{text} {_OTHER_TRAFFIC}" if total.parts["unexplained"] > total.recorded > 0 else text
 
 
 def gap_panel(lines: dict[Cell, Gap], targets: Json) -> Panel:

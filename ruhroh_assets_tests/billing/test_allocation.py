@@ -133,6 +133,34 @@ def test_a_run_that_cannot_be_weighed_is_not_paid_for_by_another_target(lacking,
     assert cause in message(found)
 
 
+def test_a_run_without_a_model_is_not_paid_for_by_another_target():
+    named = using("a", 1000)
+    found = allocated([daily("1")], [named, using("b", 1000, model=None)])
+    assert owed(found, "match_class") == {"ambiguous": "1"}
+    assert "state no model: b." in message(found)
+    for elsewhere in ({"provider": "openai"}, {"start": DAY + 1}):
+        found = allocated([daily("1")], [named, using("b", 1000, model=None, **elsewhere)])
+        assert owed(found) == {"a": "1"}
+    rows = [daily("1"), row(amount="2", run_id="b")]
+    assert owed(allocated(rows, [named, using("b", 1000, model=None)])) == {"a": "1", "b": "2"}
+
+
+@pytest.mark.parametrize(
+    ("on_bill", "model", "fits"),
+    [
+        ("Claude Sonnet 3.5 2024-10-22", "claude-3-5-sonnet-20241022", True),
+        ("Claude Haiku 4.5", f"litellm_proxy/anthropic/{HAIKU}", True),
+        ("Claude Haiku 4.5", f"litellm_proxy/vertex_ai/{HAIKU}", False),
+        ("Claude Haiku 4.5", f"{HAIKU}@20251001", False),
+        ("Claude Haiku 4.5", f"us.anthropic.{HAIKU}-20251001-v1:0", False),
+        ("Claude Haiku 4.5", "openrouter/anthropic/claude-haiku-4.5", False),
+    ],
+)
+def test_a_model_s_spelling_says_whose_bill_it_is_on(on_bill, model, fits):
+    found = allocated([daily("1", model=on_bill)], [using("a", 1, model=model)])
+    assert found.billed.to_pylist() == [fits]
+
+
 def test_a_row_that_only_one_target_fits_needs_no_usage():
     bare = run("a2", 100, model=HAIKU)
     assert owed(allocated([daily("1")], [bare])) == {"a2": "1"}
@@ -208,7 +236,7 @@ any_use = st.fixed_dictionaries(
         "given": counts,
         "output": counts,
         "start": moments | st.integers(DAY - 9, DAY),
-        "model": models,
+        "model": st.sampled_from([*[HAIKU] * 5, SONNET, SONNET, "acme", "acme", None]),
         "token_coverage": st.sampled_from([*["complete"] * 7, "partial"]),
     }
 )

@@ -193,6 +193,36 @@ def test_a_run_counts_once_and_by_its_calls_where_they_cross_midnight(gap):
     assert [line["recorded"]["amount"] for line in document["lines"]] == ["2", "2", "4.02"]
 
 
+def test_a_run_without_calls_is_split_at_midnight_and_counted_once(gap):
+    late = run(0, "1", started_at="2026-07-01T23:59:40Z", wall_time_ms=60_000)
+    document = gap([row("0.25"), row("0.75", 2)], runs=[late], allocate=True)
+    amounts = [line["recorded"]["amount"] for line in document["lines"]]
+    assert amounts == ["0.333333333333", "0.666666666667"]
+    total = document["totals"]["USD"]
+    assert (parts(total), total["recorded"]["bySource"]["own"]) == ({}, 1)
+    (line,) = gap([row("1", 2, run_id=late["run_id"])], runs=[late])["lines"]
+    assert (line["firstDay"], line["difference"]) == ("2026-07-01", "0")
+
+
+@pytest.mark.parametrize(
+    ("billed", "headline"),
+    [
+        (row("2"), "2.00 USD billed against 1.00 USD recorded: unexplained +1.00."),
+        (row("9"), "scope it with `only` in study.yaml, or the targets pay for it."),
+        (
+            row("2", currency="EUR"),
+            "2.00 EUR billed against nothing recorded: rows without calls +2.00. "
+            "Nothing billed against 1.00 USD recorded: calls without rows -1.00.",
+        ),
+    ],
+)
+def test_the_headline_points_to_other_traffic_and_shows_no_absence_as_zero(
+    tmp_path, billed, headline
+):
+    panel = state_of(tmp_path, [billed], [call("1")]).current["bill_gap"].entry.panel
+    assert panel.headline.endswith(headline)
+
+
 def test_runs_that_the_cohort_leaves_out_were_still_paid_for(gap):
     runs = [run(0, "1"), run(28, "2", scenario="warm-up")]
     document = gap([row("3")], runs=runs, study={"suite": {"scenarios": ["tickets"]}})

@@ -67,7 +67,7 @@ def test_supporting_files_are_checked_and_never_summed(tmp_path):
     assert stored.json(FILE)["currencies"]["USD"]["total"] == "20"
     assert "777" in from_parquet(stored.content(SUPPORTING))["amount"].to_pylist()
     assert {file["status"] for file in stored.json(FILE)["focus"]["files"]} == {"not validated"}
-    assert "not validated" in str(stored.entry.panel)
+    assert stored.entry.panel.headline.endswith("FOCUS files: 5 not validated.")
 
 
 def test_broken_references_in_scope_are_counted_and_withhold_the_figure(tmp_path):
