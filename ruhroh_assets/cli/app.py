@@ -97,6 +97,16 @@ def run(
 
 
 @app.command()
+def plan(study: StudyFolder, window: WindowName = None, as_json: AsJson = False) -> None:
+    """Say how many more runs would settle each open comparison or floor, and their cost."""
+    from ruhroh_assets.cli.plan import show_plan
+
+    with reporting_errors(as_json):
+        status = show_plan(study, window, as_json)
+    raise typer.Exit(status)
+
+
+@app.command()
 def ui(study: StudyFolder, port: Port = None) -> None:
     """Serve the Dagster UI on 127.0.0.1, and run windows as their evidence changes."""
     from ruhroh_assets.cli.ui import serve
