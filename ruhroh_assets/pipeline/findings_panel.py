@@ -91,7 +91,11 @@ def findings_panel(entries: Sequence[Json], unused: Sequence[str]) -> Panel:
     elif not clear:
         headline = "Not examined: the detectors need single calls. The report says how to add them."
     if unfed and (found or clear):
-        headline += f" Evidence is missing for {len(unfed):,} of {len(entries):,} examinations."
+        titles = [a.title.lower() for a in ADVICE.values() if a.title in set(map(_title, unfed))]
+        some = (
+            "some targets on " if set(map(_title, unfed)) & set(map(_title, clear + found)) else ""
+        )
+        headline += f" Evidence is lacking for {some}{listed(titles, 6)}."
     lines = [
         f"{entry['target']}: {_title(entry).lower()} ({entry['status']}) in "
         f"{_traces(entry, 'found')}, with {_stake(entry)} at stake. {_next(entry)}"

@@ -66,7 +66,7 @@ def compute(inputs: Inputs) -> Product:
         return _nothing_compared(baseline)
     earlier = baseline.inputs.window.id
     declared = inputs.sources.study.settings.declare or Declared()
-    terms = Terms(earlier, inputs.window.margins, declared)
+    terms = Terms(earlier, inputs.window.id, inputs.window.margins, declared)
     targets = assess(_evidence(baseline.inputs.upstream[_PLANE]), _evidence(plane), terms)
     document = {
         "version": "ruhroh_assets_provider_drift_v1",

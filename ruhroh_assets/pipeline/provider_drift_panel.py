@@ -68,9 +68,11 @@ def in_short(name: str, target: Json) -> str:
     report, moved = target["report"], target["moved"]
     metrics = [_METRIC_OF[found] for found in moved if found in _METRIC_OF]
     parts = ["the model fingerprint changed"] * ("identity_drift" in moved)
-    if changed := [change["noun"] for change in target["changes"]]:
+    if target["changes"]:
+        first, *others = target["changes"]
+        also = f" Also changed: {listed([each['noun'] for each in others], 3)}." if others else ""
         parts += (_movement(metric, target) for metric in dict.fromkeys(["quality", *metrics]))
-        return f"{name} is confounded by a change of {listed(changed, 3)}; {listed(parts)}."
+        return f"{name} is confounded: {listed(parts)}. {first['message']}{also}"
     if moved:
         return f"{name}: {listed([*parts, *(_movement(metric, target) for metric in metrics)])}."
     return f"{name}: {report['classification'].replace('_', ' ')}. {report['evidence'][0]}"

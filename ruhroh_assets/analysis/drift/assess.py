@@ -37,6 +37,7 @@ class Evidence:
 @dataclass(frozen=True)
 class Terms:
     baseline_id: str
+    window_id: str
     margins: window.Margins
     declared: Declared
 
@@ -118,7 +119,8 @@ def _counts(runs: pa.Table, marks: Fingerprints) -> Json:
 
 
 def _compared(before: Evidence, after: Evidence, terms: Terms) -> Json:
-    measured, margins = measure(before.runs, after.runs), terms.contract_margins
+    measured = measure(before.runs, after.runs, (terms.baseline_id, terms.window_id))
+    margins = terms.contract_margins
     old, new = (Fingerprints.of(side.runs, side.spans) for side in (before, after))
     baseline, current = _metrics(measured, old, new)
     tests = holm_results(current)

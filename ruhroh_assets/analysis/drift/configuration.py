@@ -1,6 +1,7 @@
 """What a team changed itself between two windows: a target's configuration, and its tasks."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,10 +16,11 @@ from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.declared import UNKNOWN, Declared
 from ruhroh_assets.technical.identity import leaves_of
 
-_NOUNS = NOUNS | {"scenarioVersions": "scenario version or commit", "priceTiers": "price tier"}
+_NOUNS = NOUNS | {"scenarioVersions": "scenario version (or commit)", "priceTiers": "price tier"}
 _IDENTITY = "identity."
 _FACTS = ["controls", "identity", "connector", "model", "price_tier"]
 _NAMED = 5  # values or tasks in the artifact; the run tables have the rest
+_HASH = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{52}\b")  # a SHA-256 is shown by its start
 _Tasks = Mapping[str, set[str]]  # for each value of a control, the tasks that ran with it
 
 
@@ -70,7 +72,7 @@ def _by_task(control: _Tasks) -> dict[str, set[str]]:
 
 
 def _names(names: set[str]) -> str:
-    return listed(sorted(names, key=plain), _NAMED)
+    return listed((_HASH.sub(r"\1", name) for name in sorted(names, key=plain)), _NAMED)
 
 
 def _difference(before: _Tasks, after: _Tasks) -> str | None:

@@ -11,7 +11,7 @@ from ruhroh_assets.analysis.resampling import Floats, UpperQuantile, draw_counts
 from ruhroh_assets.core.words import counted
 
 MIN_RUNS = 20  # with fewer, the p95 is just the slowest run
-_MIN_TASKS = 10  # to resample tasks and not runs
+MIN_TASKS = 10  # with fewer, runs are resampled and not tasks
 _CELLS = 1 << 20  # rounds times runs in memory at once
 
 
@@ -61,7 +61,7 @@ def p95_ratio(a: TaskSums, b: TaskSums) -> Difference | Withheld:
     few = Withheld("rests_on_one_task", reason, "Add runs.", tasks, first, second, second / first)
     if runs < MIN_RUNS:
         return few
-    if tasks >= _MIN_TASKS:
+    if tasks >= MIN_TASKS:
         error = float((new.by_task(tasks) - old.by_task(tasks)).std(ddof=1))
         found = Difference("ratio", tasks, first, second, error, tasks - 1)
     else:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.drift.contracts import Metric
-from ruhroh_assets.analysis.drift.latency import p95_ratio
+from ruhroh_assets.analysis.drift.latency import MIN_TASKS, p95_ratio
 from ruhroh_assets.analysis.paired import (
     Difference,
     TaskSums,
@@ -30,6 +31,7 @@ def _rounded(value: float | None) -> float | None:
 @dataclass(frozen=True)
 class Measurement:
     found: Difference | Withheld
+    pairs: int  # for the sign test
 
     @property
     def p_value(self) -> float | None:
@@ -39,7 +41,7 @@ class Measurement:
             return _rounded(found.p_value)
         if found.code != "no_variance":
             return None
-        return 1.0 if _rounded(found.estimate) == 1 else 0.5 ** (found.tasks - 1)
+        return 1.0 if _rounded(found.estimate) == 1 else 0.5 ** (self.pairs - 1)
 
     @property
     def bounds(self) -> Json | None:
@@ -93,13 +95,20 @@ def _price(runs: pa.Table, a: TaskSums, b: TaskSums, tasks: int) -> Difference |
     return replace(found, a=found.a * _MILLION, b=found.b * _MILLION)
 
 
+def _pairs(a: TaskSums, b: TaskSums) -> int:
+    """The shared tasks, or their pairs of runs where a few tasks are judged run by run."""
+    trials = np.minimum(*a.tasks["runs"].align(b.tasks["runs"], join="inner"))
+    return int(trials.sum()) if len(trials) < MIN_TASKS and (trials > 1).all() else len(trials)
+
+
 def _side(runs: pa.Table, name: str) -> TaskSums:
     [sums] = task_sums(runs).values()
     return replace(sums, name=name)
 
 
-def measure(before: pa.Table, after: pa.Table) -> Measured:
-    a, b = _side(before, "the baseline"), _side(after, "this window")
+def measure(before: pa.Table, after: pa.Table, names: tuple[str, str]) -> Measured:
+    """`names` are the two windows', for messages."""
+    a, b = map(_side, (before, after), names)
     quality = pass_rate_difference(a, b, series=True)
     found: dict[Metric, Difference | Withheld] = {
         "quality": quality,
@@ -107,9 +116,10 @@ def measure(before: pa.Table, after: pa.Table) -> Measured:
         "consumption": ratio(a, b, "total_tokens", series=True),
         "price": _price(pa.concat_tables([before, after]), a, b, quality.tasks),
     }
+    pairs = _pairs(a, b)
     priced = found["price"].estimate is not None
     return Measured(
-        {metric: Measurement(result) for metric, result in found.items()},
+        {metric: Measurement(result, pairs) for metric, result in found.items()},
         (_pass_rate(a, b), _pass_rate(b, a)),
         min(a.currencies) if priced else None,
     )

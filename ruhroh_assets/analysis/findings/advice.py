@@ -25,7 +25,7 @@ ADVICE: dict[DetectorId, Advice] = {
         f"{_SIZES_ONLY} The agent may need its history.",
     ),
     "retry_loop_amplification": Advice(
-        "Retries and loops",
+        "Retry loops",
         "the status, input tokens and time of each single call",
         _EACH_CALL,
         "Waiting for a slow command looks like a loop, and a retry may answer a passing fault.",

@@ -15,7 +15,7 @@ from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.identity import conflicting_targets
 
-LEAST_FALL = 0.25  # of the pattern's tokens in a run
+LEAST_FALL = 0.25  # of the pattern in a run
 # The experiment changes the agent. What the agent is given, and how it is judged, must stay.
 _HELD = {
     "scenarioVersions": "task version",
@@ -35,7 +35,7 @@ class Trial:
     unequal: list[str]
     incomplete: list[str]
     figures: Json
-    per_run: tuple[float, float] | None = None  # the pattern's tokens on each side
+    per_run: tuple[float, float] | None = None  # the pattern's size on each side
 
     @property
     def reasons(self) -> list[str]:
@@ -80,9 +80,11 @@ def _gaps(name: str, runs: pa.Table, found: Measured, min_runs: int) -> Iterator
         yield f"{name} is not fully measured in {lacking:,} of {counted(len(runs), 'run')}."
 
 
-def _with_pattern(runs: pa.Table, found: Measured) -> pa.Table:
-    tokens = found.tokens_by_trace
-    own = [tokens.get(run, 0) if run in found.fed else None for run in runs["run_id"].to_pylist()]
+def _with_pattern(runs: pa.Table, found: Measured, unit: str) -> pa.Table:
+    sizes = found.tokens_by_trace
+    if unit == "changes":
+        sizes = {name: sum(s.call.undone or 0 for s in own) for name, own in found.stakes.items()}
+    own = [sizes.get(run, 0) if run in found.fed else None for run in runs["run_id"].to_pylist()]
     return runs.append_column("pattern", pa.array(own, pa.float64()))
 
 
@@ -93,7 +95,8 @@ def try_counter_case(
     names = case.target, case.against
     if case.against not in runs:
         return Trial([absent(case.against, list(runs))], [], [], {})
-    both = pa.concat_tables(_with_pattern(runs[name], found[name]) for name in names)
+    unit = "changes" if case.detector == "rework" else "tokens"
+    both = pa.concat_tables(_with_pattern(runs[name], found[name], unit) for name in names)
     sums = task_sums(both, ("pattern", "total_tokens"))
     a, b = (sums[name] for name in names)
     shared = a.tasks.index.intersection(b.tasks.index)
@@ -113,8 +116,10 @@ def try_counter_case(
     elif pattern and not pattern[1] < pattern[0] * (1 - LEAST_FALL):
         uncontrolled.append(
             f"{case.against} doesn't cut the pattern by more than a quarter: "
-            f"{pattern[1]:,.0f} tokens a run, against {pattern[0]:,.0f}."
+            f"{pattern[1]:,.1f} {unit} a run, against {pattern[0]:,.1f}."
         )
+    elif pattern and found[case.against].measurements.get("cachedInputTokens") == 0:
+        uncontrolled.append(f"{case.against} also has work that never read from the cache.")
     elif tokens and case.detector not in _SAME_TOKENS and tokens[1] >= tokens[0]:
         uncontrolled.append(
             f"{case.against} saves nothing overall: "
@@ -139,7 +144,7 @@ def try_counter_case(
         )
     figures = {
         "sharedTasks": len(shared),
-        "patternTokensPerRun": pattern and [round(side, 2) for side in pattern],
+        "patternPerRun": pattern and [round(side, 2) for side in pattern],
         "tokensPerRun": tokens and [round(side, 2) for side in tokens],
         "passRateDifferenceCi95": bounds and [round(bound, 6) for bound in bounds],
         "qualityMargin": case.quality_margin,

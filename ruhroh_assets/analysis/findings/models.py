@@ -4,6 +4,7 @@ import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ruhroh_assets.analysis.findings.measured import Measured, Stake, share
 from ruhroh_assets.analysis.findings.traces import DATED, Call, Trace, family
@@ -50,41 +51,55 @@ def against_lower_effort(found: Measured, used: float, lower: float) -> None:
         found.stakes[name] = [_thought(stake.call, kept) for stake in stakes]
 
 
+class _Version(NamedTuple):
+    dated: bool
+    key: str  # the same however a date is spelled
+    name: str
+
+
 @functools.lru_cache(4096)
-def _version(model: str | None, fingerprint: str | None) -> str | None:
-    """Under a dated name, a provider's fingerprint marks its servers and not another model."""
+def _versions(model: str | None, fingerprint: str | None) -> list[_Version]:
+    """A run's own fingerprint may list several. One that repeats the name tells nothing."""
     name = (model or "").rpartition("/")[2]
-    return name if re.search(DATED, name) else fingerprint
+    marks = [name] if re.search(DATED, name) else (fingerprint or "").split(",")
+    dates = {mark: re.search(DATED, f"-{mark}") for mark in marks}
+    return [
+        _Version(bool(date), re.sub(r"\D", "", date[0]) if date else mark, mark)
+        for mark, date in dates.items()
+        if date or mark not in ("", name)
+    ]
 
 
 def alias(traces: Sequence[Trace]) -> Measured:
     found = Measured()
-    answers: dict[str, list[tuple[str, str, Call]]] = defaultdict(list)
+    answers: dict[str, list[tuple[_Version, str, Call]]] = defaultdict(list)
     for trace in traces:
         answered = [call for call in trace.calls if not call.failed or call.tokens]
-        calls = [call for call in answered if _version(call.model, call.fingerprint)]
+        calls = [call for call in answered if _versions(call.model, call.fingerprint)]
         complete = trace.whole and len(calls) == len(answered)
         if not calls and trace.totals:
             calls, complete = [trace.totals], True
         for call in calls:
-            if version := _version(call.model, call.fingerprint):
+            for version in _versions(call.model, call.fingerprint):
                 found.saw(trace.id, complete=complete)
                 answers[family(call.model)].append((version, trace.id, call))
-    moved, sentences = [], []
-    for name, own in sorted(answers.items()):
-        counts = Counter(version for version, _, _ in own)
-        versions = sorted(counts, key=lambda version: (-counts[version], version))
-        if len(versions) > 1:
-            moved += versions
+    moved, steady, sentences = list[str](), list[str](), []
+    for model, every in sorted(answers.items()):
+        # Beside a dated version, a provider's fingerprint marks its servers and not the model.
+        own = [answer for answer in every if answer[0].dated] or every
+        names = {version.key: version.name for version, _, _ in own}
+        counts = Counter(version.key for version, _, _ in own)
+        keys = sorted(counts, key=lambda key: (-counts[key], key))
+        (moved if keys[1:] else steady).extend(names[key] for key in keys)
+        if keys[1:]:
             sentences.append(
-                f"{name or 'The model'} answered as {counted(len(versions), 'version')}: "
-                f"{listed(versions, 3)}."
+                f"{model or 'The model'} answered as {counted(len(keys), 'version')}: "
+                f"{listed((names[key] for key in keys), 3)}."
             )
-            for version, trace_id, call in own:
-                if version != versions[0]:
-                    found.stakes[trace_id].append(Stake(call, call.tokens))
+        rarer = {call.row: (trace_id, call) for v, trace_id, call in own if v.key != keys[0]}
+        for trace_id, call in rarer.values():
+            found.stakes[trace_id].append(Stake(call, call.tokens))
     if answers:
-        steady = sorted(own[0][0] for own in answers.values())
         found.measurements = {"observedModelFingerprints": moved[:_LISTED_VERSIONS] or steady[:1]}
         found.observed = " ".join(sentences) or f"Each model kept one version: {listed(steady, 3)}."
     return found

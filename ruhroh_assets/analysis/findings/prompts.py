@@ -71,8 +71,8 @@ def context(traces: Sequence[Trace]) -> Measured:
     if turns := list(map(_size, worst[1])):
         found.measurements = {"turnInputTokens": turns, "repeatedInputTokens": found.tokens}
         found.observed = (
-            f"History that was sent again is {share(found.tokens, sent)} of the input. At worst, "
-            f"a prompt grew from {turns[0]:,} to {turns[-1]:,} tokens over {len(turns):,} calls."
+            f"History that was sent again is {share(found.tokens, sent)} of the input measured. "
+            f"At worst, a prompt grew from {turns[0]:,} to {turns[-1]:,} tokens over {len(turns):,} calls."
         )
     elif found.fed:
         found.observed = (
@@ -97,34 +97,44 @@ def _cacheable(calls: Sequence[Call]) -> Iterator[Stake]:
             yield Stake(call, held, instead)
 
 
+def _has_count(call: Call) -> bool:
+    return call.cached_input_tokens is not None
+
+
 def cache(traces: Sequence[Trace]) -> Measured:
-    found, eligible, read = Measured(), 0, 0
+    found, eligible, read, uncounted = Measured(), 0, 0, 0
     cold: list[tuple[str, list[Stake]]] = []
     for trace in traces:
         conversations, complete = _prompts(trace)
         known = [
             calls
             for calls in conversations
-            if all(call.cached_input_tokens is not None for call in calls[1:] or calls)
-            and all(call.started_at for call in calls)
+            if any(map(_has_count, calls[1:] or calls)) and all(call.started_at for call in calls)
         ]
+        earlier = uncounted
         for calls in known:
-            found.saw(trace.id, complete=complete and len(known) == len(conversations))
-            stakes = list(_cacheable(calls))
+            chances = list(_cacheable(calls))
+            stakes = [stake for stake in chances if _has_count(stake.call)]
+            uncounted += len(chances) - len(stakes)
             eligible += sum(stake.tokens for stake in stakes)
             read += sum(min(stake.call.cached_input_tokens or 0, stake.tokens) for stake in stakes)
-            if stakes and not any(call.cached_input_tokens for call in calls):
+            missed = stakes and len(stakes) == len(chances)
+            if missed and not any(call.cached_input_tokens for call in calls):
                 cold.append((trace.id, stakes))
+        if known:
+            counted_all = len(known) == len(conversations) and uncounted == earlier
+            found.saw(trace.id, complete=complete and counted_all)
     # Caches miss now and then, so one miss says nothing where others hit.
     cold = [(name, stakes) for name, stakes in cold if len(stakes) > 1 or not read]
     for name, stakes in cold:
         found.stakes[name] += stakes
-    overall = f"{share(read, eligible)} of {eligible:,} eligible tokens were read from the cache."
+    overall = f"The cache served {share(read, eligible)} of {eligible:,} eligible tokens."
+    if uncounted:
+        overall += f" That leaves out {counted(uncounted, 'call')} with no cache count."
     if cold:
         found.measurements = {"cacheEligibleInputTokens": found.tokens, "cachedInputTokens": 0}
-        found.observed = f"{counted(len(cold), 'conversation')} never read from the cache. "
-        found.observed += f"In all, {overall}"
-    elif found.fed:
-        found.measurements = {"cacheEligibleInputTokens": eligible, "cachedInputTokens": read}
-        found.observed = f"In all, {overall}" if eligible else "No prompt was eligible for a cache."
+        found.observed = f"{overall} {counted(len(cold), 'conversation')} never read from it."
+    elif read or (found.fed and not uncounted):
+        found.measurements = {"cachedInputTokens": read}
+        found.observed = overall if eligible else "No prompt was eligible for a cache."
     return found
