@@ -2,18 +2,20 @@
 
 import json
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.analysis.comparisons.contract import View
+from ruhroh_assets.analysis.frontier.build import build_frontier
 from ruhroh_assets.billing.shares import sum_by
+from ruhroh_assets.core.contract import Json
 from ruhroh_assets.prices.usage import CURRENCY, PricedUsage
 from ruhroh_assets.technical.calls import look_up, with_column
 from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
+from ruhroh_assets.technical.terms import SuiteTerms
 
-View = Literal["estimated", "reported", "billed"]
 Columns = dict[str, pa.Array | pa.ChunkedArray]
 _FIGURE = ("cost", "currency", "other_costs", "cost_basis")
 # The `cost_source` of a run in the estimated view.
@@ -39,6 +41,13 @@ def run_costs(view: View, evidence: CostEvidence) -> pa.Table:
         runs = with_column(runs, name, columns[name])
     source = pc.if_else(runs["cost"].is_valid(), columns.get("cost_source", view), None)
     return runs.append_column("cost_source", source)
+
+
+def frontier_on(costs: pa.Table, terms: SuiteTerms) -> Json:
+    """The frontier on one view's `run_costs`. Like Ruhroh's, it knows no currency but USD."""
+    usd = pc.and_(pc.equal(costs["currency"], "USD"), costs["other_costs"].is_null())
+    values = pc.if_else(usd, costs["cost"].cast(pa.float64()), None)
+    return build_frontier(costs, terms, (values, costs["cost_coverage"]))
 
 
 def _own(runs: pa.Table, *, publishable: bool) -> Columns:

@@ -45,7 +45,9 @@ def _progress(text: str) -> Iterator[None]:
         yield
 
 
-def _computed(sources: Sources, window_id: str | None, reprice: bool) -> list[WindowState]:
+def computed_windows(
+    sources: Sources, window_id: str | None, reprice: bool = False
+) -> list[WindowState]:
     with _progress("Reading the sources"):
         intakes(sources)
     try:
@@ -98,7 +100,7 @@ def run_study(
 ) -> int:
     try:
         sources = Sources(Study.open(folder))
-        states = _computed(sources, window_id, reprice)
+        states = computed_windows(sources, window_id, reprice)
     except EXPECTED as error:
         if summary:
             _write(summary, error_summary(cause_of(error)))

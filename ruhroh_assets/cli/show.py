@@ -6,17 +6,18 @@ from pathlib import Path
 
 from rich import box
 from rich.table import Table
+from rich.text import Text
 
 from ruhroh_assets.cli.terminal import console, plain, say
 from ruhroh_assets.core.faults import Verdict
+from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.pipeline.graph import STEPS
 from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.study.product import Figures
 from ruhroh_assets.study.sources import Sources
 
-# The other assets get a line here, and their tables in the report.
-_WITH_TABLE = ("technical_outcomes", "comparisons")
-_WARNING_LINES = 5
+_WARNING_LINES = 3
+_MOST_ROWS = 60
 
 
 def nearby(path: Path) -> str:
@@ -26,10 +27,11 @@ def nearby(path: Path) -> str:
 
 def show_table(figures: Figures) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for column in figures.columns:
-        table.add_column(plain(column), overflow="fold")
+    filled = [i for i in range(len(figures.columns)) if any(row[i] for row in figures.rows)]
+    for index in filled:
+        table.add_column(plain(figures.columns[index]), overflow="fold")
     for row in figures.rows:
-        table.add_row(*map(plain, row))
+        table.add_row(*(plain(row[index]) for index in filled))
     say()
     console().print(table)
     if figures.note:
@@ -54,24 +56,69 @@ def _show_failure(sources: Sources, asset: str, verdict: Verdict) -> None:
         say(f"To do: {remedy}", "cyan", indent=2)
 
 
+def _first_table(state: WindowState, name: str) -> Figures | None:
+    return next(iter(state.current[name].entry.panel.tables), None) if name in state.current else None
+
+
+def _targets(state: WindowState) -> Figures | None:
+    """Each target's runs and cost on one row. Every other table is left to the report."""
+    runs, costs = (_first_table(state, name) for name in ("technical_outcomes", "comparisons"))
+    if not runs or not costs or runs.columns[0] != costs.columns[0]:
+        return costs or runs
+    # Said of every target, it needs no column.
+    kept = [i for i in range(len(runs.columns)) if any(r[i] != "not recorded" for r in runs.rows)]
+    facts = {row[0]: [row[i] for i in kept] for row in runs.rows}
+    rows, last = [], None
+    for name, *cost, _ in costs.rows:
+        own = facts.get(name, [name, *[""] * (len(kept) - 1)])
+        rows.append([*([""] * len(kept) if name == last else own), *cost])
+        last = name
+    cut = f"The report has {counted(len(rows) - _MOST_ROWS, 'more row')}."
+    note = " ".join(filter(None, [rows[_MOST_ROWS:] and cut, costs.note]))
+    columns = [*(runs.columns[i] for i in kept), *costs.columns[1:-1]]
+    return Figures(runs.title, columns, rows[:_MOST_ROWS], note)
+
+
+def _show_item(title: str, text: str, style: str = "") -> None:
+    out = console()
+    line = Text.assemble((f"{title}: ", "bold"), plain(text), style=style)
+    out.print(line, soft_wrap=not out.is_terminal)
+
+
+def _show_assets(state: WindowState) -> None:
+    """Each asset's headline and lines. Those with nothing to say share a line."""
+    idle: list[str] = []
+    absent: dict[str, list[str]] = {}
+    say()
+    for name, step in STEPS.items():
+        if name not in state.current:
+            absent.setdefault(state.absence(name), []).append(step.title)
+        elif (panel := state.current[name].entry.panel).idle:
+            idle.append(step.title)
+        else:
+            _show_item(step.title, panel.headline)
+            for line in panel.lines:
+                say(f"- {line}", indent=2)
+    for reason, titles in absent.items():
+        _show_item(listed(titles, 3), reason)
+    if idle:
+        _show_item("Nothing to go on yet", f"{', '.join(idle)}. The report says why.", "dim")
+
+
 def show_window(sources: Sources, state: WindowState) -> None:
+    """The end stays on the screen, so warnings come before the answers, and errors after them."""
     against = f", against {state.window.baseline}" if state.window.baseline else ""
     say(f"\nWindow {state.window.id}{against}", "bold underline")
-    lines = Table.grid(padding=(0, 2))
-    lines.add_column(style="bold", no_wrap=True)
-    lines.add_column(overflow="fold")
-    for name, step in STEPS.items():
-        panel = state.current[name].entry.panel if name in state.current else None
-        lines.add_row(step.title, plain(panel.headline if panel else state.absence(name)))
-        for line in panel.lines if panel else ():
-            lines.add_row("", plain(f"- {line}"))
-        for figures in panel.tables[:1] if panel and name in _WITH_TABLE else ():
-            show_table(figures)
-    say()
-    console().print(lines)
+    if targets := _targets(state):
+        show_table(targets)
     failures = [(asset, verdict) for asset, verdict in state.verdicts if not verdict.passed]
-    for asset, verdict in sorted(failures, key=lambda failure: failure[1].is_error):
-        _show_failure(sources, asset, verdict)
+    for asset, verdict in failures:
+        if not verdict.is_error:
+            _show_failure(sources, asset, verdict)
+    _show_assets(state)
+    for asset, verdict in failures:
+        if verdict.is_error:
+            _show_failure(sources, asset, verdict)
     passed = len(state.verdicts) - len(failures)
     report = nearby(sources.study.folder / state.summary()["artifacts"]["report"])
     say(f"\n{passed} of {len(state.verdicts)} checks passed. Report: {report}")

@@ -17,8 +17,8 @@ _HOST_PATH = re.compile(
 
 
 def role_of(path: str) -> str:
-    """An artifact's file is named after its role."""
-    return path.removesuffix(".json")
+    """An artifact's file is named after its role. Further ones of that role are numbered."""
+    return re.sub(r"(\.\d+)?\.json$", "", path)
 
 
 def holds_host_path(content: bytes) -> bool:

@@ -45,6 +45,8 @@ decision:
   stop_rules:
     - {metric: pass_rate_lower_bound, below: 0.5, action: stop}
     - {metric: cost_per_accepted_outcome, above: 2.50, currency: USD, action: modify}
+  # observed:            # later: each window's value, and the outside record that shows it
+  #   all: {value: 12, unit: minutes, file: ticket-export.csv}
 """
 
 

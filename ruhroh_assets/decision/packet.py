@@ -61,7 +61,7 @@ NO_UNIT_ECONOMICS = Gap(
 )
 NO_CONTAINMENT = Gap(
     "No outcome of a resource budget is supplied.",
-    "Run under a resource budget, so that each result records whether it stayed within it.",
+    "Declare the most that a run may use in study.yaml, such as `budgets: {tokens: 2000000}`.",
 )
 NO_FINDINGS = Gap(
     "No trace findings are supplied.", "This version does not derive them from a study."
@@ -142,7 +142,8 @@ def _ledger_gaps(given: PacketInput, log: WorkLog | None, work: HumanWork) -> It
         yield NO_LEDGER
     if not work.observation_window_complete:
         closes = format_instant(given.context.attribution.end)
-        yield Gap(f"Rework may still be logged until {closes}.", "Run the window again after that.")
+        remedy = "Run the window again after that. Under `ruhroh-assets ui`, the sensor does."
+        yield Gap(f"Rework may still be logged until {closes}.", remedy)
     if log and not work.coverage_complete:
         yield INCOMPLETE_LEDGER
 
@@ -168,7 +169,8 @@ def _value_gaps(context: DecisionContext, seen: ValueEvidence, now: datetime) ->
     if seen.indicator_id != context.value.indicator_id:
         yield Gap("The observed value is not of the declared indicator.", remedy)
     if seen.unit not in (None, context.value.unit):
-        yield Gap("The observed value is not in the declared unit.", remedy)
+        in_unit = f"Give the observed value in {context.value.unit}, spelled as it was declared."
+        yield Gap("The observed value is not in the declared unit.", in_unit)
     if not (seen.evidence_refs and seen.reasons):
         yield Gap("The observed value lacks outside evidence, or its reasons.", remedy)
     if now < end:

@@ -24,6 +24,8 @@ from ruhroh_assets.decision.stop_rules import RuleResult, check_rule
 from ruhroh_assets.decision.subject import Subject
 from ruhroh_assets.human.ledger import Ledger
 
+_NO_FLOOR = "The suite has no quality floor."
+
 
 @dataclass(frozen=True)
 class Grounds:
@@ -37,6 +39,12 @@ class Grounds:
     @property
     def quality_refs(self) -> list[Json]:
         return [self.refs["benchmarkClaim"], self.refs["outcomeFrontier"]]
+
+    @property
+    def technical_refs(self) -> list[Json]:
+        """Ruhroh's `sourceRefs` has no role for drift or scale, so the technical tier has them."""
+        roles = ("providerDrift", "scaleAnalysis", "scaleIndex")
+        return [*self.quality_refs, *(self.refs[role] for role in roles if role in self.refs)]
 
 
 @dataclass(frozen=True)
@@ -105,9 +113,12 @@ def declared_review(
         "packetId": f"packet-{grounds.window_id}",
         "context": context,
         "contextRef": grounds.refs["decisionContext"],
-        "technicalOutcome": tier(conclusion, "measured", reasons, grounds.quality_refs),
+        "technicalOutcome": tier(
+            conclusion, "measured", [*reasons, *subject.remarks], grounds.technical_refs
+        ),
         "interventionLedgerRef": grounds.refs.get("interventionLedger"),
         "costReconciliationRef": grounds.refs.get("costReconciliation"),
+        "budgetOutcomeRef": grounds.refs.get("budgetOutcome"),
         "unitEconomics": economics,
         "containmentEvidence": subject.containment(),
         "businessValueEvidence": value,
@@ -122,20 +133,23 @@ def undeclared_review(grounds: Grounds, floor: float | None, obstacle: Gap) -> R
     targets = {}
     for name, subject in grounds.subjects.items():
         conclusion: Conclusion = "not_assessed"
-        reasons = ["The suite has no quality floor."]
+        reasons = [_NO_FLOOR]
         if floor is not None:
             conclusion, reasons = subject.quality(floor, None)
-        targets[name] = {
+        reasons += subject.remarks
+        target = {
             "technicalOutcome": tier(conclusion, "measured", reasons, grounds.quality_refs),
             "unitEconomics": subject.unit_economics(),
+            "containment": subject.containment(),
         }
+        targets[name] = compact(target)
     conclusions = [target["technicalOutcome"]["conclusion"] for target in targets.values()]
     meeting = f"Targets that meet the floor: {conclusions.count('supported')} of {len(targets)}."
     technical = tier(
         conclusions[0] if len(set(conclusions)) == 1 else "inconclusive",
         "measured",
-        reasons if floor is None else [meeting],
-        grounds.quality_refs,
+        [_NO_FLOOR if floor is None else meeting],
+        grounds.technical_refs,
     )
     unassessed = tier("not_assessed", "declared", [obstacle.finding])
 

@@ -37,6 +37,10 @@ class RuleResult:
             return "unchecked"
         return "fired" if crossed else "clear"
 
+    @property
+    def finding(self) -> str:
+        return f"A rule says {self.rule.action}: {self.rule.condition}."
+
     def wire(self) -> Json:
         result = {
             "condition": self.rule.condition,

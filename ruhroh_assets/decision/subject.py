@@ -1,17 +1,15 @@
 """What the evidence says about one target: its quality, unit economics and containment."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.decision.contracts import Conclusion
+from ruhroh_assets.technical.containment import NOT_ENFORCED, STATUSES
 from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
 from ruhroh_assets.technical.totals import Totals
-
-_WORST_FIRST = ("overrun", "exhausted", "unobservable", "within")
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,9 @@ class Subject:
     totals: Totals
     frontier: Json | None  # its entry among the frontier's targets
     billed: Mapping[str, Decimal] | None  # per accepted outcome, where the bill is reconciled
-    budgets: Sequence[str | None]  # each run's budget status
+    budgets: Json | None = None  # its entry among the budget outcomes
+    session_budgets: Mapping[str, int] = field(default_factory=dict)  # in scale experiments
+    remarks: Sequence[str] = ()  # on its drift and scale
 
     @property
     def pass_rate_lower_bound(self) -> float | None:
@@ -110,10 +110,24 @@ class Subject:
         return "The runs record no cost, and no reconciled bill covers them."
 
     def containment(self) -> Json | None:
-        """The worst of its runs. None if no run had a budget."""
-        if not any(self.budgets):
+        """The worst of its runs and sessions. None if none of them had a budget."""
+        sessions = {status: n for status, n in self.session_budgets.items() if status in STATUSES}
+        if not (self.budgets or sessions):
             return None
-        counts = Counter(status or "unobservable" for status in self.budgets)
-        seen = [status for status in _WORST_FIRST if status in counts]
-        reasons = [f"{counted(counts[status], 'run')}: {status}." for status in seen]
-        return {"budgetStatus": seen[0], "reasons": reasons}
+        outcome = self.budgets or {"runs": {}, "runsWithoutBudget": self.totals.runs, "budgets": []}
+        seen = {*outcome["runs"], *sessions}
+        reasons = [
+            f"{counted(counts[status], noun)}: {status}."
+            for noun, counts in (("run", outcome["runs"]), ("scale session", sessions))
+            for status in reversed(STATUSES)
+            if status in counts
+        ]
+        if bare := outcome["runsWithoutBudget"]:
+            seen.add("unobservable")
+            reasons.append(f"{counted(bare, 'run')} had no budget.")
+        if not all(budget["enforced"] for budget in outcome["budgets"]):
+            reasons.append(NOT_ENFORCED)
+        bases = {budget["costBasis"] for budget in outcome["budgets"] if "costBasis" in budget}
+        if weak := sorted(bases.difference(PUBLISHABLE_BASES)):
+            reasons.append(f"The cost that was held against a budget is {listed(weak)}.")
+        return {"budgetStatus": max(seen, key=STATUSES.index), "reasons": reasons}

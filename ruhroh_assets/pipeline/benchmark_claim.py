@@ -36,7 +36,7 @@ def _panel(claim: Json) -> Panel:
 def compute(inputs: Inputs) -> Product:
     plane = technical_outcomes.load(inputs.upstream["technical_outcomes"])
     if plane is None:
-        return Product(Panel("No claim: this window has no runs to support one."))
+        return Product(Panel("No claim: this window has no runs to support one.", idle=True))
     stored = {
         "runIndex": plane.stored.ref(technical_outcomes.RUN_INDEX),
         "suiteTerms": plane.stored.ref(technical_outcomes.SUITE),

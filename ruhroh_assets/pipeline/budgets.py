@@ -11,12 +11,11 @@ from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.study.product import Figures, Product
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.technical.budget_settings import DeclaredLimit, limits_of
-from ruhroh_assets.technical.containment import STATUSES
+from ruhroh_assets.technical.containment import NOT_ENFORCED, STATUSES
 from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
 
 FILE = "budget-outcomes.json"
 
-_NOT_ENFORCED = "The study's budgets were checked after the fact, and not enforced."
 _OUTCOMES_STAND = "A budget's status changes no run's outcome."
 _USED_UP = "Find out why those runs used so much, or raise the budget."
 _FAILURES = {
@@ -73,7 +72,7 @@ def with_budgets(product: Product, targets: Json) -> Product:
         verdict = Verdict.passing("budget", "No run has a budget.")
         return replace(product, verdicts=[*product.verdicts, verdict])
     budgets = [(name, budget) for name, target in targets.items() for budget in target["budgets"]]
-    notes = [] if all(budget["enforced"] for _, budget in budgets) else [_NOT_ENFORCED]
+    notes = [] if all(budget["enforced"] for _, budget in budgets) else [NOT_ENFORCED]
     rows = [
         [
             target,

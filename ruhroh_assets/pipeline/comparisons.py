@@ -1,4 +1,4 @@
-"""Each target's cost in the three views, as an asset."""
+"""Each target's cost in the three views, their frontiers and the paired differences."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -6,13 +6,16 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.analysis.cost_views import HARNESS, PRICES, CostEvidence, run_costs
+from ruhroh_assets.analysis.comparisons.contract import VIEWS, View
+from ruhroh_assets.analysis.comparisons.measures import Measure, measures_of, not_one_system
+from ruhroh_assets.analysis.comparisons.pairs import compare, fuller_scenarios
+from ruhroh_assets.analysis.cost_views import HARNESS, PRICES, CostEvidence, frontier_on, run_costs
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.money import totals_text
 from ruhroh_assets.core.tables import to_table
-from ruhroh_assets.pipeline import cost_reconciliation, technical_outcomes
+from ruhroh_assets.pipeline import cost_reconciliation, outcome_frontier, technical_outcomes
 from ruhroh_assets.pipeline.comparisons_panel import comparisons_panel
 from ruhroh_assets.pipeline.pricing import PRICE_TABLE, priced_usage
 from ruhroh_assets.pipeline.step import Inputs, Step, gate_verdicts, refusal
@@ -20,6 +23,7 @@ from ruhroh_assets.prices.usage import total_of, unpriced_models
 from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.technical.calls import look_up
 from ruhroh_assets.technical.runs import Run
+from ruhroh_assets.technical.terms import SuiteTerms
 from ruhroh_assets.technical.totals import Totals, split_by, totals_by_target
 
 FILE = "comparisons.json"
@@ -55,14 +59,20 @@ def _behind(estimated: pa.Table, parts: pa.Table) -> pa.Table:
     return parts.append_column("target", owners)
 
 
-def _targets(inputs: Inputs, evidence: CostEvidence, estimated: pa.Table, parts: pa.Table) -> Json:
-    reported = totals_by_target(run_costs("reported", evidence))
+def _target(total: Totals, views: Json) -> Json:
+    counts = {"runs": total.runs, "accepted": total.accepted}
+    tokens = {"tokensPerAcceptedOutcome": total.tokens_per_accepted_outcome}
+    return compact(counts | tokens | {"views": compact(views)})
+
+
+def _targets(inputs: Inputs, costs: Mapping[View, pa.Table], parts: pa.Table) -> Json:
+    reported = totals_by_target(costs["reported"])
     billed = cost_reconciliation.billed_view(inputs.upstream["cost_reconciliation"]) or {}
     gaps = split_by(
         parts.filter(pc.field("gap").is_valid() & pc.field("target").is_valid()), "target"
     )
     targets = {}
-    for name, runs in split_by(estimated, "target").items():
+    for name, runs in split_by(costs["estimated"], "target").items():
         total, bill = Totals.of(runs), billed.get(name)
         sources = {
             s: pc.sum(pc.equal(runs["cost_source"], s), min_count=0).as_py()
@@ -74,8 +84,35 @@ def _targets(inputs: Inputs, evidence: CostEvidence, estimated: pa.Table, parts:
             "reported": _of_runs(reported[name]) | {"runsWithCost": reported[name].runs_with_cost},
             "billed": bill and _view(bill.coverage, bill.totals, bill.per_accepted_outcome),
         }
-        targets[name] = {"runs": total.runs, "accepted": total.accepted, "views": compact(views)}
+        targets[name] = _target(total, views)
     return targets
+
+
+def _scenario(measures: list[Measure], barred: Mapping[str, Json]) -> Json:
+    costs = {own.view: totals_by_target(own.runs) for own in measures if own.view}
+    targets = {
+        name: _target(total, {view: _of_runs(totals[name]) for view, totals in costs.items()})
+        for name, total in totals_by_target(measures[0].runs).items()
+    }
+    return {"targets": targets} | compare(measures, barred)
+
+
+def _pairs(runs: pa.Table, costs: Mapping[View, pa.Table]) -> Json:
+    measures, barred = measures_of(runs, costs), not_one_system(runs)
+    fuller = fuller_scenarios(measures, barred)
+    scenarios = {name: _scenario(own, barred) for name, own in fuller.items()}
+    return compare(measures, barred) | {"scenarios": scenarios}
+
+
+def _frontiers(inputs: Inputs, costs: Mapping[View, pa.Table], terms: SuiteTerms) -> list[Json]:
+    """The one on cost as reported is an asset of its own."""
+    frontiers = {view: frontier_on(costs[view], terms) for view in costs if view != "reported"}
+    frontiers["reported"] = inputs.upstream["outcome_frontier"].json(outcome_frontier.FILE)
+    return [
+        {"view": view, "publishableCost": view != "estimated", "frontier": frontiers[view]}
+        for view in VIEWS
+        if view in frontiers
+    ]
 
 
 def _unattached(inputs: Inputs, calls: pa.Table) -> Json | None:
@@ -99,19 +136,26 @@ def compute(inputs: Inputs) -> Product:
     evidence = cost_evidence(inputs)
     priced = evidence.priced
     if not len(priced.parts):
-        return Product(Panel("No cost: this window has no runs or calls."), {}, gates)
-    estimated = run_costs("estimated", evidence)
-    parts = _behind(estimated, priced.parts)
+        return Product(Panel("No cost: this window has no runs or calls.", idle=True), {}, gates)
+    costs = {view: run_costs(view, evidence) for view in VIEWS}
+    # With no cost of any kind, the estimate is the view that says what is missing.
+    used = {view: runs for view, runs in costs.items() if pc.count(runs["cost"]).as_py()}
+    used = used or {"estimated": costs["estimated"]}
+    parts = _behind(costs["estimated"], priced.parts)
+    stored, suite = inputs.upstream["technical_outcomes"], technical_outcomes.SUITE
+    terms = SuiteTerms.model_validate(stored.json(suite)) if len(evidence.runs) else None
     document = compact(
         {
             "version": "ruhroh_assets_comparisons_v1",
-            "targets": _targets(inputs, evidence, estimated, parts),
+            "targets": _targets(inputs, costs, parts),
+            **_pairs(evidence.runs, used),
+            "frontiers": _frontiers(inputs, used, terms) if terms else [],
             "unattached": _unattached(inputs, priced.unattached),
             "prices": compact({"tableRef": own.ref}) | priced.explain(parts),
         }
     )
     summary = {"artifacts": {"comparisons": FILE}}
-    return Product(comparisons_panel(document), {FILE: document_bytes(document)}, gates, summary)
+    return Product(comparisons_panel(document, terms), {FILE: document_bytes(document)}, gates, summary)
 
 
 STEP = Step(
@@ -120,9 +164,10 @@ STEP = Step(
     group="analysis",
     description="Each target's cost per accepted outcome in three views that are never mixed: "
     "estimated from the harness or a price list, as reported by the provider, and billed. An "
-    "estimate is never published.",
+    "estimate is never published. Each view has its frontier, and each pair of targets is "
+    "compared on the tasks that both ran.",
     compute=compute,
-    reads=("technical_outcomes", "cost_reconciliation"),
+    reads=("technical_outcomes", "outcome_frontier", "cost_reconciliation"),
     feeds=(PRICE_TABLE,),
     checks={"readable": "The study's own price table, if it has one, can be read."},
 )

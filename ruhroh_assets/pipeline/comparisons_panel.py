@@ -1,16 +1,25 @@
 """The cost views, for people. It reads only the stored document."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
+from ruhroh_assets.analysis.comparisons.contract import PASS_RATE, VIEWS, Comparisons
+from ruhroh_assets.analysis.comparisons.standings import families
 from ruhroh_assets.analysis.cost_views import HARNESS, PRICES
+from ruhroh_assets.analysis.frontier.contract import COST
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.money import show_total
-from ruhroh_assets.core.words import counted
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.pipeline.comparisons_lines import BelowFloor, comparison_lines
+from ruhroh_assets.pipeline.comparisons_tables import pair_tables
+from ruhroh_assets.pipeline.frontier_panel import frontier_panel
 from ruhroh_assets.pipeline.prices_panel import price_notes, rates_table, source_names
 from ruhroh_assets.study.product import Figures, Panel
+from ruhroh_assets.technical.terms import SuiteTerms
 
 _TO_PUBLISH = (
-    "An estimate can't be published, and stays out of the frontier and the packet. For a cost "
+    "An estimate can't be published, and stays out of the claim and the packet. For a cost "
     "that can, add the provider's bill under `bills:` in study.yaml."
 )
 _ORIGINS = {HARNESS: "the harness", PRICES: "priced tokens"}
@@ -89,17 +98,59 @@ def _headline(document: Json) -> str:
     targets = document["targets"].values()
     if not targets:
         return "An estimate for calls that belong to no run, so with no cost per accepted outcome."
-    counts = {
-        name: sum("perAcceptedOutcome" in own["views"].get(name, ()) for own in targets)
-        for name in ("estimated", "reported", "billed")
+    having = [[v for v in VIEWS if "perAcceptedOutcome" in t["views"].get(v, ())] for t in targets]
+    counts = Counter(view for views in having for view in views)
+    known = sum(map(bool, having))
+    if not known:
+        return "No target has a cost per accepted outcome."
+    views = listed(v if counts[v] == known else f"{counts[v]:,} {v}" for v in VIEWS if counts[v])
+    return f"A cost per accepted outcome for {known:,} of {counted(len(having), 'target')}: {views}."
+
+
+def _frontiers(document: Json, terms: SuiteTerms) -> tuple[list[str], list[Figures]]:
+    """Lines and tables. The frontier on cost as reported has its own section."""
+    lines, tables = [], []
+    for entry in document["frontiers"]:
+        if entry["view"] == "reported" or not terms.efficiency:
+            continue
+        panel = frontier_panel(entry["frontier"], terms, "with a complete cost in USD")
+        title = f"Frontier on {entry['view']} cost"
+        label = "" if entry["publishableCost"] else ", which can't be published"
+        said = f"By {entry['view']} cost{label}. {panel.headline}"
+        available = entry["frontier"]["status"] == "available"
+        lines += [said] * (available and COST in terms.efficiency.objectives)
+        table = panel.tables[0]
+        tables.append(replace(table, title=title, note=f"{said} {table.note}"))
+    return lines, tables
+
+
+def _below_floor(comparisons: Comparisons) -> BelowFloor:
+    return {
+        target.benchmark_target_id: {
+            result.scenario_id
+            for result in target.quality.scenario_results
+            if result.floor_status == "failed"
+        }
+        for entry in comparisons.frontiers[:1]  # quality is the same in each
+        for target in entry.frontier.targets
     }
-    known = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
-    return f"Targets with a cost per accepted outcome, of {len(targets):,}: {known}."
 
 
-def comparisons_panel(document: Json) -> Panel:
+def comparisons_panel(document: Json, terms: SuiteTerms | None) -> Panel:
+    comparisons = Comparisons.model_validate(document)
+    whole = families(comparisons)
+    parts = [
+        family
+        for name, scope in comparisons.scenarios.items()
+        for family in families(scope, name)
+        if family.metric != PASS_RATE
+    ]
+    lines = comparison_lines(whole, parts, _below_floor(comparisons))
+    frontier_lines, frontiers = _frontiers(document, terms) if terms and whole else ([], [])
     columns = ["Target", "View", "Cost", "Cost per accepted", "From"]
     tables = [Figures("Cost by target", columns, list(_rows(document)), _note(document))]
+    tables += [*pair_tables([*whole[1:], *parts, *whole[:1]]), *frontiers]
     if document["prices"]["rates"]:
         tables.append(rates_table(document["prices"]))
-    return Panel(_headline(document), tables, len(document["targets"]))
+    rows = len(comparisons.targets)
+    return Panel(_headline(document), tables, rows, lines=[*lines, *frontier_lines])

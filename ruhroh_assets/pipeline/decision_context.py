@@ -76,7 +76,7 @@ def _panel(decision: DecisionSettings, context: DecisionContext) -> Panel:
 def compute(inputs: Inputs) -> Product:
     context, decision = context_of(inputs), inputs.sources.study.settings.decision
     if isinstance(context, Gap):
-        return Product(Panel(f"Not supplied. {context.finding} {context.remedy}"))
+        return Product(Panel(f"Not supplied. {context.finding} {context.remedy}", idle=True))
     assert decision  # or else there is no context
     return Product(
         _panel(decision, context),

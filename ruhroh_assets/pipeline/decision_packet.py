@@ -6,46 +6,23 @@ from ruhroh_assets.core.canonical import document_bytes, sha256
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import InputError, Verdict
 from ruhroh_assets.core.window import Window
+from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.declaration import DecisionSettings, Observed
 from ruhroh_assets.decision.packet import Gap
-from ruhroh_assets.decision.review import (
-    Grounds,
-    Review,
-    declared_review,
-    undeclared_review,
-    value_evidence,
-)
-from ruhroh_assets.decision.subject import Subject
-from ruhroh_assets.human.ledger import Ledger
-from ruhroh_assets.pipeline import (
-    benchmark_claim,
-    cost_reconciliation,
-    decision_context,
-    intervention_ledger,
-    outcome_frontier,
-    technical_outcomes,
-)
+from ruhroh_assets.decision.review import Review, declared_review, undeclared_review, value_evidence
+from ruhroh_assets.pipeline import decision_context, intervention_ledger, technical_outcomes
 from ruhroh_assets.pipeline.clock import CLOCK
+from ruhroh_assets.pipeline.decision_grounds import READS, grounds_of
 from ruhroh_assets.pipeline.decision_panel import decision_panel
 from ruhroh_assets.pipeline.step import Feed, Inputs, Step
 from ruhroh_assets.pipeline.technical_outcomes import TechnicalPlane
 from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.study.reading import digest_of
 from ruhroh_assets.study.sources import Sources
-from ruhroh_assets.technical.totals import Totals, split_by
 
 FILE = "decision-packet.json"
 STOP_RULES = "stop-rules.json"
 
-# Each step that is read: its role in the packet's references, and its file.
-_READS = {
-    "technical_outcomes": ("technicalOutcomes", technical_outcomes.FILE),
-    "intervention_ledger": ("interventionLedger", intervention_ledger.FILE),
-    "cost_reconciliation": ("costReconciliation", cost_reconciliation.FILE),
-    "decision_context": ("decisionContext", decision_context.FILE),
-    "outcome_frontier": ("outcomeFrontier", outcome_frontier.FILE),
-    "benchmark_claim": ("benchmarkClaim", benchmark_claim.FILE),
-}
 _UNSIGNED = Gap("The decision is not signed.", "This version does not record signatures.")
 
 
@@ -62,14 +39,20 @@ class ValueRecord:
 
 def _value_record(sources: Sources, window: Window) -> ValueRecord:
     decision = sources.study.settings.decision
-    if not decision or not (observed := decision.observed.get(window.id)):
+    given = decision.observed if decision else {}
+    if not (observed := given.get(window.id)):
+        if unknown := sorted(given.keys() - sources.windows.keys()):
+            finding = f"`decision.observed` names {listed(unknown)}, but no window has that id."
+            return ValueRecord(gap=Gap(finding, f"The windows are {listed(sources.windows, 12)}."))
         return ValueRecord()
     file = sources.file(observed.file, "observed")
+    remedy = f"Correct `decision.observed.{window.id}.file` in study.yaml."
     try:
-        return ValueRecord(observed, {"path": file.ref, "sha256": file.sha256})
+        if not file.content.strip():
+            raise file.error(None, "is empty, so it shows no value", remedy)
     except InputError as error:
-        remedy = f"Correct `decision.observed.{window.id}.file` in study.yaml."
         return ValueRecord(observed, gap=Gap(error.faults[0].finding, remedy))
+    return ValueRecord(observed, {"path": file.ref, "sha256": file.sha256})
 
 
 VALUE_RECORD = Feed(
@@ -79,34 +62,9 @@ VALUE_RECORD = Feed(
 )
 
 
-def _grounds(inputs: Inputs, plane: TechnicalPlane, ledger: Ledger | None) -> Grounds:
-    upstream = inputs.upstream
-    frontier = upstream["outcome_frontier"].json(outcome_frontier.FILE)
-    entries = {entry["benchmarkTargetId"]: entry for entry in frontier["targets"]}
-    billed = cost_reconciliation.billed_view(upstream["cost_reconciliation"]) or {}
-    subjects = {
-        target: Subject(
-            Totals.of(runs),
-            entries.get(target),
-            billed[target].per_accepted_outcome if target in billed else None,
-            runs["budget_status"].to_pylist(),
-        )
-        for target, runs in split_by(plane.runs, "target").items()
-    }
-    clock, logged = inputs.read(CLOCK), [e.started_at for e in ledger.events] if ledger else []
-    # An event that is logged ahead of time must not close the window or its rework period.
-    times = [plane.created_at, clock.last_boundary, *(t for t in logged if t < clock.next_boundary)]
-    refs = {
-        role: upstream[step].ref(file)
-        for step, (role, file) in _READS.items()
-        if upstream[step].has(file)
-    }
-    return Grounds(inputs.window.id, max(filter(None, times)), subjects, refs)
-
-
 def _review(inputs: Inputs, plane: TechnicalPlane) -> Review:
     ledger = intervention_ledger.load(inputs.upstream["intervention_ledger"])
-    grounds, context = _grounds(inputs, plane, ledger), decision_context.context_of(inputs)
+    grounds, context = grounds_of(inputs, plane, ledger), decision_context.context_of(inputs)
     if isinstance(context, Gap):
         efficiency = plane.terms.efficiency
         return undeclared_review(grounds, efficiency.quality_floor if efficiency else None, context)
@@ -137,7 +95,7 @@ def compute(inputs: Inputs) -> Product:
     plane = technical_outcomes.load(inputs.upstream["technical_outcomes"])
     if not plane:
         verdict = Verdict.passing("decision_ready", "There are no runs to decide on.")
-        return Product(Panel("No packet: this window has no runs."), {}, [verdict])
+        return Product(Panel("No packet: this window has no runs.", idle=True), {}, [verdict])
     review, decision = _review(inputs, plane), inputs.sources.study.settings.decision
     files, artifacts = {FILE: document_bytes(review.packet)}, {"decision_packet": FILE}
     outcome: Json = {
@@ -148,9 +106,9 @@ def compute(inputs: Inputs) -> Product:
         rules = _stop_rules(decision, review, files[FILE])
         files[STOP_RULES], artifacts["stop_rules"] = document_bytes(rules), STOP_RULES
         outcome |= {"target": decision.target, "stop_rules": rules["rules"]}
-    verdict = Verdict.failing(
-        "decision_ready", [gap.finding for gap in review.gaps], (gap.remedy for gap in review.gaps)
-    )
+    fired = [result.finding for result in review.rules if result.status == "fired"]
+    findings = [*fired, *(gap.finding for gap in review.gaps)]
+    verdict = Verdict.failing("decision_ready", findings, (gap.remedy for gap in review.gaps))
     summary = {"decision": outcome, "artifacts": artifacts}
     return Product(decision_panel(review), files, [verdict], summary)
 
@@ -161,9 +119,9 @@ STEP = Step(
     group="decision",
     description="What the evidence supports, in three separate tiers: the technical outcome, "
     "autonomous deflection and business value. It checks the stop rules, says what is still "
-    "missing, and refers to each plane by hash.",
+    "missing, and refers to each plane and analysis by hash.",
     compute=compute,
-    reads=tuple(_READS),
+    reads=READS,
     feeds=(CLOCK, VALUE_RECORD),
     checks={
         "decision_ready": "A decision is declared, no evidence for it is missing, and its "

@@ -37,9 +37,9 @@ def _rule(result: RuleResult) -> list[str]:
 def _declared(review: Review) -> tuple[str, list[Figures]]:
     packet = review.packet
     evidence, work = packet["technicalEvidence"], packet["humanWork"]
-    fired = [result.rule for result in review.rules if result.status == "fired"]
+    fired = [result.finding for result in review.rules if result.status == "fired"]
     checked = all(result.status == "clear" for result in review.rules)
-    rules = " ".join(f"A rule says {rule.action}: {rule.condition}." for rule in fired) or (
+    rules = " ".join(fired) or (
         "No stop rule fired." if checked else "Not every stop rule can be checked yet."
     )
     containment = evidence["containment"]

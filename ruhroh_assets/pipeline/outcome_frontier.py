@@ -13,7 +13,7 @@ FILE = "outcome-frontier.json"
 def compute(inputs: Inputs) -> Product:
     plane = technical_outcomes.load(inputs.upstream["technical_outcomes"])
     if plane is None:
-        return Product(Panel("No frontier: this window has no runs to compare."))
+        return Product(Panel("No frontier: this window has no runs to compare.", idle=True))
     frontier = build_frontier(plane.runs, plane.terms)
     return Product(
         frontier_panel(frontier, plane.terms),

@@ -1,6 +1,5 @@
 """How tokens grow with the changes asked for in one session, by the rules of `scale-analyze`."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -34,12 +33,11 @@ _NOT_SUPPLIED = "Not supplied: this window has no scale experiment, and no run h
 _UNCHECKED = "A run table can't show that sessions were fresh, or that batches were prefix-nested."
 
 
-def session_budgets(stored: Stored, target: str) -> Counter[str]:
-    """The budget statuses of a target's sessions, apart from those that are runs."""
-    entries = stored.json(INDEX)["experiments"] if stored.has(INDEX) else []
-    analyses = (stored.json(e["analysisRef"]["path"]) for e in entries if "experimentRef" in e)
-    own = (t for analysis in analyses for t in analysis["targets"] if t["targetId"] == target)
-    return sum((Counter(outcome(entry)["budgets"]) for entry in own), Counter())
+def results(stored: Stored) -> Iterator[tuple[Json, Json]]:
+    """Each target's analysis, after its experiment's entry in the index."""
+    for entry in stored.json(INDEX)["experiments"] if stored.has(INDEX) else ():
+        for target in stored.json(entry["analysisRef"]["path"])["targets"]:
+            yield entry, target
 
 
 def _from_runs(plane: TechnicalPlane, runs: pa.Table, notes: list[str]) -> list[Series]:

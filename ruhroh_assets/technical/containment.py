@@ -20,6 +20,7 @@ from ruhroh_assets.technical.runs import COST_BASES, accepted
 from ruhroh_assets.technical.totals import split_by
 
 STATUSES: tuple[BudgetStatus, ...] = get_args(BudgetStatus)  # best first
+NOT_ENFORCED = "The study's budgets were checked after the fact, and not enforced."
 # `limit_status` needs only the side of the limit that a figure is on, and whether the work was
 # finished. So it is asked once for each case, and whole columns look their answers up.
 _CASES = pa.array(

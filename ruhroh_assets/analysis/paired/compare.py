@@ -94,6 +94,11 @@ def ratio(
     return replace(found, unit="run", note=_BY_RUN) if by_run else found
 
 
+def shared_runs(a: TaskSums, b: TaskSums) -> list[int]:
+    """How many runs each side has on the shared tasks."""
+    return [int(side.trials.sum()) for side in _shared(a, b)]
+
+
 def trial_variance(a: TaskSums, b: TaskSums, of: str | None = None) -> float | None:
     """The part of a `Difference`'s squared error that more trials of the same tasks would shrink.
 

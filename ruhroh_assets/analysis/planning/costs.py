@@ -3,16 +3,15 @@
 from collections.abc import Mapping
 from decimal import Decimal
 
+from ruhroh_assets.analysis.comparisons.contract import VIEWS
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.money import EXACT, per_unit, totals_by_currency, totals_text
 from ruhroh_assets.core.words import listed
 
-_STRONGEST_FIRST = ("billed", "reported", "estimated")
-
 
 def _complete(target: Json) -> list[str]:
     views = target["views"]
-    return [view for view in _STRONGEST_FIRST if views.get(view, {}).get("coverage") == "complete"]
+    return [view for view in VIEWS if views.get(view, {}).get("coverage") == "complete"]
 
 
 def cost_of(runs: Mapping[str, int], targets: Json) -> Json:
@@ -21,7 +20,7 @@ def cost_of(runs: Mapping[str, int], targets: Json) -> Json:
     `targets` is that part of the `comparisons` artifact.
     """
     complete = {name: _complete(targets[name]) for name in runs}
-    for view in _STRONGEST_FIRST:
+    for view in VIEWS:
         if all(view in views for views in complete.values()):
             amounts = (
                 (code, per_unit(EXACT.multiply(Decimal(total), count), targets[name]["runs"]))

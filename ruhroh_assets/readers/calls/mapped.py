@@ -92,6 +92,7 @@ def _call(record: Record, got: Json, settings: MappedSettings, ids: ContentIds) 
         cost_basis=None if cost is None else settings.cost_basis,
         provider=name_of(got.get("provider")) or vendor_of(model),
         model=model,
+        fingerprint=name_of(got.get("fingerprint")),
         price_tier=usage_shapes.price_tier(got.get("price_tier")) or usage_shapes.tier_of(usage),
         started_at=at,
         ended_at=time_of(got.get("ended_at"), settings.date_order),

@@ -12,6 +12,7 @@ from ruhroh_assets.technical.usage_shapes import COUNTS, shape_of, value_at
 FIELDS: dict[str, tuple[str, ...]] = {
     "model": ("model_id", "model_name"),
     "provider": (),
+    "fingerprint": ("system_fingerprint",),
     "started_at": ("timestamp", "start_time", "created_at", "created", "time", "ts"),
     "ended_at": ("end_time",),
     "id": ("call_id", "message_id", "response_id", "span_id"),

@@ -25,6 +25,7 @@ from ruhroh_assets.technical import usage_shapes
 from ruhroh_assets.technical.usage_shapes import UsageError, first_at, value_at
 
 _IDS = ("id", "responseId", "response_id")
+_FINGERPRINTS = ("system_fingerprint", "modelVersion", "model_version")
 _REQUEST_IDS = (
     *("request_id", "requestId", "_request_id"),
     *("headers.x-request-id", "headers.request-id"),
@@ -100,7 +101,7 @@ class _Log:
             status=_STATUSES.get(str(body.value.get("status")), "ok"),
             provider="openrouter" if routed else vendor_of(model),
             model=model,
-            fingerprint=name_of(body.value.get("system_fingerprint")),
+            fingerprint=name_of(first_at(body.value, _FINGERPRINTS)),
             price_tier="batch" if body.in_batch else tier,
             started_at=time_of(body.around(*_TIMES) or record.stamp),
         )

@@ -142,6 +142,7 @@ class Evaluation:
     def _rows(self, attempt: _Attempt, rest: list[Spent], whole: bool) -> Iterator[Item]:
         header, sample, score = attempt.log.header, attempt.sample, attempt.score
         target, parts = plain_name(header.eval.model), attempt.used + rest
+        marks = (mark for model, mark in sample.fingerprints if model == header.eval.model)
         yield Run(
             file=self._file.ref,
             place=attempt.place if attempt.log.file is self._file else None,
@@ -161,6 +162,7 @@ class Evaluation:
             duration_ms=None if sample.total_time is None else round(sample.total_time * 1000, 3),
             identity=canonical_json({"requestedModel": {"model": target}}).decode(),
             controls=attempt.controls,
+            fingerprint=",".join(marks) or None,
             **consumption(parts, header),
             **coverage(parts, whole=whole),
         )

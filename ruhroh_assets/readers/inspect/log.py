@@ -138,6 +138,16 @@ class _Limit(Part):
     type: Any = None
 
 
+def _fingerprints(events: Any) -> list[tuple[str, str]]:
+    """Each model with the `system_fingerprint`s in its logged responses."""
+    found = set()
+    for event in events if isinstance(events, list) else ():
+        mark = usage_shapes.value_at(event, "call.response.system_fingerprint")
+        if mark and isinstance(mark, str):
+            found.add((str(event.get("model")), plain_name(mark)))
+    return sorted(found)
+
+
 class Sample(Part):
     id: Any
     epoch: _Count
@@ -148,6 +158,9 @@ class Sample(Part):
     completed_at: _Moment = None
     total_time: Annotated[float, Field(ge=0, lt=10**12)] | None = None
     events: list[_Event] = []
+    fingerprints: Annotated[list[tuple[str, str]], BeforeValidator(_fingerprints)] = Field(
+        [], validation_alias="events"
+    )
     error: _Error | None = None
     error_retries: list[Part] | None = None
     limit: _Limit | None = None

@@ -52,6 +52,7 @@ def _run(folder: RunFolder, result: LoopResult, envelope: Envelope | None, plann
         connector=connector,
         provider=agent.model.provider,
         model=agent.model.model,
+        fingerprint=text_at(manifest.benchmark_target, "actualModel.version"),
         scenario=result.scenario_id,
         task=result.scenario_id,
         sample_id=sample.id,

@@ -1,0 +1,1 @@
+"""Targets side by side: paired differences, and what they say of each target."""

@@ -1,0 +1,152 @@
+"""The `comparisons` artifact. It holds estimates, so it never enters a packet or a bundle."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from ruhroh_assets.analysis.frontier.contract import COST, OutcomeFrontier
+from ruhroh_assets.billing.amounts import CanonicalAmount
+from ruhroh_assets.core.contract import (
+    Contract,
+    Count,
+    Currency,
+    Json,
+    NonNegative,
+    Opt,
+    Ordinal,
+    Rate,
+    Ref,
+    Text,
+    require,
+)
+from ruhroh_assets.core.coverage import Coverage
+
+View = Literal["billed", "reported", "estimated"]
+VIEWS: tuple[View, ...] = ("billed", "reported", "estimated")  # strongest first
+Metric = Literal["pass_rate", "cost_per_accepted_outcome", "tokens_per_accepted_outcome"]
+PASS_RATE: Metric = "pass_rate"
+PairVerdict = Literal["b_lower", "b_higher", "indistinguishable"]
+ALPHA = 0.05
+
+
+def verdict_of(metric: Metric, estimate: float, adjusted_p: float) -> PairVerdict:
+    if adjusted_p >= ALPHA:
+        return "indistinguishable"
+    return "b_lower" if estimate < (0 if metric == PASS_RATE else 1) else "b_higher"
+
+
+class _Measured(Contract):
+    metric: Metric
+    view: Opt[View] = None
+
+    @model_validator(mode="after")
+    def _cost_is_labelled(self) -> Self:
+        require((self.metric == COST) == bool(self.view), "view belongs to a cost, which needs one")
+        return self
+
+
+class Pair(_Measured):
+    """On the shared tasks: `b - a` for the pass rate, and `b / a` for the others."""
+
+    a: Text
+    b: Text
+    estimate: float
+    lower: float  # 95%, for this pair alone
+    upper: float
+    shared_tasks: Ordinal
+    p_value: Rate
+    adjusted_p_value: Rate  # by Holm's method, among the pairs of this metric and view
+    verdict: PairVerdict
+    pass_rates: Opt[list[Rate]] = Field(None, min_length=2, max_length=2)  # of `a` and `b`
+    cheaper_passes_less: Opt[bool] = None  # where one side uses less per accepted outcome
+    note: Opt[Text] = None
+
+    @model_validator(mode="after")
+    def _follows_from_its_figures(self) -> Self:
+        require(self.lower <= self.estimate <= self.upper, "estimate must lie in lower to upper")
+        require(self.lower < self.upper, "lower must be below upper")
+        require(self.p_value <= self.adjusted_p_value, "adjustedPValue must not be below pValue")
+        due = verdict_of(self.metric, self.estimate, self.adjusted_p_value)
+        require(self.verdict == due, f"verdict must be {due}")
+        return self
+
+
+class Unjudged(_Measured):
+    """Two targets are one pair. One target stands for every pair that it is in."""
+
+    targets: list[Text] = Field(min_length=1, max_length=2)
+    code: Text
+    reason: Text
+    remedy: Text
+    shared_tasks: Opt[Count] = None
+
+
+class Cost(Contract):
+    coverage: Coverage
+    totals: dict[Currency, CanonicalAmount]
+    per_accepted_outcome: Opt[dict[Currency, CanonicalAmount]] = None
+    runs_with_cost: Opt[Count] = None
+    runs_by_source: Opt[dict[Literal["harness", "prices"], Count]] = None
+    unpriced_models: Opt[list[str]] = None
+
+    @model_validator(mode="after")
+    def _coverage_carries_the_ratio(self) -> Self:
+        whole = self.coverage == "complete"
+        require(whole or not self.per_accepted_outcome, "perAcceptedOutcome needs full coverage")
+        return self
+
+
+class Target(Contract):
+    runs: Ordinal
+    accepted: Count
+    tokens_per_accepted_outcome: Opt[NonNegative] = None
+    views: dict[View, Cost]
+
+
+class Scope(Contract):
+    """The whole window, or one of its scenarios."""
+
+    targets: dict[Text, Target]
+    pairs: list[Pair]
+    unjudged: list[Unjudged]
+
+    @model_validator(mode="after")
+    def _names_its_targets(self) -> Self:
+        named = {name for pair in self.pairs for name in (pair.a, pair.b)}
+        named.update(name for entry in self.unjudged for name in entry.targets)
+        require(named <= self.targets.keys(), "pairs and unjudged must name only known targets")
+        return self
+
+
+class ViewFrontier(Contract):
+    view: View
+    publishable_cost: bool
+    frontier: OutcomeFrontier
+
+    @model_validator(mode="after")
+    def _an_estimate_says_so(self) -> Self:
+        due = self.view != "estimated"
+        require(self.publishable_cost == due, "publishableCost is false exactly for an estimate")
+        return self
+
+
+class Unattached(Contract):
+    calls: Ordinal
+    views: dict[Literal["estimated"], Cost]
+
+
+class Prices(Contract):
+    table_ref: Opt[Ref] = None
+    sources: list[str]
+    rates: list[Json]
+    unpriced: list[Json]
+    unused: list[str]
+    cacheless: Count
+
+
+class Comparisons(Scope):
+    version: Literal["ruhroh_assets_comparisons_v1"]
+    scenarios: dict[Text, Scope]  # where more targets have a complete figure than in the whole
+    frontiers: list[ViewFrontier]
+    unattached: Opt[Unattached] = None
+    prices: Prices

@@ -1,0 +1,92 @@
+"""The pairs of one metric and view, seen from each target."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from ruhroh_assets.analysis.comparisons.contract import (
+    PASS_RATE,
+    VIEWS,
+    Metric,
+    Pair,
+    Scope,
+    Target,
+    Unjudged,
+    View,
+)
+from ruhroh_assets.core.order import collated
+
+_KINDS: list[tuple[Metric, View | None]] = [
+    (PASS_RATE, None),
+    *(("cost_per_accepted_outcome", view) for view in VIEWS),
+    ("tokens_per_accepted_outcome", None),
+]
+
+
+@dataclass
+class Standing:
+    """Each of the other targets, best first, with the pair that says so."""
+
+    name: str
+    target: Target
+    better_than: dict[str, Pair] = field(default_factory=dict)  # uses less, or passes more often
+    worse_than: dict[str, Pair] = field(default_factory=dict)
+    level_with: dict[str, Pair] = field(default_factory=dict)
+
+    @property
+    def passes_less_than(self) -> list[str]:
+        """Among those that it is cheaper than."""
+        return [name for name, pair in self.better_than.items() if pair.cheaper_passes_less]
+
+    @property
+    def is_undercut(self) -> bool:
+        """Another is cheaper, and passed at least as often."""
+        return any(pair.cheaper_passes_less is False for pair in self.worse_than.values())
+
+
+@dataclass(frozen=True)
+class Family:
+    """The pairs that were corrected together."""
+
+    metric: Metric
+    view: View | None
+    scenario: str | None
+    pairs: list[Pair]
+    unjudged: list[Unjudged]
+    standings: list[Standing]  # of the targets in `pairs`, by their own figure
+
+
+def _order(target: Target, metric: Metric, view: View | None) -> list[tuple[str, Decimal | float]]:
+    if view:
+        each = target.views[view].per_accepted_outcome or {}
+        return [(currency, Decimal(amount)) for currency, amount in each.items()]
+    if metric == PASS_RATE:
+        return [("", -target.accepted / target.runs)]
+    return [("", target.tokens_per_accepted_outcome or 0)]
+
+
+def _family(scope: Scope, scenario: str | None, metric: Metric, view: View | None) -> Family:
+    pairs = [pair for pair in scope.pairs if (pair.metric, pair.view) == (metric, view)]
+    names = sorted(
+        {name for pair in pairs for name in (pair.a, pair.b)},
+        key=lambda name: (_order(scope.targets[name], metric, view), collated(name)),
+    )
+    rank = {name: place for place, name in enumerate(names)}
+    pairs.sort(key=lambda pair: sorted((rank[pair.a], rank[pair.b])))
+    standings = {name: Standing(name, scope.targets[name]) for name in names}
+    for pair in pairs:
+        a, b = standings[pair.a], standings[pair.b]
+        if pair.verdict == "indistinguishable":
+            a.level_with[b.name] = b.level_with[a.name] = pair
+        else:
+            b_is_better = pair.verdict == ("b_higher" if metric == PASS_RATE else "b_lower")
+            better, worse = (b, a) if b_is_better else (a, b)
+            better.better_than[worse.name] = worse.worse_than[better.name] = pair
+    unjudged = [own for own in scope.unjudged if (own.metric, own.view) == (metric, view)]
+    return Family(metric, view, scenario, pairs, unjudged, list(standings.values()))
+
+
+def families(scope: Scope, scenario: str | None = None) -> list[Family]:
+    """The pass rate, each view of cost from the strongest, and tokens."""
+    entries: list[Pair | Unjudged] = [*scope.pairs, *scope.unjudged]
+    present = {(own.metric, own.view) for own in entries}
+    return [_family(scope, scenario, *kind) for kind in _KINDS if kind in present]

@@ -1,0 +1,84 @@
+"""The tasks or trials that would settle each pair of targets that can't yet be told apart."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from ruhroh_assets.analysis.comparisons.contract import ALPHA
+from ruhroh_assets.analysis.comparisons.measures import Measure
+from ruhroh_assets.analysis.paired import (
+    Difference,
+    TaskSums,
+    pass_rate_difference,
+    ratio,
+    task_sums,
+)
+from ruhroh_assets.analysis.paired.compare import shared_runs, trial_variance
+from ruhroh_assets.analysis.planning.costs import cost_of
+from ruhroh_assets.analysis.planning.sizes import MOST, MOST_TRIALS, more_tasks, more_trials
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.window import Margins
+
+_KEPT = ("a", "b", "metric", "view", "estimate", "lower", "upper", "sharedTasks")
+
+
+def _withheld(reason: str, remedy: str) -> Json:
+    return {"withheld": {"reason": reason, "remedy": remedy}}
+
+
+_TOO_MANY_TASKS = _withheld(f"It would take more than {MOST:,} tasks.", "Leave it open.")
+_UNREPEATED = _withheld(
+    "Some tasks were tried only once, so what repeats would add is unknown.",
+    "Try every task twice, and plan again.",
+)
+_TOO_MANY_TRIALS = _withheld(
+    f"The tasks differ too much: {MOST_TRIALS} more trials of each would not settle it.",
+    "Add tasks.",
+)
+
+
+def _options(
+    a: TaskSums, b: TaskSums, column: str | None, effect: float, alpha: float, targets: Json
+) -> Json:
+    found = ratio(a, b, column) if column else pass_rate_difference(a, b)
+    assert isinstance(found, Difference)  # it is among the artifact's pairs
+    so_far = dict(zip((a.name, b.name), shared_runs(a, b), strict=True))
+
+    def option(count: int, runs: Mapping[str, int]) -> Json:
+        return {"count": count, "runs": dict(runs), "cost": cost_of(runs, targets)}
+
+    tasks, trials = _TOO_MANY_TASKS, _UNREPEATED
+    if count := more_tasks(found, effect, alpha):
+        tasks = option(
+            count, {n: math.ceil(count * own / found.tasks) for n, own in so_far.items()}
+        )
+    if (variance := trial_variance(a, b, column)) is not None:
+        count = more_trials(found, effect, alpha, max(so_far.values()) / found.tasks, variance)
+        runs = dict.fromkeys(so_far, (count or 0) * found.tasks)
+        trials = option(count, runs) if count else _TOO_MANY_TRIALS
+    return {"moreTasks": tasks, "moreTrials": trials}
+
+
+def open_pairs(scope: Json, measures: Sequence[Measure], margins: Margins) -> Iterator[Json]:
+    """For the whole `comparisons` artifact, or one of its scenarios.
+
+    A pair's cost is planned once, in the strongest view that compares it.
+    """
+    seen = set()
+    for measure in measures:
+        column = measure.column
+        family = [pair for pair in scope["pairs"] if measure.label.items() <= pair.items()]
+        level = [pair for pair in family if pair["verdict"] == "indistinguishable"]
+        due = [pair for pair in level if (pair["a"], pair["b"], measure.metric) not in seen]
+        seen |= {(pair["a"], pair["b"], measure.metric) for pair in family}
+        sides = task_sums(measure.runs, [column] if column else []) if due else {}
+        scaled, margin = (math.log, margins.consumption) if column else (float, margins.quality)
+        for pair in due:
+            entry = {key: pair[key] for key in _KEPT if key in pair} | {"margin": margin}
+            if max(abs(scaled(pair[end])) for end in ("lower", "upper")) < scaled(margin):
+                yield entry | {"status": "alike"}
+                continue
+            effect = max(abs(scaled(pair["estimate"])), scaled(margin))
+            # Holm's threshold for whichever of the open pairs is settled first.
+            alpha, a, b = ALPHA / len(level), sides[pair["a"]], sides[pair["b"]]
+            entry |= {"status": "open", "plannedFor": math.exp(effect) if column else effect}
+            yield entry | _options(a, b, column, effect, alpha, scope["targets"])

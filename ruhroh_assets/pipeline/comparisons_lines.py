@@ -1,0 +1,168 @@
+"""Who is cheaper, who can't be told apart and who lacks the evidence, in a few sentences."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ruhroh_assets.analysis.comparisons.contract import PASS_RATE, Pair, Target, Unjudged
+from ruhroh_assets.analysis.comparisons.standings import Family, Standing
+from ruhroh_assets.core.money import show_total
+from ruhroh_assets.core.words import counted, listed
+
+_MOST_LINES = 6
+_CAUSES = {
+    "conflicting_benchmark_target_identity": "the runs are of more than one system",
+    "runs_missing_benchmark_target_id": "the runs name no target",
+    "too_many_targets": "there are too many targets to pair",
+}
+# For each target, the scenarios in which it is below the quality floor.
+BelowFloor = Mapping[str, set[str]]
+
+
+def subject(family: Family) -> str:
+    """Such as `Estimated cost per accepted outcome in gaia alone`."""
+    used = f"{family.view.capitalize()} cost" if family.view else "Tokens"
+    what = "Pass rate" if family.metric == PASS_RATE else f"{used} per accepted outcome"
+    return f"{what} in {family.scenario} alone" if family.scenario else what
+
+
+def figure(family: Family, target: Target) -> str:
+    if family.view:
+        return show_total(target.views[family.view].per_accepted_outcome or {})
+    return f"{target.tokens_per_accepted_outcome or 0:,.0f} tokens"
+
+
+def _span(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
+
+
+def _percent(share: float) -> str:
+    """Never rounded to nothing, or to everything."""
+    return f"{min(share, 0.999):.1%}" if not 0.01 <= abs(share) <= 0.99 else f"{share:.0%}"
+
+
+def _saving(pair: Pair) -> list[float]:
+    """What the cheaper side saves, then its interval."""
+    if pair.verdict == "b_lower":
+        return [1 - value for value in (pair.estimate, pair.upper, pair.lower)]
+    return [1 - 1 / value for value in (pair.estimate, pair.lower, pair.upper)]
+
+
+def tally(family: Family) -> str:
+    tasks = [pair.shared_tasks for pair in family.pairs]
+    shared = _span(f"{min(tasks):,}", f"{max(tasks):,}")
+    start = f"{subject(family)}, on {shared} shared tasks"
+    differ = sum(pair.verdict != "indistinguishable" for pair in family.pairs)
+    if len(tasks) == 1:
+        return f"{start}: {'a clear' if differ else 'no clear'} difference."
+    among = f"{len(tasks):,} pairs of {len(family.standings):,} targets"
+    return f"{start}: a clear difference in {differ:,} of {among}."
+
+
+def _but(own: Standing) -> str:
+    worse = own.passes_less_than
+    if not worse:
+        return ""
+    if len(own.better_than) == 1:
+        low, high = sorted(own.better_than[worse[0]].pass_rates or ())
+        places = 0 if high - low > 0.01 else 1
+        return f", but passes less often ({low:.{places}%} against {high:.{places}%})"
+    if len(worse) == len(own.better_than):
+        return ", but passes less often than each of them"
+    return f", but passes less often than {listed(worse) if len(worse) < 3 else f'{len(worse)} of them'}"
+
+
+def _cheaper(family: Family, own: Standing, below_floor: BelowFloor) -> str:
+    savings = sorted(map(_saving, own.better_than.values()))
+    by = _span(_percent(savings[0][0]), _percent(savings[-1][0]))
+    if len(savings) == 1:
+        by += f" (95% interval {_percent(savings[0][1])} to {_percent(savings[0][2])})"
+    verb = "is cheaper" if family.view else "uses fewer"
+    others = listed(own.better_than) if len(savings) < 4 else f"{len(savings)} others"
+    facts = f"{figure(family, own.target)}, {own.target.accepted / own.target.runs:.0%} accepted"
+    missed = below_floor.get(own.name, set())
+    if family.scenario in missed if family.scenario else missed:
+        facts += ", below the quality floor"
+    return f"{own.name} ({facts}) {verb} than {others} by {by}{_but(own)}."
+
+
+def _verdicts(family: Family, below_floor: BelowFloor) -> Iterator[str]:
+    yield tally(family)
+    few = len(family.standings) <= _MOST_LINES
+    rest = [] if few else [own.name for own in family.standings if own.is_undercut]
+    shown = [own for own in family.standings if own.better_than and own.name not in rest]
+    yield from (_cheaper(family, own, below_floor) for own in shown[:_MOST_LINES])
+    if more := [own.name for own in shown[_MOST_LINES:]]:
+        yield f"Also ahead of some others, as the report shows: {listed(more, 3)}."
+    if rest:
+        verb = "Dearer" if family.view else "Hungrier"
+        yield f"{verb} than a target that passes at least as often: {listed(rest, 3)}."
+    if level := [pair for pair in family.pairs if pair.verdict == "indistinguishable"]:
+        named = [f"{pair.a} and {pair.b}" for pair in level[:3]]
+        named += [counted(len(level) - 3, "more pair")] if level[3:] else []
+        yield f"Can't be told apart: {'; '.join(named)}."
+
+
+def by_cause(family: Family) -> list[list[Unjudged]]:
+    groups: dict[tuple[str, int], list[Unjudged]] = {}
+    for entry in family.unjudged:
+        groups.setdefault((entry.code, len(entry.targets)), []).append(entry)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def _lacking(family: Family) -> Iterator[str]:
+    where = f" in {family.scenario}" if family.scenario else ""
+    for first, *others in by_cause(family)[:3]:
+        if len(first.targets) == 2:
+            more = f", and {counted(len(others), 'more pair')}" if others else ""
+            pair = " against ".join(first.targets)
+            yield f"Lacking the evidence{where}: {pair}{more}. {first.reason} {first.remedy}"
+            continue
+        noun = f"{family.view} cost" if family.view else "token count"
+        cause = _CAUSES.get(first.code, f"runs have no complete {noun}")
+        names = listed((entry.targets[0] for entry in (first, *others)), 4)
+        yield f"Lacking the evidence{where}, as {cause}: {names}. {first.remedy}"
+
+
+def _pass_rate(family: Family) -> str:
+    if family.pairs[1:]:
+        return tally(family)
+    [pair] = family.pairs
+    by, lower, upper = (f"{100 * value:+.1f}" for value in (pair.estimate, pair.lower, pair.upper))
+    return f"{tally(family)} {pair.b} less {pair.a} is {by} points ({lower} to {upper})."
+
+
+def _telling(candidates: Sequence[Family]) -> list[Family]:
+    """A weaker view is told only if it compares a pair that no stronger one does."""
+    told: set[tuple[str, str]] = set()
+    chosen = []
+    for family in candidates:
+        if new := {(pair.a, pair.b) for pair in family.pairs} - told:
+            told |= new
+            chosen.append(family)
+    return chosen
+
+
+def comparison_lines(
+    whole: Sequence[Family], parts: Sequence[Family], below_floor: BelowFloor
+) -> list[str]:
+    """Cost over the whole window; failing that, in its fullest scenario; failing that, tokens."""
+    if not whole:
+        return []
+    rate, *costs, tokens = whole
+    fuller = [family for family in parts if family.view and family.pairs]
+    told = _telling(costs) or fuller[:1] or _telling([tokens])
+    lines = []
+    if not any(family.pairs for family in costs):
+        nearest = min(costs, key=lambda own: sum(e.code == "incomplete_coverage" for e in own.unjudged))
+        lines.append(
+            "Cost can't be compared over all scenarios, as too few targets have it on every run."
+            if fuller
+            else next(_lacking(nearest))
+        )
+    for family in told:
+        lines += _verdicts(family, below_floor)
+    if told:
+        lines += _lacking(max(told, key=lambda family: len(family.pairs)))
+    if others := {f.scenario: len(f.standings) for f in fuller if f not in told}:
+        where = listed(f"{name} ({count:,} targets)" for name, count in others.items())
+        lines.append(f"The report also compares cost within {where}.")
+    return [*lines, _pass_rate(rate)] if rate.pairs else lines

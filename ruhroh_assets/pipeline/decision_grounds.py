@@ -1,0 +1,112 @@
+"""What the packet takes from the other assets: each target's evidence, and its hashes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.words import listed
+from ruhroh_assets.decision.review import Grounds
+from ruhroh_assets.decision.subject import Subject
+from ruhroh_assets.human.ledger import Ledger
+from ruhroh_assets.pipeline import (
+    benchmark_claim,
+    budgets,
+    cost_reconciliation,
+    decision_context,
+    intervention_ledger,
+    outcome_frontier,
+    provider_drift,
+    scale_analysis,
+    technical_outcomes,
+)
+from ruhroh_assets.pipeline.clock import CLOCK
+from ruhroh_assets.pipeline.step import Inputs
+from ruhroh_assets.pipeline.technical_outcomes import TechnicalPlane
+from ruhroh_assets.study.store import Stored
+from ruhroh_assets.technical.totals import Totals, split_by
+
+# Each role in the packet's references, with its step and file.
+_ROLES = {
+    "technicalOutcomes": ("technical_outcomes", technical_outcomes.FILE),
+    "budgetOutcome": ("technical_outcomes", budgets.FILE),
+    "interventionLedger": ("intervention_ledger", intervention_ledger.FILE),
+    "costReconciliation": ("cost_reconciliation", cost_reconciliation.FILE),
+    "decisionContext": ("decision_context", decision_context.FILE),
+    "outcomeFrontier": ("outcome_frontier", outcome_frontier.FILE),
+    "benchmarkClaim": ("benchmark_claim", benchmark_claim.FILE),
+    "providerDrift": ("provider_drift", provider_drift.FILE),
+    "scaleAnalysis": ("scale_analysis", scale_analysis.FILE),
+    "scaleIndex": ("scale_analysis", scale_analysis.INDEX),
+}
+READS = tuple(dict.fromkeys(step for step, _ in _ROLES.values()))
+
+
+def _document(upstream: Mapping[str, Stored], role: str) -> Json:
+    step, file = _ROLES[role]
+    return dict(upstream[step].json(file)) if upstream[step].has(file) else {}
+
+
+def _remarks(upstream: Mapping[str, Stored]) -> dict[str, list[str]]:
+    """By target. They inform the decision, and change no conclusion."""
+    remarks = defaultdict(list)
+    for name, target in _document(upstream, "providerDrift").get("targets", {}).items():
+        report = target["report"]
+        found = listed(report["classifications"])
+        if moved := [kind for kind in target["moved"] if kind not in report["classifications"]]:
+            found += f", with {listed(moved)}"
+        remarks[name].append(f"Drift against {report['baselineId']}: {found.replace('_', ' ')}.")
+    for entry, target in scale_analysis.results(upstream["scale_analysis"]):
+        found = f"no fit ({target['classificationStatus'].replace('_', ' ')})"
+        if target["fits"]:
+            error = target["fits"][0]["leaveOneScaleOutError"]
+            found = f"tokens fit {target['bestFitCandidate']} best, with an error of {error:.0%}"
+        remarks[target["targetId"]].append(f"Scale ({entry['id']}): {found}.")
+    return remarks
+
+
+def _session_budgets(stored: Stored) -> dict[str, Counter[str]]:
+    """By target. A run table's sessions are runs, and are counted as those."""
+    statuses: dict[str, Counter[str]] = defaultdict(Counter)
+    for entry, target in scale_analysis.results(stored):
+        for level in target["levels"] if "experimentRef" in entry else ():
+            statuses[target["targetId"]].update(level["budgetStatusCounts"])
+    return statuses
+
+
+def _subjects(upstream: Mapping[str, Stored], plane: TechnicalPlane) -> dict[str, Subject]:
+    frontier = _document(upstream, "outcomeFrontier")
+    entries = {entry["benchmarkTargetId"]: entry for entry in frontier["targets"]}
+    billed = cost_reconciliation.billed_view(upstream["cost_reconciliation"]) or {}
+    outcomes = _document(upstream, "budgetOutcome").get("targets", {})
+    sessions, remarks = _session_budgets(upstream["scale_analysis"]), _remarks(upstream)
+    return {
+        target: Subject(
+            Totals.of(runs),
+            entries.get(target),
+            billed[target].per_accepted_outcome if target in billed else None,
+            budgets=outcomes.get(target),
+            session_budgets=sessions[target],
+            remarks=remarks[target],
+        )
+        for target, runs in split_by(plane.runs, "target").items()
+    }
+
+
+def _created_at(inputs: Inputs, plane: TechnicalPlane, ledger: Ledger | None) -> datetime:
+    """A run or an event that is dated ahead must not close the window or its rework period."""
+    clock, logged = inputs.read(CLOCK), [e.started_at for e in ledger.events] if ledger else []
+    ran = min(plane.created_at, clock.next_boundary - timedelta(milliseconds=1))
+    times = [ran, clock.last_boundary, *(time for time in logged if time < clock.next_boundary)]
+    return max(filter(None, times))
+
+
+def grounds_of(inputs: Inputs, plane: TechnicalPlane, ledger: Ledger | None) -> Grounds:
+    upstream = inputs.upstream
+    refs = {
+        role: upstream[step].ref(file)
+        for role, (step, file) in _ROLES.items()
+        if upstream[step].has(file)
+    }
+    created_at = _created_at(inputs, plane, ledger)
+    return Grounds(inputs.window.id, created_at, _subjects(upstream, plane), refs)
