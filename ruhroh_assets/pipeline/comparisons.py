@@ -16,8 +16,10 @@ from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.money import totals_text
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.pipeline import cost_reconciliation, outcome_frontier, technical_outcomes
+from ruhroh_assets.pipeline.baseline import BASELINE
 from ruhroh_assets.pipeline.comparisons_panel import comparisons_panel
 from ruhroh_assets.pipeline.pricing import PRICE_TABLE, priced_usage
+from ruhroh_assets.pipeline.regressions import REGRESSION, judge
 from ruhroh_assets.pipeline.step import Inputs, Step, gate_verdicts, refusal
 from ruhroh_assets.prices.usage import total_of, unpriced_models
 from ruhroh_assets.study.product import Panel, Product
@@ -134,7 +136,8 @@ def compute(inputs: Inputs) -> Product:
     if refused := refusal(gates):
         return refused
     evidence = cost_evidence(inputs)
-    priced = evidence.priced
+    priced, since = evidence.priced, judge(inputs, evidence, cost_evidence)
+    gates.append(since.verdict)
     if not len(priced.parts):
         return Product(Panel("No cost: this window has no runs or calls.", idle=True), {}, gates)
     costs = {view: run_costs(view, evidence) for view in VIEWS}
@@ -151,11 +154,13 @@ def compute(inputs: Inputs) -> Product:
             **_pairs(evidence.runs, used),
             "frontiers": _frontiers(inputs, used, terms) if terms else [],
             "unattached": _unattached(inputs, priced.unattached),
+            "regressions": since.document,
             "prices": compact({"tableRef": own.ref}) | priced.explain(parts),
         }
     )
     summary = {"artifacts": {"comparisons": FILE}}
-    return Product(comparisons_panel(document, terms), {FILE: document_bytes(document)}, gates, summary)
+    panel = since.added_to(comparisons_panel(document, terms))
+    return Product(panel, {FILE: document_bytes(document)}, gates, summary)
 
 
 STEP = Step(
@@ -165,9 +170,9 @@ STEP = Step(
     description="Each target's cost per accepted outcome in three views that are never mixed: "
     "estimated from the harness or a price list, as reported by the provider, and billed. An "
     "estimate is never published. Each view has its frontier, and each pair of targets is "
-    "compared on the tasks that both ran.",
+    "compared on the tasks that both ran. So is each target with itself in the baseline.",
     compute=compute,
     reads=("technical_outcomes", "outcome_frontier", "cost_reconciliation"),
-    feeds=(PRICE_TABLE,),
-    checks={"readable": "The study's own price table, if it has one, can be read."},
+    feeds=(PRICE_TABLE, BASELINE),
+    checks={"readable": "The study's own price table, if it has one, can be read."} | REGRESSION,
 )

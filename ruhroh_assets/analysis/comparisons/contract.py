@@ -26,6 +26,7 @@ VIEWS: tuple[View, ...] = ("billed", "reported", "estimated")  # strongest first
 Metric = Literal["pass_rate", "cost_per_accepted_outcome", "tokens_per_accepted_outcome"]
 PASS_RATE: Metric = "pass_rate"
 PairVerdict = Literal["b_lower", "b_higher", "indistinguishable"]
+ChangeVerdict = Literal["regressed", "within_margin", "inconclusive", "not_judged"]
 ALPHA = 0.05
 
 
@@ -144,9 +145,48 @@ class Prices(Contract):
     cacheless: Count
 
 
+class Change(_Measured):
+    """One target since the baseline: `current - baseline` for the pass rate, else their ratio."""
+
+    verdict: ChangeVerdict
+    shared_tasks: Count
+    currency: Opt[Currency] = None
+    baseline: Opt[NonNegative] = None  # each shared task weighs the same
+    current: Opt[NonNegative] = None
+    estimate: Opt[float] = None
+    lower: Opt[float] = None  # 95%, for this change alone
+    upper: Opt[float] = None
+    p_value: Opt[Rate] = None  # one-sided: small if it is worse by more than the margin
+    adjusted_p_value: Opt[Rate] = None  # by Holm's method, among all of the window's changes
+    note: Opt[Text] = None  # if it is `not_judged`, the reason and the remedy
+
+    @model_validator(mode="after")
+    def _follows_from_its_test(self) -> Self:
+        shown = self.adjusted_p_value is not None and self.adjusted_p_value < ALPHA
+        require(shown == (self.verdict == "regressed"), "verdict must follow from adjustedPValue")
+        return self
+
+
+class Series(Contract):
+    changes: list[Change]
+    runs: Opt[list[Count]] = None  # of the baseline and of this window, on the shared tasks
+    accepted: Opt[list[Count]] = None
+    set_up: Opt[list[Text]] = None  # for a target that regressed, what the team changed
+    reason: Opt[Text] = None  # why there are no changes
+
+
+class Regressions(Contract):
+    baseline_id: Text
+    baseline_ref: Json
+    quality_margin: Rate
+    consumption_margin: NonNegative
+    targets: dict[Text, Series]
+
+
 class Comparisons(Scope):
     version: Literal["ruhroh_assets_comparisons_v1"]
     scenarios: dict[Text, Scope]  # where more targets have a complete figure than in the whole
     frontiers: list[ViewFrontier]
     unattached: Opt[Unattached] = None
+    regressions: Opt[Regressions] = None  # where the baseline could be read
     prices: Prices

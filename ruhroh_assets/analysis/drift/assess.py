@@ -11,10 +11,10 @@ from ruhroh_assets.analysis.drift.contracts import Classification, Margins, Metr
 from ruhroh_assets.analysis.drift.fingerprints import Fingerprints
 from ruhroh_assets.analysis.drift.measure import Measured, measure
 from ruhroh_assets.analysis.drift.rules import classify, holm_results, report
+from ruhroh_assets.analysis.paired.series import NEW_TARGET, SAME_RUNS, paired_runs
 from ruhroh_assets.core import window
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.declared import Declared
 from ruhroh_assets.technical.runs import accepted
 from ruhroh_assets.technical.totals import split_by
@@ -51,26 +51,6 @@ class Terms:
                 "priceRatio": self.margins.price,
             }
         )
-
-
-def _apart(before: pa.Table, after: pa.Table) -> tuple[pa.Table, pa.Table]:
-    """Windows may overlap, and no run is compared with itself."""
-    later = after.filter(~pc.field("run_id").isin(before["run_id"].unique()))
-    if len(later):
-        return before, later
-    return before.filter(~pc.field("run_id").isin(after["run_id"].unique())), after
-
-
-def _with_task_keys(*sides: pa.Table) -> list[pa.Table]:
-    """A scenario may be just a source's name, so it joins the task's only where that is needed."""
-    counts = [runs.group_by("task").aggregate([("scenario", "count_distinct")]) for runs in sides]
-    reused = pa.concat_tables(counts).filter(pc.field("scenario_count_distinct") > 1)["task"]
-
-    def keys(runs: pa.Table) -> pa.ChunkedArray:
-        in_full = pc.binary_join_element_wise(runs["scenario"], runs["task"], "/")
-        return pc.if_else(pc.is_in(runs["task"], reused.unique()), in_full, runs["task"])
-
-    return [with_column(runs, "task", keys(runs)) for runs in sides]
 
 
 def _metrics(measured: Measured, old: Fingerprints, new: Fingerprints) -> tuple[Metrics, Metrics]:
@@ -164,11 +144,11 @@ def assess(baseline: Evidence, current: Evidence, terms: Terms) -> dict[str, Jso
     earlier, targets = split_by(baseline.runs, "target"), {}
     for name, runs in split_by(current.runs, "target").items():
         if name not in earlier:
-            targets[name] = _not_compared("The baseline has no runs of this target.", terms)
+            targets[name] = _not_compared(NEW_TARGET, terms)
             continue
-        before, after = _with_task_keys(*_apart(earlier[name], runs))
+        before, after = paired_runs(earlier[name], runs)
         if not len(before):
-            targets[name] = _not_compared("Both windows hold the same runs of this target.", terms)
+            targets[name] = _not_compared(SAME_RUNS, terms)
             continue
         sides = Evidence(before, baseline.spans), Evidence(after, current.spans)
         targets[name] = _compared(*sides, terms)

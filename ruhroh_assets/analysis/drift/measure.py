@@ -2,28 +2,28 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.drift.contracts import Metric
-from ruhroh_assets.analysis.drift.latency import MIN_TASKS, p95_ratio
+from ruhroh_assets.analysis.drift.latency import p95_ratio
 from ruhroh_assets.analysis.paired import (
     Difference,
     TaskSums,
     Withheld,
     pass_rate_difference,
     ratio,
-    task_sums,
 )
+from ruhroh_assets.analysis.paired.series import side, sign_pairs
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.stats import wilson
 from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
 
 _MILLION = 1e6
+_QUANTITIES = ("cost", "total_tokens", "wall_time_ms")
 
 
-def _rounded(value: float | None) -> float | None:
+def rounded(value: float | None) -> float | None:
     """Libraries differ in a float's last digits, and the same evidence must give the same bytes."""
     return None if value is None else float(f"{value:.9g}")
 
@@ -38,24 +38,24 @@ class Measurement:
         """Against no change. Where every task moved by the same factor, it is the sign test's."""
         found = self.found
         if isinstance(found, Difference):
-            return _rounded(found.p_value)
+            return rounded(found.p_value)
         if found.code != "no_variance":
             return None
-        return 1.0 if _rounded(found.estimate) == 1 else 0.5 ** (self.pairs - 1)
+        return 1.0 if rounded(found.estimate) == 1 else 0.5 ** (self.pairs - 1)
 
     @property
     def bounds(self) -> Json | None:
         """What the rules hold against a margin. For that same case, it is the factor itself."""
         found = self.found
         if isinstance(found, Difference):
-            return dict(zip(("lower", "upper"), map(_rounded, found.interval(0.95)), strict=True))
+            return dict(zip(("lower", "upper"), map(rounded, found.interval(0.95)), strict=True))
         same = found.code == "no_variance"
-        return dict.fromkeys(("lower", "upper"), _rounded(found.estimate)) if same else None
+        return dict.fromkeys(("lower", "upper"), rounded(found.estimate)) if same else None
 
     def wire(self) -> Json:
         found = self.found
         figures = {"baseline": found.a, "current": found.b, "estimate": found.estimate}
-        document: Json = {name: _rounded(value) for name, value in figures.items()}
+        document: Json = {name: rounded(value) for name, value in figures.items()}
         document |= {"tasks": found.tasks, "pValue": self.p_value}
         if isinstance(found, Difference):
             return compact(document | {"ci95": self.bounds, "unit": found.unit, "note": found.note})
@@ -77,8 +77,8 @@ def _pass_rate(own: TaskSums, other: TaskSums) -> Json:
     rate = float((tasks["accepted"] / tasks["runs"]).mean())
     lower, upper = wilson(rate, len(tasks) ** 2 / float((1 / tasks["runs"]).sum()))
     return {
-        "passRate": _rounded(rate),
-        "passRateCi95": {"lower": _rounded(lower), "upper": _rounded(upper)},
+        "passRate": rounded(rate),
+        "passRateCi95": {"lower": rounded(lower), "upper": rounded(upper)},
         "sampleCount": int(tasks["runs"].sum()),
     }
 
@@ -95,20 +95,9 @@ def _price(runs: pa.Table, a: TaskSums, b: TaskSums, tasks: int) -> Difference |
     return replace(found, a=found.a * _MILLION, b=found.b * _MILLION)
 
 
-def _pairs(a: TaskSums, b: TaskSums) -> int:
-    """The shared tasks, or their pairs of runs where a few tasks are judged run by run."""
-    trials = np.minimum(*a.tasks["runs"].align(b.tasks["runs"], join="inner"))
-    return int(trials.sum()) if len(trials) < MIN_TASKS and (trials > 1).all() else len(trials)
-
-
-def _side(runs: pa.Table, name: str) -> TaskSums:
-    [sums] = task_sums(runs).values()
-    return replace(sums, name=name)
-
-
 def measure(before: pa.Table, after: pa.Table, names: tuple[str, str]) -> Measured:
     """`names` are the two windows', for messages."""
-    a, b = map(_side, (before, after), names)
+    a, b = side(before, names[0], _QUANTITIES), side(after, names[1], _QUANTITIES)
     quality = pass_rate_difference(a, b, series=True)
     found: dict[Metric, Difference | Withheld] = {
         "quality": quality,
@@ -116,7 +105,7 @@ def measure(before: pa.Table, after: pa.Table, names: tuple[str, str]) -> Measur
         "consumption": ratio(a, b, "total_tokens", series=True),
         "price": _price(pa.concat_tables([before, after]), a, b, quality.tasks),
     }
-    pairs = _pairs(a, b)
+    pairs = sign_pairs(a, b)
     priced = found["price"].estimate is not None
     return Measured(
         {metric: Measurement(result, pairs) for metric, result in found.items()},

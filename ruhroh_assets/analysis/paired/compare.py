@@ -10,7 +10,7 @@ from ruhroh_assets.analysis.paired.results import Difference, Withheld
 from ruhroh_assets.analysis.paired.sums import TaskSums
 from ruhroh_assets.analysis.resampling import Floats
 
-_FEW_TASKS = 10  # with fewer, a series that repeats its tasks is judged run by run
+FEW_TASKS = 10  # with fewer, a series that repeats its tasks is judged run by run
 _ROUNDING = 1e-9  # a smaller error comes from the arithmetic, not from the runs
 _BY_RUN = "Judged run by run, so it speaks of these tasks and no others."
 _UNVARIED = "No variance: every task differs by the same amount, so the interval is a minimum."
@@ -39,7 +39,7 @@ def _repeated(sides: list[_Side]) -> bool:
 
 
 def _by_run(sides: list[_Side], series: bool) -> bool:
-    return series and len(sides[0].tasks) < _FEW_TASKS and _repeated(sides)
+    return series and len(sides[0].tasks) < FEW_TASKS and _repeated(sides)
 
 
 def pass_rate_difference(
