@@ -18,6 +18,7 @@ Condition = Literal[
     "not_comparable",
     "unreviewed_authority",
 ]
+Causality = Literal["no_rebound", "not_demand", "rebound_shaped", "evidence_cited"]
 
 
 class Result(BaseModel):
@@ -98,7 +99,7 @@ class Assessment(Result):
     total_cost: TotalCost
     resources: dict[Resource, ResourceResult]
     simpson_reversals: list[Reversal]
-    causality: Literal["no_rebound", "not_demand", "rebound_shaped", "evidence_cited"]
+    causality: Causality
     notes: list[str]  # on rates, planned volume, the money's view and causality
 
     @property

@@ -1,0 +1,246 @@
+"""A document's figures as exact fractions, and how far a rounded one may be from the truth."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+
+from ruhroh_assets.analysis.rebound.contract import Accounting, Outcomes, ResourceUse, Stratum, Use
+from ruhroh_assets.analysis.rebound.fields import (
+    DIMENSIONS,
+    PERIODS,
+    RESOURCES,
+    Dimension,
+    Period,
+    Resource,
+)
+from ruhroh_assets.analysis.rebound.result import Change
+from ruhroh_assets.core.money import EXACT, per_unit
+
+# Of a figure's size: a program that wrote 0.30000000000000004 meant 0.3.
+_DOUBLE_NOISE = Fraction(1, 10**15)
+
+
+def to_decimal(value: Fraction) -> Decimal:
+    """Exact where the digits end. Otherwise 12 digits, and never coarser than a whole unit."""
+    if pow(10, value.denominator.bit_length(), value.denominator) == 0:
+        return EXACT.divide(value.numerator, value.denominator)
+    if abs(value) >= 10**11:
+        return Decimal(round(value))
+    return per_unit(Decimal(value.numerator), value.denominator)
+
+
+def show(value: Fraction | Decimal | None) -> str:
+    """For a person: two decimals, or four digits for less than 10."""
+    if value is None:
+        return "unknown"
+    number = to_decimal(Fraction(value))
+    text = f"{number:,.{max(2, 3 - number.adjusted())}f}"
+    return text.rstrip("0").removesuffix(".")
+
+
+def percent(share: Fraction) -> str:
+    return f"{show(round(share * 100, 1) or share * 100)}%"
+
+
+@dataclass(frozen=True)
+class Rounded:
+    """A figure that is within `slack` of the truth."""
+
+    value: Fraction
+    slack: Fraction = Fraction()
+
+    @classmethod
+    def of(cls, given: Decimal, times: Decimal = Decimal(1)) -> "Rounded":
+        last_digit = Fraction(10) ** min(0, int(given.as_tuple().exponent))
+        slack = last_digit / 2 + Fraction(given) * _DOUBLE_NOISE
+        return cls(Fraction(given) * Fraction(times), slack * Fraction(times))
+
+    def __add__(self, other: "Rounded") -> "Rounded":
+        return Rounded(self.value + other.value, self.slack + other.slack)
+
+    def agrees(self, other: "Rounded") -> bool:
+        gap = abs(self.value - other.value)
+        return gap < self.slack + other.slack or not gap
+
+
+def is_complete(use: Use, period: Period) -> bool:
+    coverage = getattr(use, f"{period}_coverage") if isinstance(use, ResourceUse) else None
+    return coverage in (None, "complete")
+
+
+def total_of(use: Use | None, period: Period, volume: Decimal | None) -> Rounded | None:
+    """The stated total, unless volume times the figure per unit says more."""
+    if use is not None and not is_complete(use, period):
+        return None
+    unit, total = (getattr(use, f"{period}_{name}", None) for name in ("per_unit", "total"))
+    if volume == 0:
+        return Rounded(Fraction())
+    if unit is None or volume is None:
+        return None if total is None else Rounded.of(total)
+    product = Rounded.of(unit, volume)
+    if total is None:
+        return product
+    gap = abs(Fraction(total) - product.value)
+    noise = gap <= product.value * _DOUBLE_NOISE and len(unit.as_tuple().digits) < 12
+    return product if noise or gap > product.slack else Rounded.of(total)
+
+
+def accepted_of(outcomes: Outcomes, period: Period, volume: Decimal | None) -> Rounded | None:
+    count = getattr(outcomes, f"accepted_{period}")
+    if count is not None or volume == 0:
+        return Rounded(Fraction(count or 0))
+    return by_rate(getattr(outcomes, f"acceptance_rate_{period}"), volume)
+
+
+def by_rate(rate: Decimal | None, volume: Decimal | None) -> Rounded | None:
+    if rate is None or volume is None:
+        return None
+    # No one rounds a rate to a whole number.
+    return Rounded.of(rate + Decimal("0.00") if rate in (0, 1) else rate, volume)
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One quantity in both periods. What follows from an unknown figure is unknown."""
+
+    baseline: Fraction | None = None
+    observed: Fraction | None = None
+
+    @classmethod
+    def of(cls, *figures: Decimal | Rounded | None) -> "Pair":
+        plain = (x.value if isinstance(x, Rounded) else x for x in figures)
+        return cls(*(None if x is None else Fraction(x) for x in plain))
+
+    @property
+    def both(self) -> tuple[Fraction, Fraction] | None:
+        if self.baseline is None or self.observed is None:
+            return None
+        return self.baseline, self.observed
+
+    def __truediv__(self, other: "Pair") -> "Pair":
+        sides = ((self.baseline, other.baseline), (self.observed, other.observed))
+        return Pair(*(a / b if a is not None and b else None for a, b in sides))
+
+    def plus(self, other: "Pair", times: Fraction = Fraction(1)) -> "Pair":
+        sides = ((self.baseline, other.baseline), (self.observed, other.observed))
+        return Pair(*(None if a is None or b is None else a + b * times for a, b in sides))
+
+    def scaled(self, scale: Fraction) -> "Pair":
+        return Pair(None if self.baseline is None else self.baseline * scale, self.observed)
+
+    def rose(self, by_share: Decimal = Decimal()) -> bool:
+        return self.both is not None and self.both[1] > self.both[0] * (1 + Fraction(by_share))
+
+    def fell(self, by_share: Decimal = Decimal()) -> bool:
+        return self.both is not None and self.both[1] < self.both[0] * (1 - Fraction(by_share))
+
+    @property
+    def rise(self) -> Fraction:
+        """Zero if a figure is unknown: only for asking whether a change is shown."""
+        return self.both[1] - self.both[0] if self.both else Fraction()
+
+    def change(self) -> Change:
+        baseline, observed = (x if x is None else to_decimal(x) for x in vars(self).values())
+        return Change(baseline=baseline, observed=observed)
+
+    def as_rates(self) -> str:
+        assert self.both
+        return f"from {percent(self.both[0])} to {percent(self.both[1])}"
+
+    def __str__(self) -> str:
+        return f"from {show(self.baseline)} to {show(self.observed)}"
+
+
+@dataclass(frozen=True)
+class Work:
+    """The whole of the work, or one stratum, with the baseline scaled."""
+
+    name: str
+    volume: Pair
+    accepted: Pair
+    governed: Pair
+    totals: dict[Resource, Pair]
+    material: bool = True
+
+    def per_unit(self, resource: Resource) -> Pair:
+        return self.totals[resource] / self.volume
+
+    def per_outcome(self, resource: Resource) -> Pair:
+        return self.totals[resource] / self.governed
+
+    @property
+    def governed_rate(self) -> Pair:
+        return self.governed / self.volume
+
+
+def as_stratum(accounting: Accounting) -> Stratum:
+    """The whole, so that one rule serves it and its parts."""
+    outcomes = {name: getattr(accounting.quality_and_value, name) for name in Outcomes.model_fields}
+    return Stratum.model_construct(
+        name="all",
+        baseline_volume=accounting.demand.baseline_volume,
+        observed_volume=accounting.demand.observed_volume,
+        resources={name: use for name, use in accounting.resources.items() if use},
+        **outcomes,
+    )
+
+
+@dataclass(frozen=True)
+class Figures:
+    accounting: Accounting
+
+    @cached_property
+    def scale(self) -> Fraction:
+        """What makes the baseline as long as the observation."""
+        periods = self.accounting.periods
+        days = Pair.of(periods.baseline_days, periods.observed_days).both
+        return (
+            days[1] / days[0] if days and not self.accounting.demand.fixed_by_plan else Fraction(1)
+        )
+
+    @cached_property
+    def whole(self) -> Work:
+        return self._work(as_stratum(self.accounting), material=True)
+
+    @cached_property
+    def strata(self) -> dict[Dimension, list[Work]]:
+        """By name. A dimension that only names its strata has no figures, and is left out."""
+        found = {}
+        for dimension in DIMENSIONS:
+            parts = sorted(
+                self.accounting.stratification.get(dimension) or (), key=lambda s: s.name
+            )
+            work = [self._work(part, part.material or dimension == "risk_tier") for part in parts]
+            if work and all(part.volume.both for part in work):
+                found[dimension] = work
+        return found
+
+    def shared(self, dimension: Dimension) -> list[Work]:
+        """The material strata that have work in both periods."""
+        return [part for part in self.strata[dimension] if part.material and _in_both(part)]
+
+    def _work(self, part: Stratum, material: bool) -> Work:
+        volumes = {period: getattr(part, f"{period}_volume") for period in PERIODS}
+        accepted = [accepted_of(part, period, volumes[period]) for period in PERIODS]
+        governed = [getattr(part, f"governed_{period}") for period in PERIODS]
+        totals = {
+            name: Pair.of(*(total_of(part.resources.get(name), p, volumes[p]) for p in PERIODS))
+            for name in RESOURCES
+        }
+        demand, volume = self.accounting.demand, Pair.of(*volumes.values())
+        shares = volume / Pair.of(demand.baseline_volume, demand.observed_volume)
+        return Work(
+            part.name,
+            volume.scaled(self.scale),
+            Pair.of(*accepted).scaled(self.scale),
+            Pair.of(
+                *(a if g is None else g for g, a in zip(governed, accepted, strict=True))
+            ).scaled(self.scale),
+            {name: total.scaled(self.scale) for name, total in totals.items()},
+            material or max(shares.both or (0,)) >= Fraction(self.accounting.margins.stratum),
+        )
+
+
+def _in_both(part: Work) -> bool:
+    return bool(part.volume.baseline and part.volume.observed)

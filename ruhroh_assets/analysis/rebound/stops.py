@@ -1,0 +1,237 @@
+"""The eight conditions that stop broad promotion. Each is fired, clear or unknown."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+
+from ruhroh_assets.analysis.rebound.cost import Cost
+from ruhroh_assets.analysis.rebound.fields import Resource
+from ruhroh_assets.analysis.rebound.figures import Figures, Pair, percent, show
+from ruhroh_assets.analysis.rebound.result import Condition, StopCondition
+from ruhroh_assets.analysis.rebound.reversals import quality_fell
+from ruhroh_assets.core.words import listed
+
+_SPENT: tuple[Resource, ...] = ("dollars", "tokens", "compute_seconds", "energy_kwh")
+_ACCEPTANCE = "quality_and_value: give the acceptance rate of both periods."
+_RATE = "cost_scope.dollars_per_human_minute: declare a rate, to weigh minutes against money."
+
+
+@dataclass(frozen=True)
+class Stop:
+    name: Condition
+    clear: str
+    fired: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
+    limits: tuple[str, ...] = ()  # the rest of the work may still be promoted
+    is_local: bool = False  # it fired for some strata, and not for the route
+
+    def stated(self) -> StopCondition:
+        if self.fired:
+            return StopCondition(name=self.name, status="fired", finding=" ".join(self.fired))
+        if self.lacks:
+            return StopCondition(name=self.name, status="unknown", finding=" ".join(self.lacks))
+        return StopCondition(name=self.name, status="clear", finding=self.clear)
+
+
+def _where(*cases: tuple[object, str]) -> tuple[str, ...]:
+    return tuple(text for holds, text in cases if holds)
+
+
+def _unmeasured(figures: Figures, *deltas: str) -> tuple[str, ...]:
+    absent = (name for name in deltas if getattr(figures.accounting.downstream, name) is None)
+    return tuple(f"downstream.{name}: give it, with 0 for no change." for name in absent)
+
+
+def stop_conditions(figures: Figures, cost: Cost) -> dict[Condition, Stop]:
+    stops = (
+        _savings_offset(figures),
+        _review_queue(figures),
+        _downstream_burden(figures, cost),
+        _quality_decline(figures),
+        _cost_rose(figures, cost),
+        _window_too_short(figures),
+        _not_comparable(figures),
+        _unreviewed_authority(figures),
+    )
+    return {stop.name: stop for stop in stops}
+
+
+def _savings_offset(figures: Figures) -> Stop:
+    accounting, whole, fired = figures.accounting, figures.whole, []
+    retries, counted = accounting.downstream.retry_delta, accounting.cost_scope.includes_retries
+    for name in _SPENT:
+        unit = whole.per_unit(name)
+        if not (unit.both and unit.fell(accounting.margins.cost) and whole.volume.observed):
+            continue
+        gain = f"{name} per unit fell by {percent(-unit.rise / unit.both[0])}"
+        with_retries = unit.both[1] * (1 + Fraction(retries or 0) / whole.volume.observed)
+        if whole.governed.both and whole.governed.baseline and not whole.per_outcome(name).fell():
+            fired.append(
+                f"Rejected output offsets the saving: {gain}, but not per governed outcome."
+            )
+        elif not counted and with_retries >= unit.both[0]:
+            fired.append(f"Retries offset the saving: {gain}, with {show(retries)} more retries.")
+    lacks = _where((not whole.governed.both, _ACCEPTANCE))
+    if not counted:
+        lacks += _unmeasured(figures, "retry_delta")
+    clear = "No saving is lost to rejected output or retries."
+    return Stop("savings_offset", clear, tuple(fired), lacks)
+
+
+def _review_queue(figures: Figures) -> Stop:
+    levels, growth = (
+        figures.accounting.service_levels,
+        figures.accounting.downstream.queue_depth_delta,
+    )
+    if not levels:
+        remedy = "service_levels: declare the review queue's limits, and what was observed."
+        known = growth <= 0 if growth is not None else levels == []
+        return Stop("review_queue", "No review queue grew.", lacks=_where((not known, remedy)))
+    fired = tuple(
+        f"{level.name} is {show(level.observed)}, past its service level of {show(level.limit)}."
+        for level in levels
+        if level.observed is not None and level.observed > level.limit
+    )
+    lacks = tuple(
+        f"service_levels[{index}].observed: measure it."
+        for index, level in enumerate(levels)
+        if level.observed is None
+    )
+    return Stop("review_queue", "Review is within its service levels.", fired, lacks)
+
+
+def _downstream_burden(figures: Figures, cost: Cost) -> Stop:
+    accounting, deltas = figures.accounting, figures.accounting.downstream
+    unit, rate = deltas.maintenance_liability_unit, accounting.cost_scope.dollars_per_human_minute
+    # Only what was added counts: a fall in one burden doesn't hide a rise in the other.
+    upkeep = max(Fraction(deltas.maintenance_liability_delta or 0), Fraction())
+    minutes = max(Fraction(deltas.coordination_minutes_delta or 0), Fraction())
+    minutes += upkeep if unit == "minutes" else 0
+    burden = minutes * Fraction(rate or 0) + (upkeep if unit == "dollars" else 0)
+    lacks = _unmeasured(figures, "coordination_minutes_delta", "maintenance_liability_delta")
+    lacks += _where(
+        (upkeep and not unit, "downstream.maintenance_liability_unit: say minutes or dollars."),
+        (minutes and rate is None, _RATE),
+    )
+    clear, rest = "Coordination and maintenance are not the dominant cost.", cost.total.observed
+    if burden and rest is None:
+        lacks += (cost.stated.lacks[0],)
+    if not burden or rest is None:
+        return Stop("downstream_burden", clear, lacks=lacks)
+    added = (
+        f"Coordination and maintenance added {show(burden)} {cost.stated.currency}, "
+        f"against {show(rest)} for all else."
+    )
+    limits = _where((burden > rest * Fraction(accounting.margins.cost), added))
+    return Stop("downstream_burden", clear, _where((burden > rest, added)), lacks, limits)
+
+
+def _is_stratified(figures: Figures) -> bool:
+    """One stratum is the whole again, and one that is new or gone has nothing to compare with."""
+    return any(
+        len(parts) > 1 and all(p.governed_rate.both and p.totals["dollars"].both for p in parts)
+        for parts in map(figures.shared, figures.strata)
+    )
+
+
+def _quality_decline(figures: Figures) -> Stop:
+    accounting, whole, margins = figures.accounting, figures.whole, figures.accounting.margins
+    quality = accounting.quality_and_value
+    rework = Pair.of(quality.rework_rate_baseline, quality.rework_rate_observed)
+    exposure = accounting.downstream.defect_or_incident_exposure_delta
+    broad, local = [], []
+    if quality_fell(whole, margins):
+        broad.append(f"The share of governed outcomes fell {whole.governed_rate.as_rates()}.")
+    if rework.rise > Fraction(margins.quality):
+        broad.append(f"Rework rose {rework.as_rates()}.")
+    if exposure and exposure > 0:
+        broad.append(f"Exposure to defects or incidents rose by {show(exposure)}.")
+    for dimension in figures.strata:
+        parts = figures.shared(dimension)
+        fallen = [part for part in parts if quality_fell(part, margins)]
+        if fallen:
+            where = listed(f"{part.name} {part.governed_rate.as_rates()}" for part in fallen)
+            finding = f"By {dimension}, the share of governed outcomes fell in {where}."
+            (broad if len(fallen) == len(parts) else local).append(finding)
+    strata = (
+        "stratification: split the work into two or more material strata, each with its volume, "
+        "acceptance and dollars in both periods."
+    )
+    lacks = _where((not whole.governed.both, _ACCEPTANCE), (not _is_stratified(figures), strata))
+    lacks += _unmeasured(figures, "defect_or_incident_exposure_delta")
+    clear = "Quality and safety held in every material stratum."
+    return Stop("quality_decline", clear, (*broad, *local), lacks, tuple(local), not broad)
+
+
+def _cost_rose(figures: Figures, cost: Cost) -> Stop:
+    margin, governed = figures.accounting.margins.cost, figures.whole.governed
+    money = f"Cost per governed outcome went {cost.money} {cost.stated.currency}"
+    if cost.minutes.both:
+        money += f", and review {cost.minutes} minutes"
+    lacks = (*cost.stated.lacks, *_where((not governed.both, _ACCEPTANCE)))
+    if governed.observed == 0 and figures.whole.volume.observed:
+        return Stop("cost_per_outcome_rose", "", ("No observed outcome is governed.",), lacks)
+    rose = cost.money.both and (cost.money.rose(margin) or cost.minutes.rose(margin))
+    is_trade = rose and (cost.money.fell() or cost.minutes.fell())
+    lacks += _where(
+        (is_trade, _RATE),
+        (governed.baseline == 0, "quality_and_value: choose a baseline with a governed outcome."),
+        (governed.observed == 0, "demand.observed_volume: observe some work."),
+    )
+    fired = _where((rose and not is_trade, f"{money}."))
+    return Stop("cost_per_outcome_rose", f"{money}.", fired, lacks)
+
+
+def _window_too_short(figures: Figures) -> Stop:
+    days, least = figures.accounting.periods.observed_days, figures.accounting.periods.minimum_days
+    finding = f"Observed for {show(days)} days, where maintenance and incidents need {show(least)}."
+    lacks = _where(
+        (not days, "periods.observed_days: give the length of the observation."),
+        (not least, "periods.minimum_days: say how long maintenance and incidents take to show."),
+    )
+    return Stop(
+        "window_too_short", finding, _where((days and least and days < least, finding)), lacks
+    )
+
+
+def _blank(figures: Figures, names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(f"{name}: state it." for name in names if not getattr(figures.accounting, name))
+
+
+def _not_comparable(figures: Figures) -> Stop:
+    accounting, demand = figures.accounting, figures.accounting.demand
+    criteria, moved = accounting.quality_and_value.criteria, figures.whole.volume
+    fired = (
+        *accounting.not_comparable,
+        *_where((criteria in ("changed", "weakened"), f"Acceptance criteria were {criteria}.")),
+    )
+    margin = accounting.margins.cost
+    unexplained = (moved.rose(margin) or moved.fell(margin)) and not (
+        demand.demand_change_explanation or demand.induced_demand_evidence or demand.fixed_by_plan
+    )
+    lacks = _blank(figures, ("baseline_period", "observation_period"))
+    lacks += _blank(figures, ("unit_of_work", "accepted_outcome_definition"))
+    lacks += _where(
+        (
+            not accounting.periods.baseline_days,
+            "periods.baseline_days: give the baseline's length.",
+        ),
+        (demand.observed_volume is None, "demand.observed_volume: count the observed work."),
+        (
+            demand.fixed_by_plan,
+            "demand: a plan fixed the volume, so observe the route in real use.",
+        ),
+        (unexplained, "demand.demand_change_explanation: say why the volume changed."),
+    )
+    return Stop("not_comparable", "The periods count the same unit of work.", fired, lacks)
+
+
+def _unreviewed_authority(figures: Figures) -> Stop:
+    changes = figures.accounting.control_changes
+    fired = tuple(
+        f"A control change widens authority without a separate decision: {change.description}"
+        for change in changes or ()
+        if change.widens_authority and not change.decision_ref
+    )
+    lacks = _where((changes is None, "control_changes: list them, with [] for none."))
+    return Stop("unreviewed_authority", "No authority was widened without review.", fired, lacks)
