@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -96,6 +96,54 @@ def run(
     raise typer.Exit(status)
 
 
+def _subjects(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="One of these")
+
+
+Names = list[str] | None
+
+
+@app.command()
+def review(
+    study: StudyFolder,
+    window: WindowName = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is published.")] = "",
+    role: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Your role: by default, reviewer.")
+    ] = None,
+    exclude_error: Annotated[Names, _subjects("TYPE", "Exclude the runs with this error.")] = None,
+    exclude_run: Annotated[Names, _subjects("ID", "Exclude one run.")] = None,
+    withdraw: Annotated[Names, _subjects("TARGET", "Take a target out of the window.")] = None,
+    split: Annotated[Names, _subjects("TARGET", "Make a target of each system in it.")] = None,
+    accept: Annotated[Names, _subjects("CHECK", "Let a warning pass --fail-on.")] = None,
+    revoke: Annotated[Names, _subjects("N", "Undo the review with this id.")] = None,
+    listing: Annotated[
+        bool, typer.Option("--list", help="List the reviews.", rich_help_panel="One of these")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Act on a failed check. The review is added to STUDY/reviews.yaml, and the window is run."""
+    from ruhroh_assets.cli.review import review_study
+
+    with reporting_errors(as_json):
+        review_study(
+            study,
+            window,
+            {
+                "exclude-error": exclude_error,
+                "exclude-run": exclude_run,
+                "withdraw": withdraw,
+                "split": split,
+                "accept": accept,
+                "revoke": revoke,
+            },
+            reason=reason,
+            role=role,
+            listing=listing,
+            as_json=as_json,
+        )
+
+
 @app.command()
 def plan(study: StudyFolder, window: WindowName = None, as_json: AsJson = False) -> None:
     """Say how many more runs would settle each open comparison or floor, and their cost."""
@@ -173,4 +221,36 @@ def connector_check(
 
     with reporting_errors(as_json):
         status = check_connector(file, live, as_json)
+    raise typer.Exit(status)
+
+
+rebound = typer.Typer(help="Did the cheaper route lower the total?", no_args_is_help=True)
+app.add_typer(rebound, name="rebound")
+
+
+@rebound.command("check")
+def rebound_check(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The document, as YAML or JSON.")],
+    receipt: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Write the execution receipt."),
+    ] = None,
+    signature: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A reviewer's SSH signature of the receipt.")
+    ] = None,
+    signers: Annotated[
+        Path | None, typer.Option(metavar="ALLOWED_SIGNERS", help="The keys of the reviewers.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Recompute a rebound_accounting document. Exits 1 if it is invalid."""
+    from ruhroh_assets.cli.rebound import check_file
+
+    if bool(signature) != bool(signers):
+        raise typer.BadParameter("--signature and --signers go together.")
+    if receipt and receipt.resolve() in [x.resolve() for x in (file, signature, signers) if x]:
+        raise typer.BadParameter("would overwrite an input.", param_hint="--receipt")
+    with reporting_errors(as_json):
+        review = (signature, signers) if signature and signers else None
+        status = check_file(file, as_json, receipt, review)
     raise typer.Exit(status)

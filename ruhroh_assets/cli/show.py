@@ -12,6 +12,7 @@ from ruhroh_assets.cli.terminal import console, plain, say
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.pipeline.graph import STEPS
+from ruhroh_assets.pipeline.offers import accepted_note
 from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.study.product import Figures
 from ruhroh_assets.study.sources import Sources
@@ -44,7 +45,12 @@ def on_this_machine(sources: Sources, text: str) -> str:
     return re.sub(r"(?<!\S)sources/([\w.-]+)/", lambda found: roots.get(found[1], found[0]), text)
 
 
-def _show_failure(sources: Sources, asset: str, verdict: Verdict) -> None:
+def _show_failure(sources: Sources, state: WindowState, asset: str, verdict: Verdict) -> None:
+    if accepted := accepted_note(verdict, state.reviews):
+        say(f"\nACCEPTED {verdict.name}, on {asset}", "bold")
+        say(on_this_machine(sources, verdict.findings[0]), "dim", indent=2)
+        say(accepted, indent=2)
+        return
     label, colour = ("ERROR", "red") if verdict.is_error else ("WARN", "yellow")
     say(f"\n{label} {verdict.name}, on {asset}", f"bold {colour}")
     shown = verdict.findings if verdict.is_error else verdict.findings[:_WARNING_LINES]
@@ -54,10 +60,16 @@ def _show_failure(sources: Sources, asset: str, verdict: Verdict) -> None:
         say("The report lists more.", "dim", indent=2)
     for remedy in verdict.remedies:
         say(f"To do: {remedy}", "cyan", indent=2)
+    for offer in state.offers(verdict):
+        say(f"{offer.purpose}:", "cyan", indent=2)
+        # Without `indent`, which would wrap it.
+        say(f"    {offer.command(state.window.id, nearby(sources.study.folder))}")
 
 
 def _first_table(state: WindowState, name: str) -> Figures | None:
-    return next(iter(state.current[name].entry.panel.tables), None) if name in state.current else None
+    return (
+        next(iter(state.current[name].entry.panel.tables), None) if name in state.current else None
+    )
 
 
 def _targets(state: WindowState) -> Figures | None:
@@ -114,11 +126,13 @@ def show_window(sources: Sources, state: WindowState) -> None:
     failures = [(asset, verdict) for asset, verdict in state.verdicts if not verdict.passed]
     for asset, verdict in failures:
         if not verdict.is_error:
-            _show_failure(sources, asset, verdict)
+            _show_failure(sources, state, asset, verdict)
     _show_assets(state)
     for asset, verdict in failures:
         if verdict.is_error:
-            _show_failure(sources, asset, verdict)
+            _show_failure(sources, state, asset, verdict)
     passed = len(state.verdicts) - len(failures)
     report = nearby(sources.study.folder / state.summary()["artifacts"]["report"])
-    say(f"\n{passed} of {len(state.verdicts)} checks passed. Report: {report}")
+    accepted = sum(bool(state.reviews.acceptance(verdict)) for _, verdict in failures)
+    also = f", {accepted} accepted" if accepted else ""
+    say(f"\n{passed} of {len(state.verdicts)} checks passed{also}. Report: {report}")

@@ -48,6 +48,10 @@ class RunFailed(Exception):
     """A window could not be computed. The message has the cause."""
 
 
+class Refused(Exception):
+    """A review is wrong as it was asked for, and nothing was recorded."""
+
+
 def describe_os_error(error: OSError) -> str:
     where = f"{error.filename}: " if error.filename else ""
     return (

@@ -6,16 +6,24 @@ from typing import Any
 
 import dagster as dg
 
-from ruhroh_assets.core.faults import BLOCKING, ERRORS
-from ruhroh_assets.defs.metadata import check_result, product_metadata, tables_metadata
+from ruhroh_assets.core.faults import BLOCKING
+from ruhroh_assets.defs.metadata import (
+    check_result,
+    offers_metadata,
+    product_metadata,
+    tables_metadata,
+)
 from ruhroh_assets.defs.window_run import Output, WindowRun, as_failure
 from ruhroh_assets.pipeline.graph import STEPS
 from ruhroh_assets.pipeline.intake import intake_table, intakes
 from ruhroh_assets.pipeline.lineage import STUDY_FEED, produce
+from ruhroh_assets.pipeline.offers import accepted_note, offers_for
+from ruhroh_assets.pipeline.reviews import REVIEWS
 from ruhroh_assets.pipeline.step import Feed, Inputs, Step
 from ruhroh_assets.study.store import Stored
 
 WINDOWS = dg.DynamicPartitionsDefinition(name="windows")
+_RUNS = "technical_outcomes"
 
 
 def source_asset(feed: Feed[Any]) -> dg.AssetSpec:
@@ -83,9 +91,12 @@ def step_asset(step: Step) -> dg.AssetsDefinition:
         else:
             version, metadata = dg.DataVersion(entry.digest), product_metadata(entry)
             yield dg.MaterializeResult(value=output, metadata=metadata, data_version=version)
+        reviews = inputs.read(REVIEWS)
+        runs = entry if step.name == _RUNS else current[_RUNS].entry if _RUNS in current else None
         # The first failed blocking check ends the step, so those go last.
         for verdict in sorted(product.verdicts, key=lambda verdict: verdict.blocks):
-            severity = dg.AssetCheckSeverity("ERROR" if verdict.name in ERRORS else "WARN")
-            yield check_result(verdict, severity)
+            offers = offers_for(verdict, runs.summary if runs else {}, reviews)
+            accepted = accepted_note(verdict, reviews)
+            yield check_result(verdict, accepted, offers_metadata(offers, run.window.id))
 
     return asset

@@ -7,13 +7,23 @@ import dagster as dg
 from dagster_duckdb import DuckDBResource
 
 from ruhroh_assets.defs.assets import source_asset, step_asset
+from ruhroh_assets.defs.in_process import bring_up_to_date
+from ruhroh_assets.defs.instance import sync_partitions
+from ruhroh_assets.defs.review import review_job
 from ruhroh_assets.defs.sensor import evidence_sensor
 from ruhroh_assets.defs.window_run import evidence_io, window_resource
 from ruhroh_assets.pipeline.graph import FEEDS, STEPS
+from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
 
 JOB = "evidence"
+
+
+def _run_window(sources: Sources, window_id: str, instance: dg.DagsterInstance) -> WindowState:
+    job = build_definitions(sources.study.folder, lambda: sources).resolve_job_def(JOB)
+    sync_partitions(instance, sources)
+    return bring_up_to_date(job, instance, sources, sources.window(window_id))
 
 
 def build_definitions(
@@ -30,7 +40,7 @@ def build_definitions(
     )
     return dg.Definitions(
         assets=[*map(source_asset, FEEDS.values()), *map(step_asset, STEPS.values())],
-        jobs=[job],
+        jobs=[job, review_job(open_sources, _run_window)],
         sensors=[evidence_sensor(job, open_sources)],
         resources={
             "window": window_resource(open_sources),

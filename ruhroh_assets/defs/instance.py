@@ -61,7 +61,8 @@ def busy_windows(instance: dg.DagsterInstance, sources: Sources) -> set[str]:
     """Those with a run under way. A killed run can't say that it has ended, so this does."""
     busy, store = set(), Store(sources.study.folder)
     for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
-        window_id = run.tags.get(PARTITION_TAG, "")
+        if (window_id := run.tags.get(PARTITION_TAG)) is None:
+            continue  # a review, whose window has a run of its own
         events = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
         silent = all(sources.now.timestamp() - e.timestamp > _SILENT_SECONDS for e in events)
         queued = run.status == dg.DagsterRunStatus.QUEUED

@@ -1,15 +1,21 @@
 """How products and verdicts look in the Dagster UI."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from urllib.parse import quote
 
 import dagster as dg
+import yaml
 
-from ruhroh_assets.core.faults import Verdict
+from ruhroh_assets.core.faults import ERRORS, Verdict
+from ruhroh_assets.pipeline.offers import Offer
 from ruhroh_assets.report.markdown import escape
 from ruhroh_assets.study.product import Figures
 from ruhroh_assets.study.store import Entry
 
-Metadata = dict[str, dg.TableMetadataValue | dg.MarkdownMetadataValue | float | str]
+Metadata = dict[
+    str, dg.TableMetadataValue | dg.MarkdownMetadataValue | dg.UrlMetadataValue | float | str
+]
+REVIEW_JOB = "review"
 _MOST_ROWS = 60
 
 
@@ -40,14 +46,35 @@ def product_metadata(entry: Entry) -> Metadata:
     }
 
 
-def check_result(verdict: Verdict, severity: dg.AssetCheckSeverity) -> dg.AssetCheckResult:
-    metadata: Metadata = {"Found": " ".join(verdict.findings)}
+def _form(offer: Offer, window_id: str) -> dg.UrlMetadataValue:
+    """The job's form, filled in but for the reason. `/guess` finds a job in any code location."""
+    fields = {"window": window_id, "action": offer.action, "subject": offer.subject, "reason": ""}
+    config = yaml.safe_dump({"ops": {REVIEW_JOB: {"config": fields}}}, sort_keys=False)
+    return dg.UrlMetadataValue(f"/guess/{REVIEW_JOB}/playground/setup?config={quote(config)}")
+
+
+def offers_metadata(offers: Sequence[Offer], window_id: str) -> Metadata:
+    metadata: Metadata = {}
+    for number, offer in enumerate(offers, 1):
+        label = f"Option {number}" if offers[1:] else "Option"
+        metadata[label] = offer.purpose
+        metadata[f"{label}, in the study's folder"] = offer.command(window_id)
+        if offer.action:
+            metadata[f"{label}, as a form"] = _form(offer, window_id)
+    return metadata
+
+
+def check_result(verdict: Verdict, accepted: str | None, offers: Metadata) -> dg.AssetCheckResult:
+    """An accepted warning is green, since it no longer needs a person. It keeps its findings."""
+    metadata: Metadata = {"Accepted": accepted} if accepted else {}
+    metadata["Found"] = " ".join(verdict.findings)
     if verdict.remedies:
         metadata["To do"] = " ".join(verdict.remedies)
+    description = accepted or next(iter(verdict.findings), None)
     return dg.AssetCheckResult(
         check_name=verdict.name,
-        passed=verdict.passed,
-        severity=severity,
-        description=escape(verdict.findings[0]) if verdict.findings else None,
-        metadata=metadata,
+        passed=verdict.passed or bool(accepted),
+        severity=dg.AssetCheckSeverity("ERROR" if verdict.name in ERRORS else "WARN"),
+        description=description and escape(description),
+        metadata=metadata | offers,
     )

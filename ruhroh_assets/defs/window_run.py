@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from ruhroh_assets.core.faults import InputError, describe_os_error
+from ruhroh_assets.core.faults import InputError, Refused, RunFailed, describe_os_error
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.report.export import export
@@ -21,7 +21,7 @@ def as_failure() -> Iterator[None]:
     """What a person can fix becomes the run's message. Retrying wouldn't help."""
     try:
         yield
-    except InputError as error:
+    except (InputError, Refused, RunFailed) as error:
         raise dg.Failure(str(error), allow_retries=False) from None
     except OSError as error:
         raise dg.Failure(describe_os_error(error), allow_retries=False) from None

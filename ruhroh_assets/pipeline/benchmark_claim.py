@@ -46,6 +46,7 @@ def compute(inputs: Inputs) -> Product:
         stored | plane.document["method"],
         plane.document["planWarnings"],
         plane.document["acceptedExclusions"],
+        plane.document.get("reviews", []),
     )
     frontier = inputs.upstream["outcome_frontier"].json(outcome_frontier.FILE)
     declared = inputs.sources.study.settings.declare or Declared()

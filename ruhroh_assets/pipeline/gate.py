@@ -12,14 +12,14 @@ CHECKS = sorted({*ERRORS, *_WARNINGS, *(name for step in STEPS.values() for name
 
 
 def holding(state: WindowState, fail_on: Collection[str]) -> list[Verdict]:
-    """Every failed error, and the failed warnings that `fail_on` names.
+    """Every failed error, and the failed warnings that `fail_on` names and no review accepts.
 
     The exit status, the summary and `--json` all follow this.
     """
     failed = [verdict for _, verdict in state.verdicts if not verdict.passed]
     errors = [verdict for verdict in failed if verdict.is_error]
     warnings = [verdict for verdict in failed if not verdict.is_error and verdict.name in fail_on]
-    return errors + warnings
+    return errors + [verdict for verdict in warnings if not state.reviews.acceptance(verdict)]
 
 
 def holding_names(state: WindowState, fail_on: Collection[str]) -> list[str]:

@@ -15,15 +15,17 @@ from ruhroh_assets.pipeline import (
     outcome_frontier,
     provider_drift,
     public_bundle,
+    rebound,
     scale_analysis,
     technical_outcomes,
 )
+from ruhroh_assets.pipeline.exclusions import with_exclusions
 from ruhroh_assets.pipeline.lineage import STUDY_FEED
 from ruhroh_assets.pipeline.step import Feed, Step
 
 # Each comes after those that it reads. The report keeps this order.
 STEPS: Mapping[str, Step] = {
-    module.STEP.name: module.STEP
+    module.STEP.name: with_exclusions(module.STEP)
     for module in (
         technical_outcomes,
         outcome_frontier,
@@ -35,6 +37,7 @@ STEPS: Mapping[str, Step] = {
         findings,
         scale_analysis,
         intervention_ledger,
+        rebound,
         decision_context,
         decision_packet,
         public_bundle,

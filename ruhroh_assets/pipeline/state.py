@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.pipeline.graph import STEPS
 from ruhroh_assets.pipeline.lineage import follows_from
+from ruhroh_assets.pipeline.offers import Offer, offers_for
+from ruhroh_assets.pipeline.reviews import REVIEWS, Standing, WindowReviews
 from ruhroh_assets.study.disk import EXPORT, code_version
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.store import Store, Stored
@@ -23,6 +25,7 @@ class WindowState:
     window: Window
     current: Mapping[str, Stored]
     held_by: Mapping[str, list[str]]  # for an asset that may not be computed: the gates above it
+    reviews: WindowReviews
 
     @classmethod
     def of(cls, sources: Sources, window: Window) -> "WindowState":
@@ -41,7 +44,7 @@ class WindowState:
                 and follows_from(entries[name].entry, step, sources, window, above)
             ):
                 current[name] = entries[name]
-        return cls(window, current, held_by)
+        return cls(window, current, held_by, sources.gather(REVIEWS.gather, window))
 
     @property
     def complete(self) -> bool:
@@ -60,6 +63,14 @@ class WindowState:
     def verdicts(self) -> list[tuple[str, Verdict]]:
         return [(name, item) for name, stored in self.current.items() for item in stored.verdicts]
 
+    @property
+    def standings(self) -> list[Standing]:
+        return self.reviews.standings(verdict for _, verdict in self.verdicts)
+
+    def offers(self, verdict: Verdict) -> list[Offer]:
+        runs = self.current.get("technical_outcomes")
+        return offers_for(verdict, runs.entry.summary if runs else {}, self.reviews)
+
     def absence(self, name: str) -> str:
         """Why an asset isn't current."""
         if name in self.held_by:
@@ -73,13 +84,17 @@ class WindowState:
         held = [verdict for verdict in self.current[name].verdicts if verdict.blocks]
         return " ".join(f"Its check {item.name} failed: {item.message}" for item in held) or None
 
+    def _check(self, asset: str, item: Verdict) -> Json:
+        check = {"asset": asset, "name": item.name, "passed": item.passed, "message": item.message}
+        review = self.reviews.acceptance(item)
+        commands = [offer.command(self.window.id) for offer in self.offers(item)]
+        return check | compact({"accepted_by": review and review.id, "commands": commands or None})
+
     def summary(self) -> Json:
         """The window's part of `run --json`."""
-        checks = [
-            {"asset": asset, "name": item.name, "passed": item.passed, "message": item.message}
-            for asset, item in self.verdicts
-        ]
-        summary: Json = {"checks": checks, "targets": {}}
+        summary: Json = {"checks": [self._check(*own) for own in self.verdicts], "targets": {}}
+        if standings := self.standings:
+            summary["reviews"] = [own.wire() for own in standings]
         for stored in self.current.values():
             summary = _merged(summary, stored.entry.summary)
         paths = summary.pop("artifacts", {}) | {"report": REPORT}

@@ -14,6 +14,7 @@ from ruhroh_assets.core.time import EPOCH, format_instant, parse_instant
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.pipeline.budgets import declared_limits, with_budgets
 from ruhroh_assets.pipeline.call_files import CALL_FILES, SET_RUN_KEY, CallFiles
+from ruhroh_assets.pipeline.reviews import REVIEWS, WindowReviews
 from ruhroh_assets.pipeline.run_files import RUN_FILES, RunFiles
 from ruhroh_assets.pipeline.step import Inputs, Step, gate_verdicts, refusal
 from ruhroh_assets.pipeline.technical_panel import (
@@ -21,6 +22,7 @@ from ruhroh_assets.pipeline.technical_panel import (
     with_caveats,
     with_loose_calls,
     with_loose_tokens,
+    with_reviews,
 )
 from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.study.reading import storable
@@ -29,8 +31,9 @@ from ruhroh_assets.technical.call_totals import CallTotals, with_call_totals
 from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.cohort import select_cohort
 from ruhroh_assets.technical.containment import judge_budgets
+from ruhroh_assets.technical.errors import likely_infrastructure
 from ruhroh_assets.technical.gaps import Gap, coverage_verdict
-from ruhroh_assets.technical.identity import identity_verdict
+from ruhroh_assets.technical.identity import conflicting_targets, identity_verdict
 from ruhroh_assets.technical.runs import Run, Span
 from ruhroh_assets.technical.terms import SuiteSettings, SuiteTerms
 from ruhroh_assets.technical.totals import totals_by_target
@@ -148,9 +151,24 @@ def _without_runs(
     return _with_calls(Product(Panel(headline), files, [*gates, identity, coverage]), given, calls)
 
 
+def _reviewed(product: Product, reviews: WindowReviews, runs: pa.Table) -> Product:
+    """Adds what reviewers have ruled, and what `offers` may suggest to the next."""
+    lost = likely_infrastructure(runs, reviews.marked)
+    undeclared = runs.select(["target", "target_declared"]).filter(~pc.field("target_declared"))
+    open_to_review = {
+        "likely_infrastructure": lost,
+        "mixed_targets": list(conflicting_targets(runs)),
+        "undeclared_targets": sorted(undeclared["target"].unique().to_pylist()),
+    }
+    summary = product.summary | {key: value for key, value in open_to_review.items() if value}
+    panel = with_reviews(product.panel, reviews.of_runs, lost)
+    return replace(product, panel=panel, summary=summary)
+
+
 def compute(inputs: Inputs) -> Product:
     given, calls = inputs.read(RUN_FILES), inputs.read(CALL_FILES)
-    gates = gate_verdicts([*given.faults, *calls.evidence.faults], _PASSED)
+    reviews = inputs.read(REVIEWS)
+    gates = gate_verdicts([*given.faults, *calls.evidence.faults, *reviews.faults], _PASSED)
     if refused := refusal(gates):
         return refused
 
@@ -168,12 +186,15 @@ def compute(inputs: Inputs) -> Product:
         inputs.window,
         elsewhere=given.samples_elsewhere,
         suite_sha256=next((ref["sha256"] for ref in method.refs.get("suite", [])), None),
+        rulings=reviews.rulings,
     )
     left_out = {"a copy of another": len(given.copies)} | given.evidence.left_out | cohort.left_out
     left_out = {reason: count for reason, count in left_out.items() if count}
     runs, disagreements = with_call_totals(cohort.runs, calls.spans, bool(calls.damage))
     if not len(runs):
-        return with_budgets(_without_runs(given, calls, gates, left_out), {})
+        return _reviewed(
+            with_budgets(_without_runs(given, calls, gates, left_out), {}), reviews, runs
+        )
 
     runs, budgets = judge_budgets(runs, declared_limits(inputs.sources))
     spans = spans_of(given, calls, runs)
@@ -189,6 +210,7 @@ def compute(inputs: Inputs) -> Product:
         target: compact(total.wire() | {"excluded": cohort.excluded.get(target)})
         for target, total in totals.items()
     }
+    ruled = [own for own in reviews.of_runs if own.status == "in_force"]
     document = {
         "version": "ruhroh_assets_technical_outcomes_v1",
         "createdAt": format_instant(_latest_time(runs)),
@@ -196,6 +218,7 @@ def compute(inputs: Inputs) -> Product:
         "leftOut": left_out,
         "excluded": cohort.excluded,
         "acceptedExclusions": cohort.accepted_exclusions,
+        **compact({"reviews": [own.sentence for own in ruled] or None}),
         "planWarnings": cohort.plan_warnings,
         "method": method.refs,
         "artifacts": [{"path": path, "sha256": sha256(content)} for path, content in files.items()],
@@ -203,12 +226,12 @@ def compute(inputs: Inputs) -> Product:
     gaps = _gaps(given, calls, disagreements)
     coverage = coverage_verdict(runs, terms, cohort.plan_warnings, gaps)
     product = Product(
-        with_caveats(technical_panel(totals, left_out), gaps),
+        with_caveats(technical_panel(totals, left_out, cohort.excluded), gaps),
         {FILE: document_bytes(document)} | files,
         [*gates, identity_verdict(runs), coverage],
         {"targets": targets, "left_out": left_out, "artifacts": {"technical_outcomes": FILE}},
     )
-    return _with_calls(with_budgets(product, budgets), given, calls)
+    return _reviewed(_with_calls(with_budgets(product, budgets), given, calls), reviews, runs)
 
 
 STEP = Step(
@@ -218,7 +241,7 @@ STEP = Step(
     description="Every run of the window, once: its outcome, and the cost, tokens and time that it "
     "used. Failed runs stay in, and a missing figure stays missing.",
     compute=compute,
-    feeds=(RUN_FILES, CALL_FILES),
+    feeds=(RUN_FILES, CALL_FILES, REVIEWS),
     checks={
         "readable": "Every source file can be read in its format.",
         "hashes": "Every hash that a result states matches the bytes on disk.",

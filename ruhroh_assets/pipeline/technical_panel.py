@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ruhroh_assets.core.money import show_total
-from ruhroh_assets.core.words import counted
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.pipeline.reviews import Standing
 from ruhroh_assets.study.product import Figures, Panel
 from ruhroh_assets.technical.call_totals import CallTotals
 from ruhroh_assets.technical.gaps import Gap
 from ruhroh_assets.technical.totals import Totals
+
+_MOST_REVIEWS = 8
 
 
 def _tokens_per_accepted(total: Totals) -> str:
@@ -23,9 +26,10 @@ def _tokens_per_accepted(total: Totals) -> str:
     return "withheld: incomplete"
 
 
-def _row(target: str, total: Totals) -> list[str]:
+def _row(target: str, total: Totals, excluded: int | None) -> list[str]:
+    runs = f"{total.runs:,} ({excluded:,} excluded)" if excluded else f"{total.runs:,}"
     accepted = f"{total.accepted:,} ({total.accepted / total.runs:.0%})"
-    return [target, f"{total.runs:,}", accepted, _tokens_per_accepted(total)]
+    return [target, runs, accepted, _tokens_per_accepted(total)]
 
 
 def with_loose_calls(panel: Panel, loose: CallTotals) -> Panel:
@@ -56,16 +60,38 @@ def with_caveats(panel: Panel, gaps: Sequence[Gap]) -> Panel:
     return replace(panel, tables=[*panel.tables, table]) if gaps else panel
 
 
-def technical_panel(totals: Mapping[str, Totals], left_out: Mapping[str, int]) -> Panel:
+def with_reviews(panel: Panel, standings: Sequence[Standing], lost: Mapping[str, int]) -> Panel:
+    """Reviews that have lapsed or have a warning come first, so that they aren't the ones cut."""
+    live = [own for own in standings if own.status != "revoked"]
+    live.sort(key=lambda own: own.status == "in_force" and not own.warning)
+    lines = [own.sentence for own in live[:_MOST_REVIEWS]]
+    if rest := len(live[_MOST_REVIEWS:]):
+        lines.append(f"`ruhroh-assets review --list` has {counted(rest, 'more review')}.")
+    if lost:
+        kinds = listed(f"{count:,} {name}" for name, count in lost.items())
+        lines.append(
+            f"Likely lost to the infrastructure: {kinds}. "
+            "They count unless `ruhroh-assets review --exclude-error` excludes them."
+        )
+    return replace(panel, lines=[*panel.lines, *lines])
+
+
+def technical_panel(
+    totals: Mapping[str, Totals], left_out: Mapping[str, int], excluded: Mapping[str, int]
+) -> Panel:
     runs = sum(total.runs for total in totals.values())
     accepted = sum(total.accepted for total in totals.values())
     errors = sum(total.errors for total in totals.values())
     headline = f"{counted(runs, 'run')} of {counted(len(totals), 'target')}, {accepted:,} accepted."
     headline += f" {errors:,} had an error, and count like any other." if errors else ""
     headline += "".join(f" Left out: {count:,} ({reason})." for reason, count in left_out.items())
+    gone = [
+        f"{name} ({count:,} excluded)" for name, count in excluded.items() if name not in totals
+    ]
     table = Figures(
         "Targets",
         ["Target", "Runs", "Accepted", "Tokens per accepted"],
-        [_row(target, total) for target, total in totals.items()],
+        [_row(target, total, excluded.get(target)) for target, total in totals.items()],
+        f"No run is left of {listed(gone)}." if gone else None,
     )
     return Panel(headline, [table], runs, {"runs": runs, "accepted": accepted})

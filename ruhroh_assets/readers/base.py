@@ -133,6 +133,8 @@ class Reader(Generic[S]):
     by_folder: ClassVar[bool] = False
     # True where only reading files together shows their repeats. `init` then gives them one source.
     read_together: ClassVar[bool] = False
+    # The `error_type`s that are likely not the agent's doing. A reviewer is offered them.
+    infrastructure_errors: ClassVar[tuple[str, ...]] = ()
 
     def recognise(self, file: SourceFile) -> Json | None:
         """For `init`: the options to write if this is a unit's main file, or else None."""

@@ -40,6 +40,14 @@ class HarborReader(Reader[HarborSettings]):
     section = "runs"
     by_folder = True
     settings = HarborSettings
+    # The sandbox, the copying of tests, and the provider's servers. An agent can itself cause a
+    # verifier's timeout, a missing reward or a sandbox out of memory, so those aren't here.
+    infrastructure_errors = (
+        *("EnvironmentStartTimeoutError", "SandboxBuildFailedError", "HealthcheckError"),
+        *("DaytonaError", "ImageRegistryUnavailableError", "GKEPodNotFoundError"),
+        *("AddTestsDirError", "DownloadVerifierDirError"),
+        *("ApiInternalServerError", "ApiOverloadedError", "ApiRateLimitError"),
+    )
 
     def recognise(self, file: SourceFile) -> Json | None:
         if file.name != _RESULT:

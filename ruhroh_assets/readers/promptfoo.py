@@ -43,6 +43,7 @@ class PromptfooReader(Reader[PromptfooSettings]):
     title = "promptfoo results"
     section = "runs"
     settings = PromptfooSettings
+    infrastructure_errors = ("provider_error",)
 
     def recognise(self, file: SourceFile) -> Json | None:
         start = opening(file)

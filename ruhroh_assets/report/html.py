@@ -7,6 +7,7 @@ import jinja2
 from ruhroh_assets.core.time import show_instant
 from ruhroh_assets.pipeline.graph import STEPS
 from ruhroh_assets.pipeline.intake import Strays, intake_table, intakes
+from ruhroh_assets.pipeline.offers import accepted_note
 from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.study.sources import Sources
 
@@ -21,6 +22,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["instant"] = show_instant
+    environment.globals["accepted_note"] = accepted_note
     return environment
 
 

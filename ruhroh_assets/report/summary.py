@@ -6,6 +6,7 @@ from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.time import show_instant
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.pipeline.gate import holding, holding_names
+from ruhroh_assets.pipeline.offers import accepted_note
 from ruhroh_assets.pipeline.state import REPORT, WindowState
 from ruhroh_assets.report.markdown import escape, markdown_table, with_code
 from ruhroh_assets.study.disk import EXPORT
@@ -54,9 +55,10 @@ def _checks(state: WindowState, fail_on: Collection[str]) -> Iterator[str]:
     for verdict in held:
         yield f"**Failed: `{verdict.name}`**"
         yield _bullets(verdict.findings, verdict.remedies)
+        yield from _commands(state, verdict)
     # A check that was asked for says why it passed, which may be for lack of evidence.
     others = [
-        _brief(verdict)
+        _brief(verdict, accepted_note(verdict, state.reviews))
         for _, verdict in state.verdicts
         if verdict not in held and (verdict.name in fail_on or not verdict.passed)
     ]
@@ -67,8 +69,19 @@ def _checks(state: WindowState, fail_on: Collection[str]) -> Iterator[str]:
         yield "\n".join(dict.fromkeys(others))
 
 
-def _brief(verdict: Verdict) -> str:
+def _commands(state: WindowState, verdict: Verdict) -> Iterator[str]:
+    """As indented code, which no name can close. A command can't be cut, so a long one is left."""
+    offers = state.offers(verdict)
+    lines = [offer.command(state.window.id) for offer in [*offers[:-1][:2], *offers[-1:]]]
+    if whole := [f"    {x}" for x in lines if x.isprintable() and len(x) <= _LONGEST_LINE]:
+        yield "To act on it, in the study's folder:"
+        yield "\n".join(whole)
+
+
+def _brief(verdict: Verdict, accepted: str | None) -> str:
     finding = escape(_cut(" ".join(verdict.findings), _LONGEST_LINE // 2))
+    if accepted:
+        return f"- Accepted: `{verdict.name}`. {finding} {escape(_cut(accepted))}"
     return f"- {'Passed' if verdict.passed else 'Warning'}: `{verdict.name}`. {finding}"
 
 
@@ -79,6 +92,8 @@ def _window(state: WindowState, fail_on: Collection[str]) -> Iterator[str]:
     said = [panels[name].headline for name in planes if state.current[name].entry.files]
     yield escape(_cut(" ".join(said)))
     yield from _checks(state, fail_on)
+    if ruled := [own.sentence for own in state.reviews.of_runs if own.status != "revoked"]:
+        yield f"**Reviews**\n\n{_bullets(ruled)}"
     findings = " ".join(line for verdict in holding(state, fail_on) for line in verdict.findings)
     for name in _WITH_TABLE:
         if name in panels and panels[name].tables:

@@ -24,10 +24,10 @@ class YamlFile:
     _lines: dict[Location, int] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, name: str, content: bytes) -> "YamlFile":
+    def parse(cls, name: str, content: bytes, most_bytes: int = MAX_BYTES) -> "YamlFile":
         file = cls(name)
-        if len(content) > MAX_BYTES:
-            raise file._error(None, f"is larger than {MAX_BYTES:,} bytes", "Shorten it.")
+        if len(content) > most_bytes:
+            raise file._error(None, f"is larger than {most_bytes:,} bytes", "Shorten it.")
         try:
             node = yaml.compose(content, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
@@ -55,7 +55,10 @@ class YamlFile:
             return [self._convert(item, (*at, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, at)
-        return None if node.tag.endswith(":null") else node.value
+        if node.tag.endswith(":null"):
+            return None
+        # JSON escapes a rare character as two halves, which PyYAML leaves apart.
+        return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
     def _mapping(self, node: yaml.MappingNode, at: Location) -> dict[str, Any]:
         mapping: dict[str, Any] = {}

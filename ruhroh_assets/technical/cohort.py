@@ -8,13 +8,15 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.order import collated
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.technical.plan import PlannedSample, RerunLedger, RunPlan, target_departures
+from ruhroh_assets.technical.reviews import Rulings
 from ruhroh_assets.technical.terms import SuiteTerms
 
+SECOND_RESULT = "a second result for a sample"
 _CHECKED = ["file", "sample_id", "scenario", "target", "sample_seed", "weight", "identity", "audit"]
 
 
@@ -22,7 +24,7 @@ _CHECKED = ["file", "sample_id", "scenario", "target", "sample_seed", "weight", 
 class Cohort:
     runs: pa.Table
     left_out: dict[str, int]  # by reason, in words
-    excluded: dict[str, int]  # planned samples that the ledger excuses, by target
+    excluded: dict[str, int]  # what the ledger or a review excuses, by target
     accepted_exclusions: list[Json]
     plan_warnings: list[str]
 
@@ -33,6 +35,18 @@ def _among(column: str, values: Collection[str]) -> pc.Expression:
 
 def _without(runs: pa.Table, unwanted: pa.ChunkedArray) -> pa.Table:
     return runs.filter(pc.invert(unwanted)) if pc.any(unwanted).as_py() else runs
+
+
+def _parted(runs: pa.Table, column: str, values: Collection[str]) -> tuple[pa.Table, pa.Table]:
+    """The runs without one of these values, and those with one."""
+    among = pc.is_in(runs[column], pa.array(list(values), pa.string()))
+    return _without(runs, among), runs.filter(among)
+
+
+def _exclusion(run: Json, rulings: Rulings) -> Json:
+    review = rulings.excluded[run["run_id"]]
+    names = compact({"sampleId": run["sample_id"], "runId": run["run_id"]})
+    return names | {"reasonKind": "infrastructure", "decidedAt": review.at, "review": review.id}
 
 
 def _one_result_each(runs: pa.Table) -> tuple[pa.Table, list[str]]:
@@ -115,8 +129,13 @@ def select_cohort(
     window: Window,
     elsewhere: Collection[str] = (),
     suite_sha256: str | None = None,
+    rulings: Rulings | None = None,
 ) -> Cohort:
-    """`elsewhere` are planned samples that ran in another window, and so aren't missing."""
+    """`elsewhere` are planned samples that ran in another window, and so aren't missing.
+
+    A review excuses a run as the ledger excuses a planned sample, for a run of any format.
+    """
+    rulings = rulings or Rulings()
     planned: dict[str, list[PlannedSample]] = defaultdict(list)
     for sample in (sample for plan in plans for sample in plan.samples):
         planned[sample.sample_id].append(sample)
@@ -128,13 +147,16 @@ def select_cohort(
         for plan in own_plans
         for sample in plan.samples
         if sample.scenario_id in scenarios and sample.sample_id not in away
+        if sample.adapter not in rulings.withdrawn
     }
     entries = [entry for ledger in ledgers for entry in ledger.entries]
     excused = {e.sample_id: e for e in entries if e.excuses and e.sample_id in due}
 
     inside = pc.is_in(runs["scenario"], pa.array(terms.scenario_ids, pa.string()))
     in_suite = _without(runs, pc.invert(inside))
-    kept = _without(in_suite, pc.is_in(in_suite["sample_id"], pa.array(list(excused), pa.string())))
+    entered, withdrawn = _parted(in_suite, "run_id", rulings.withdrawn_runs)
+    unexcused, by_ledger = _parted(entered, "sample_id", excused)
+    kept, by_review = _parted(unexcused, "run_id", rulings.excluded)
     cohort, repeats = _one_result_each(kept)
 
     warnings = [
@@ -150,17 +172,24 @@ def select_cohort(
     ]
     left_out = {
         "outside the suite's scenarios": len(runs) - len(in_suite),
-        "excluded by the rerun ledger": len(in_suite) - len(kept),
-        "a second result for a sample": len(kept) - len(cohort),
+        "of a withdrawn target": len(withdrawn),
+        "excluded by the rerun ledger": len(by_ledger),
+        "excluded by a review": len(by_review),
+        SECOND_RESULT: len(kept) - len(cohort),
     }
     by_target = Counter(due[name] for name in excused)
+    by_target.update(rulings.renamed(by_review)["target"].to_pylist())
     # The ledger's prose and the name of who decided stay in the ledger.
     exclusions = [
         {"sampleId": name, "reasonKind": entry.reason_kind, "decidedAt": entry.decided_at}
         for name, entry in sorted(excused.items())
     ]
+    exclusions += [
+        _exclusion(run, rulings)
+        for run in by_review.select(["run_id", "sample_id"]).sort_by("run_id").to_pylist()
+    ]
     return Cohort(
-        cohort,
+        rulings.renamed(cohort),
         {reason: count for reason, count in left_out.items() if count},
         {target: by_target[target] for target in sorted(by_target, key=collated)},
         exclusions,

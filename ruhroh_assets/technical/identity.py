@@ -1,5 +1,6 @@
 """Is each target one system? Conflicting identity is a fault; unknown identity is a caveat."""
 
+import itertools
 import json
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from ruhroh_assets.core.contract import compact
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.order import collated
 from ruhroh_assets.core.words import counted, listed
+
+Parts = dict[str, str]  # the name that each of a target's systems gets when it is split
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,7 @@ def conflicting_targets(runs: pa.Table) -> dict[str, list[Variant]]:
     order = [("file_count", "descending"), *((key, "ascending") for key in keys)]
     variants: dict[str, list[Variant]] = defaultdict(list)
     for row in groups.sort_by(order).to_pylist():
-        identity = json.loads(row["identity"] or "{}") | compact({"connector": row["connector"]})
-        if identity:
+        if identity := _identity_of(row):
             variants[row["target"]].append(Variant(identity, row["file_count"], row["file_min"]))
     # Nulls aren't counted: an unknown identity or connector contradicts nothing.
     distinct = groups.group_by("target").aggregate([(key, "count_distinct") for key in keys[1:]])
@@ -48,13 +50,51 @@ def leaves_of(value: Any, path: str = "") -> dict[str, str]:
     return {key: leaf for child in children for key, leaf in child.items()}
 
 
-def _differences(variants: list[Variant]) -> str:
-    flat = [leaves_of(variant.identity) for variant in variants]
+def _varying(flat: list[dict[str, str]]) -> dict[str, list[str]]:
     values = {
         key: list(dict.fromkeys(leaves.get(key, "none") for leaves in flat))
         for key in sorted({key for leaves in flat for key in leaves})
     }
-    return "; ".join(f"{key} is {listed(seen, 3)}" for key, seen in values.items() if seen[1:])
+    return {key: seen for key, seen in values.items() if seen[1:]}
+
+
+def _differences(variants: list[Variant]) -> str:
+    varying = _varying([leaves_of(variant.identity) for variant in variants])
+    return "; ".join(f"{key} is {listed(seen, 3)}" for key, seen in varying.items())
+
+
+def _identity_of(row: dict[str, Any]) -> dict[str, Any]:
+    return dict(json.loads(row["identity"] or "{}")) | compact({"connector": row["connector"]})
+
+
+def _systems(runs: pa.Table) -> pa.ChunkedArray:
+    texts = (runs[column].fill_null("") for column in ("identity", "connector"))
+    return pc.binary_join_element_wise(*texts, "\n")
+
+
+def parts_of(target: str, runs: pa.Table) -> Parts:
+    """Each part is named by what sets it apart. Runs of unknown identity form a part too."""
+    own = runs.filter(pc.field("target") == target).select(["identity", "connector"])
+    systems = own.group_by(own.column_names).aggregate([])
+    rows = dict(sorted(zip(_systems(systems).to_pylist(), systems.to_pylist(), strict=True)))
+    known = {key: leaves_of(_identity_of(row)) for key, row in rows.items() if row["identity"]}
+    flat = known if len(known) > 1 else {k: leaves_of(_identity_of(r)) for k, r in rows.items()}
+    varying, taken = _varying(list(flat.values())), set(runs["target"].unique().to_pylist())
+    parts = {}
+    for key in rows:
+        values = dict.fromkeys(flat[key][leaf] for leaf in varying if leaf in flat.get(key, ()))
+        stem = f"{target} ({', '.join(values) or 'unknown'})"
+        names = itertools.chain([stem], (f"{stem} {number}" for number in itertools.count(2)))
+        parts[key] = next(name for name in names if name not in taken)
+        taken.add(parts[key])
+    return parts
+
+
+def with_parts_named(runs: pa.Table, target: str, parts: Parts) -> pa.Table:
+    places = pc.index_in(_systems(runs), pa.array(list(parts)))
+    names = pc.take(pa.array(list(parts.values())), places)
+    column = pc.if_else(pc.equal(runs["target"], target), names, runs["target"])
+    return runs.set_column(runs.schema.get_field_index("target"), "target", column)
 
 
 def identity_verdict(runs: pa.Table) -> Verdict:
@@ -64,7 +104,7 @@ def identity_verdict(runs: pa.Table) -> Verdict:
             f"{target} mixes {len(variants)} systems: {_differences(variants)}. "
             f"Compare {variants[0].example} with {variants[-1].example}."
         )
-        remedies.append("Give each system its own target, or take the stray runs out.")
+        remedies.append("Split the target, withdraw it, or take the stray runs out.")
     undeclared = runs.select(["file", "target_declared"]).filter(~pc.field("target_declared"))
     if len(undeclared):
         files = listed(undeclared["file"].unique().to_pylist(), 3)

@@ -39,7 +39,7 @@ def test_shape(graph):
         if node.is_materializable
     }
     assert parents == {
-        "technical_outcomes": {"run_files", "call_files", "study_file"},
+        "technical_outcomes": {"run_files", "call_files", "reviews", "study_file"},
         "outcome_frontier": {"technical_outcomes"},
         "benchmark_claim": {"technical_outcomes", "outcome_frontier"},
         "intervention_ledger": {"human_work_files", "study_file"},
@@ -63,6 +63,10 @@ def test_shape(graph):
         "provider_drift": {"technical_outcomes", "baseline_window"},
         "findings": {"technical_outcomes", "price_table"},
         "scale_analysis": {"technical_outcomes", "scale_files"},
+        "rebound": {
+            *PLANES - {"decision_context"},
+            *("baseline_window", "clock", "price_table", "strata_table"),
+        },
         "decision_context": {"study_file", "clock", "benchmark_claim"},
         "decision_packet": {*PLANES - {"technical_outcomes"}, "clock", "value_records"},
         "public_bundle": {"comparisons", "decision_packet"},

@@ -50,6 +50,7 @@ class Origin:
     source: Json  # has the ref `runIndex`, and `runPlan` if there is a plan
     plan_warnings: Sequence[str]
     accepted_exclusions: Sequence[Json]
+    reviews: Sequence[str] = ()  # what reviewers did to the cohort, in words
 
 
 def _rate(accepted: int, runs: int) -> Json:
@@ -192,6 +193,7 @@ def build_claim(
         list(conflicting_targets(runs)),
         "runPlan" in origin.source,
         origin.plan_warnings,
+        origin.reviews,
     )
     judged = {target["benchmarkTargetId"]: target for target in frontier["targets"]}
     floors = {

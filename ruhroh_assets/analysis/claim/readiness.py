@@ -27,6 +27,7 @@ class Case:
     conflicting: Sequence[str]  # targets that mix systems
     has_plan: bool
     plan_warnings: Sequence[str]
+    reviews: Sequence[str]
 
 
 def _targets(groups: Iterable[Group]) -> str:
@@ -105,7 +106,7 @@ def _judging(case: Case) -> Iterator[Blocker]:
         yield (
             f"A person must review {counted(required, 'run')} without a settled verdict, "
             f"such as {example}.",
-            "Evaluate them again, or enter those lost to infrastructure in the rerun ledger.",
+            "Evaluate them again, or exclude those lost to infrastructure in a review.",
         )
     if odd := [group for group in case.groups if group.remarks.mismatches]:
         count = counted(sum(group.remarks.mismatches for group in odd), "run")
@@ -146,6 +147,7 @@ def _comparisons(case: Case) -> Iterator[Blocker]:
 
 def _advisories(case: Case) -> Iterator[str]:
     groups = case.groups
+    yield from case.reviews
     if filled := [group for group in groups if group.controls.declared]:
         what = in_words(_in_order(group.controls.declared for group in filled))
         yield f"Declared by the study for {_targets(filled)}, not recorded by the runs: {what}."

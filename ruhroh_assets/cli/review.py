@@ -1,0 +1,89 @@
+"""`review`: make one and show what it changed, or list them."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import typer
+
+from ruhroh_assets.cli.run import computed_windows
+from ruhroh_assets.cli.show import show_table, show_window
+from ruhroh_assets.cli.terminal import print_json, say
+from ruhroh_assets.core.faults import Refused
+from ruhroh_assets.core.words import listed
+from ruhroh_assets.defs.review import apply_review
+from ruhroh_assets.pipeline.gate import holding_names
+from ruhroh_assets.pipeline.reviewing import Request
+from ruhroh_assets.pipeline.reviews import Standing, reviews_table, standings_of
+from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.study.reviews_file import read_reviews
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.technical.reviews import DEFAULT_ROLE, Action
+
+WRONG_USAGE = 2
+
+
+def _run_window(sources: Sources, window_id: str) -> WindowState:
+    return computed_windows(sources, window_id)[0]
+
+
+def _list(folder: Path, window_id: str | None, as_json: bool) -> None:
+    """Windows are brought up to date first, or a review could seem to hold that has lapsed."""
+    sources = Sources(Study.open(folder))
+    reviews = read_reviews(sources.study.folder)
+    wanted = [sources.window(window_id).id] if window_id else [r.window for r in reviews]
+    standings: list[Standing] = []
+    for name in dict.fromkeys(wanted):
+        own = [review for review in reviews if review.window == name]
+        current = own and name in sources.windows
+        standings += _run_window(sources, name).standings if current else standings_of(own, {})
+    standings.sort(key=lambda own: own.review.id)
+    if as_json:
+        print_json({"reviews": [own.wire() for own in standings]})
+    elif standings:
+        show_table(reviews_table(standings))
+    else:
+        say("There are no reviews.")
+
+
+def _make(folder: Path, request: Request, as_json: bool) -> None:
+    done = apply_review(lambda: Sources(Study.open(folder)), request, _run_window)
+    window_id, held = done.state.window.id, holding_names(done.state, ())
+    if as_json:
+        document = {"reviews": [own.wire() for own in done.standings]}
+        windows = {"windows": {window_id: done.state.summary()}}
+        print_json(document | windows | {"held_by": {window_id: held} if held else {}})
+        return
+    show_window(done.sources, done.state)
+    say()
+    for own in done.standings:
+        say(own.sentence, "bold yellow" if own.warning else "bold")
+    if held:
+        say(f"A gate still holds in {window_id} ({listed(held)}).", "red")
+
+
+def review_study(
+    folder: Path,
+    window_id: str | None,
+    asked: Mapping[Action, Sequence[str] | None],
+    *,
+    reason: str,
+    role: str | None,
+    listing: bool,
+    as_json: bool,
+) -> None:
+    chosen = [(action, tuple(subjects)) for action, subjects in asked.items() if subjects]
+    try:
+        if len(chosen) + listing != 1:
+            raise Refused(f"Give exactly one of {', '.join(f'--{a}' for a in asked)} or --list.")
+        if listing:
+            _list(folder, window_id, as_json)
+        else:
+            role = DEFAULT_ROLE if role is None else role
+            _make(folder, Request(window_id, *chosen[0], reason, role), as_json)
+    except Refused as error:
+        # Not in Typer's box, which would break the names that it lists across lines.
+        say(f"{error} Nothing was recorded.", "red", errors=True)
+        if as_json:
+            print_json({"errors": [str(error)]})
+        raise typer.Exit(WRONG_USAGE) from None

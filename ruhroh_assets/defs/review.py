@@ -1,0 +1,82 @@
+"""A review, from the command line or from the job's form: the same function does both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import dagster as dg
+from pydantic import Field
+
+from ruhroh_assets.core.faults import RunFailed
+from ruhroh_assets.defs.metadata import REVIEW_JOB, tables_metadata
+from ruhroh_assets.defs.window_run import as_failure
+from ruhroh_assets.pipeline.reviewing import Request, record, window_of
+from ruhroh_assets.pipeline.reviews import REVIEWS, Standing, reviews_table
+from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.technical.reviews import DEFAULT_ROLE, Action
+
+RunWindow = Callable[[Sources, str], WindowState]
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    sources: Sources
+    state: WindowState  # with the review applied
+    standings: list[Standing]  # of what was added or revoked
+
+
+def apply_review(
+    open_sources: Callable[[], Sources], request: Request, run_window: RunWindow
+) -> Reviewed:
+    """The window is brought up to date, reviewed as it then stands, and computed again."""
+    sources = open_sources()
+    window_id = window_of(sources, request)
+    added = record(sources, run_window(sources, window_id), request)
+    sources = open_sources()
+    try:
+        state = run_window(sources, window_id)
+    except RunFailed as error:
+        raise RunFailed(f"The review is recorded, but its window failed. {error}") from None
+    standings = [own for own in state.standings if own.review in added or own.revoked_by in added]
+    return Reviewed(sources, state, standings)
+
+
+class ReviewForm(dg.Config):
+    window: str = Field(description="The window's id, or `latest`.")
+    action: Action = Field(
+        description="Exclude infrastructure failures by error type or by run, withdraw a target "
+        "or split it by identity, accept a warning, or revoke a review."
+    )
+    subject: str = Field(description="The error type, run, target, check or review's id.")
+    reason: str = Field(description="Why. It is published with the results.")
+    role: str = Field(DEFAULT_ROLE, description="In what capacity you decide. Not your name.")
+
+
+def review_job(
+    open_sources: Callable[[], Sources],
+    run_window: Callable[[Sources, str, dg.DagsterInstance], WindowState],
+) -> dg.JobDefinition:
+    @dg.op(name=REVIEW_JOB, description="Adds to reviews.yaml, and runs the window again.")
+    def review(context: dg.OpExecutionContext, config: ReviewForm) -> None:
+        with as_failure():
+            request = Request(
+                config.window, config.action, (config.subject,), config.reason, config.role
+            )
+            done = apply_review(
+                open_sources, request, lambda *window: run_window(*window, context.instance)
+            )
+        for own in done.standings:
+            (context.log.warning if own.warning else context.log.info)(own.sentence)
+        table = reviews_table(done.state.standings)
+        context.log_event(dg.AssetObservation(REVIEWS.name, metadata=tables_metadata([table])))
+
+    @dg.job(
+        name=REVIEW_JOB,
+        description="Exclude runs, withdraw or split a target, accept a warning or revoke a "
+        "review. Each failed check links to this form.",
+        executor_def=dg.in_process_executor,
+    )
+    def job() -> None:
+        review()
+
+    return job

@@ -1,0 +1,57 @@
+"""No table of figures is shown without the number of runs that were excluded from it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.pipeline import technical_outcomes
+from ruhroh_assets.pipeline.baseline import BASELINE, Baseline, baseline_of
+from ruhroh_assets.pipeline.step import Inputs, Step
+from ruhroh_assets.study.product import Figures, Product
+from ruhroh_assets.study.store import Stored
+
+_PLANE = "technical_outcomes"
+
+
+def _excluded(stored: Stored) -> Mapping[str, int]:
+    has_runs = stored.has(technical_outcomes.FILE)
+    return dict(stored.json(technical_outcomes.FILE)["excluded"]) if has_runs else {}
+
+
+def _counts(step: Step, inputs: Inputs) -> Iterator[tuple[str, Mapping[str, int]]]:
+    yield "Excluded", _excluded(inputs.upstream[_PLANE])
+    if BASELINE in step.feeds and isinstance(baseline := baseline_of(inputs), Baseline):
+        earlier = baseline.inputs
+        yield f"Excluded in {earlier.window.id}", _excluded(earlier.upstream[_PLANE])
+
+
+def _noted(table: Figures, counts: Mapping[str, Mapping[str, int]], *, leads: bool) -> Figures:
+    """A step's leading table is about all the runs. The others are about the targets they name."""
+    text = "\n".join([table.title, *(cell for row in table.rows for cell in row)])
+    notes = []
+    for label, excluded in counts.items():
+        named = [
+            f"{counted(count, 'run')} of {target}"
+            for target, count in excluded.items()
+            if leads or re.search(rf"(?<![\w-]){re.escape(target)}(?![\w-])", text)
+        ]
+        notes += [f"{label}: {listed(named, len(named))}."] if named else []
+    return replace(table, note=" ".join(filter(None, [*notes, table.note]))) if notes else table
+
+
+def with_exclusions(step: Step) -> Step:
+    """Done here for every step that reads the runs, so that a new one can't forget it."""
+
+    def compute(inputs: Inputs) -> Product:
+        product = step.compute(inputs)
+        if not product.panel.tables:
+            return product
+        counts = dict(_counts(step, inputs))
+        tables = [
+            _noted(table, counts, leads=not place)
+            for place, table in enumerate(product.panel.tables)
+        ]
+        return replace(product, panel=replace(product.panel, tables=tables))
+
+    return replace(step, compute=compute) if _PLANE in step.reads else step

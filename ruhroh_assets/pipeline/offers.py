@@ -1,0 +1,70 @@
+"""What a person can do about a failed check, as commands to paste."""
+
+import shlex
+from dataclasses import dataclass
+
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.faults import Verdict
+from ruhroh_assets.core.words import counted
+from ruhroh_assets.pipeline.reviews import WindowReviews, signed
+from ruhroh_assets.technical.reviews import Action
+
+# What is kept or shared can't know where the study will lie, so its commands start in it.
+HERE = "."
+_MOVED_BY_LOST_RUNS = ("coverage", "regression", "drift")
+_MOST_ALIKE = 3
+
+
+@dataclass(frozen=True)
+class Offer:
+    purpose: str
+    action: Action | None = None  # None where no review can help
+    subject: str = ""
+    reason: str = ""  # true as it stands, though the reviewer's own words are better
+
+    def command(self, window_id: str, study: str = HERE) -> str:
+        folder = f"./{study}" if study.startswith("-") else study
+        words = ["ruhroh-assets", "review" if self.action else "run", folder, "--window", window_id]
+        if self.action:
+            words += [f"--{self.action}", self.subject, "--reason", self.reason]
+        return shlex.join(words)
+
+
+def _for_identity(runs: Json) -> list[Offer]:
+    mixed, offers = "Its runs are of several systems", []
+    for name in runs.get("mixed_targets", [])[:_MOST_ALIKE]:
+        offers.append(Offer(f"Split {name} into a target for each system", "split", name, mixed))
+        offers.append(Offer(f"Withdraw {name}", "withdraw", name, mixed))
+    return offers + [
+        Offer(f"Withdraw {name}", "withdraw", name, "Its runs name no benchmark target")
+        for name in runs.get("undeclared_targets", [])[:_MOST_ALIKE]
+    ]
+
+
+def offers_for(verdict: Verdict, runs: Json, reviews: WindowReviews) -> list[Offer]:
+    """`runs` is the summary of `technical_outcomes`."""
+    if verdict.passed or reviews.acceptance(verdict):
+        return []
+    if verdict.is_error:
+        own = _for_identity(runs) if verdict.name == "target_identity" else []
+        return own or [Offer("No review can open this gate. Once it is put right, run again")]
+    lost = runs.get("likely_infrastructure", {}) if verdict.name in _MOVED_BY_LOST_RUNS else {}
+    offers = [
+        Offer(
+            f"Exclude {counted(count, 'run')} with {name}, likely lost to the infrastructure",
+            "exclude-error",
+            name,
+            f"Infrastructure failure: {name}",
+        )
+        for name, count in list(lost.items())[: 2 * _MOST_ALIKE]
+    ]
+    accept = "Accept the warning, which restores no figure"
+    if earlier := reviews.acceptances(verdict.name):
+        accept = f"Review {earlier[-1].id} has lapsed, as the evidence has changed. Accept it anew"
+    return [*offers, Offer(accept, "accept", verdict.name, "Seen and accepted")]
+
+
+def accepted_note(verdict: Verdict, reviews: WindowReviews) -> str | None:
+    if review := reviews.acceptance(verdict):
+        return f"Accepted in review {review.id} ({signed(review)}). That restores no figure."
+    return None

@@ -1,0 +1,197 @@
+"""Making a review: from what a person asks for to entries in reviews.yaml."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruhroh_assets.core.canonical import document_bytes, sha256
+from ruhroh_assets.core.faults import ERRORS, Refused, RunFailed
+from ruhroh_assets.core.time import format_instant
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.decision.bundle import holds_host_path
+from ruhroh_assets.pipeline import technical_outcomes
+from ruhroh_assets.pipeline.reviews import Standing
+from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.study.reviews_file import append_reviews, read_reviews, reviews_lock
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.technical.errors import error_counts, error_names
+from ruhroh_assets.technical.identity import conflicting_targets
+from ruhroh_assets.technical.reviews import (
+    Action,
+    Review,
+    revoked_ids,
+    runs_named,
+    runs_sha256,
+)
+
+_LONGEST = {"reason": 1000, "role": 60}
+_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Request:
+    window: str | None  # may be left out to revoke, or where the study has only one
+    action: Action
+    subjects: tuple[str, ...]  # each gets an entry of its own
+    reason: str
+    role: str
+
+    def __post_init__(self) -> None:
+        """Checked now, because the file keeps its entries and the public bundle shows them."""
+        for name, longest in _LONGEST.items():
+            text = _one_line(getattr(self, name))
+            if not any(map(str.isalnum, text)):
+                raise Refused(f"A review needs a {name}.")
+            if len(text) > longest or any(unicodedata.category(c) in ("Cc", "Cs") for c in text):
+                raise Refused(f"The {name} must be plain text of at most {longest:,} characters.")
+            if holds_host_path(document_bytes(text)):
+                raise Refused(f"The {name} goes into the public bundle, so it can't hold a path.")
+        if "@" in self.role:
+            raise Refused("The role is published, so give one such as `operator`, not a person.")
+        if not self.subjects:
+            raise Refused(f"Say what to {self.action.partition('-')[0]}.")
+
+
+@dataclass(frozen=True)
+class _Match:
+    subject: str
+    sha256: str
+    runs: tuple[str, ...] = ()
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _nothing(problem: str, kind: str, there: Iterable[str]) -> Refused:
+    return Refused(f"{problem} {kind}: {listed(there, _LISTED) or 'none'}.")
+
+
+def _spelled(typed: str, names: Iterable[str]) -> str | None:
+    """In any letter case, where that leaves no doubt."""
+    alike = [name for name in names if name.strip().casefold() == typed.strip().casefold()]
+    return typed if typed in alike else alike[0] if len(alike) == 1 else None
+
+
+def _cohort(state: WindowState) -> pa.Table:
+    """Only runs that count can be reviewed, and only while they can be trusted."""
+    if obstacle := state.obstacle("technical_outcomes"):
+        raise RunFailed(f"The runs of window {state.window.id} can't be reviewed. {obstacle}")
+    if not (plane := technical_outcomes.load(state.current["technical_outcomes"])):
+        raise Refused(f"No run counts in window {state.window.id}.")
+    return plane.runs
+
+
+def _exclusion(state: WindowState, subject: str, runs: pa.Table) -> _Match:
+    ids = tuple(sorted(runs["run_id"].unique().to_pylist()))
+    return _Match(subject, runs_sha256(runs_named(state.reviews.runs, ids)), ids)
+
+
+def _by_error(state: WindowState, cohort: pa.Table, typed: str) -> _Match:
+    counts = error_counts(cohort)
+    if not (name := _spelled(typed, counts)):
+        there = (f"{name} ({count:,})" for name, count in counts.items())
+        raise _nothing(f"No run that counts has the error {typed[:80]!r}.", "Error types", there)
+    return _exclusion(state, name, cohort.filter(pc.equal(error_names(cohort), name)))
+
+
+def _by_run(state: WindowState, cohort: pa.Table, typed: str) -> _Match:
+    """By its id or, failing that, by its other name, such as a Harbor trial's folder."""
+    runs = runs_named(cohort, [typed, typed.strip()])
+    runs = runs if len(runs) else cohort.filter(pc.field("alias_hash") == sha256(typed.strip()))
+    if len(ids := runs["run_id"].unique().to_pylist()) > 1:
+        raise _nothing(f"{counted(len(ids), 'run')} are named {typed[:80]!r}.", "Their ids", ids)
+    if not ids:
+        there = cohort["run_id"].take(pc.sort_indices(error_names(cohort).is_null())).to_pylist()
+        raise _nothing(f"No run that counts is named {typed[:80]!r}.", "Runs, errors first", there)
+    return _exclusion(state, ids[0], runs)
+
+
+def _target(state: WindowState, cohort: pa.Table, typed: str, action: Action) -> _Match:
+    names = (
+        conflicting_targets(cohort) if action == "split" else cohort["target"].unique().to_pylist()
+    )
+    if not (name := _spelled(typed, names)):
+        mixes = " that mixes systems" if action == "split" else ""
+        problem = f"There is no target {typed[:80]!r}{mixes}."
+        raise _nothing(problem, "Mixed targets" if mixes else "Targets", sorted(names))
+    return _Match(name, runs_sha256(state.reviews.rulings.runs_of(name, state.reviews.runs)))
+
+
+def _warnings(state: WindowState, typed: str) -> Iterator[_Match]:
+    name, reviews = typed.strip().lower(), state.reviews
+    failed = [v for _, v in state.verdicts if not (v.passed or v.is_error or reviews.acceptance(v))]
+    there = dict.fromkeys(verdict.name for verdict in failed)
+    if name not in there:
+        problem = f"No warning {name[:80]!r} is open in window {state.window.id}."
+        if name in ERRORS:
+            problem = f"{name} is an error, which can't be accepted. Do what the check says."
+        raise _nothing(problem, "Open warnings", there)
+    return (_Match(name, reviews.sha256_of(verdict)) for verdict in failed if verdict.name == name)
+
+
+def _revocable(reviews: list[Review]) -> Mapping[str, Review]:
+    revoked = revoked_ids(reviews)
+    return {str(r.id): r for r in reviews if r.action != "revoke" and str(r.id) not in revoked}
+
+
+def _to_revoke(reviews: list[Review], typed: str) -> Review:
+    known = _revocable(reviews)
+    if review := known.get(typed.strip()):
+        return review
+    there = (f"{key} ({Standing(own, 'in_force').deed})" for key, own in known.items())
+    raise _nothing(f"There is no review {typed[:80]!r} to revoke.", "Reviews", there)
+
+
+def _matches(state: WindowState, request: Request, earlier: list[Review]) -> Iterator[_Match]:
+    action = request.action
+    cohort = None if action in ("accept", "revoke") else _cohort(state)
+    for typed in request.subjects:
+        if action == "revoke":
+            review = _to_revoke([r for r in earlier if r.window == state.window.id], typed)
+            yield _Match(str(review.id), review.sha256)
+        elif action == "accept":
+            yield from _warnings(state, typed)
+        elif action == "exclude-error":
+            yield _by_error(state, cohort, typed)
+        elif action == "exclude-run":
+            yield _by_run(state, cohort, typed)
+        else:
+            yield _target(state, cohort, typed, action)
+
+
+def window_of(sources: Sources, request: Request) -> str:
+    earlier = read_reviews(sources.study.folder)  # a damaged file is refused before any work
+    if request.window:
+        return sources.window(request.window).id
+    if request.action == "revoke":
+        return _to_revoke(earlier, request.subjects[0]).window
+    if len(windows := sources.select()) > 1:
+        raise _nothing("Name the window.", "Windows", (w.id for w in reversed(windows)))
+    return windows[0].id
+
+
+def record(sources: Sources, state: WindowState, request: Request) -> list[Review]:
+    """All of the request or none of it. `state` is up to date: it is what was reviewed."""
+    folder = sources.study.folder
+    with reviews_lock(folder):
+        earlier = read_reviews(folder)
+        matches = dict.fromkeys(_matches(state, request, earlier))
+        last = max((review.id for review in earlier), default=0)
+        reviews = [
+            Review(
+                id=number,
+                at=format_instant(sources.now),
+                window=state.window.id,
+                action=request.action,
+                role=_one_line(request.role),
+                reason=_one_line(request.reason),
+                **vars(match),
+            )
+            for number, match in enumerate(matches, last + 1)
+        ]
+        append_reviews(folder, reviews)
+    return reviews

@@ -1,0 +1,107 @@
+"""What a reviewer has ruled, and whether the runs are still those that were reviewed."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import model_validator
+
+from ruhroh_assets.core.contract import Ordinal, Settings, Sha256, Text, Timestamp, require
+from ruhroh_assets.core.tables import rows_sha256
+from ruhroh_assets.technical.identity import Parts, parts_of, with_parts_named
+
+Action = Literal["exclude-error", "exclude-run", "withdraw", "split", "accept", "revoke"]
+Status = Literal["in_force", "lapsed", "revoked"]
+DEFAULT_ROLE = "reviewer"
+EXCLUSIONS = ("exclude-error", "exclude-run")
+
+# Stored hashes depend on this list. A file's name isn't in it, so results may be moved.
+_FACTS = [
+    *("run_id", "target", "identity", "connector", "scenario", "task", "started_at"),
+    *("status", "score", "error_type", "total_tokens", "cost", "currency", "wall_time_ms"),
+]
+
+
+class Review(Settings):
+    """One entry of reviews.yaml."""
+
+    id: Ordinal
+    at: Timestamp
+    window: Text
+    action: Action
+    subject: Text  # an error type, a run, a target, a check, or the id of another review
+    role: Text
+    reason: Text
+    sha256: Sha256  # of what was reviewed
+    runs: tuple[Text, ...] = ()  # all that an exclusion will ever cover
+
+    @model_validator(mode="after")
+    def _names_its_runs(self) -> Self:
+        require(bool(self.runs) == (self.action in EXCLUSIONS), "only an exclusion lists runs")
+        return self
+
+
+def revoked_ids(reviews: Iterable[Review]) -> set[str]:
+    return {review.subject for review in reviews if review.action == "revoke"}
+
+
+def runs_sha256(runs: pa.Table) -> str:
+    facts = runs.select(_FACTS)
+    return rows_sha256(facts.sort_by([(name, "ascending") for name in _FACTS]))
+
+
+def runs_named(runs: pa.Table, run_ids: Iterable[str]) -> pa.Table:
+    return runs.filter(pc.field("run_id").isin(pa.array(list(run_ids), pa.string())))
+
+
+@dataclass(frozen=True)
+class Rulings:
+    """The reviews of runs that are in force, as the cohort needs them."""
+
+    covered: Mapping[int, pa.Table] = field(default_factory=dict)  # each one's runs, by its id
+    excluded: Mapping[str, Review] = field(default_factory=dict)  # by run
+    withdrawn: Mapping[str, pa.Table] = field(default_factory=dict)  # each target's runs
+    splits: Mapping[str, Parts] = field(default_factory=dict)  # by target
+
+    @property
+    def withdrawn_runs(self) -> list[str]:
+        return [run for runs in self.withdrawn.values() for run in runs["run_id"].to_pylist()]
+
+    def renamed(self, runs: pa.Table) -> pa.Table:
+        for target, parts in self.splits.items():
+            runs = with_parts_named(runs, target, parts)
+        return runs
+
+    def runs_of(self, target: str, runs: pa.Table) -> pa.Table:
+        """A target as its runs name it, or a part of one that was split."""
+        named = pc.equal(self.renamed(runs)["target"], target)
+        return runs.filter(pc.or_(pc.equal(runs["target"], target), named))
+
+
+def rulings_of(reviews: Sequence[Review], runs: pa.Table) -> Rulings:
+    """`runs` are all of the window's. A review holds while those that it covers are unchanged."""
+    revoked = revoked_ids(reviews)
+    covered: dict[int, pa.Table] = {}
+    excluded: dict[str, Review] = {}
+    withdrawn: dict[str, pa.Table] = {}
+    splits: dict[str, Parts] = {}
+    rulings = Rulings(covered, excluded, withdrawn, splits)
+    # Splits come first, because a withdrawal may name one of their parts.
+    for review in sorted(reviews, key=lambda review: review.action != "split"):
+        if review.action in ("accept", "revoke") or str(review.id) in revoked:
+            continue
+        own = (
+            runs_named(runs, review.runs) if review.runs else rulings.runs_of(review.subject, runs)
+        )
+        if not len(own) or runs_sha256(own) != review.sha256:
+            continue
+        covered[review.id] = own
+        if review.action == "split":
+            splits[review.subject] = parts_of(review.subject, runs)
+        elif review.action == "withdraw":
+            withdrawn[review.subject] = own
+        else:
+            excluded |= {run: review for run in review.runs if run not in excluded}
+    return rulings
