@@ -47,10 +47,6 @@ NO_LEDGER = Gap(
     "No ledger of human work is supplied with its hash.",
     "Add a log under `human_work:` in study.yaml, with the period over which it is `complete`.",
 )
-INCOMPLETE_LEDGER = Gap(
-    "The ledger is not complete over the whole window and its rework period.",
-    "Once each log under `human_work:` holds all the work, state that period as its `complete`.",
-)
 NO_VALUE = Gap(
     "No observed value of the indicator is supplied.",
     "Give the window's value, unit and file under `decision.observed` in study.yaml.",
@@ -63,9 +59,7 @@ NO_CONTAINMENT = Gap(
     "No outcome of a resource budget is supplied.",
     "Declare the most that a run may use in study.yaml, such as `budgets: {tokens: 2000000}`.",
 )
-NO_FINDINGS = Gap(
-    "No trace findings are supplied.", "This version does not derive them from a study."
-)
+NO_FINDINGS = Gap("No trace findings are supplied.", "Supply the output of `findings`.")
 
 
 class ValueEvidence(OpenContract):
@@ -138,14 +132,21 @@ def human_work(context: DecisionContext, log: WorkLog | None, now: datetime) -> 
 
 
 def _ledger_gaps(given: PacketInput, log: WorkLog | None, work: HumanWork) -> Iterator[Gap]:
+    period = given.context.attribution
+    opens, closes = (
+        format_instant(at).removesuffix("T00:00:00.000Z") for at in (period.start, period.end)
+    )
     if not (log and given.intervention_ledger_ref):
         yield NO_LEDGER
     if not work.observation_window_complete:
-        closes = format_instant(given.context.attribution.end)
         remedy = "Run the window again after that. Under `ruhroh-assets ui`, the sensor does."
         yield Gap(f"Rework may still be logged until {closes}.", remedy)
     if log and not work.coverage_complete:
-        yield INCOMPLETE_LEDGER
+        yield Gap(
+            "The ledger is not complete over the whole window and its rework period.",
+            "Once each log under `human_work:` holds all the work, say so: "
+            f"`complete: {{start: {opens}, end: {closes}}}`.",
+        )
 
 
 def _deflection(given: PacketInput, log: WorkLog | None, work: HumanWork) -> Json:

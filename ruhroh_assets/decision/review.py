@@ -1,30 +1,26 @@
 """A window's packet: Ruhroh's for a declared decision, and ours where there is none."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from ruhroh_assets.core.canonical import document_bytes, sha256
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.words import counted
+from ruhroh_assets.decision import stop_rules
 from ruhroh_assets.decision.context import DecisionContext
 from ruhroh_assets.decision.contracts import Conclusion
 from ruhroh_assets.decision.declaration import DecisionSettings, Indicator, Observed
-from ruhroh_assets.decision.packet import (
-    NO_LEDGER,
-    NO_UNIT_ECONOMICS,
-    Gap,
-    PacketInput,
-    assemble,
-    human_work,
-    tier,
-)
+from ruhroh_assets.decision.packet import NO_LEDGER, Gap, PacketInput, assemble, human_work, tier
 from ruhroh_assets.decision.stop_rules import RuleResult, check_rule
 from ruhroh_assets.decision.subject import Subject
 from ruhroh_assets.human.ledger import Ledger
 
 _NO_FLOOR = "The suite has no quality floor."
+# Ruhroh's `sourceRefs` has no place for these roles, so the technical tier refers to them.
+_TECHNICAL_ROLES = ("providerDrift", "reboundVerdict", "scaleAnalysis", "scaleIndex")
 
 
 @dataclass(frozen=True)
@@ -42,9 +38,7 @@ class Grounds:
 
     @property
     def technical_refs(self) -> list[Json]:
-        """Ruhroh's `sourceRefs` has no role for drift or scale, so the technical tier has them."""
-        roles = ("providerDrift", "scaleAnalysis", "scaleIndex")
-        return [*self.quality_refs, *(self.refs[role] for role in roles if role in self.refs)]
+        return [*self.quality_refs, *(self.refs[r] for r in _TECHNICAL_ROLES if r in self.refs)]
 
 
 @dataclass(frozen=True)
@@ -53,6 +47,7 @@ class Review:
     gaps: Sequence[Gap]
     rules: Sequence[RuleResult] = ()
     untimed_rework: int = 0
+    rules_document: Json | None = None  # the packet refers to it by hash
 
 
 def value_evidence(indicator: Indicator, observed: Observed, record: Json | None) -> Json:
@@ -73,6 +68,15 @@ def value_evidence(indicator: Indicator, observed: Observed, record: Json | None
     }
 
 
+def _rule_gaps(rules: Sequence[RuleResult], subject: Subject) -> Iterator[Gap]:
+    for number, result in enumerate(rules, 1):
+        # Without an accepted outcome no further evidence can supply a ratio.
+        hopeless = result.rule.metric.endswith("outcome") and not subject.totals.accepted
+        if result.status == "unchecked" and not hopeless:
+            finding = f"Stop rule {number}, on {result.rule.metric}, can't be checked."
+            yield Gap(finding, result.measure.remedy)
+
+
 def declared_review(
     grounds: Grounds,
     decision: DecisionSettings,
@@ -91,41 +95,48 @@ def declared_review(
     rules = [
         check_rule(rule, subject, work, rework_timed=not untimed) for rule in decision.stop_rules
     ]
+    checked = {
+        "version": "ruhroh_assets_stop_rules_v1",
+        "contextRef": grounds.refs["decisionContext"],
+        "target": decision.target,
+        "alternative": decision.alternative,
+        "rules": [result.wire() for result in rules],
+    }
     economics = subject.unit_economics()
-
-    gaps = []
-    if economics["status"] == "inconclusive":
-        gaps.append(Gap(subject.why_no_cost, NO_UNIT_ECONOMICS.remedy))
-    if untimed:
-        finding = f"Rework minutes are a lower bound: {counted(untimed, 'event')} had none."
-        gaps.append(Gap(finding, "Fill in the minutes of all rework in the log."))
-    for number, result in enumerate(rules, 1):
-        # Without an accepted outcome no further evidence can supply a ratio.
-        hopeless = result.rule.metric.endswith("outcome") and not subject.totals.accepted
-        if result.status == "unchecked" and not hopeless:
-            finding = f"Stop rule {number}, on {result.rule.metric}, can't be checked."
-            gaps.append(Gap(finding, result.measure.remedy))
-
     conclusion, reasons = subject.quality(
         envelope.minimum_pass_rate_wilson_lower, envelope.maximum_p95_implementation_wall_time_ms
     )
+
+    gaps = []
+    if conclusion == "inconclusive":
+        gaps.append(Gap(reasons[-1], subject.quality_remedy))
+    if economics["status"] == "inconclusive":
+        gaps.append(Gap(subject.why_no_cost, subject.cost_remedy))
+    if untimed:
+        finding = f"Rework minutes are a lower bound: {counted(untimed, 'event')} had none."
+        gaps.append(Gap(finding, "Fill in the minutes of all rework in the log."))
+    gaps += _rule_gaps(rules, subject)
+
+    reasons += [*stop_rules.in_packet(rules), *subject.remarks]
+    rules_ref = {"path": stop_rules.FILE, "sha256": sha256(document_bytes(checked))}
+    refs = [*grounds.technical_refs, rules_ref]
     request = {
         "packetId": f"packet-{grounds.window_id}",
         "context": context,
         "contextRef": grounds.refs["decisionContext"],
-        "technicalOutcome": tier(
-            conclusion, "measured", [*reasons, *subject.remarks], grounds.technical_refs
-        ),
+        "technicalOutcome": tier(conclusion, "measured", reasons, refs),
         "interventionLedgerRef": grounds.refs.get("interventionLedger"),
         "costReconciliationRef": grounds.refs.get("costReconciliation"),
         "budgetOutcomeRef": grounds.refs.get("budgetOutcome"),
+        "findingsRef": grounds.refs["findings"],
         "unitEconomics": economics,
         "containmentEvidence": subject.containment(),
+        "traceFindings": subject.trace_findings(),
         "businessValueEvidence": value,
     }
     given = PacketInput.model_validate(compact(request))
     packet, gaps = assemble(given, log, grounds.created_at, gaps)
-    return Review(packet.wire(), gaps, rules, untimed)
+    return Review(packet.wire(), gaps, rules, untimed, checked)
 
 
 def undeclared_review(grounds: Grounds, floor: float | None, obstacle: Gap) -> Review:
@@ -141,6 +152,7 @@ def undeclared_review(grounds: Grounds, floor: float | None, obstacle: Gap) -> R
             "technicalOutcome": tier(conclusion, "measured", reasons, grounds.quality_refs),
             "unitEconomics": subject.unit_economics(),
             "containment": subject.containment(),
+            "traceFindings": subject.trace_findings(),
         }
         targets[name] = compact(target)
     conclusions = [target["technicalOutcome"]["conclusion"] for target in targets.values()]
@@ -154,10 +166,12 @@ def undeclared_review(grounds: Grounds, floor: float | None, obstacle: Gap) -> R
     unassessed = tier("not_assessed", "declared", [obstacle.finding])
 
     gaps = [obstacle] if "interventionLedger" in grounds.refs else [obstacle, NO_LEDGER]
-    statuses = [target["unitEconomics"]["status"] for target in targets.values()]
-    if uncosted := statuses.count("inconclusive"):
-        finding = f"There is no publishable cost for {counted(uncosted, 'target')}."
-        gaps.append(Gap(finding, NO_UNIT_ECONOMICS.remedy))
+    uncosted = [
+        name for name, t in targets.items() if t["unitEconomics"]["status"] == "inconclusive"
+    ]
+    if uncosted:
+        finding = f"There is no publishable cost for {counted(len(uncosted), 'target')}."
+        gaps.append(Gap(finding, grounds.subjects[uncosted[0]].cost_remedy))
     packet = {
         "version": "ruhroh_assets_decision_packet_v1",
         "packetId": f"packet-{grounds.window_id}",

@@ -1,14 +1,18 @@
 """Stop rules against the evidence. A rule that can't be checked is never taken as clear."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.money import money_text, per_unit
+from ruhroh_assets.core.words import counted
 from ruhroh_assets.decision.contracts import HumanWork
 from ruhroh_assets.decision.declaration import StopRule
-from ruhroh_assets.decision.subject import Subject
+from ruhroh_assets.decision.subject import P95_REMEDY, Subject
+
+FILE = "stop-rules.json"
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,7 @@ def _measure(rule: StopRule, subject: Subject, work: HumanWork | None, timed: bo
         case "pass_rate":
             return Measure(per_unit(Decimal(totals.accepted), totals.runs), "")
         case "pass_rate_lower_bound":
-            remedy = "Settle what leaves the technical outcome inconclusive."
-            return Measure(subject.pass_rate_lower_bound, remedy)
+            return Measure(subject.pass_rate_lower_bound, subject.quality_remedy)
         case "cost_per_accepted_outcome":
             amount, currency = subject.cost or (None, None)
             remedy = f"Supply the target's billed or metered cost, all of it in {rule.currency}."
@@ -68,8 +71,7 @@ def _measure(rule: StopRule, subject: Subject, work: HumanWork | None, timed: bo
         case "tokens_per_accepted_outcome":
             return Measure(totals.tokens_per_accepted_outcome, "Record the tokens of every run.")
         case "p95_wall_time_ms":
-            remedy = "Record every run's wall time, and make p95_wall_time one of the objectives."
-            return Measure(subject.p95_wall_time_ms, remedy)
+            return Measure(subject.p95_wall_time_ms, P95_REMEDY)
     remedy = "Log all human work with its minutes, until the rework period ends."
     if not work:
         return Measure(None, remedy)
@@ -84,3 +86,12 @@ def check_rule(
 ) -> RuleResult:
     """`work` is None without a ledger."""
     return RuleResult(rule, _measure(rule, subject, work, rework_timed))
+
+
+def in_packet(results: Sequence[RuleResult]) -> Iterator[str]:
+    """Without their bounds: the packet is public, and the decision's terms are not."""
+    for number, result in enumerate(results, 1):
+        if result.status == "fired":
+            yield f"Stop rule {number}, on {result.rule.metric}, fired: {result.rule.action}."
+    clear = sum(result.status == "clear" for result in results)
+    yield f"Clear: {clear} of {counted(len(results), 'stop rule')}."

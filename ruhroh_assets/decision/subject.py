@@ -1,4 +1,4 @@
-"""What the evidence says about one target: its quality, unit economics and containment."""
+"""What the evidence says about one target: quality, unit economics, containment and findings."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,9 +7,12 @@ from decimal import Decimal
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.decision.contracts import Conclusion
+from ruhroh_assets.decision.packet import NO_UNIT_ECONOMICS
 from ruhroh_assets.technical.containment import NOT_ENFORCED, STATUSES
 from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
 from ruhroh_assets.technical.totals import Totals
+
+P95_REMEDY = "Record every run's wall time, and make p95_wall_time one of the objectives."
 
 
 @dataclass(frozen=True)
@@ -17,9 +20,11 @@ class Subject:
     totals: Totals
     frontier: Json | None  # its entry among the frontier's targets
     billed: Mapping[str, Decimal] | None  # per accepted outcome, where the bill is reconciled
+    has_bill: bool = False  # the window has one, reconciled or not
     budgets: Json | None = None  # its entry among the budget outcomes
     session_budgets: Mapping[str, int] = field(default_factory=dict)  # in scale experiments
-    remarks: Sequence[str] = ()  # on its drift and scale
+    findings: Sequence[str] = ()  # the status of each
+    remarks: Sequence[str] = ()  # on its drift, scale and rebound
 
     @property
     def pass_rate_lower_bound(self) -> float | None:
@@ -79,6 +84,13 @@ class Subject:
             met = met and p95 <= max_p95_ms
         return "supported" if met else "not_supported", reasons
 
+    @property
+    def quality_remedy(self) -> str:
+        """For a technical tier that is inconclusive."""
+        if self.pass_rate_lower_bound is not None:
+            return P95_REMEDY
+        return "Give the target enough runs of one system in every scenario. The frontier says why."
+
     def unit_economics(self) -> Json:
         totals = self.totals
         if cost := self.cost:
@@ -94,7 +106,11 @@ class Subject:
         # As on the frontier, a complete figure that can't be published counts as partial.
         coverage = "partial" if totals.cost_coverage == "complete" else totals.cost_coverage
         status = "inconclusive" if totals.accepted else "not_supported"
-        return {"status": status, "coverage": coverage, "reasons": [self.why_no_cost]}
+        reasons = [self.why_no_cost]
+        # The contract has one coverage for both ratios, so complete tokens are given in words.
+        if (tokens := totals.tokens_per_accepted_outcome) is not None:
+            reasons.append(f"An accepted outcome took {tokens:,.0f} tokens.")
+        return {"status": status, "coverage": coverage, "reasons": reasons}
 
     @property
     def why_no_cost(self) -> str:
@@ -105,9 +121,24 @@ class Subject:
             if self.billed or totals.cost_coverage == "complete":
                 return "The cost is in several currencies, or credits exceed it."
             return "The cost of some runs is missing or incomplete."
+        if self.has_bill:
+            return "The bill is not reconciled, or does not cover all of the target's runs."
         if totals.cost_basis:
             return f"The cost is {totals.cost_basis}, and only billed or metered cost is published."
-        return "The runs record no cost, and no reconciled bill covers them."
+        return "The runs record no cost, and no bill covers them."
+
+    @property
+    def cost_remedy(self) -> str:
+        if self.has_bill and not self.billed:
+            return "Do what the check `reconciled` says, so that the bill covers every run."
+        return NO_UNIT_ECONOMICS.remedy
+
+    def trace_findings(self) -> Json:
+        return {
+            "confirmed": self.findings.count("confirmed"),
+            "candidate": self.findings.count("candidate"),
+            "notObservable": self.findings.count("not_observable"),
+        }
 
     def containment(self) -> Json | None:
         """The worst of its runs and sessions. None if none of them had a budget."""

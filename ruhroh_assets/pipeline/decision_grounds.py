@@ -14,13 +14,16 @@ from ruhroh_assets.pipeline import (
     budgets,
     cost_reconciliation,
     decision_context,
+    findings,
     intervention_ledger,
     outcome_frontier,
     provider_drift,
+    rebound,
     scale_analysis,
     technical_outcomes,
 )
 from ruhroh_assets.pipeline.clock import CLOCK
+from ruhroh_assets.pipeline.rebound_verdict import in_packet
 from ruhroh_assets.pipeline.step import Inputs
 from ruhroh_assets.pipeline.technical_outcomes import TechnicalPlane
 from ruhroh_assets.study.store import Stored
@@ -36,6 +39,8 @@ _ROLES = {
     "outcomeFrontier": ("outcome_frontier", outcome_frontier.FILE),
     "benchmarkClaim": ("benchmark_claim", benchmark_claim.FILE),
     "providerDrift": ("provider_drift", provider_drift.FILE),
+    "reboundVerdict": ("rebound", rebound.VERDICT),
+    "findings": ("findings", findings.FILE),
     "scaleAnalysis": ("scale_analysis", scale_analysis.FILE),
     "scaleIndex": ("scale_analysis", scale_analysis.INDEX),
 }
@@ -80,14 +85,19 @@ def _subjects(upstream: Mapping[str, Stored], plane: TechnicalPlane) -> dict[str
     billed = cost_reconciliation.billed_view(upstream["cost_reconciliation"]) or {}
     outcomes = _document(upstream, "budgetOutcome").get("targets", {})
     sessions, remarks = _session_budgets(upstream["scale_analysis"]), _remarks(upstream)
+    found = defaultdict(list)
+    for finding in _document(upstream, "findings")["findings"]:
+        found[finding["scope"]["benchmarkTargetId"]].append(finding["status"])
     return {
         target: Subject(
             Totals.of(runs),
             entries.get(target),
             billed[target].per_accepted_outcome if target in billed else None,
+            has_bill=upstream["cost_reconciliation"].has(cost_reconciliation.FILE),
             budgets=outcomes.get(target),
             session_budgets=sessions[target],
-            remarks=remarks[target],
+            findings=found[target],
+            remarks=[*remarks[target], *in_packet(_document(upstream, "reboundVerdict"), target)],
         )
         for target, runs in split_by(plane.runs, "target").items()
     }

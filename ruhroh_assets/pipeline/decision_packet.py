@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from ruhroh_assets.core.canonical import document_bytes, sha256
+from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import InputError, Verdict
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.decision.declaration import DecisionSettings, Observed
+from ruhroh_assets.decision import stop_rules
+from ruhroh_assets.decision.declaration import Observed
 from ruhroh_assets.decision.packet import Gap
 from ruhroh_assets.decision.review import Review, declared_review, undeclared_review, value_evidence
 from ruhroh_assets.pipeline import decision_context, intervention_ledger, technical_outcomes
@@ -21,7 +22,6 @@ from ruhroh_assets.study.reading import digest_of
 from ruhroh_assets.study.sources import Sources
 
 FILE = "decision-packet.json"
-STOP_RULES = "stop-rules.json"
 
 _UNSIGNED = Gap("The decision is not signed.", "This version does not record signatures.")
 
@@ -80,32 +80,20 @@ def _review(inputs: Inputs, plane: TechnicalPlane) -> Review:
     return replace(review, gaps=[*filter(None, [record.gap]), *review.gaps, _UNSIGNED])
 
 
-def _stop_rules(decision: DecisionSettings, review: Review, packet: bytes) -> Json:
-    """Ruhroh's packet has no place for these."""
-    return {
-        "version": "ruhroh_assets_stop_rules_v1",
-        "packetRef": {"path": FILE, "sha256": sha256(packet)},
-        "target": decision.target,
-        "alternative": decision.alternative,
-        "rules": [result.wire() for result in review.rules],
-    }
-
-
 def compute(inputs: Inputs) -> Product:
     plane = technical_outcomes.load(inputs.upstream["technical_outcomes"])
     if not plane:
         verdict = Verdict.passing("decision_ready", "There are no runs to decide on.")
         return Product(Panel("No packet: this window has no runs.", idle=True), {}, [verdict])
-    review, decision = _review(inputs, plane), inputs.sources.study.settings.decision
+    review = _review(inputs, plane)
     files, artifacts = {FILE: document_bytes(review.packet)}, {"decision_packet": FILE}
     outcome: Json = {
         "readiness": review.packet["readiness"],
         "tiers": {name: tier["conclusion"] for name, tier in review.packet["tiers"].items()},
     }
-    if decision and review.rules:
-        rules = _stop_rules(decision, review, files[FILE])
-        files[STOP_RULES], artifacts["stop_rules"] = document_bytes(rules), STOP_RULES
-        outcome |= {"target": decision.target, "stop_rules": rules["rules"]}
+    if rules := review.rules_document:
+        files[stop_rules.FILE], artifacts["stop_rules"] = document_bytes(rules), stop_rules.FILE
+        outcome |= {"target": rules["target"], "stop_rules": rules["rules"]}
     fired = [result.finding for result in review.rules if result.status == "fired"]
     findings = [*fired, *(gap.finding for gap in review.gaps)]
     verdict = Verdict.failing("decision_ready", findings, (gap.remedy for gap in review.gaps))

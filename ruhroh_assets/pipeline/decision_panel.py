@@ -42,11 +42,17 @@ def _declared(review: Review) -> tuple[str, list[Figures]]:
     rules = " ".join(fired) or (
         "No stop rule fired." if checked else "Not every stop rule can be checked yet."
     )
-    containment = evidence["containment"]
+    containment, found = evidence["containment"], evidence["traceFindings"]
     floor = "" if work["coverageComplete"] and work["observationWindowComplete"] else "≥ "
+    blind = found["notObservable"]
     rows = [
         ["Cost per accepted outcome", *_cost(evidence["unitEconomics"])],
         ["Budget", _words(containment["budgetStatus"]), " ".join(containment["reasons"])],
+        [
+            "Findings",
+            f"{found['confirmed']} confirmed, {counted(found['candidate'], 'candidate')}",
+            f"{counted(blind, 'detector')} had nothing to measure." if blind else "",
+        ],
     ]
     if "interventionLedger" in packet["sourceRefs"]:
         least = "≥ " if review.untimed_rework else floor
@@ -85,4 +91,5 @@ def decision_panel(review: Review) -> Panel:
         ],
         len(tiers),
         {"open_items": len(missing)},
+        [f"{name}: {conclusion}." for name, conclusion, *_ in tiers] if review.rules else [],
     )

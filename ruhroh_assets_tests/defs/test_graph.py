@@ -68,7 +68,10 @@ def test_shape(graph):
             *("baseline_window", "clock", "price_table", "strata_table"),
         },
         "decision_context": {"study_file", "clock", "benchmark_claim"},
-        "decision_packet": {*PLANES - {"technical_outcomes"}, "clock", "value_records"},
+        "decision_packet": {
+            *("decision_context", "findings", "provider_drift", "rebound", "scale_analysis"),
+            *("clock", "value_records"),
+        },
         "public_bundle": {"comparisons", "decision_packet"},
     }
 

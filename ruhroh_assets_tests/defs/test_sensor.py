@@ -1,3 +1,4 @@
+import json
 import shutil
 from datetime import UTC, datetime, timedelta
 
@@ -9,6 +10,7 @@ from ruhroh_assets.defs.instance import open_instance
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.store import Store
+from ruhroh_assets_tests.decision.samples import DECISION
 from ruhroh_assets_tests.studies import (
     MONTHS,
     run_row,
@@ -105,6 +107,28 @@ def test_a_half_written_result_waits_and_is_then_reported(tmp_path, daemon):
     daemon.ahead = timedelta(minutes=11)
     assert daemon.tick() == ["all"]
     assert "Error: readable" in (tmp_path / "evidence/all/report.html").read_text()
+
+
+def test_a_window_runs_again_when_its_rework_period_closes(tmp_path, daemon):
+    today = datetime.now(UTC).date()
+    start, end = (str(today + timedelta(days=days)) for days in (-9, -2))
+    write_csv(tmp_path / "runs.csv", [r | {"started_at": f"{start}T12:00Z"} for r in run_rows()])
+    (tmp_path / "log.csv").write_text(f"date,kind,minutes\n{start},passive oversight,5\n")
+    log = {"path": "log.csv", "format": "ledger", "complete": {"start": start, "end": "2999-01-01"}}
+    week = {"id": "week", "start": start, "end": end}
+    write_settings(tmp_path, windows=[week], human_work=[log], decision=DECISION)
+
+    def after(days):
+        daemon.ahead = timedelta(days=days, minutes=1)
+        asked = daemon.tick()
+        assert daemon.tick() == []
+        packet = json.loads((tmp_path / "evidence/week/decision-packet.json").read_text())
+        return asked, packet["tiers"]["autonomousDeflection"]["conclusion"]
+
+    assert after(0) == (["week"], "inconclusive")
+    assert after(3) == ([], "inconclusive")
+    assert after(5) == (["week"], "supported")
+    assert after(30) == ([], "supported")
 
 
 def test_a_broken_study_file_is_the_reason_for_skipping(tmp_path, daemon):

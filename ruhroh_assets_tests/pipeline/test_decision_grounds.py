@@ -1,0 +1,154 @@
+"""What the packet takes from the other assets, on studies of nothing but CSV and YAML."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.pipeline import public_bundle
+from ruhroh_assets.pipeline.decision_packet import FILE
+from ruhroh_assets_tests.decision.samples import DECISION
+from ruhroh_assets_tests.pipeline.test_findings_step import harbor, shell
+from ruhroh_assets_tests.studies import MONTHS, compute, failed, run_rows, table_study
+from ruhroh_assets_tests.support import assert_fits_ruhroh_schema, needs_shared
+
+SEPTEMBER = datetime(2026, 9, 1, tzinfo=UTC)
+LOG = {"path": "log.csv", "format": "ledger"}
+RULES = [
+    {"metric": "pass_rate", "below": "0.5", "action": "stop"},
+    {
+        "metric": "cost_per_accepted_outcome",
+        "above": "0.543",
+        "currency": "USD",
+        "action": "modify",
+    },
+]
+
+
+def full_study(folder, **changes):
+    """The runs' own cost is an estimate, and the bill charges 0.50 for each."""
+    sizes = [1, 2, 4, 8, 16, 1]
+    rows = [
+        row | {"cost_basis": "estimated", "n": sizes[index % 12 // 2]}
+        for index, row in enumerate(run_rows(months=(6, 7)))
+    ]
+    observed = {"july": {"value": "12", "unit": "minutes", "file": "tickets.csv"}}
+    settings = {
+        "windows": [MONTHS[0], MONTHS[1] | {"baseline": "june"}],
+        "bills": [{"path": "bill.csv", "format": "table"}],
+        "human_work": [LOG | {"complete": {"start": "2026-06-01", "end": "2026-08-08"}}],
+        "budgets": {"tokens": "10000"},
+        "decision": DECISION | {"observed": observed, "stop_rules": RULES},
+    }
+    table_study(folder, rows, **settings | changes)
+    lines = [f"{row['run_id']},{row['started_at']},0.5,USD\n" for row in rows]
+    (folder / "bill.csv").write_text("run_id,started_at,amount,currency\n" + "".join(lines))
+    (folder / "log.csv").write_text("date,kind,minutes\n2026-07-02,passive oversight,5\n")
+    (folder / "tickets.csv").write_text("median\n12\n")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    return compute(full_study(tmp_path_factory.mktemp("full")), "july", SEPTEMBER)
+
+
+def packet(state):
+    return state.current["decision_packet"].json(FILE)
+
+
+def references(value):
+    if isinstance(value, dict):
+        if "sha256" in value and (path := value.get("path") or value.get("artifact")):
+            yield value.get("window"), path, value["sha256"]
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from references(item)
+
+
+def test_no_evidence_is_missing_without_any_json(full):
+    assert packet(full)["unresolvedEvidence"] == []
+    assert {tier["conclusion"] for tier in packet(full)["tiers"].values()} == {"supported"}
+
+
+@needs_shared
+def test_the_full_packet_fits_ruhrohs_schema(full):
+    assert_fits_ruhroh_schema(packet(full))
+
+
+def test_it_carries_billed_cost_containment_findings_and_drift(full):
+    evidence = packet(full)["technicalEvidence"]
+    assert evidence["unitEconomics"]["costPerAcceptedOutcome"] == {"amount": 0.6, "currency": "USD"}
+    assert evidence["containment"]["budgetStatus"] == "overrun"
+    assert evidence["containment"]["reasons"][:2] == ["6 runs: overrun.", "6 runs: within."]
+    assert evidence["traceFindings"] == {"confirmed": 0, "candidate": 0, "notObservable": 6}
+    assert (
+        "Drift against june: inconclusive." in packet(full)["tiers"]["technicalOutcome"]["reasons"]
+    )
+
+
+def test_a_fired_rule_is_in_the_packet_and_its_bound_is_not(full):
+    reasons = packet(full)["tiers"]["technicalOutcome"]["reasons"]
+    assert "Stop rule 2, on cost_per_accepted_outcome, fired: modify." in reasons
+    assert "Clear: 1 of 2 stop rules." in reasons
+    assert "0.543" not in json.dumps(packet(full))
+
+
+def test_the_bundle_holds_what_it_refers_to(full):
+    bundle = full.current["public_bundle"]
+    contents = {path.removeprefix("public/"): bundle.content(path) for path in bundle.entry.files}
+    held = {(path, sha256(content)) for path, content in contents.items()}
+    behind = {
+        (ref["path"], ref["sha256"]) for ref in bundle.json(public_bundle.FILE)["notIncluded"]
+    }
+
+    def named_in(*paths):
+        found = references([json.loads(contents[path]) for path in paths])
+        return {(p, h) for window, p, h in found if not window and not p.startswith("sources/")}
+
+    assert named_in(*contents) <= held | behind
+    assert named_in("findings.json") <= held
+    assert {path for path, _ in named_in(FILE) & held} >= {
+        "benchmark-claim.json",
+        "budget-outcomes.json",
+        "cost-reconciliation.json",
+        "findings.json",
+        "provider-drift.json",
+        "scale-analysis.json",
+    }
+    private = {"decision-context.json", "intervention-ledger.json", "stop-rules.json"}
+    assert {path for path, _ in named_in(FILE) - held} == private
+    assert {"comparisons.json", "findings-advice.json"} <= {path for path, _ in behind}
+
+
+def test_a_bill_that_is_not_ready_gives_no_cost_and_the_remedy_is_not_another_bill(tmp_path):
+    with (full_study(tmp_path) / "bill.csv").open("a") as bill:
+        bill.write("no-such-run,2026-07-03T12:00:00Z,9,USD\n")
+    state = compute(tmp_path, "july", SEPTEMBER)
+    economics = packet(state)["technicalEvidence"]["unitEconomics"]
+    assert "costPerAcceptedOutcome" not in economics
+    assert economics["reasons"][1] == "An accepted outcome took 12,060 tokens."
+    message = failed(state.summary())["decision_ready"]
+    assert "the check `reconciled`" in message and "bills:" not in message
+
+
+def test_open_items_say_what_to_write(tmp_path):
+    full_study(tmp_path, human_work=[LOG], suite={"min_runs": "20"})
+    message = failed(compute(tmp_path, "july", SEPTEMBER).summary())["decision_ready"]
+    assert "The pass rate can't be judged" in message
+    assert "`complete: {start: 2026-07-01, end: 2026-08-08}`" in message
+
+
+def test_each_target_has_its_own_findings_and_the_bundle_none_of_their_text(tmp_path):
+    harbor(tmp_path, *[shell("make")] * 3)
+    sources = [{"path": "jobs", "format": "harbor"}, {"path": "runs.csv", "format": "table"}]
+    table_study(tmp_path, runs=sources)
+    state = compute(tmp_path)
+    counts = [target["traceFindings"] for target in packet(state)["targets"].values()]
+    judged = state.current["findings"].json("findings.json")["counts"]
+    assert sum(own["candidate"] for own in counts) == judged["candidate"] > 0
+    assert {"confirmed": 0, "candidate": 0, "notObservable": 6} in counts
+    bundle = state.current["public_bundle"]
+    assert b"secret" not in bundle.content("public/findings-evidence.json")
