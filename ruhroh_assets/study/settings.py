@@ -27,6 +27,7 @@ from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.declaration import DecisionSettings
 from ruhroh_assets.readers.base import Section, SourceSettings
 from ruhroh_assets.readers.registry import plugins, readers_of
+from ruhroh_assets.readers.strata import ReboundSettings
 from ruhroh_assets.study.windows import Windows, WindowSettings
 from ruhroh_assets.study.yaml_file import Location, YamlFile
 from ruhroh_assets.technical.budget_settings import BudgetSettings
@@ -73,6 +74,7 @@ class StudySettings(Settings):
     budgets: BudgetSettings | None = None
     declare: Declared | None = None
     counter_cases: CounterCases = []
+    rebound: ReboundSettings | None = None
     decision: DecisionSettings | None = None
 
     @field_validator("version", mode="before")
@@ -150,4 +152,4 @@ def _keys_at(document: Any, at: Location) -> list[str]:
             model = WindowSettings
         elif isinstance(key, str) and key in model.model_fields:
             model = next(_models_in(model.model_fields[key].annotation), model)
-    return list(model.model_fields)
+    return [field.alias or name for name, field in model.model_fields.items()]

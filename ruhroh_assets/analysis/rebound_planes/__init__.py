@@ -1,0 +1,1 @@
+"""A rebound document, filled from the planes of a window and its baseline."""

@@ -1,0 +1,241 @@
+"""The document's fields, from two windows' planes and the study's terms. It judges nothing."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from decimal import Decimal
+from functools import cached_property
+
+import pyarrow as pa
+
+from ruhroh_assets.analysis.comparisons.contract import View
+from ruhroh_assets.analysis.drift.configuration import changes
+from ruhroh_assets.analysis.rebound.fields import DIMENSIONS, PERIODS, RESOURCES, Resource
+from ruhroh_assets.analysis.rebound_planes.measures import COLUMNS, Review, Usage, lacking
+from ruhroh_assets.analysis.rebound_planes.settings import ReboundTerms, Switch, WindowFacts
+from ruhroh_assets.analysis.rebound_planes.strata import labels
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.money import money_text, per_unit
+from ruhroh_assets.core.order import collated
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.human.work import Period
+from ruhroh_assets.technical.declared import FILLS, Declared
+from ruhroh_assets.technical.totals import Totals, split_by
+
+_STRONGEST_FIRST: tuple[View, ...] = ("billed", "reported", "estimated")
+_CRITERIA = (*FILLS["evaluator"], *FILLS["benchmark"])
+_DECLARED_ONLY: tuple[Resource, ...] = ("compute_seconds", "energy_kwh")
+
+
+@dataclass(frozen=True)
+class Side:
+    """The subject in one window."""
+
+    window_id: str
+    period: Period | None
+    runs: pa.Table
+    costs: Mapping[View, pa.Table]  # the same runs, with each view's figure as their cost
+    review: Review
+    facts: WindowFacts
+    planned: bool  # a benchmark chose how many runs there are
+    all_attempts: bool  # the cohort left out no attempt of the subject's
+    refs: Mapping[str, Json]  # of the planes, by the resource that they give
+
+    @property
+    def days(self) -> Decimal | None:
+        if not self.period:
+            return None
+        seconds = (self.period.end - self.period.start) // timedelta(seconds=1)
+        return per_unit(Decimal(seconds), 86_400) or None
+
+
+@dataclass(frozen=True)
+class Money:
+    """The strongest view that is complete in both windows, in one currency. Views never mix."""
+
+    view: View | None = None
+    currency: str | None = None
+    reason: str | None = None
+
+    @classmethod
+    def of(cls, sides: tuple[Side, Side]) -> "Money":
+        mixed = None
+        for view in _STRONGEST_FIRST:
+            if all(view in s.costs and not lacking(s.costs[view], "cost_coverage") for s in sides):
+                codes = sorted({code for s in sides for code in Totals.of(s.costs[view]).cost})
+                if len(codes) == 1:
+                    return cls(view, codes[0])
+                mixed = (
+                    mixed or f"The {view} cost is in {listed(codes)}, which are never converted."
+                )
+        return cls(reason=mixed or _NO_VIEW)
+
+
+_NO_VIEW = (
+    "No one view of cost covers every run of both windows. Record each run's cost or tokens, or "
+    "add a bill for both."
+)
+
+
+def _text(amount: Decimal | int | None) -> str | None:
+    return None if amount is None else money_text(Decimal(amount))
+
+
+def _both(pattern: str, values: list[Decimal | None] | list[int]) -> Json:
+    """`pattern` has `{}` where a field's name says `baseline` or `observed`."""
+    return compact({pattern.format(p): _text(v) for p, v in zip(PERIODS, values, strict=True)})
+
+
+def _outcomes(used: list[Usage]) -> Json:
+    accepted = _both("accepted_{}", [each.accepted for each in used])
+    return accepted | _both("governed_{}", [each.governed for each in used])
+
+
+@dataclass(frozen=True)
+class Filling:
+    sides: tuple[Side, Side]
+    subject: Switch | None
+    terms: ReboundTerms
+    tasks: pa.Table | None  # the table of tasks to strata
+    declared: Declared
+    obstacles: list[str]  # to comparing the two windows
+
+    @cached_property
+    def money(self) -> Money:
+        return Money.of(self.sides)
+
+    def _runs(self, side: Side) -> pa.Table:
+        return (side.costs[self.money.view] if self.money.view else side.runs).select(COLUMNS)
+
+    def _whole(self, side: Side) -> Usage:
+        used = Usage.of(self._runs(side), None, side.facts.runs_failing_gates)
+        others: dict[Resource, Decimal | None] = {"human_review_minutes": side.review.minutes}
+        others |= {name: getattr(side.facts, name) for name in _DECLARED_ONLY}
+        known = {name: total for name, total in others.items() if total is not None}
+        return replace(used, totals=used.totals | known)
+
+    def _gap(self, name: Resource, side: Side) -> str:
+        if name == "human_review_minutes":
+            return f"In {side.window_id}, {side.review.gap}."
+        if name in _DECLARED_ONLY:
+            key = f"rebound.observed.{side.window_id}.{name}"
+            return f"No plane holds it. If you measured it, give the total as {key}."
+        bare = side.runs["wall_time_ms"].null_count
+        noun, count = ("wall time", bare)
+        if name == "tokens":
+            noun, count = "full token count", lacking(side.runs, "token_coverage")
+        runs = f"{count:,} of {counted(len(side.runs), 'run')}"
+        return f"In {side.window_id}, there is no {noun} on {runs}. Record it for every run."
+
+    def _resource(self, name: Resource, used: list[Usage]) -> Json:
+        if name == "dollars" and not self.money.view:
+            return {"reason": self.money.reason}
+        for side, each in zip(self.sides, used, strict=True):
+            if name not in each.totals:
+                return {"reason": self._gap(name, side)}
+        entry = _both("{}_total", [each.totals[name] for each in used])
+        if name == "dollars":
+            entry |= {"view": self.money.view, "currency": self.money.currency}
+        plane = self.money.view if name == "dollars" else name
+        refs = [side.refs.get(str(plane), side.refs["runs"]) for side in self.sides]
+        return entry if name in _DECLARED_ONLY else entry | {"refs": refs}
+
+    def _parts(self, side: Side) -> dict[str, dict[str, Usage]]:
+        found = labels(side.runs, self.tasks)
+        if not self.subject:
+            found["route"] = side.runs["target"]
+        runs, failing = self._runs(side), side.facts.runs_failing_gates
+        return {
+            dimension: {
+                name: Usage.of(part, side.review.by_run, failing)
+                for name, part in split_by(runs.append_column("stratum", names), "stratum").items()
+            }
+            for dimension, names in found.items()
+        }
+
+    def _strata(self, measured: list[Resource]) -> Iterator[tuple[str, list[Json]]]:
+        if any(side.review.by_run is None for side in self.sides):
+            measured = [name for name in measured if name != "human_review_minutes"]
+        absent = Usage(0, 0, 0, dict.fromkeys(measured, Decimal()))
+        old, new = map(self._parts, self.sides)
+        for dimension in (name for name in DIMENSIONS if name in new):
+            names = sorted(old[dimension].keys() | new[dimension].keys(), key=collated)
+            parts = {n: [side[dimension].get(n, absent) for side in (old, new)] for n in names}
+            yield dimension, [_stratum(name, used, measured) for name, used in parts.items()]
+
+    def _criteria(self) -> str | None:
+        """What the runs record about their judge outweighs a declaration that nothing changed."""
+        said = self.sides[1].facts.criteria
+        seen = changes(self.sides[0].runs, self.sides[1].runs, self.declared)
+        changed = any(change.what in _CRITERIA for change in seen)
+        return "changed" if changed and said != "weakened" else said
+
+    def _quality(self, used: list[Usage]) -> Json:
+        return compact(
+            _outcomes(used)
+            | _both("rework_rate_{}", [side.review.rework_rate for side in self.sides])
+            | _both("delivered_value_{}", [side.facts.delivered_value for side in self.sides])
+            | {"delivered_value_metric": self.terms.value_metric, "criteria": self._criteria()}
+        )
+
+    def _cost_scope(self) -> Json:
+        return compact(
+            {
+                "includes_failed_runs": True,
+                "includes_retries": all(side.all_attempts for side in self.sides) or None,
+                "includes_verification": self.terms.includes_verification,
+                "dollars_per_human_minute": _text(self.terms.dollars_per_human_minute),
+            }
+            | _both("verification_{}", [side.facts.verification_cost for side in self.sides])
+        )
+
+    def document(self) -> Json:
+        """For `Accounting.model_validate`."""
+        terms, facts = self.terms, self.sides[1].facts
+        used = [self._whole(side) for side in self.sides]
+        resources = {name: self._resource(name, used) for name in RESOURCES}
+        measured = [name for name in RESOURCES if "refs" in resources[name]]
+        planned = any(side.planned for side in self.sides)
+        demand = _both("{}_volume", [each.runs for each in used]) | {
+            "fixed_by_plan": terms.volume == "planned" if terms.volume else planned,
+            "induced_volume_estimate": facts.induced_volume_estimate,
+            "demand_change_explanation": facts.demand_change_explanation,
+            "induced_demand_evidence": facts.induced_demand_evidence,
+        }
+        return {
+            "version": "v0.1",
+            "subject_ref": describe(self.subject),
+            "baseline_period": self.sides[0].window_id,
+            "observation_period": self.sides[1].window_id,
+            "unit_of_work": "one run",
+            "accepted_outcome_definition": "a run that passed with score 1, and past the hard gates",
+            "demand": demand,
+            "resources": resources,
+            "downstream": facts.downstream,
+            "quality_and_value": self._quality(used),
+            "stratification": dict(self._strata(measured)),
+            "stop_or_circuit_breaker": terms.circuit_breaker,
+            "evidence_refs": [ref for side in self.sides for ref in side.refs.values()],
+            "periods": _both("{}_days", [side.days for side in self.sides])
+            | {"minimum_days": terms.minimum_days},
+            "not_comparable": self.obstacles,
+            "cost_scope": self._cost_scope(),
+            "pricing": facts.pricing,
+            "hard_gates": facts.hard_gates,
+            "service_levels": facts.service_levels,
+            "control_changes": facts.control_changes,
+            "margins": terms.margins,
+        }
+
+
+def _stratum(name: str, used: list[Usage], measured: list[Resource]) -> Json:
+    resources = {r: _both("{}_total", [each.totals[r] for each in used]) for r in measured}
+    volumes = _both("{}_volume", [each.runs for each in used])
+    return {"name": name} | volumes | _outcomes(used) | {"resources": resources}
+
+
+def describe(subject: Switch | None) -> str:
+    if not subject:
+        return "all runs"
+    old, new = subject.old, subject.new
+    return new if old == new else f"the switch from {old} to {new}"

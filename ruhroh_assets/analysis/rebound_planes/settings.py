@@ -1,0 +1,68 @@
+"""The `rebound:` block of a study: the subject, and what no plane holds."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from ruhroh_assets.analysis.rebound.contract import (
+    ControlChange,
+    DemandEvidence,
+    Downstream,
+    HardGate,
+    Margins,
+    Pricing,
+    ServiceLevel,
+)
+from ruhroh_assets.analysis.rebound.fields import Amount, Length
+from ruhroh_assets.core.contract import Settings, Text
+
+
+class Switch(Settings):
+    """One target's runs in the baseline, and another's in the window."""
+
+    old: Text = Field(alias="from")
+    new: Text = Field(alias="to")
+
+
+def _switch(value: Any) -> Any:
+    return {"from": value, "to": value} if isinstance(value, str) else value
+
+
+Subject = Annotated[Switch, BeforeValidator(_switch)]
+
+
+class WindowFacts(Settings):
+    """About the subject's work in one window."""
+
+    # These are read in the window, and again when it is another's baseline.
+    delivered_value: Amount | None = None
+    verification_cost: Amount | None = None
+    compute_seconds: Amount | None = None
+    energy_kwh: Amount | None = None
+    runs_failing_gates: list[Text] = []
+    # These describe the window against its baseline.
+    subject: Subject | None = None
+    downstream: Downstream = Downstream()
+    hard_gates: list[HardGate] | None = None
+    service_levels: list[ServiceLevel] | None = None
+    control_changes: list[ControlChange] | None = None
+    criteria: Literal["unchanged", "changed", "weakened"] | None = None
+    pricing: Pricing | None = None
+    demand_change_explanation: Text | None = None
+    induced_volume_estimate: Amount | None = None
+    induced_demand_evidence: list[DemandEvidence] = []
+
+
+class ReboundTerms(Settings):
+    subject: Subject | None = None  # or else all of the window's runs
+    volume: Literal["demand", "planned"] | None = None  # or else as the runs' format suggests
+    minimum_days: Length | None = None
+    dollars_per_human_minute: Amount | None = None
+    includes_verification: bool | None = None
+    value_metric: Text | None = None
+    circuit_breaker: Text | None = None
+    margins: Margins = Margins()
+    observed: dict[str, WindowFacts] = {}  # by window
+
+    def of(self, window_id: str) -> WindowFacts:
+        return self.observed.get(window_id) or WindowFacts()

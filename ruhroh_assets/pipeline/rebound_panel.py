@@ -1,0 +1,160 @@
+"""Rebound, for people."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+
+from ruhroh_assets.analysis.rebound import Accounting, Assessment
+from ruhroh_assets.analysis.rebound.fields import Resource
+from ruhroh_assets.analysis.rebound.figures import show
+from ruhroh_assets.analysis.rebound.result import Change
+from ruhroh_assets.core.money import show_money
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.pipeline.rebound_verdict import clear_gains, label, missing_in_study, overall
+from ruhroh_assets.study.product import Figures, Panel
+
+_UNITS = {
+    "compute_seconds": " s",
+    "wall_clock_seconds": " s",
+    "energy_kwh": " kWh",
+    "human_review_minutes": " min",
+}
+_SPLIT = (
+    "The three effects add up to the change (LMDI). Each row of a resource splits the same one."
+)
+
+
+def _words(code: str) -> str:
+    return code.replace("_", " ").replace("below 100", "below 100%")
+
+
+def _amount(value: Decimal | None, name: Resource, found: Assessment, signed: bool = False) -> str:
+    if value is None:
+        return ""
+    sign = "+" if signed and value > 0 else ""
+    if name == "dollars":
+        return sign + show_money(value, found.total_cost.currency)
+    return f"{sign}{show(round(value, 0) if abs(value) >= 100 else value)}{_UNITS.get(name, '')}"
+
+
+def _moved(change: Change, name: Resource, found: Assessment) -> str:
+    if change.baseline is None or change.observed is None:
+        return ""
+    return f"{_amount(change.baseline, name, found)} to {_amount(change.observed, name, found)}"
+
+
+def _resources(found: Assessment) -> Figures:
+    rows = [
+        [
+            label(name, found),
+            *(
+                _moved(change, name, found)
+                for change in (r.per_unit, r.total, r.per_governed_outcome)
+            ),
+            _words(r.disposition),
+            r.reason,
+        ]
+        for name, r in found.resources.items()
+    ]
+    columns = ["Resource", "Per run", "Total", "Per governed outcome", "Disposition", "Why"]
+    return Figures("Each resource", columns, rows, " ".join(found.notes) or None)
+
+
+def _decompositions(found: Assessment) -> Figures:
+    rows = [
+        [
+            label(name, found),
+            _words(part.dimension or "no strata"),
+            *(
+                _amount(effect, name, found, signed=True)
+                for effect in (part.change, part.volume, part.mix, part.unit_efficiency)
+            ),
+        ]
+        for name, result in found.resources.items()
+        for part in result.decompositions
+    ]
+    columns = ["Resource", "Mix by", "Change", "Volume", "Mix", "Unit efficiency"]
+    return Figures("Why the total moved", columns, rows, _SPLIT)
+
+
+def _tables(accounting: Accounting, found: Assessment) -> list[Figures]:
+    window, missing = accounting.observation_period, missing_in_study(accounting, found)
+    stops = [
+        [
+            _words(stop.name),
+            stop.status,
+            "See what is missing." if stop.status == "unknown" else stop.finding,
+        ]
+        for stop in found.stop_conditions
+    ]
+    reasons = [] if found.overall_disposition == "needs_evidence" else found.reasons
+    tables = [
+        _resources(found),
+        Figures("Reasons for the disposition", ["Reason"], [[r] for r in reasons]),
+        _decompositions(found),
+        Figures("Simpson reversals", ["Finding"], [[r.finding] for r in found.simpson_reversals]),
+        Figures("Stop conditions", ["Condition", "Status", "Finding"], stops),
+        Figures(f"Missing before {window} can promote a route", ["What"], [[m] for m in missing]),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _finding(name: Resource, found: Assessment) -> str:
+    result = found.resources[name]
+    per_run, total = (_moved(change, name, found) for change in (result.per_unit, result.total))
+    went = "but the total rose" if result.disposition == "strict_rebound" else "and the total went"
+    return f"{label(name, found)} per run fell from {per_run}, {went} from {total}."
+
+
+def _lines(accounting: Accounting, found: Assessment) -> Iterator[str]:
+    if not (gains := clear_gains(accounting, found)):
+        return
+    traded = [
+        name for name, r in found.resources.items() if r.disposition == "resource_substitution"
+    ]
+    yield _finding(gains[0], found)
+    split = found.resources[gains[0]].decompositions[0]
+    effects = {
+        "volume": split.volume,
+        "task mix": split.mix,
+        "unit efficiency": split.unit_efficiency,
+    }
+    parts = (
+        f"{noun} {_amount(x, gains[0], found, signed=True)}" for noun, x in effects.items() if x
+    )
+    yield f"Why that total moved: {', '.join(parts)}."
+    yield from (_finding(name, found) for name in gains[1:])
+    if traded:
+        yield f"In exchange, {listed(label(name, found).lower() for name in traded)} rose per run."
+    yield from (reversal.finding for reversal in found.simpson_reversals[:1])
+
+
+def _all_in(found: Assessment) -> Iterator[str]:
+    cost = found.total_cost
+    if not cost.lacks and (moved := _moved(cost.per_governed_outcome, "dollars", found)):
+        review = (
+            "with human work at the declared rate" if cost.includes_review else "before human work"
+        )
+        yield f"{label('dollars', found)} per governed outcome, {review}, went from {moved}."
+
+
+def rebound_panel(accounting: Accounting, found: Assessment, remarks: Sequence[str]) -> Panel:
+    demand = accounting.demand
+    volume = f"{counted(int(demand.baseline_volume), 'run')} in {accounting.baseline_period}"
+    headline = (
+        f"{overall(accounting, found)} There were {volume}, and {demand.observed_volume:,} in "
+        f"{accounting.observation_period}."
+    )
+    if not clear_gains(accounting, found):
+        headline += " Nothing is clearly cheaper per run."
+    if found.fired:
+        headline += f" {counted(len(found.fired), 'stop condition')} fired."
+    numbers = {
+        f"Rebound fraction of {_words(name)}": fraction
+        for name, fraction in found.rebound_fraction.items()
+        if fraction is not None
+    }
+    lines = [*_lines(accounting, found), *_all_in(found)]
+    # `label` gives the money's view, and the other notes qualify only what the lines say.
+    notes = [note for note in found.notes if lines and not note.startswith("Money")]
+    lines += filter(None, [" ".join([*remarks, *notes])])
+    return Panel(headline, _tables(accounting, found), len(found.resources), numbers, lines)

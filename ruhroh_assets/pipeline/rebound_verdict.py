@@ -1,0 +1,112 @@
+"""The `rebound` check, and the study's names for the evidence that an assessment lacks."""
+
+import re
+
+from ruhroh_assets.analysis.rebound import Accounting, Assessment
+from ruhroh_assets.analysis.rebound.fields import Resource
+from ruhroh_assets.analysis.rebound.figures import Pair
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.faults import Verdict
+from ruhroh_assets.core.words import listed
+
+IN_PACKET = "Rebound against"
+_OWN = "rebound.observed.{window}."
+# A document's field, or the start of one, and where a study gives it.
+_KEYS = {
+    r"(?=downstream|hard_gates|service_levels|control_changes|pricing)": _OWN,
+    r"demand\.(?=demand_change)": _OWN,
+    r"periods\.(?=minimum)|cost_scope\.(?=dollars|includes_verification)": "rebound.",
+    r"quality_and_value\.delivered_value_metric": "rebound.value_metric",
+    r"stratification": "rebound.strata",
+}
+_LEFT_OUT = "The cohort leaves out some attempts, so the totals lack what those used."
+_REVIEW = (
+    "Before you widen the route, settle each finding or cap its volume. The report has the "
+    "figures, and nothing here changes a route."
+)
+_NAMES = {
+    "dollars": "Cost",
+    "tokens": "Tokens",
+    "compute_seconds": "Compute time",
+    "energy_kwh": "Energy",
+    "wall_clock_seconds": "Wall time",
+    "human_review_minutes": "Human work",
+}
+
+
+def label(name: Resource, found: Assessment) -> str:
+    """Money always says which view it came from."""
+    view = found.total_cost.view
+    return f"{view.capitalize()} cost" if name == "dollars" and view else _NAMES[name]
+
+
+def overall(accounting: Accounting, found: Assessment) -> str:
+    said = found.overall_disposition.replace("_", " ")
+    return f'The verdict on {accounting.subject_ref} is "{said}".'
+
+
+def missing_in_study(accounting: Accounting, found: Assessment) -> list[str]:
+    lines = []
+    for line in found.missing_evidence:
+        field = line.partition(":")[0]
+        name = field.removeprefix("resources.")
+        if use := next((u for n, u in accounting.resources.items() if n == name and u), None):
+            line = use.reason or line.replace(f"{field}: an", "An")
+        elif field == "cost_scope.includes_retries":
+            line = _LEFT_OUT
+        for pattern, key in _KEYS.items():
+            if start := re.match(pattern, line):
+                line = key.format(window=accounting.observation_period) + line[start.end() :]
+                break
+        lines.append(line)
+    return list(dict.fromkeys(lines))
+
+
+def in_packet(verdict: Json, target: str) -> list[str]:
+    """What the stored verdict, which may be empty, has to say about a target."""
+    if not verdict or verdict["target"] not in (None, target):
+        return []
+    strict = [
+        f"{verdict['costView']} cost" if name == "dollars" else _NAMES[name].lower()
+        for name, disposition in verdict["dispositionByResource"].items()
+        if disposition == "strict_rebound"
+    ]
+    parts = {"Cheaper per run and dearer in total": strict, "Fired": verdict["firedConditions"]}
+    details = "".join(f" {lead}: {listed(names, 8)}." for lead, names in parts.items() if names)
+    said = f"{verdict['overallDisposition']}.{details}".replace("_", " ")
+    return [f"{IN_PACKET} {verdict['baselineId']}, for {verdict['subject']}: {said}"]
+
+
+def clear_gains(accounting: Accounting, found: Assessment) -> list[Resource]:
+    """Runs vary, so some resource is nearly always a little lower than in the baseline."""
+    return [
+        name
+        for name, result in found.resources.items()
+        if Pair.of(result.per_unit.baseline, result.per_unit.observed).fell(accounting.margins.cost)
+    ]
+
+
+def rebound_verdict(accounting: Accounting, found: Assessment, *, asked: bool) -> Verdict:
+    """`asked`: the study has a `rebound` block, so it wants to know whether to promote a route."""
+    gains, verdict = clear_gains(accounting, found), found.overall_disposition
+    findings = [
+        f"{label(name, found)} has a strict rebound. {found.resources[name].reason}"
+        for name in gains
+        if found.disposition_by_resource[name] == "strict_rebound"
+    ]
+    said = overall(accounting, found)
+    remedies = [_REVIEW] if findings else []
+    stopped = verdict in ("hold", "reject") or (verdict == "promoted_with_scope" and found.fired)
+    if stopped and (asked or gains):
+        first, *others = found.reasons
+        findings = [f"{said} {first}", *findings, *others]
+        remedies = [_REVIEW]
+    elif verdict == "needs_evidence" and asked:
+        fired = [stop.finding for stop in found.fired]
+        findings = [" ".join([said, *fired]), *findings, *missing_in_study(accounting, found)]
+        remedies.append("Supply what is missing. docs/rebound-asset.md has each setting.")
+    if findings:
+        return Verdict.failing("rebound", findings, remedies)
+    return Verdict.passing(
+        "rebound", f"Nothing is clearly cheaper per run and dearer in total. {said}"
+    )
