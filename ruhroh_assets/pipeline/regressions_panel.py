@@ -60,7 +60,7 @@ def _worse(found: Regressions, series: Series, change: Change) -> str:
         old += f" ({series.accepted[0]:,}/{series.runs[0]:,})"
         new += f" ({series.accepted[1]:,}/{series.runs[1]:,})"
     moved = f"{_subject(change)} {'fell' if rate else 'rose'} from {old} to {new}"
-    return f"{moved}, by {_movement(change)}, past the margin of {_margin(found, rate)}"
+    return f"{moved}, which is {_movement(change)} and past the margin of {_margin(found, rate)}"
 
 
 def _having(series: Series, *verdicts: str) -> list[Change]:

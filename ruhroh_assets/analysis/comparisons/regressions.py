@@ -90,7 +90,7 @@ def _has(period: Period, name: str) -> list[View]:
 
 
 def _cost(name: str, periods: Sequence[Period], tasks: int) -> tuple[Json, Difference | Withheld]:
-    """In the strongest view that is complete in both windows. Results play no part in the choice."""
+    """In the strongest view that is complete in both windows, whatever the results are."""
     old, new = (_has(period, name) for period in periods)
     lacking: list[tuple[Json, Withheld]] = []
     for view in (view for view in new if view in old):

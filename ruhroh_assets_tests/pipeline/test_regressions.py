@@ -1,0 +1,172 @@
+import json
+
+import pytest
+
+from ruhroh_assets.analysis.comparisons.contract import Comparisons
+from ruhroh_assets_tests.pipeline.test_provider_drift import JULY, JUNE, month
+from ruhroh_assets_tests.studies import (
+    MONTHS,
+    cli,
+    compute,
+    failed,
+    run_json,
+    table_study,
+    write_csv,
+    write_settings,
+)
+from ruhroh_assets_tests.support import SHARED, needs_shared
+
+STEADY, WORSE, UNSURE, APART = "within_margin", "regressed", "inconclusive", "not_judged"
+MODEL = {"model": "claude-sonnet-4-5"}
+
+
+class July:
+    """The check, and the target `a`'s pass rate, cost and tokens."""
+
+    def __init__(self, folder, *rows, windows=(JUNE, JULY)):
+        self.state = compute(table_study(folder, sum(rows, []), windows=windows), "july")
+        stored = self.state.current["comparisons"]
+        [self.check] = [each for each in stored.verdicts if each.name == "regression"]
+        self.panel = stored.entry.panel
+        self.found = Comparisons.model_validate(stored.json("comparisons.json")).regressions
+        self.changes = self.found.targets["a"].changes if self.found else []
+        self.verdicts = [change.verdict for change in self.changes]
+
+
+def named(name, rows):
+    return [row | {"target": name, "run_id": f"{name}-{row['run_id']}"} for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("change", "verdicts"),
+    [
+        ({}, [STEADY, STEADY, STEADY]),
+        ({"passes": 8, "use": 0.5}, [STEADY, STEADY, STEADY]),
+        ({"use": 1.05}, [STEADY, STEADY, STEADY]),
+        ({"use": 1.3}, [STEADY, WORSE, WORSE]),
+        ({"price": 1.3}, [STEADY, WORSE, STEADY]),
+        ({"passes": 4}, [WORSE, WORSE, WORSE]),
+        ({"passes": 0}, [WORSE, APART, APART]),
+    ],
+)
+def test_only_a_change_for_the_worse_past_a_margin_fails(tmp_path, change, verdicts):
+    got = July(tmp_path, month(6, tasks=range(64)), month(7, tasks=range(64), **change))
+    assert got.verdicts == verdicts and got.check.passed == (WORSE not in verdicts)
+    assert ("1 target stayed within the margins" in got.check.message) == got.check.passed
+
+
+def test_the_declared_margins_decide(tmp_path):
+    windows = JUNE, JULY | {"margins": {"quality": 0.5, "consumption": 2.5}}
+    assert July(tmp_path, month(6), month(7, passes=4), windows=windows).check.passed
+
+
+def test_harder_new_tasks_and_uneven_trials_are_no_regression(tmp_path):
+    harder = month(7, tasks=range(100, 160), passes=1)
+    more_of_the_failing = month(7, tasks=[7, 15], trials=40)
+    usual = month(7, tasks=[task for task in range(32) if task not in (7, 15)])
+    got = July(tmp_path, month(6), usual, more_of_the_failing, harder)
+    assert got.check.passed and got.changes[0].estimate == 0 and got.changes[0].shared_tasks == 32
+
+
+def test_our_own_change_is_a_regression_though_drift_is_confounded(tmp_path):
+    got = July(tmp_path, month(6, model="old"), month(7, passes=3, model="new"))
+    assert got.state.summary()["drift"] == {"a": ["confounded"]}
+    assert "fell from 88% (84/96) to 38% (36/96)" in got.check.message
+    assert "Changed with it: agent model" in got.check.message
+
+
+def test_one_factor_on_every_task_is_judged_by_its_signs(tmp_path):
+    for tasks, verdict in ((32, WORSE), (3, UNSURE)):
+        shape = {"tasks": range(tasks), "trials": 1, "noise": 0}
+        assert July(tmp_path, month(6, **shape), month(7, use=2, **shape)).verdicts[2] == verdict
+
+
+def test_all_targets_and_measures_are_corrected_as_one_family(tmp_path):
+    before, after = month(6), month(7, use=1.14)
+    alone = July(tmp_path, before, after)
+    others = [named(f"t{n}", month(6) + month(7)) for n in range(12)]
+    among = July(tmp_path, before, after, *others)
+    assert among.changes[2].p_value == alone.changes[2].p_value
+    assert among.changes[2].adjusted_p_value == pytest.approx(13 * alone.changes[2].adjusted_p_value)
+
+
+@pytest.mark.parametrize(
+    ("tasks", "said"),
+    [
+        (range(3), "Too little evidence to rule one out for a (pass rate, cost, tokens)"),
+        (range(1), "Not compared: a. june and july share only one task"),
+        (range(50, 90), "Not compared: a. june and july share no task"),
+    ],
+)
+def test_too_little_evidence_is_said_and_passes(tmp_path, tasks, said):
+    got = July(tmp_path, month(6, trials=1), month(7, tasks=tasks, trials=1, passes=1))
+    assert got.check.passed and said in got.check.message and said in got.panel.lines[0]
+    assert "stayed within" not in got.check.message
+
+
+@pytest.mark.parametrize(
+    ("before", "windows", "said"),
+    [
+        (month(6), MONTHS, "has no baseline"),
+        ([], (JUNE, JULY), "june has no runs"),
+        (month(6) * 2, (JUNE, JULY), "held by the failed check"),
+        (named("b", month(6)), (JUNE, JULY), "Not compared: a and b."),
+        ([], ({"id": "june"}, JULY), "the same runs"),
+    ],
+)
+def test_nothing_to_compare_with_is_said_and_passes(tmp_path, before, windows, said):
+    got = July(tmp_path, before, month(7, passes=0), windows=windows)
+    assert got.check.passed and said in got.check.message
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "note"),
+    [
+        ({}, {"cost_basis": "estimated"}, "june has reported cost and july has estimated cost"),
+        (MODEL | {"cost": ""}, MODEL | {"cost_basis": "estimated"}, "the harness's in one window"),
+        ({}, {"currency": "EUR"}, "never converted"),
+        ({}, {"cost": ""}, "july has no cost"),
+    ],
+)
+def test_costs_of_different_kinds_are_never_compared(tmp_path, before, after, note):
+    got = July(tmp_path, month(6, **before), month(7, price=9, **after))
+    assert got.verdicts[1:] == [APART, STEADY] and got.changes[1].estimate is None
+    assert note in got.changes[1].note and got.check.passed
+
+
+def test_a_gap_in_one_view_leaves_the_next_that_is_whole_in_both(tmp_path):
+    after = month(7, use=1.5, **MODEL)
+    after[0]["cost"] = ""
+    got = July(tmp_path, month(6, **MODEL), after)
+    assert (got.changes[1].view, got.changes[1].verdict) == ("estimated", WORSE)
+    assert "estimated cost per accepted outcome rose" in got.check.message
+
+
+def test_it_shows_everywhere_and_follows_a_late_run_in_the_baseline(tmp_path):
+    rule, summary = {"every": "month", "baseline": "previous"}, tmp_path / "summary.md"
+    now = month(7, passes=3)
+    table_study(tmp_path, month(5, tasks=range(2), trials=1) + now, windows=rule)
+    gate = ["--window", "latest", "--fail-on", "regression", "--summary", summary]
+    cli("run", tmp_path, *gate)
+    assert "Too little evidence" in summary.read_text()
+    write_csv(tmp_path / "runs.csv", month(5) + now)
+    terminal = cli("run", tmp_path, *gate, exits=3).stdout
+    folder = tmp_path / "evidence/2026-07"
+    report = (folder / "report.html").read_text()
+    for text in (" ".join(terminal.split()), summary.read_text(), report):
+        assert "shared with 2026-05: pass rate fell from 88% (84/96) to 38% (36/96)" in text
+    stored = json.loads((folder / "comparisons.json").read_text())["regressions"]
+    assert stored["baselineRef"]["window"] == "2026-05" and "Against 2026-05" in report
+
+
+@needs_shared
+def test_the_real_statik_fall_fails_the_gate(tmp_path):
+    logs = {"path": str(SHARED / "data/inspect-logs/statik-skills"), "format": "inspect"}
+    split = "2026-01-25T19:00:00Z"
+    after = {"id": "after", "start": split, "end": "2026-02-01", "baseline": "before"}
+    write_settings(tmp_path, runs=[logs], windows=[{"id": "before", "end": split}, after])
+    result = run_json(tmp_path, "--fail-on", "regression", exits=3)
+    window = result["windows"]["after"]
+    assert result["held_by"] == {"after": ["regression"]}
+    assert "from 64% (23/36) to 0% (0/45)" in failed(window)["regression"]
+    assert list(window["drift"].values()) == [["confounded"]]
