@@ -11,7 +11,7 @@ from ruhroh_assets.cli.summaries import summary
 from ruhroh_assets.cli.terminal import print_json, say
 from ruhroh_assets.commands import REQUEST_VERSION, Command
 from ruhroh_assets.commands.dispatch import result, without_collection
-from ruhroh_assets.commands.registry import NAMES, json_schema
+from ruhroh_assets.commands.registry import NAMES, SCHEMAS, json_schema
 from ruhroh_assets.core.contract import Json, RepeatedKey, unique_keys
 
 
@@ -56,9 +56,9 @@ def run_command(command: Command, file: Path, as_json: bool) -> int:
 def show_schema(name: str | None) -> None:
     """`name` may also be a document's `version`, or the name of Ruhroh's schema file."""
     if name is None:
-        return print("\n".join(NAMES.values()))
+        return print("\n".join(SCHEMAS))
     name = NAMES.get(name, name.removesuffix(".schema.json"))
-    if name not in NAMES.values():
+    if name not in SCHEMAS:
         hint = "is not a known contract. `ruhroh-assets schema` lists them."
         raise typer.BadParameter(f"{name!r} {hint}", param_hint="NAME")
     return print_json(json_schema(name))

@@ -58,17 +58,22 @@ _MODELS = {
     "publish-bundle-v2": "analysis.publication.bundle:PublishBundle",
     "publish-check-v1": "analysis.publication.check:PublishCheckV1",
     "publish-check-v2": "analysis.publication.check:PublishCheck",
+    "assets-comparisons-v1": "analysis.comparisons.contract:Comparisons",
     "decision-context-v1": "decision.context:DecisionContext",
     "decision-packet-v1": "decision.contracts:DecisionPacket",
     "evidence-artifact-reference-v1": "core.roles:ArtifactReference",
     "product-engineering-decision-view-v1": "decision.contracts:DecisionView",
 }
 # From a document's `version` to its contract's name, which is that of Ruhroh's schema file.
+# Our own contracts begin with `assets-`, and have no such file.
 NAMES = {f"ruhroh_{name.replace('-', '_')}": name for name in sorted(_MODELS)}
+# Not Ruhroh's: its document is known by the key that holds it.
+REBOUND = "rebound-accounting-v0.1"
+SCHEMAS = {**dict(sorted(_MODELS.items())), REBOUND: "analysis.rebound.contract:Document"}
 
 
 def model_of(name: str) -> type[Contract]:
-    model: type[Contract] = resolve_name(f"ruhroh_assets.{_MODELS[name]}")
+    model: type[Contract] = resolve_name(f"ruhroh_assets.{SCHEMAS[name]}")
     return model
 
 

@@ -89,5 +89,5 @@ def test_unknown_names_are_wrong_usage(economics):
 
 @pytest.mark.parametrize("name", ["suite-v2", "ruhroh_suite_v2", "suite-v2.schema.json"])
 def test_schema_lists_and_prints(name):
-    assert cli("schema").stdout.split() == list(NAMES.values())
+    assert cli("schema").stdout.split() == [*NAMES.values(), "rebound-accounting-v0.1"]
     assert json.loads(cli("schema", name).stdout)["title"] == "suite-v2"

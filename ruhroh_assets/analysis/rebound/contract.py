@@ -7,7 +7,7 @@ evidence, never zero. For a list, `[]` says that there is none, and leaving it o
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from ruhroh_assets.analysis.rebound.fields import (
     Amount,
@@ -195,10 +195,6 @@ def _version(value: object) -> object:
     return "v0.1" if str(value).lower() in ("0.1", "v0.1", f"{KEY}.v0.1") else value
 
 
-def _claimed(words: Any) -> WithJsonSchema:
-    return WithJsonSchema({"enum": [*words.__args__, "", None]})
-
-
 class Dispositions(Block):
     dollars: Annotated[Disposition, AnyCase] | None = None
     tokens: Annotated[Disposition, AnyCase] | None = None
@@ -222,7 +218,7 @@ class Accounting(Block):
     stratification: dict[Dimension, list[NamedStratum] | None] = {}
     # Claims, which must follow from the figures.
     disposition_by_resource: Dispositions | None = None
-    overall_disposition: Annotated[Overall | None, AnyCase, _claimed(Overall)] = None
+    overall_disposition: Annotated[Overall, AnyCase] | None = None
     stop_or_circuit_breaker: str | None = None
     reviewer_independence: str | None = None
     evidence_refs: list[Reference] = []
@@ -241,4 +237,8 @@ class Accounting(Block):
 
 
 class Document(Block):
+    """The block extends a receipt, whose other fields are not ours to judge."""
+
+    model_config = ConfigDict(extra="allow")
+
     rebound_accounting: Accounting

@@ -1,4 +1,4 @@
-"""Why a total moved: the additive log-mean Divisia index, LMDI-I (Ang, 2005).
+"""Why a total moved: the additive log-mean Divisia index, LMDI-I.
 
 A total is the sum over strata of volume, the stratum's share of it, and its use per unit. Each
 stratum's change is split in proportion to the logarithms of those three factors' ratios.
@@ -38,7 +38,7 @@ def _ln(ratio: Fraction) -> Fraction:
 
 
 def _effects(part: Work, resource: Resource, growth: Fraction) -> tuple[Fraction, ...]:
-    """Where a factor is zero in one period, the limit gives it the whole change (Ang and Liu, 2007)."""
+    """A factor that is zero in one period takes the whole change, as it does in the limit."""
     total, volume, nothing = part.totals[resource].both, part.volume.both, Fraction()
     assert total and volume
     change = total[1] - total[0]

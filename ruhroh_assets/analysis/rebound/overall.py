@@ -52,7 +52,7 @@ def _missing_beyond_stops(grounds: Grounds) -> Iterator[str]:
     if not (grounds.value.both and accounting.quality_and_value.delivered_value_metric):
         yield "quality_and_value.delivered_value_metric: name it, and give both periods' values."
     if grounds.cost.stated.view == "estimated":
-        yield "resources.dollars: an estimate can't promote a route, so use reported or billed cost."
+        yield "resources.dollars: an estimate can't promote a route. Use reported or billed cost."
     if grounds.figures.whole.per_unit("dollars").observed == 0 and not accounting.pricing:
         yield "pricing: say why the route costs nothing, and for how long."
 

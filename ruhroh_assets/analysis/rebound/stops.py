@@ -139,7 +139,7 @@ def _quality_decline(figures: Figures) -> Stop:
     quality = accounting.quality_and_value
     rework = Pair.of(quality.rework_rate_baseline, quality.rework_rate_observed)
     exposure = accounting.downstream.defect_or_incident_exposure_delta
-    broad, local = [], []
+    broad, local = list[str](), list[str]()
     if quality_fell(whole, margins):
         broad.append(f"The share of governed outcomes fell {whole.governed_rate.as_rates()}.")
     if rework.rise > Fraction(margins.quality):
