@@ -22,14 +22,20 @@ CHANGES = {
     "consumption_change": {"use": 1.5},
     "price_change": {"price": 1.2},
 }
+HARDER = [
+    ((3, 10, 10), {"spread": 1.2}),
+    ((20, 2, 8), {"spread": 1.2}),
+    ((60, 4, 4), {"load": 0.3}),
+]
+SCHEMA, NO_SPANS = schema_of(Run), to_table(Span)
 
 
-def window(random, name, tasks, trials, *, skill=0, time=1, use=1, price=1):
+def window(random, name, tasks, trials, spread, *, skill=0, time=1, use=1, price=1):
     """`tasks` has each task's ease and size. Tokens and time are heavy-tailed within a task too."""
     task = np.repeat(np.arange(tasks.shape[1]), trials)
     (ease, size), count = tasks[:, task], len(task)
     passed = random.random(count) < 1 / (1 + np.exp(-ease - skill))
-    work = size * random.lognormal(0, 0.6, count) * np.where(passed, 1, 1.5)
+    work = size * random.lognormal(0, spread, count) * np.where(passed, 1, 1.5)
     tokens = (5e4 * use * work).round()
     given = {
         "run_id": [f"{name}-{row}" for row in range(count)],
@@ -46,34 +52,45 @@ def window(random, name, tasks, trials, *, skill=0, time=1, use=1, price=1):
         field.name: pa.array(given[field.name]).cast(field.type)
         if field.name in given
         else pa.repeat(pa.scalar(same.get(field.name), field.type), count)
-        for field in schema_of(Run)
+        for field in SCHEMA
     }
-    return Evidence(pa.table(columns), to_table(Span))
+    return Evidence(pa.table(columns), NO_SPANS)
 
 
-def study(random, shape, **change):
+def study(random, shape, spread=0.6, load=0, **change):
     count, before, after = shape
     tasks = np.array([random.normal(1, 1.5, count), random.lognormal(0, 1, count)])
-    sides = window(random, "old", tasks, before), window(random, "new", tasks, after, **change)
-    return assess(*sides, Terms("old", "new", Margins(), Declared()))["a"]
+    if load:  # one factor for a whole window, as on a busy day
+        change["time"] = random.lognormal(0, load) / random.lognormal(0, load)
+    old = window(random, "old", tasks, before, spread)
+    new = window(random, "new", tasks, after, spread, **change)
+    return assess(old, new, Terms("old", "new", Margins(), Declared()))["a"]
 
 
 def significant(target):
     return any(test["significant"] for test in target["report"]["multipleTesting"]["results"])
 
 
+def row(studies, shape, **harder):
+    random = np.random.default_rng(shape)
+    unchanged = [study(random, shape, **harder) for _ in range(studies)]
+    shares = [[bool(target["moved"]) for target in unchanged], [*map(significant, unchanged)]]
+    cells = [f"{np.mean(share):.1%}" for share in shares]
+    cells += [f"{name} {value}" for name, value in harder.items()]
+    for name, change in {} if harder else CHANGES.items():
+        found = [name in study(random, shape, **change)["moved"] for _ in range(studies // 10)]
+        cells.append(f"{np.mean(found):.0%}")
+    print(f"| {shape[0]} | {shape[1]}, {shape[2]} |", " | ".join(cells), "|", flush=True)
+
+
 def main(studies):
-    print("| Tasks | Trials | False alarms | Any test significant |", " | ".join(CHANGES), "|")
+    head = "| Tasks | Trials | False alarms | Any test significant |"
+    print(head, " | ".join(CHANGES), "|")
     for shape in SHAPES:
-        random = np.random.default_rng(shape)
-        unchanged = [study(random, shape) for _ in range(studies)]
-        shares = [[bool(target["moved"]) for target in unchanged], [*map(significant, unchanged)]]
-        found = [
-            [name in study(random, shape, **change)["moved"] for _ in range(studies // 10)]
-            for name, change in CHANGES.items()
-        ]
-        cells = [f"{np.mean(s):.1%}" for s in shares] + [f"{np.mean(s):.0%}" for s in found]
-        print(f"| {shape[0]} | {shape[1]}, {shape[2]} |", " | ".join(cells), "|", flush=True)
+        row(studies, shape)
+    print(f"\n{head} Harder in |")
+    for shape, harder in HARDER:
+        row(studies, shape, **harder)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.pipeline import technical_outcomes
 from ruhroh_assets.pipeline.baseline import BASELINE, NoBaseline, baseline_of
-from ruhroh_assets.pipeline.provider_drift_panel import drift_panel, in_short
+from ruhroh_assets.pipeline.provider_drift_panel import drift_panel, in_short, notable
 from ruhroh_assets.pipeline.step import Inputs, Step
 from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.study.store import Stored
@@ -41,9 +41,9 @@ def _verdict(targets: Json, baseline: str) -> Verdict:
             remedies.append(_REMEDIES.get(report["classification"], _LOOK))
     if findings:
         return Verdict.failing("drift", findings, remedies)
-    confounded = [in_short(name, target) for name, target in targets.items() if target["changes"]]
-    passed = f"No target is shown to have moved past a margin since {baseline}."
-    return Verdict.passing("drift", " ".join([passed, *confounded[:5]]))
+    remarks = [in_short(name, targets[name]) for name in notable(targets)[:5]]
+    passed = f"No target is proven to have moved past a margin since {baseline}."
+    return Verdict.passing("drift", " ".join([passed, *remarks]))
 
 
 def _nothing_compared(why: NoBaseline) -> Product:

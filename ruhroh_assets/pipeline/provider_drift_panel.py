@@ -1,9 +1,11 @@
 """Drift, for people. It reads only the stored document."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from ruhroh_assets.analysis.drift.assess import METRIC_OF
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.window import Margins
 from ruhroh_assets.core.words import counted, listed
@@ -15,13 +17,8 @@ _LABELS = {
     "consumption": "tokens per accepted outcome",
     "price": "price per million tokens",
 }
-_METRIC_OF = {
-    "quality_regression": "quality",
-    "latency_regression": "latency",
-    "consumption_change": "consumption",
-    "price_change": "price",
-}
 _STATES = {"no_drift": "without drift", "inconclusive": "inconclusive", "confounded": "confounded"}
+_NOTABLE = ("moved", "suspected", "changes")
 _LINES = 8
 
 
@@ -60,22 +57,46 @@ def _change(metric: str, found: Json) -> str:
     return f"{estimate} ({lower} to {upper})".replace("%", " points", 1).replace("%", "")
 
 
+def _counts(side: Json) -> str:
+    """Only where they give the pass rate, which weighs the shared tasks equally."""
+    plain = math.isclose(side["accepted"] / side["runs"], side["passRate"], abs_tol=1e-6)
+    return f" ({side['accepted']:,} of {side['runs']:,})" if plain else ""
+
+
 def _movement(metric: str, target: Json) -> str:
-    return "the {} went from {} to {}".format(_LABELS[metric], *_sides(metric, target))
+    old, new = _sides(metric, target)
+    if old == new:
+        return f"the {_LABELS[metric]} stayed at {new}"
+    if metric == "quality":
+        old, new = old + _counts(target["baseline"]), new + _counts(target["current"])
+    return f"the {_LABELS[metric]} went from {old} to {new}"
+
+
+def notable(targets: Json) -> list[str]:
+    """Those that moved, then those that may have, then those that are only confounded."""
+    names = (name for key in _NOTABLE for name, target in targets.items() if target[key])
+    return list(dict.fromkeys(names))
 
 
 def in_short(name: str, target: Json) -> str:
     report, moved = target["report"], target["moved"]
-    metrics = [_METRIC_OF[found] for found in moved if found in _METRIC_OF]
+    metrics = [METRIC_OF[found] for found in moved if found in METRIC_OF]
     parts = ["the model fingerprint changed"] * ("identity_drift" in moved)
     if target["changes"]:
         first, *others = target["changes"]
         also = f" Also changed: {listed([each['noun'] for each in others], 3)}." if others else ""
-        parts += (_movement(metric, target) for metric in dict.fromkeys(["quality", *metrics]))
+        shown = dict.fromkeys(["quality", *metrics, *target["suspected"]])
+        parts += (_movement(metric, target) for metric in shown)
         return f"{name} is confounded: {listed(parts)}. {first['message']}{also}"
-    if moved:
-        return f"{name}: {listed([*parts, *(_movement(metric, target) for metric in metrics)])}."
-    return f"{name}: {report['classification'].replace('_', ' ')}. {report['evidence'][0]}"
+    parts += (_movement(metric, target) for metric in metrics)
+    sentences = (
+        [f"{listed(parts)}."] if moved else [f"{report['classification']}.".replace("_", " ")]
+    )
+    if suspected := listed(_movement(metric, target) for metric in target["suspected"]):
+        sentences.append(f"Significant, but not proven past the margin: {suspected}.")
+    elif not moved:
+        sentences.append(report["evidence"][0])
+    return f"{name}: {' '.join(sentences)}"
 
 
 def _measurements(targets: Json) -> Iterator[list[str]]:
@@ -105,10 +126,9 @@ def drift_panel(targets: Json, baseline: str, margins: Margins) -> Panel:
         "for tokens and {price:g} for price."
     ).format(**asdict(margins))
     columns = ["Target", "Measure", "Baseline", "Now", "Change (95% interval)", "Holm p", "Remark"]
-    # What moved comes first, and a target with nothing to say is left to the table.
-    notable = [name for name, target in targets.items() if target["moved"] or target["changes"]]
-    notable.sort(key=lambda name: not targets[name]["moved"])
-    lines = [in_short(name, targets[name]) for name in (notable or list(targets))[:_LINES]]
+    shown = notable(targets) or list(targets)
+    lines = [in_short(name, targets[name]) for name in shown[:_LINES]]
+    lines += [f"The report has {len(shown) - _LINES:,} more."] if shown[_LINES:] else []
     return Panel(
         f"{counted(len(targets), 'target')} against {baseline}: {tally}.",
         [

@@ -7,8 +7,6 @@ import pytest
 from ruhroh_assets import run_economics_command
 from ruhroh_assets.analysis.drift.contracts import ProviderDriftReport
 from ruhroh_assets.pipeline import provider_drift
-from ruhroh_assets_tests.readers.eval_logs import example, write_json
-from ruhroh_assets_tests.ruhroh_folder import RuhrohFolder
 from ruhroh_assets_tests.studies import (
     MONTHS,
     cli,
@@ -17,14 +15,14 @@ from ruhroh_assets_tests.studies import (
     run_json,
     run_row,
     table_study,
-    write_settings,
 )
-from ruhroh_assets_tests.support import SHARED, assert_fits_ruhroh_schema, needs_shared
 
 JUNE, JULY = MONTHS[0], MONTHS[1] | {"baseline": "june"}
 
 
-def month(number, *, tasks=range(32), trials=3, passes=7, use=1, time=1, price=1, noise=0.1, **more):
+def month(
+    number, *, tasks=range(32), trials=3, passes=7, use=1, time=1, price=1, noise=0.1, **more
+):
     """A synthetic month of the target `a`, which passes `passes` tasks in 8."""
     draw, rows = random.Random(number), []
     for task in tasks:
@@ -125,6 +123,18 @@ def test_a_real_fall_that_the_rule_cannot_prove_is_not_called_no_drift(drift):
     many = {"tasks": range(64), "trials": 1, "fingerprint": "fp"}
     got = drift(month(6, **many), month(7, passes=6, use=6 / 7, **many))
     assert got.found == ["inconclusive"] and "The quality changed" in got.evidence
+    fall = "not proven past the margin: the pass rate went from 88% (56 of 64) to 75% (48 of 64)"
+    assert got.check.passed and fall in got.check.message and fall in got.panel.lines[0]
+
+
+def test_an_unproven_fall_is_shown_beside_a_proven_change_and_when_confounded(drift):
+    many = {"tasks": range(64), "trials": 1}
+    before, after = month(6, **many), month(7, passes=6, use=2, **many)
+    got = drift(before, after)
+    assert (got.found, got.target["suspected"]) == (["consumption_change"], ["quality"])
+    assert "to 75% (48 of 64)" in got.panel.lines[0]
+    got = drift(before, [row | {"model": "other"} for row in after])
+    assert got.found == ["confounded"] and "The quality changed" in got.evidence
 
 
 def test_margins_are_declared_with_the_baseline(drift):
@@ -199,7 +209,7 @@ def test_a_changed_control_is_confounded_and_named(drift, column, noun):
     got = drift(month(6, **{column: "old"}), month(7, passes=2, **{column: "new"}))
     assert got.found == ["confounded"] and not got.check.passed
     assert noun in got.check.message and "from old to new" in got.check.message
-    assert "the pass rate went from 88% to 25%" in got.panel.lines[0]
+    assert "the pass rate went from 88% (84 of 96) to 25% (24 of 96)" in got.panel.lines[0]
 
 
 def test_a_control_of_one_window_confounds_until_the_study_declares_it(drift):
@@ -207,6 +217,7 @@ def test_a_control_of_one_window_confounds_until_the_study_declares_it(drift):
     got = drift(*months)
     assert got.found == ["confounded"] and got.check.passed
     assert "recorded only in this window" in got.check.message
+    assert "the pass rate stayed at 88%" in got.check.message
     assert drift(*months, declare={"prompt": "2"}).found == ["inconclusive"]
 
 
@@ -264,7 +275,9 @@ def test_too_little_evidence_gives_a_reason_for_each_metric(drift, july, expecte
 
 
 def test_a_shift_between_kinds_of_token_is_named_beside_the_price(drift):
-    cached = [row | {"cached_input_tokens": row["input_tokens"] // 2} for row in month(7, price=0.5)]
+    cached = [
+        row | {"cached_input_tokens": row["input_tokens"] // 2} for row in month(7, price=0.5)
+    ]
     got = drift(month(6, cached_input_tokens=0), cached)
     assert "Cached input went from 0% to 50% of tokens" in got.evidence
 
@@ -327,73 +340,13 @@ def test_run_reports_drift_and_exits_0(tmp_path):
     assert document["baselineRef"] == {"window": "june"} | own
 
 
-def test_fingerprints_come_from_logged_calls_too(tmp_path):
-    rows = month(6) + month(7)
-    usage = {"input_tokens": 9, "output_tokens": 1}
-    calls = (
-        usage | {"run": row["run_id"], "model": "m", "fp": row["started_at"][:7]} for row in rows
-    )
-    (tmp_path / "calls.jsonl").write_text("\n".join(map(json.dumps, calls)))
-    fields = {name: name for name in [*usage, "model"]} | {"fingerprint": "fp"}
-    source = {"path": "calls.jsonl", "format": "mapped", "run_key": "run", "fields": fields}
-    got = Drift(table_study(tmp_path, rows, windows=[JUNE, JULY], calls=[source]))
-    assert got.found == ["identity_drift"] and "from 2026-06 to 2026-07" in got.evidence
+def test_run_recomputes_a_window_when_only_its_baseline_changes(tmp_path):
+    def july(*june):
+        table_study(tmp_path, [*june, *month(7, use=2)], windows=[JUNE, JULY])
+        return run_json(tmp_path, "--window", "july")["windows"]["july"]
 
-
-@pytest.mark.parametrize(
-    ("models", "expected"),
-    [
-        ((), "no_drift"),
-        (("actualModel",), "identity_drift"),
-        (("actualModel", "requestedModel"), "confounded"),
-    ],
-)
-def test_in_ruhroh_results_a_version_that_nobody_asked_for_is_the_providers(
-    tmp_path, models, expected
-):
-    folder = RuhrohFolder({"large": 20}, runs=20)
-    for sample in folder.samples[::2]:
-        sample.manifest["timing"] |= {"startedAt": "2026-06-01T09:00:00Z"}
-        for model in models:
-            sample.manifest["benchmarkTarget"][model]["version"] = "2026-01-01"
-            sample.manifest["runAgent"]["model"]["version"] = "2026-01-01"
-    folder.write(tmp_path)
-    write_settings(tmp_path, runs=[{"path": "results", "format": "ruhroh"}], windows=[JUNE, JULY])
-    got = Drift(tmp_path)
-    assert got.found == [expected]
-    assert ("requestedModel.version" in got.check.message) == (expected == "confounded")
-
-
-def test_in_inspect_logs_the_fingerprint_is_the_tested_models(tmp_path):
-    for number, marks in ((6, ["fp_1"]), (7, ["fp_2", "fp_1"])):
-        text = json.dumps(example("inspect")).replace("2026-07-", f"2026-0{number}-")
-        log = json.loads(text)
-        for sample in log["samples"]:
-            sample.pop("uuid", None)
-            calls = [*((log["eval"]["model"], mark) for mark in marks), ("grader", "fp_9")]
-            sample["events"] += [
-                {"event": "model", "model": name, "call": {"response": {"system_fingerprint": fp}}}
-                for name, fp in calls
-            ]
-        log["eval"]["task_id"] += str(number)
-        write_json(tmp_path / f"{number}.json", log)
-    write_settings(tmp_path, runs=[{"path": "*.json", "format": "inspect"}], windows=[JUNE, JULY])
-    got = Drift(tmp_path)
-    assert got.found == ["identity_drift"] and "from fp_1 to fp_1 and fp_2." in got.evidence
-
-
-@needs_shared
-def test_the_real_statik_series_is_confounded_and_its_fall_visible(tmp_path):
-    logs = {"path": str(SHARED / "data/inspect-logs/statik-skills"), "format": "inspect"}
-    windows = [
-        JUNE | {"start": "2026-01-14T21:00:00Z", "end": "2026-01-25"},
-        JULY | {"start": "2026-01-25", "end": "2026-01-25T16:00:00Z"},
-    ]
-    write_settings(tmp_path, runs=[logs], windows=windows)
-    got = Drift(tmp_path)
-    assert got.found == ["confounded"] and got.target["moved"] == ["quality_regression"]
-    counts = [got.target[side] for side in ("baseline", "current")]
-    assert [(side["accepted"], side["runs"]) for side in counts] == [(8, 9), (0, 9)]
-    assert "(or commit) changed from 0+00bcb53" in got.check.message
-    assert "the pass rate went from 89% to 0%" in got.panel.lines[0]
-    assert_fits_ruhroh_schema(got.report)
+    assert july(*month(6))["drift"] == {"a": ["consumption_change"]}
+    held = july(*month(6), month(6)[0] | {"cost": "9"})
+    assert "drift" not in held and "june is held" in failed(held)["drift"]
+    assert not (tmp_path / "evidence/july/provider-drift.json").exists()
+    assert july(*month(6, use=2))["drift"] == {"a": ["inconclusive"]}

@@ -19,9 +19,16 @@ from ruhroh_assets.technical.declared import Declared
 from ruhroh_assets.technical.runs import accepted
 from ruhroh_assets.technical.totals import split_by
 
+METRIC_OF = {
+    "quality_regression": "quality",
+    "latency_regression": "latency",
+    "consumption_change": "consumption",
+    "price_change": "price",
+}
 _NO_CHANGE = ("inconclusive", "no_drift")
 _CONFOUNDED = "The set-up changed, so no difference can be laid on the provider."
 _BEHAVIOUR = "No change of fingerprint is on record, so this can't be laid on the provider."
+_SUSPECTED = "The {} changed, but it takes more runs to prove that it passed its margin."
 _MIX = {"output_tokens": "Output", "cached_input_tokens": "Cached input"}
 _MIX_SHIFT = 0.01  # of all tokens
 
@@ -71,14 +78,14 @@ def _metrics(measured: Measured, old: Fingerprints, new: Fingerprints) -> tuple[
     return before, after
 
 
-def _doubts(measured: Measured, tests: list[Json], margins: window.Margins) -> Iterator[str]:
-    """A change is certain and looks past its margin, though its interval isn't wholly so."""
+def _past_margin(measured: Measured, tests: list[Json], margins: window.Margins) -> Iterator[str]:
+    """The metrics whose test is significant and whose estimate is past the margin."""
     for metric in (test["metric"] for test in tests if test["significant"]):
         estimate, margin = measured.metrics[metric].found.estimate, asdict(margins)[metric]
         assert estimate is not None  # it was tested
         size = {"quality": -estimate, "price": max(estimate, 1 / (estimate or 1))}
         if size.get(metric, estimate) > margin:
-            yield f"The {metric} changed, but the runs don't show that it passed its margin."
+            yield metric
 
 
 def _mix_shifts(before: pa.Table, after: pa.Table) -> Iterator[str]:
@@ -108,8 +115,13 @@ def _compared(before: Evidence, after: Evidence, terms: Terms) -> Json:
     moved = [name for name in found if name not in _NO_CHANGE]
     if "price_change" in moved:
         evidence += _mix_shifts(before.runs, after.runs)
-    if not moved:
-        doubts = list(_doubts(measured, tests, terms.margins))
+    proven = {METRIC_OF.get(name) for name in moved}
+    suspected = [m for m in _past_margin(measured, tests, terms.margins) if m not in proven]
+    doubts = [_SUSPECTED.format(metric) for metric in suspected]
+    movements = [*(evidence if moved else []), *doubts]
+    if moved:
+        evidence = movements
+    else:
         if old.seen and new.seen and (bare := old.lacking + new.lacking):
             doubts.append(f"There is no model fingerprint on {counted(bare, 'run')}.")
         if doubts:
@@ -117,13 +129,14 @@ def _compared(before: Evidence, after: Evidence, terms: Terms) -> Json:
             found = ["inconclusive"]
     changed = changes(before.runs, after.runs, terms.declared)
     if confounders := [change.message for change in changed]:
-        found, evidence, tests = ["confounded"], [*(evidence if moved else []), _CONFOUNDED], []
+        found, evidence, tests = ["confounded"], [*movements, _CONFOUNDED], []
     elif moved and "identity_drift" not in moved:
         evidence.append(_BEHAVIOUR)
     return compact(
         {
             "report": report(terms.baseline_id, margins, found, evidence, tests, confounders),
             "moved": moved,
+            "suspected": suspected,
             "changes": [change.wire() for change in changed],
             "baseline": _counts(before.runs, old) | measured.pass_rates[0],
             "current": _counts(after.runs, new) | measured.pass_rates[1],
@@ -136,7 +149,7 @@ def _compared(before: Evidence, after: Evidence, terms: Terms) -> Json:
 def _not_compared(reason: str, terms: Terms) -> Json:
     found: list[Classification] = ["inconclusive"]
     wire = report(terms.baseline_id, terms.contract_margins, found, [reason], [])
-    return {"report": wire, "moved": [], "changes": [], "measurements": {}}
+    return {"report": wire, "moved": [], "suspected": [], "changes": [], "measurements": {}}
 
 
 def assess(baseline: Evidence, current: Evidence, terms: Terms) -> dict[str, Json]:
