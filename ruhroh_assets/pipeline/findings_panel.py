@@ -1,7 +1,7 @@
 """Findings for people: the largest first, then what is clear and what couldn't be examined."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ruhroh_assets.analysis.findings.advice import ADVICE
 from ruhroh_assets.analysis.findings.traces import NO_RUN
@@ -21,9 +21,33 @@ def _title(entry: Json) -> str:
     return ADVICE[entry["detector"]].title
 
 
+def _noun(entry: Json) -> str:
+    return "trace" if entry["target"] == NO_RUN else "run"
+
+
 def _traces(entry: Json, key: str) -> str:
-    noun = "trace" if entry["target"] == NO_RUN else "run"
-    return f"{entry['traces'][key]:,} of {counted(entry['traces']['all'], noun)}"
+    return f"{entry['traces'][key]:,} of {counted(entry['traces']['all'], _noun(entry))}"
+
+
+def _found_in(entry: Json) -> str:
+    found, measured, every = (entry["traces"][key] for key in ("found", "measured", "all"))
+    if not found <= measured < every:
+        return _traces(entry, "found")
+    return f"{found:,} of the {counted(measured, _noun(entry))} measured (of {every:,})"
+
+
+def _limits(entries: Sequence[Json]) -> Iterator[str]:
+    """How much each detector saw, so that finding nothing isn't read as there being nothing."""
+    titles: dict[tuple[int, int], list[str]] = defaultdict(list)
+    for detector, advice in ADVICE.items():
+        own = [entry for entry in entries if entry["detector"] == detector]
+        seen = sum(e["traces"]["measured"] for e in own if e["status"] != "not_observable")
+        titles[seen, sum(e["traces"]["all"] for e in own)].append(advice.title.lower())
+    nouns = " and ".join(sorted({f"{_noun(entry)}s" for entry in entries}))
+    for (seen, every), names in sorted(titles.items(), reverse=True):
+        if seen < every:
+            extent = f"Examined in {seen:,} of {every:,} {nouns}" if seen else "Not examined"
+            yield f"{extent}: {listed(names, len(names))}."
 
 
 def _stake(entry: Json) -> str:
@@ -46,8 +70,7 @@ def _found(entries: Sequence[Json]) -> Figures:
         [
             entry["target"],
             f"{_title(entry)}: {entry['status']}",
-            f"{entry['observed']} Found in {_traces(entry, 'found')}, of "
-            f"{entry['traces']['measured']:,} measured. See {entry['examples'][0]['file']}.",
+            f"{entry['observed']} Found in {_found_in(entry)}. See {entry['examples'][0]['file']}.",
             _stake(entry),
             _next(entry),
         ]
@@ -85,20 +108,15 @@ def findings_panel(entries: Sequence[Json], unused: Sequence[str]) -> Panel:
     ]
     parts = ((_found, found), (_clear, clear), (_unfed, unfed))
     tables = [table(own) for table, own in parts if own]
-    headline = "None found."
-    if found:
-        headline = f"{len(confirmed):,} confirmed, {counted(len(candidates), 'candidate')}."
-    elif not clear:
-        headline = "Not examined: the detectors need single calls. The report says how to add them."
-    if unfed and (found or clear):
-        titles = [a.title.lower() for a in ADVICE.values() if a.title in set(map(_title, unfed))]
-        some = (
-            "some targets on " if set(map(_title, unfed)) & set(map(_title, clear + found)) else ""
-        )
-        headline += f" Evidence is lacking for {some}{listed(titles, 6)}."
+    headline = "Not examined: the detectors need single calls. The report says how to add them."
+    if found or clear:
+        tally = f"{len(confirmed):,} confirmed, {counted(len(candidates), 'candidate')}."
+        limits = list(_limits(entries))
+        none = "None found in what could be examined." if limits else "None found."
+        headline = " ".join([tally if found else none, *limits])
     lines = [
         f"{entry['target']}: {_title(entry).lower()} ({entry['status']}) in "
-        f"{_traces(entry, 'found')}, with {_stake(entry)} at stake. {_next(entry)}"
+        f"{_found_in(entry)}, with {_stake(entry)} at stake. {_next(entry)}"
         for entry in found[:_LINES]
     ]
     lines += [f"The report has {len(found) - _LINES:,} more."] if found[_LINES:] else []

@@ -221,6 +221,15 @@ def test_runs_alone_say_what_each_detector_lacks(tmp_path):
     assert all(entry["missing"] and entry["remedy"] for entry in entries)
 
 
+def test_finding_nothing_says_how_little_was_examined(tmp_path):
+    rows = [run_row("a", task, fingerprint="fp" * (task < 2)) for task in range(12)]
+    assert compute(table_study(tmp_path, rows)).current["findings"].entry.panel.headline == (
+        "None found in what could be examined. Examined in 2 of 12 runs: unpinned model alias. "
+        "Not examined: context amplification, retry loops, unnecessary reasoning, cache misuse "
+        "and rework."
+    )
+
+
 @needs_shared
 def test_real_trajectories(tmp_path):
     jobs = SHARED / "data/harbor-mi"
@@ -230,6 +239,8 @@ def test_real_trajectories(tmp_path):
         prompts = [step["metrics"]["prompt_tokens"] for step in steps if "metrics" in step]
         history += sum(size - prompts[0] for size in prompts[:-1])
     write_settings(tmp_path, runs=[{"path": str(jobs), "format": "harbor"}])
-    found = findings.load(compute(tmp_path).current["findings"]).findings
+    stored = compute(tmp_path).current["findings"]
+    assert "in 2 of the 3 runs measured (of 14)" in stored.entry.panel.lines[0]
+    found = findings.load(stored).findings
     [candidate] = [finding for finding in found if finding.status == "candidate"]
     assert candidate.measurements.repeated_input_tokens == history

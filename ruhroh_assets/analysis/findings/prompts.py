@@ -72,7 +72,8 @@ def context(traces: Sequence[Trace]) -> Measured:
         found.measurements = {"turnInputTokens": turns, "repeatedInputTokens": found.tokens}
         found.observed = (
             f"History that was sent again is {share(found.tokens, sent)} of the input measured. "
-            f"At worst, a prompt grew from {turns[0]:,} to {turns[-1]:,} tokens over {len(turns):,} calls."
+            f"At worst, a prompt grew from {turns[0]:,} to {turns[-1]:,} tokens "
+            f"over {len(turns):,} calls."
         )
     elif found.fed:
         found.observed = (
