@@ -84,6 +84,7 @@ def _show(report: Json, folder: Path, kept: Json) -> None:
 
 
 def check_connector(file: Path, live: bool, as_json: bool) -> int:
+    file = file / "connector.yaml" if file.is_dir() else file
     folder, description = file.parent, _read(file, str(file))
     connector = _describe(str(file), description)
     (folder / EVIDENCE).mkdir(exist_ok=True)  # before anything is spent

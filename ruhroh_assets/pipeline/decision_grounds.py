@@ -24,6 +24,7 @@ from ruhroh_assets.pipeline import (
 )
 from ruhroh_assets.pipeline.clock import CLOCK
 from ruhroh_assets.pipeline.rebound_verdict import in_packet
+from ruhroh_assets.pipeline.scale_panel import growth
 from ruhroh_assets.pipeline.step import Inputs
 from ruhroh_assets.pipeline.technical_outcomes import TechnicalPlane
 from ruhroh_assets.study.store import Stored
@@ -62,11 +63,7 @@ def _remarks(upstream: Mapping[str, Stored]) -> dict[str, list[str]]:
             found += f", with {listed(moved)}"
         remarks[name].append(f"Drift against {report['baselineId']}: {found.replace('_', ' ')}.")
     for entry, target in scale_analysis.results(upstream["scale_analysis"]):
-        found = f"no fit ({target['classificationStatus'].replace('_', ' ')})"
-        if target["fits"]:
-            error = target["fits"][0]["leaveOneScaleOutError"]
-            found = f"tokens fit {target['bestFitCandidate']} best, with an error of {error:.0%}"
-        remarks[target["targetId"]].append(f"Scale ({entry['id']}): {found}.")
+        remarks[target["targetId"]].append(f"Scale ({entry['id']}): {growth(target)}")
     return remarks
 
 

@@ -42,24 +42,36 @@ def _curve(candidate: str) -> str:
     return f"{_CURVES[candidate]}, {candidate}"
 
 
-def _sentence(name: str, target: Json) -> str:
+def growth(target: Json) -> str:
+    """What was measured comes first. The least bad of curves that all miss isn't named."""
     found = outcome(target)
     if "reason" in found:
-        parts = [f"{name}: {found['reason']}"]
-    else:
-        parts = [
-            f"{name}: token growth is closest to {_curve(found['best_fit'])}, with an error of "
-            f"{found['error']:.0%}. The runner-up is {_curve(found['runner_up'])}.",
-            f"It wins {found['stability']:.0%} of resamples."
-            if "stability" in found
-            else "Its stability is unknown: run each batch at least twice.",
-        ]
-        if found["error"] > _POOR_ERROR:
-            parts.append("No candidate fits well, so don't extrapolate from it.")
+        return str(found["reason"])
+    first, *_, last = target["levels"]
+    times = last["p50TotalTokens"] / first["p50TotalTokens"]
+    measured = f"{last['n']} changes take {times:,.1f} times the tokens of one."
+    if found["error"] > _POOR_ERROR:
+        return (
+            f"{measured} No candidate fits well: the best has an error of {found['error']:.0%}, "
+            "so don't extrapolate."
+        )
+    stability = (
+        f"It wins {found['stability']:.0%} of resamples."
+        if "stability" in found
+        else "Its stability is unknown: run each batch at least twice."
+    )
+    return (
+        f"{measured} Growth is closest to {_curve(found['best_fit'])}, with an error of "
+        f"{found['error']:.0%}. {stability} The runner-up is {_curve(found['runner_up'])}."
+    )
+
+
+def _sentence(name: str, target: Json) -> str:
+    parts = [f"{name}: {growth(target)}"]
     for status, verb in (("exhausted", "exhausted"), ("overrun", "overran")):
         sizes = [str(at["n"]) for at in target["levels"] if at["budgetStatusCounts"].get(status)]
         if sizes:
-            sessions = counted(found["budgets"][status], "session")
+            sessions = counted(outcome(target)["budgets"][status], "session")
             parts.append(f"{sessions} {verb} a budget, at n = {listed(sizes)}.")
     return " ".join(parts)
 

@@ -51,6 +51,11 @@ def copy(tmp_path):
     return Copy(tmp_path / "a connector")
 
 
+def test_a_folder_stands_for_its_description(copy):
+    copy.file = copy.folder
+    assert list(copy.unpassed()) == ["live_run"]
+
+
 def test_the_example_passes_and_each_hash_leads_to_kept_bytes(copy):
     done = copy.cli("--live", "--json")
     report = json.loads(done.stdout)

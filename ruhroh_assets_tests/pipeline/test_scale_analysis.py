@@ -83,7 +83,8 @@ def test_a_new_user_gets_each_targets_curve(tmp_path):
         (at_16(total_tokens=""), "incomplete_coverage", "no token count at n = 16"),
         (at_16(status="failed", score=0, changes_passed=15), "eligible", "closest to linear"),
         (batches(trials=1), "eligible", "stability is unknown"),
-        (batches(lambda n: 1000 * n**2), "eligible", "No candidate fits well"),
+        (batches(lambda n: 1000 * n**2), "eligible", "255.9 times the tokens of one. No"),
+        (at_16(total_tokens=0), "incomplete_coverage", "no token count at n = 16"),
         ([*batches(), run_row("a", 50)], "eligible", "1 run without an n"),
     ],
 )
@@ -91,7 +92,8 @@ def test_the_design_decides_what_is_fitted(of_runs, rows, status, reason):
     scale, text = of_runs(rows)
     assert scale["runs"]["a"]["status"] == status
     assert reason in text
-    assert ("stability" in scale["runs"]["a"]) == ("% of resamples" in text)
+    named = "stability" in scale["runs"]["a"] and scale["runs"]["a"]["error"] <= 0.25
+    assert named == ("% of resamples" in text)
 
 
 def test_a_declared_budget_shows_as_containment_and_keeps_the_session(of_runs):

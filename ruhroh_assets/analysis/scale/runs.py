@@ -20,6 +20,8 @@ def _session(experiment_id: str, run: Json) -> ScaleObservation:
     if passed is None:
         passed = n - critical if run["accepted"] else 0
     statuses = ["passed"] * passed + ["critical_regression"] * critical + ["failed"] * n
+    # No session uses nothing: a harness writes 0 when it wasn't told.
+    tokens = run["total_tokens"] if run["token_coverage"] == "complete" else None
     document = {
         "version": "ruhroh_scale_observation_v1",
         "experimentId": experiment_id,
@@ -29,7 +31,7 @@ def _session(experiment_id: str, run: Json) -> ScaleObservation:
         "sampleId": run["run_id"],
         # Only the number with each status is known, and only that is used.
         "changeResults": [{"requestId": str(i), "status": statuses[i]} for i in range(n)],
-        "totalTokens": run["total_tokens"] if run["token_coverage"] == "complete" else None,
+        "totalTokens": tokens or None,
         "modelCalls": run["model_calls"],
         "retryAttempts": run["retry_attempts"],
         "childAgentMaxDepth": run["child_agent_max_depth"],
