@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ruhroh_assets.cli.terminal import reporting_errors
+from ruhroh_assets.cli.terminal import reporting_errors, say
 from ruhroh_assets.commands import COMMANDS, Command
 
 app = typer.Typer(
@@ -43,11 +43,12 @@ def demo(
     """Write a synthetic study, run it and serve the UI."""
     from ruhroh_assets.cli.run import run_study
     from ruhroh_assets.cli.ui import serve
-    from ruhroh_assets.demo import DEFAULT_FOLDER, ensure_demo
+    from ruhroh_assets.demo import DEFAULT_FOLDER, STORY, ensure_demo
 
     with reporting_errors():
         folder = ensure_demo(study or Path(DEFAULT_FOLDER))
         status = run_study(folder)
+        say(f"\n{STORY}")
         if not no_ui:
             serve(folder, port)
     raise typer.Exit(status)

@@ -1,6 +1,7 @@
 # The ruhroh-assets demo. All of its data is synthetic.
 # The models' names are real, but the results say nothing about those models.
-# Four agents fix support tickets. Should the team move from the large model to the medium one?
+# Agents fix support tickets. In June, large does the work and three others are on trial.
+# In July, the cheaper medium takes over and is given twice as much. Did that save anything?
 version: 1
 
 suite:
@@ -12,6 +13,7 @@ suite:
   required_evidence: [The test's verdict on every run, The provider's bill]
   hidden_work: [Writing each ticket's test]
   gaming_risks: [An agent may weaken a test to pass it]
+budgets: {tokens: 2000000}  # the most that one run may use
 
 runs:
   - {path: synthetic-runs.csv, format: table}
@@ -26,6 +28,25 @@ bills:
 windows:
   - {id: june, start: 2026-06-01, end: 2026-07-01}
   - {id: july, start: 2026-07-01, end: 2026-08-01, baseline: june}
+
+rebound:
+  subject: {from: large, to: medium}
+  minimum_days: 28
+  dollars_per_human_minute: 0.50
+  includes_verification: true
+  value_metric: tickets closed
+  observed:
+    june: {delivered_value: 84}
+    july:
+      delivered_value: 131
+      demand_change_explanation: Once a run was cheaper, the team sent it more tickets.
+      hard_gates: [{name: The ticket's test passes, passed: true}]
+      service_levels: [{name: The number of fixes awaiting review, limit: 20, observed: 34}]
+      control_changes: []
+      downstream:
+        coordination_minutes_delta: 0
+        maintenance_liability_delta: 0
+        defect_or_incident_exposure_delta: 0
 
 decision:
   target: medium
@@ -42,3 +63,6 @@ decision:
   stop_rules:
     - {metric: pass_rate_lower_bound, below: 0.55, action: stop}
     - {metric: cost_per_accepted_outcome, above: 0.50, currency: USD, action: modify}
+  observed:
+    june: {value: 14, unit: minutes, file: synthetic-tickets.csv}
+    july: {value: 17, unit: minutes, file: synthetic-tickets.csv}

@@ -8,9 +8,10 @@ import io
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import cycle
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.money import money_text
@@ -18,7 +19,7 @@ from ruhroh_assets.core.time import format_instant
 
 _SCENARIOS = ("bug-fixes", "data-requests")
 _TASKS = 24  # in each scenario
-_TRIALS = 2
+_MINUTES = {"approval": 2, "guidance": 3, "correction": 4, "passive oversight": 2, "rework": 7}
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,28 @@ class _Agent:
     skill: float  # the chance of solving an average task
     tokens: int  # for an average task
     seconds: int
+    trials: tuple[int, int] = (2, 2)  # of each task, by scenario
+    fingerprint: str = "synthetic-1"
 
 
 _OPUS = _Model("claude-opus-4-6", "Claude Opus 4.6", 5)
 _SONNET = _Model("claude-sonnet-4-6", "Claude Sonnet 4.6", 3)
 _HAIKU = _Model("claude-haiku-4-5", "Claude Haiku 4.5", 1)
-_AGENTS = (
-    _Agent("large", _OPUS, 0.90, 90_000, 150),
-    _Agent("medium", _SONNET, 0.84, 110_000, 95),
-    _Agent("medium-retry", _SONNET, 0.86, 210_000, 210),
-    _Agent("small", _HAIKU, 0.42, 135_000, 70),
-)
+_LARGE = _Agent("large", _OPUS, 0.90, 90_000, 150)
+_MEDIUM = _Agent("medium", _SONNET, 0.87, 110_000, 95)
+_RETRY = _Agent("medium-retry", _SONNET, 0.86, 210_000, 210)
+_SMALL = _Agent("small", _HAIKU, 0.58, 135_000, 70)
+# In July, medium takes over and gets twice the work, and something else answers for small.
+_MONTHS = {
+    6: (_LARGE, _MEDIUM, _RETRY, _SMALL),
+    7: (
+        replace(_MEDIUM, trials=(5, 3)),
+        _RETRY,
+        replace(_SMALL, skill=0.27, fingerprint="synthetic-2"),
+    ),
+}
+# The help desk's own record, outside the agents' results.
+_TICKETS = b"month,tickets_closed,minutes_per_ticket\n2026-06,84,14\n2026-07,131,17\n"
 
 
 def _charges(model: _Model, given: int, cached: int, output: int) -> dict[str, Decimal]:
@@ -64,9 +76,10 @@ def _runs(draw: random.Random) -> Iterator[Json]:
         for scenario in _SCENARIOS
         for number in range(_TASKS)
     ]
-    for month in (6, 7):
-        for agent in _AGENTS:
-            for scenario, number, size in tasks * _TRIALS:
+    for month, agents in _MONTHS.items():
+        for agent in agents:
+            trials = dict(zip(_SCENARIOS, agent.trials, strict=True))
+            for scenario, number, size in (task for task in tasks for _ in range(trials[task[0]])):
                 start = datetime(2026, month, 1 + number, 8, tzinfo=UTC)
                 start += timedelta(seconds=draw.randrange(9 * 3600))
                 tokens = round(agent.tokens * size * draw.lognormvariate(0, 0.2))
@@ -78,6 +91,7 @@ def _runs(draw: random.Random) -> Iterator[Json]:
                     "run_id": f"run-{draw.getrandbits(40):010x}",
                     "target": agent.name,
                     "model": agent.model.name,
+                    "fingerprint": agent.fingerprint,
                     "scenario": scenario,
                     "task": f"{scenario}-{number:02}",
                     "started_at": format_instant(start),
@@ -95,7 +109,7 @@ def _runs(draw: random.Random) -> Iterator[Json]:
 
 def _bill(runs: Sequence[Json], draw: random.Random) -> Iterator[Json]:
     """As the Anthropic Console exports it: cents for each day, model, key and type of token."""
-    models = {agent.name: agent.model for agent in _AGENTS}
+    models = {agent.name: agent.model for agent in _MONTHS[6]}
     counts = ("input_tokens", "cached_input_tokens", "output_tokens")
     uses = [
         (run["started_at"][:10], "agent-bench", models[run["target"]], [run[n] for n in counts])
@@ -122,11 +136,14 @@ def _bill(runs: Sequence[Json], draw: random.Random) -> Iterator[Json]:
         }
 
 
-def _human_work(runs: Sequence[Json], draw: random.Random) -> Iterator[Json]:
-    for run in draw.sample([run for run in runs if run["score"]], 30):
-        kind = draw.choice(["approval", "guidance", "correction", "passive oversight", "rework"])
-        named = {key: run[key] for key in ("started_at", "run_id", "target")}
-        yield named | {"kind": kind, "minutes": draw.randrange(2, 45 if kind == "rework" else 12)}
+def _human_work(runs: Sequence[Json]) -> Iterator[Json]:
+    """People look at some of the fixes, and at large's a little less often."""
+    work = cycle(_MINUTES.items())
+    for agent in _MONTHS[6]:
+        fixes = [run for run in runs if run["score"] and run["target"] == agent.name]
+        for run in fixes[:: 8 if agent is _LARGE else 7]:
+            named = {key: run[key] for key in ("started_at", "run_id", "target")}
+            yield named | dict(zip(("kind", "minutes"), next(work), strict=True))
 
 
 def _csv(rows: Sequence[Json], order: str = "started_at") -> bytes:
@@ -142,6 +159,7 @@ def source_files() -> dict[str, bytes]:
     runs = list(_runs(draw))
     return {
         "synthetic-runs.csv": _csv(runs),
-        "synthetic-human-work.csv": _csv(list(_human_work(runs, draw))),
+        "synthetic-human-work.csv": _csv(list(_human_work(runs))),
+        "synthetic-tickets.csv": _TICKETS,
         "synthetic-bill.csv": _csv(list(_bill(runs, draw)), "usage_date_utc"),
     }

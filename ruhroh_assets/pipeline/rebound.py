@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import pyarrow.compute as pc
+from pydantic import ValidationError
 
 from ruhroh_assets.analysis.rebound import Accounting, Assessment, Contradiction, assess, completed
 from ruhroh_assets.analysis.rebound.checking import receipt
@@ -11,7 +12,7 @@ from ruhroh_assets.analysis.rebound_planes.filling import Filling, Side
 from ruhroh_assets.analysis.rebound_planes.settings import Switch
 from ruhroh_assets.analysis.rebound_planes.strata import UNLISTED, unlisted_tasks
 from ruhroh_assets.core.canonical import document_bytes
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.contract import Json, problems
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.pipeline import technical_outcomes
@@ -31,6 +32,7 @@ RECEIPT = "rebound-receipt.json"
 VERDICT = "rebound-verdict.json"
 
 _NO_ESTIMATE = "The cost is an estimate, which is never published. Add a bill for both windows."
+_FIGURE = "Check the runs' figures and their units."
 
 
 def _runs_by_target(inputs: Inputs) -> dict[str, int]:
@@ -76,13 +78,17 @@ def _slips(filling: Filling, now: Inputs) -> Iterator[str]:
 
 def _remarks(filling: Filling, before: Inputs) -> Iterator[str]:
     subject, tasks = filling.subject, filling.tasks
-    if subject and subject.old != subject.new:
-        if early := _runs_by_target(before).get(subject.new):
-            yield f"The baseline leaves out {counted(early, 'run')} of {subject.new}."
-    if tasks is not None:
-        if lacking := sorted(set().union(*(unlisted_tasks(s.runs, tasks) for s in filling.sides))):
-            count = counted(len(lacking), "task")
-            yield f'The strata lack {count} ({listed(lacking, 3)}), which count as "{UNLISTED}".'
+    if (
+        subject
+        and subject.old != subject.new
+        and (early := _runs_by_target(before).get(subject.new))
+    ):
+        yield f"The baseline leaves out {counted(early, 'run')} of {subject.new}."
+    if tasks is None:
+        return
+    if lacking := sorted(set().union(*(unlisted_tasks(s.runs, tasks) for s in filling.sides))):
+        count = counted(len(lacking), "task")
+        yield f'The strata lack {count} ({listed(lacking, 3)}), which count as "{UNLISTED}".'
 
 
 def _without_estimates(document: Json) -> Json:
@@ -173,6 +179,8 @@ def _product(now: Inputs) -> Product | NoBaseline:
         return _assessed(filling, before, now)
     except Contradiction as error:
         return NoBaseline(f"What the study declares doesn't hold together. {error}", remedy)
+    except ValidationError as error:  # such as a total of more digits than the document allows
+        return NoBaseline(f"A figure can't be accounted for. {problems(error)[0]}.", _FIGURE)
 
 
 def compute(inputs: Inputs) -> Product:

@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.comparisons.contract import View
 from ruhroh_assets.analysis.drift.configuration import changes
@@ -59,16 +60,16 @@ class Money:
 
     @classmethod
     def of(cls, sides: tuple[Side, Side]) -> "Money":
-        mixed = None
+        flaw = None
         for view in _STRONGEST_FIRST:
             if all(view in s.costs and not lacking(s.costs[view], "cost_coverage") for s in sides):
                 codes = sorted({code for s in sides for code in Totals.of(s.costs[view]).cost})
-                if len(codes) == 1:
+                if any(pc.any(pc.starts_with(s.costs[view]["cost"], "-")).as_py() for s in sides):
+                    flaw = flaw or f"Credits exceed the {view} cost of a run. Leave them out."
+                elif len(codes) == 1:
                     return cls(view, codes[0])
-                mixed = (
-                    mixed or f"The {view} cost is in {listed(codes)}, which are never converted."
-                )
-        return cls(reason=mixed or _NO_VIEW)
+                flaw = flaw or f"The {view} cost is in {listed(codes)}, which are never converted."
+        return cls(reason=flaw or _NO_VIEW)
 
 
 _NO_VIEW = (
@@ -208,7 +209,7 @@ class Filling:
             "baseline_period": self.sides[0].window_id,
             "observation_period": self.sides[1].window_id,
             "unit_of_work": "one run",
-            "accepted_outcome_definition": "a run that passed with score 1, and past the hard gates",
+            "accepted_outcome_definition": "passed with score 1, and past the hard gates",
             "demand": demand,
             "resources": resources,
             "downstream": facts.downstream,

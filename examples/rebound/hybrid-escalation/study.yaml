@@ -1,0 +1,30 @@
+# Hybrid escalation: a small model goes first. The whole gains, and the risky work loses.
+# All of this study's data is synthetic.
+version: 1
+runs:
+  - {path: synthetic-runs.csv, format: table, currency: USD, cost_basis: metered}
+human_work:
+  - {path: synthetic-human-work.csv, format: ledger, complete: {start: 2026-07-01, end: 2026-09-08}}
+windows:
+  - {id: july, start: 2026-07-01, end: 2026-08-01}
+  - {id: august, start: 2026-08-01, end: 2026-09-01, baseline: july}
+
+rebound:
+  subject: {from: large-only, to: small-then-large}
+  strata: synthetic-strata.csv
+  minimum_days: 28
+  dollars_per_human_minute: 1
+  includes_verification: true
+  value_metric: changes merged
+  observed:
+    july: {delivered_value: 36}
+    august:
+      delivered_value: 45
+      demand_change_explanation: The docs team began to send its changes too.
+      hard_gates: [{name: The tests pass, passed: true}]
+      service_levels: [{name: Results awaiting review, limit: 10, observed: 2}]
+      control_changes: []
+      downstream:
+        coordination_minutes_delta: 0
+        maintenance_liability_delta: 0
+        defect_or_incident_exposure_delta: 0

@@ -1,0 +1,29 @@
+# Scheduled task: a scan at half the cost is then run three times as often.
+# All of this study's data is synthetic.
+version: 1
+runs:
+  - {path: synthetic-runs.csv, format: table, currency: USD, cost_basis: metered}
+human_work:
+  - {path: synthetic-human-work.csv, format: ledger, complete: {start: 2026-07-01, end: 2026-09-08}}
+windows:
+  - {id: july, start: 2026-07-01, end: 2026-08-01}
+  - {id: august, start: 2026-08-01, end: 2026-09-01, baseline: july}
+
+rebound:
+  subject: repo-scan
+  minimum_days: 28
+  dollars_per_human_minute: 1
+  includes_verification: true
+  value_metric: findings fixed
+  observed:
+    july: {delivered_value: 12}
+    august:
+      delivered_value: 14
+      demand_change_explanation: The schedule was tripled once a scan became cheap.
+      hard_gates: [{name: Read-only access, passed: true}]
+      service_levels: [{name: Results awaiting review, limit: 10, observed: 7}]
+      control_changes: []
+      downstream:
+        coordination_minutes_delta: 0
+        maintenance_liability_delta: 0
+        defect_or_incident_exposure_delta: 0

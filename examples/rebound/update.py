@@ -1,0 +1,39 @@
+"""Runs each lane's study in a temporary folder, and writes its `report.md`."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from ruhroh_assets.cli.run import run_study
+from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.report.markdown import escape, markdown_table
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+
+LANES = sorted(study.parent for study in Path(__file__).parent.glob("*/study.yaml"))
+WINDOW = "august"
+
+
+def report(lane: Path, state: WindowState) -> str:
+    """The Rebound section of the window's report, as Markdown."""
+    panel = state.current["rebound"].entry.panel
+    title, story = (lane / "study.yaml").read_text().splitlines()[0].split(": ")
+    blocks = [
+        title,
+        story[0].upper() + story[1:],
+        "Computed from the synthetic [study](study.yaml) in this folder.",
+        f"**{escape(panel.headline)}**",
+        "\n".join(f"- {escape(line)}" for line in panel.lines),
+        *(f"## {table.title}\n\n{markdown_table(table)}" for table in panel.tables),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+if __name__ == "__main__":
+    for lane in LANES:
+        with tempfile.TemporaryDirectory() as scratch:
+            copy = shutil.copytree(lane, Path(scratch, lane.name))
+            run_study(copy)
+            sources = Sources(Study.open(copy))
+            state = WindowState.of(sources, sources.window(WINDOW))
+            (lane / "report.md").write_text(report(lane, state))

@@ -1,0 +1,49 @@
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ruhroh_assets.demo import ensure_demo
+from ruhroh_assets.pipeline.rebound import ASSESSMENT
+from ruhroh_assets_tests.studies import compute, failed
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples/rebound"
+
+
+@pytest.mark.parametrize(
+    ("lane", "overall"),
+    [
+        ("hosted-frontier", "promoted"),
+        ("local-open-weight", "promoted_with_scope"),
+        ("hybrid-escalation", "promoted_with_scope"),
+        ("scheduled-task", "hold"),
+    ],
+)
+def test_each_lane_s_report_is_current(tmp_path, lane, overall):
+    update = runpy.run_path(str(EXAMPLES / "update.py"))
+    state = compute(shutil.copytree(EXAMPLES / lane, tmp_path / lane), update["WINDOW"])
+    assert state.summary()["rebound_overall"] == overall
+    stored = (EXAMPLES / lane / "report.md").read_text()
+    assert stored == update["report"](EXAMPLES / lane, state), "Run examples/rebound/update.py."
+
+
+def test_the_demo_s_june_lacks_only_a_signature(tmp_path):
+    state = compute(ensure_demo(tmp_path), "june")
+    assert list(failed(state.summary())) == ["decision_ready"]
+    packet = state.current["decision_packet"].json("decision-packet.json")
+    [gap] = packet["unresolvedEvidence"]
+    assert "sign" in gap
+
+
+def test_the_demo_s_july_is_cheaper_per_run_and_dearer_in_total(tmp_path):
+    state = compute(ensure_demo(tmp_path), "july")
+    assert set(failed(state.summary())) == {"regression", "drift", "rebound", "decision_ready"}
+    found = state.current["rebound"].json(ASSESSMENT)
+    assert found["missing_evidence"] == []
+    packet = state.current["public_bundle"].json("public/decision-packet.json")
+    assert packet["tiers"]["technicalOutcome"]["reasons"][-1] == (
+        "Rebound against june, for the switch from large to medium: hold. Cheaper per run and "
+        "dearer in total: billed cost and wall time. Fired: review queue."
+    )
