@@ -1,0 +1,1 @@
+"""Govern an agent's paid calls, and record them as evidence."""

@@ -1,0 +1,144 @@
+"""The lines of the ledger.
+
+A call is two lines: a `reservation` before it is sent, and a `call` once it has ended. A line
+without a `kind` is a call, so a ledger with only the specification's fields is readable.
+"""
+
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic.alias_generators import to_camel
+
+from ruhroh_assets.core.contract import Text
+from ruhroh_assets.core.money import money_text
+from ruhroh_assets.core.time import format_instant
+from ruhroh_assets.technical.usage_shapes import MAX_TOKENS
+
+VERSION = "ruhroh_assets_call_ledger_v1"
+LEDGER, EGRESS, BRIEFS, PROFILES = "cloud-ledger.jsonl", "egress.jsonl", "briefs", "profiles"
+
+Tier = Literal["local", "cloud"]
+Basis = Literal["metered", "estimated"]  # at rates declared as contracted, or at list prices
+Usd = Annotated[Decimal, Field(ge=0, max_digits=60), PlainSerializer(money_text, when_used="json")]
+Instant = Annotated[AwareDatetime, PlainSerializer(format_instant, when_used="json")]
+TokenCount = Annotated[int, Field(ge=0, le=MAX_TOKENS)]
+
+
+class Record(BaseModel):
+    """Keys that we don't know are dropped, so a host's prompts have no way in."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        alias_generator=to_camel,
+        validate_by_name=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        hide_input_in_errors=True,
+    )
+
+
+class Usage(Record):
+    """The first four don't overlap. `None` is not reported."""
+
+    uncached_in: TokenCount | None = None
+    cache_write: TokenCount | None = None
+    cache_read: TokenCount | None = None
+    out: TokenCount | None = None
+    cache_write_1h: TokenCount | None = Field(None, alias="cacheWrite1h")  # within `cache_write`
+    reasoning: TokenCount | None = None  # within `out`
+
+
+class Distillation(Record):
+    """What the brief saved, and a hash for each section of its stable prefix, in order."""
+
+    raw_tokens: TokenCount
+    brief_tokens: TokenCount
+    prefix_tokens: TokenCount
+    prefix: dict[str, str]
+
+
+class _Line(Record):
+    version: Literal["ruhroh_assets_call_ledger_v1"] = "ruhroh_assets_call_ledger_v1"
+    ts: Instant
+    session_id: Text | None = None
+    run_id: Text | None = None
+    turn_id: Text | None = None
+
+
+class _Attempt(_Line):
+    call_id: Text | None = None
+    provider: Text
+    model: Text
+    tier: Tier
+    task_type: Text
+    brief_hash: Text | None = None  # of the request itself, where it was not distilled
+    trigger: str = ""
+    distilled: bool | None = None
+    distillation: Distillation | None = None
+    batch: bool = False
+    estimate_usd: Usd | None = None  # the most that it can cost
+
+
+class Reservation(_Attempt):
+    """One that no call follows is in flight or was cut off. Its estimate stays charged."""
+
+    kind: Literal["reservation"] = "reservation"
+    call_id: Text
+
+
+class Call(_Attempt):
+    """One attempt. `ts` is when it was reserved, so its day is the one that admitted it."""
+
+    kind: Literal["call"] = "call"
+    status: Literal["ok", "error", "timeout", "cancelled"] = "ok"
+    http_status: int | None = None
+    duration_ms: TokenCount | None = None
+    usage: Usage | None = None
+    cost_usd: Usd | None = None  # unknown is not free: the caps then charge the estimate
+    cost_basis: Basis | None = None
+    served_model: Text | None = None
+    fingerprint: Text | None = None
+
+
+class Judgement(_Line):
+    """What the verifier made of a call's output."""
+
+    kind: Literal["judgement"] = "judgement"
+    call_id: Text
+    verified: bool
+
+
+class Run(_Line):
+    """One task. It is written as it starts and as it ends, so a killed run still counts."""
+
+    kind: Literal["run"] = "run"
+    run_id: Text
+    target: Text
+    task: Text
+    scenario: Text | None = None
+    status: Literal["started", "ended", "error", "refused"]
+    accepted: bool | None = None  # `None` is not judged
+
+
+class Event(_Line):
+    """A threshold that was notified, a consent, a refusal or a request to escalate."""
+
+    kind: Literal["event"] = "event"
+    name: Text
+    details: dict[str, str] = {}
+
+
+Entry = Reservation | Call | Judgement | Run | Event
+
+
+class Egress(Record):
+    """A line of the egress log: one cloud request that left this machine."""
+
+    version: Literal["ruhroh_assets_egress_v1"] = "ruhroh_assets_egress_v1"
+    ts: Instant
+    call_id: Text | None = None
+    provider: Text
+    model: Text
+    brief_hash: Text | None = None
+    bytes_sent: TokenCount | None = None
