@@ -5,7 +5,9 @@ import io
 import re
 from collections.abc import Iterator
 
-from ruhroh_assets.billing.statement import CurrencyTotal, Statement
+import pyarrow as pa
+
+from ruhroh_assets.billing.statement import Amounts, CurrencyTotal, Statement, amounts_by
 from ruhroh_assets.billing.vocabulary import KINDS, OTHER_TRAFFIC, RESOLVED, UNRESOLVED, RowClass
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.time import format_instant
@@ -34,7 +36,7 @@ def _amounts(currency: str, own: CurrencyTotal) -> Json:
     return {"currency": currency, "billed": own.total} | by_class | by_kind
 
 
-def _lines(statement: Statement) -> Iterator[Json]:
+def _lines(statement: Statement, shares: pa.Table) -> Iterator[Json]:
     for name, own in statement.targets.items():
         line = {"line": "target", "target": _as_text(name), "withheld": statement.withheld(name)}
         line_counts = {"runs": own.runs, "billed_runs": own.billed_runs, "accepted": own.accepted}
@@ -45,17 +47,18 @@ def _lines(statement: Statement) -> Iterator[Json]:
             yield line | line_counts | _amounts(currency, total) | each
     for currency, total in statement.no_target.currencies.items():
         yield {"line": "no_target"} | _amounts(currency, total)
+    by_class = amounts_by(shares.append_column("line", shares["match_class"]), "line")
     for row_class in _UNOWNED:
-        for currency, amount in statement.of_class(row_class).items():
-            yield {"line": row_class, "currency": currency, "billed": amount}
+        for currency, total in Amounts.model_validate(by_class[row_class,]).currencies.items():
+            yield {"line": row_class} | _amounts(currency, total)
 
 
-def finance_csv(statement: Statement, window: Window) -> bytes:
+def finance_csv(statement: Statement, shares: pa.Table, window: Window) -> bytes:
     bounds = {"start": window.start, "end": window.end}
     same = {name: format_instant(moment) for name, moment in bounds.items() if moment}
     same |= {"window": window.id, "version": VERSION}
     text = io.StringIO()
     table = csv.DictWriter(text, _COLUMNS)
     table.writeheader()
-    table.writerows(same | line for line in _lines(statement))
+    table.writerows(same | line for line in _lines(statement, shares))
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles accents

@@ -11,6 +11,11 @@ from ruhroh_assets.prices.price_list import canonical_model, canonical_provider
 _GATEWAYS = ("litellm", "litellm_proxy")  # say how a model was called, and not who served it
 _ON_VERTEX = re.compile(r"claude-.*@20\d{6}")  # only Vertex AI puts an @ before the date
 _SNAPSHOT = re.compile(r"[-@ ]20\d\d-?\d\d-?\d\d$")
+# A private model's name can hold its account, and the gap shows these names in the report.
+_ACCOUNT = re.compile(
+    r"^arn:(?:[^:]*:){4}|(?:^|(?<=/))(?:accounts|projects|subscriptions)/[^/]+/"
+    r"|(?<=^ft:)([^:]+:)[^:]+"
+)
 
 
 class Served(NamedTuple):
@@ -34,7 +39,7 @@ def served(model: str | None, provider: str | None) -> Served:
     maker, known = canonical_model(name) or canonical_model(undated) or (None, None)
     if not known and host:
         _, known = canonical_model(name, host) or (None, None)
-    return Served(known or re.sub(r"[\s._-]+", "-", undated), host, maker)
+    return Served(known or re.sub(r"[\s._-]+", "-", _ACCOUNT.sub(r"\1", undated)), host, maker)
 
 
 def canonical_names(models: pa.ChunkedArray, providers: pa.ChunkedArray) -> pa.Table:

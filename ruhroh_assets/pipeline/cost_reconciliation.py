@@ -72,7 +72,9 @@ def _reconciled(gaps: Sequence[Gap], otherwise: str) -> Verdict:
 def _without_rows(gates: list[Verdict], gaps: list[Gap], supplied: bool, has_runs: bool) -> Product:
     if not supplied:
         verdict = _reconciled([], "There is no bill.")
-        return Product(Panel("Not supplied: the study names no bill.", idle=True), {}, [*gates, verdict])
+        return Product(
+            Panel("Not supplied: the study names no bill.", idle=True), {}, [*gates, verdict]
+        )
     if has_runs and not gaps:
         remedy = "Add the bill for this period. If its rows are for UTC days, use windows in UTC."
         gaps = [Gap("This window has runs, but no bill rows.", remedy)]
@@ -140,7 +142,7 @@ def compute(inputs: Inputs) -> Product:
         },
     )
     statement = Statement.model_validate(document)
-    files[FINANCE] = finance_csv(statement, inputs.window)
+    files[FINANCE] = finance_csv(statement, found.shares, inputs.window)
     # Rows that belong to nobody may well be the unbilled runs', so they come first.
     gaps = gaps or coverage_gaps(statement, usage.cohort.filter(pc.invert(found.billed)), until)
     joined = "Every row in scope has an owner, and every run is billed."

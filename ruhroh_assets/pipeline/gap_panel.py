@@ -97,9 +97,11 @@ def _tables(currency: str, lines: Lines) -> Iterator[Figures]:
     heading, name = ("Day and model", _day_and_model) if few else ("Model", _model)
     gaps = _summed(lines, name) | ({"Total": total} if len(lines) > 1 else {})
     yield _table(f"Gap by {heading.lower()}, in {currency}", heading, gaps, _note(lines, total))
+    days = _summed(lines, _day)
+    if not few or 1 < len(days) < len(lines):  # otherwise the first table says the same
+        yield _table(f"Gap by day, in {currency}", "Day", days)
     if few:
         return
-    yield _table(f"Gap by day, in {currency}", "Day", _summed(lines, _day))
     open_cells = [cell for cell, gap in lines.items() if gap.parts.get("unexplained")]
     if worst := sorted(open_cells, key=lambda c: -abs(lines[c].parts["unexplained"]))[:_WORST]:
         gaps = {_day_and_model(cell): lines[cell] for cell in worst}

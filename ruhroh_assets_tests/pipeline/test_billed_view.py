@@ -138,6 +138,44 @@ def test_the_lines_for_finance_sum_to_the_bill_and_stay_out_of_the_bundle(tmp_pa
     assert FINANCE in [ref["path"] for ref in manifest["notIncluded"]]
 
 
+def test_rows_that_nobody_owns_keep_their_kinds_for_finance(tmp_path):
+    rows = [
+        {"kind": kind, "amount": amount, "currency": "EUR", "account": account}
+        for kind, amount, account in [("charge", 5, "x"), ("credit", -5, "x"), ("tax", 2, "y")]
+    ]
+    write_csv(tmp_path / "bill.csv", rows)
+    bill = {"path": "bill.csv", "format": "table", "only": {"account": "x"}}
+    write_settings(tmp_path, runs=[], bills=[bill])
+    columns = ("line", "billed", "charge", "credit", "tax")
+    assert [tuple(line[name] for name in columns) for line in finance(compute(tmp_path))] == [
+        ("unmatched", "0", "5", "-5", "0"),
+        ("other_traffic", "2", "0", "0", "2"),
+    ]
+
+
+def test_an_account_within_a_model_s_name_stays_out_of_the_gap(tmp_path):
+    models = [
+        "accounts/private1/models/one",
+        "arn:aws:sagemaker:us-east-1:private2:endpoint/two",
+        "projects/private3/locations/us/endpoints/3",
+        "/subscriptions/private4/deployments/four",
+        "ft:acme:private5:tickets:five",
+    ]
+    runs = [ran("a", trial=index, model=model) for index, model in enumerate(models)]
+    state = compute(study(tmp_path, runs, [daily("1.00") | {"model": own} for own in models]))
+    gap = state.current["bill_gap"]
+    assert [line["rows"] for line in gap.json("bill-gap.json")["lines"]] == [1] * len(models)
+    assert totals(state) == {"a": "5"}
+    assert "private" not in f"{gap.content('bill-gap.json')} {gap.entry.panel}"
+
+
+def test_a_small_gap_has_each_day_s_total(tmp_path):
+    rows = [daily("1.00"), daily("2.00") | {"model": "Acme"}, daily("4.00", day="2026-07-02")]
+    panel = compute(study(tmp_path, [ran("a")], rows)).current["bill_gap"].entry.panel
+    (days,) = (table for table in panel.tables if table.title == "Gap by day, in USD")
+    assert [row[:2] for row in days.rows] == [["2026-07-01", "3.00"], ["2026-07-02", "4.00"]]
+
+
 def test_a_target_s_name_is_no_formula(tmp_path):
     names = {"=1+1": "'=1+1", "-a": "'-a", "@a": "'@a", "a;=1": "a;'=1", 'é, "a"-1': 'é, "a"-1'}
     state = compute(study(tmp_path, list(map(ran, names)), [daily("-5.00")]))
@@ -181,3 +219,35 @@ def test_the_demo_s_bill_turns_its_estimate_into_a_published_cost(tmp_path, wind
     parts = state.current["bill_gap"].json("bill-gap.json")["totals"]["USD"]["parts"]
     assert {name for name in parts if parts[name] != "0"} == {"mispricedUsage", "rounding"}
     assert abs(Decimal(parts["rounding"])) < Decimal("0.2")
+
+
+def test_the_walk_through_in_the_docs_holds_at_each_step(tmp_path):
+    file = ensure_demo(tmp_path) / "study.yaml"
+    lines = file.read_text().splitlines(keepends=True)
+
+    def without(*settings):
+        file.write_text("".join(own for own in lines if not own.strip().startswith(settings)))
+        state = compute(tmp_path, "july")
+        summary, gap = state.summary(), state.current["bill_gap"]
+        views = state.current["comparisons"].json("comparisons.json")["targets"]["medium"]["views"]
+        each = {name: own.get("perAcceptedOutcome", {}).get("USD") for name, own in views.items()}
+        return (
+            {name: f"{Decimal(own):.1f}" for name, own in each.items() if own},
+            summary["decision"]["stop_rules"][1]["status"],
+            failed(summary).get("reconciled", ""),
+            gap.entry.panel.headline,
+        )
+
+    estimate = ({"estimated": "0.6"}, "unchecked")
+    bill = ("bills:", "- path: synthetic-bill", "format: anthropic")
+    assert without(*bill, "only:", "allocate:")[:3] == (*estimate, "")
+    *cost, warning, gap = without("only:", "allocate:")
+    assert (tuple(cost), "fitting no run" in warning, "unexplained" in gap) == (
+        estimate,
+        True,
+        True,
+    )
+    *cost, warning, gap = without("allocate:")
+    assert (tuple(cost), "`allocate: true`" in warning) == (estimate, True)
+    assert "mispriced usage -" in gap and "unexplained" not in gap
+    assert without()[:3] == ({"estimated": "0.6", "billed": "0.4"}, "clear", "")

@@ -129,6 +129,8 @@ def test_a_row_that_no_dated_window_holds_is_a_blocker(tmp_path):
 def test_bills_alone_are_a_study(tmp_path):
     write_csv(tmp_path / "bill.csv", [charge(RUNS[0], "0.1"), charge(RUNS[0], "0.2")])
     write_settings(tmp_path, runs=[], bills=BILLS * 2)
+    assert outcome(tmp_path)[1]["bills"]["totals"] == {"USD": "0.3"}  # one file counts once
+    write_settings(tmp_path, runs=[], bills=[BILLS[0] | {"account": name} for name in "xy"])
     stored, summary = outcome(tmp_path)
     assert summary["bills"] == {"rows": 4, "totals": {"USD": "0.6"}, "ready": False}
     document = stored.json(FILE)

@@ -38,7 +38,7 @@ _PLAIN_WHOLE = r"^-?(0|[1-9]\d{0,14})$"
 _PLAIN = r"^-?(0|[1-9]\d{0,14})(\.\d{1,100})?$"
 _TYPES = {"integer": pa.int64(), "number": pa.float64(), "money": pa.string()}
 _LARGEST = 10**15  # of a count, so that a double holds it and sums stay within 64 bits
-_NOT_A_NUMBER = ("is not a number", "Write a number such as 1234.5, or leave the cell empty.")
+_NOT_A_NUMBER = ("is not a number", "Write a number such as 1234.5. Optional cells may be empty.")
 
 
 def may_hold(cells: pa.Array, mark: bytes) -> bool:
