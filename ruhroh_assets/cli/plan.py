@@ -13,6 +13,7 @@ from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.pipeline.comparisons_lines import show_ratio
 from ruhroh_assets.pipeline.planning import plan_of
 from ruhroh_assets.pipeline.step import Inputs
 from ruhroh_assets.study.product import Figures
@@ -20,13 +21,19 @@ from ruhroh_assets.study.settings import STUDY_FILE, Study
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.windows import LATEST
 
-_MOST_ROWS = 10
+_MOST_ROWS = 5
+_MOST_CAUSES = 3
 _TITLES = {
     "cost_per_accepted_outcome": "Cost per accepted outcome",
     "pass_rate": "Pass rate",
     "tokens_per_accepted_outcome": "Tokens per accepted outcome",
 }
-_PAIR_OPTIONS = ("moreTasks", "moreTrials")
+_PAIR_OPTIONS = {"moreTasks": "new task", "moreTrials": "more trial"}
+_ON_PAIRS = (
+    "Each plan has four chances in five of showing a clear difference, or that there is none that "
+    "matters. Run the whole number before you look. Rows can share runs, so don't add their costs."
+)
+_ON_MANY = "Among many pairs, a clear difference takes more than one pair's 95% interval."
 
 
 def _priced(what: str, option: Json) -> str:
@@ -41,11 +48,11 @@ def _floor_row(entry: Json) -> list[str]:
     best, likely = entry.get("atBest"), entry.get("atThisRate")
     if not best:
         return [*now, "withheld" if "withheld" in entry else "out of reach", ""]
-    at_best = _priced(counted(best["runs"], "run"), best)
+    at_best = _priced(counted(best["runs"], "more run"), best)
     if not likely:
         return [*now, at_best, "too close to call" if entry["runs"] else "no runs yet"]
-    verdict = "clears it" if likely["outcome"] == "above" else "misses it"
-    return [*now, at_best, _priced(f"{verdict} after {counted(likely['runs'], 'run')}", likely)]
+    verdict = "to clear it" if likely["outcome"] == "above" else "to rule it out"
+    return [*now, at_best, _priced(f"{likely['runs']:,} more {verdict}", likely)]
 
 
 def _pair_row(entry: Json) -> list[str]:
@@ -53,12 +60,12 @@ def _pair_row(entry: Json) -> list[str]:
     if entry["metric"] == "pass_rate":
         now = "{:+.1f} points ({:+.1f} to {:+.1f})".format(*(100 * end for end in ends))
     else:
-        now = "{:.3g} times ({:.3g} to {:.3g})".format(*ends)
+        now = "{} times ({} to {})".format(*map(show_ratio, ends))
     now += f", {entry['view']}" if "view" in entry else ""
     where = f" in {entry['scenario']}" if "scenario" in entry else ""
     options = [
-        "withheld" if "withheld" in entry[key] else _priced(f"{entry[key]['count']:,}", entry[key])
-        for key in _PAIR_OPTIONS
+        "" if "withheld" in entry[key] else _priced(counted(entry[key]["count"], noun), entry[key])
+        for key, noun in _PAIR_OPTIONS.items()
     ]
     return [f"{entry['b']} against {entry['a']}{where}", now, f"{entry['sharedTasks']:,}", *options]
 
@@ -81,41 +88,73 @@ def _section(title: str, columns: list[str], entries: list[Json]) -> list[Json]:
     shown = entries[:_MOST_ROWS]
     rows = [_floor_row(entry) if "floor" in entry else _pair_row(entry) for entry in shown]
     rest = len(entries) - len(shown)
+    note = f"These take the fewest runs. --json has {rest:,} more." if rest else None
     say(f"\n{title}", "bold")
-    show_table(Figures(title, columns, rows, f"--json has {rest:,} more." if rest else None))
+    show_table(Figures(title, columns, rows, note))
     return shown
 
 
-def _show(plan: Json) -> None:
-    say(f"Window {plan['window']}", "bold underline")
+def _show_pairs(comparisons: list[Json]) -> list[Json]:
+    """The whole window comes first, then the scenario that `run` speaks of."""
+    scopes = dict.fromkeys(entry.get("scenario") for entry in comparisons)
+    places = {scope: place for place, scope in enumerate(scopes)}
+    pairs = [entry for entry in comparisons if entry["status"] == "open"]
+    pairs.sort(key=lambda entry: (places[entry.get("scenario")], _fewest_runs(entry)))
+    columns = ["Pair", "So far (95% interval)", "Tasks", "To settle it", "Or, of each task"]
     shown = []
-    if floors := plan["floors"]:
-        title = f"Quality floor of {floors[0]['floor'] * 100:g}%: {len(floors):,} open"
-        columns = ["Target", "Scenario", "Accepted", "If all new runs pass", "At this pass rate"]
-        shown += _section(title, columns, floors)
-    pairs = [entry for entry in plan["comparisons"] if entry["status"] == "open"]
     for metric, title in _TITLES.items():
-        if own := sorted((pair for pair in pairs if pair["metric"] == metric), key=_fewest_runs):
-            columns = ["Pair", "So far", "Tasks", "New tasks", "Or more trials of each"]
-            shown += _section(f"{title}: {counted(len(own), 'pair')} open", columns, own)
-    say()
-    if shown:
-        say(
-            "Each plan has four chances in five of a verdict, if the runs so far are typical. "
-            "Rows can share runs, so don't add their costs. Run the whole number, then look."
-        )
-    else:
-        say("Nothing is open that a number of runs can be planned for.")
-    for reason in dict.fromkeys(reason for entry in shown for reason in _withheld(entry)):
-        say(f"Withheld: {reason}", "yellow")
-    if alike := len(plan["comparisons"]) - len(pairs):
-        say(f"Settled as alike, with no difference that matters: {counted(alike, 'comparison')}.")
+        if own := [pair for pair in pairs if pair["metric"] == metric]:
+            heading = f"{title}: {counted(len(own), 'pair')} can't be told apart yet"
+            shown += _section(heading, columns, own)
+    return shown
+
+
+def _show_floors(floors: list[Json]) -> list[Json]:
+    if not (due := [entry for entry in floors if entry["status"] == "open"]):
+        return []
+    due.sort(key=lambda entry: entry.get("atThisRate", {}).get("runs", math.inf))
+    title = f"Quality floor of {due[0]['floor'] * 100:g}%: {len(due):,} not settled yet"
+    columns = ["Target", "Scenario", "Accepted", "If all new runs pass", "At this pass rate"]
+    return _section(title, columns, due)
+
+
+def _settled(plan: Json) -> Iterator[str]:
+    if alike := sum(entry["status"] == "alike" for entry in plan["comparisons"]):
+        yield f"Settled as alike, with no difference that matters: {counted(alike, 'comparison')}."
+    if missed := [entry["target"] for entry in plan["floors"] if entry["status"] == "missed"]:
+        names = listed(dict.fromkeys(missed), 3)
+        yield f"Clearly below the quality floor, so more runs are unlikely to help: {names}."
+
+
+def _lacking(plan: Json) -> Iterator[str]:
+    if len(plan["targets"]) == 1:
+        yield "With one target there is no pair to compare."
     causes: dict[str, list[Json]] = {}
-    for entry in plan["unjudged"]:
+    for entry in sorted(plan["unjudged"], key=lambda own: list(_TITLES).index(own["metric"])):
         causes.setdefault(entry["remedy"], []).append(entry)
-    for remedy, entries in causes.items():
-        names = listed(dict.fromkeys(" against ".join(entry["targets"]) for entry in entries), 3)
-        say(f"Lacking the evidence for a plan: {names}. {remedy}", "yellow")
+    for remedy, entries in list(causes.items())[:_MOST_CAUSES]:
+        metrics = listed(dict.fromkeys(e["metric"].split("_per_")[0] for e in entries))
+        names = dict.fromkeys(" against ".join(entry["targets"]) for entry in entries)
+        reason = f"{entries[0]['reason']} " if len(names) == 1 else ""
+        start = f"Lacking the evidence to plan for {metrics.replace('_', ' ')}"
+        yield f"{start}: {listed(names, 3)}. {reason}{remedy}"
+    if (more := len(causes) - _MOST_CAUSES) > 0:
+        yield f"`unjudged` in --json has {counted(more, 'more cause')}."
+
+
+def print_plan(plan: Json) -> None:
+    say(f"Window {plan['window']}", "bold underline")
+    pairs, floors = _show_pairs(plan["comparisons"]), _show_floors(plan["floors"])
+    say()
+    if pairs:
+        say(f"{_ON_PAIRS} {_ON_MANY}" if plan["targets"][2:] else _ON_PAIRS)
+    elif not floors:
+        say("Nothing is open that a number of runs can be planned for.")
+    for line in _settled(plan):
+        say(line)
+    reasons = dict.fromkeys(reason for entry in pairs + floors for reason in _withheld(entry))
+    for line in (*reasons, *_lacking(plan)):
+        say(line, "yellow")
 
 
 def show_plan(folder: Path, window_id: str | None, as_json: bool) -> int:
@@ -131,5 +170,5 @@ def show_plan(folder: Path, window_id: str | None, as_json: bool) -> int:
     if plan is None:
         problem = f"window {state.window.id} has no runs to plan from"
         raise InputError(Fault(STUDY_FILE, None, problem, "Add some, or name another window."))
-    (print_json if as_json else _show)(plan)
+    (print_json if as_json else print_plan)(plan)
     return 0

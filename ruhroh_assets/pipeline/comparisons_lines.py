@@ -8,12 +8,13 @@ from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted, listed
 
 _MOST_LINES = 6
+_TO_SETTLE = "`ruhroh-assets plan` says what it would take."
 _CAUSES = {
     "conflicting_benchmark_target_identity": "the runs are of more than one system",
     "runs_missing_benchmark_target_id": "the runs name no target",
     "too_many_targets": "there are too many targets to pair",
 }
-# For each target, the scenarios in which it is below the quality floor.
+# For each target, the scenarios in which it has not cleared the quality floor.
 BelowFloor = Mapping[str, set[str]]
 
 
@@ -28,6 +29,10 @@ def figure(family: Family, target: Target) -> str:
     if family.view:
         return show_total(target.views[family.view].per_accepted_outcome or {})
     return f"{target.tokens_per_accepted_outcome or 0:,.0f} tokens"
+
+
+def show_ratio(value: float) -> str:
+    return f"{value:,.2f}" if value >= 0.1 else f"{value:#.2g}"
 
 
 def _span(low: str, high: str) -> str:
@@ -64,10 +69,11 @@ def _but(own: Standing) -> str:
     if len(own.better_than) == 1:
         low, high = sorted(own.better_than[worse[0]].pass_rates or ())
         places = 0 if high - low > 0.01 else 1
-        return f", but passes less often ({low:.{places}%} against {high:.{places}%})"
+        return f", but passed less often ({low:.{places}%} against {high:.{places}%})"
     if len(worse) == len(own.better_than):
-        return ", but passes less often than each of them"
-    return f", but passes less often than {listed(worse) if len(worse) < 3 else f'{len(worse)} of them'}"
+        return ", but passed less often than each of them"
+    whom = f"{len(worse)} of them" if worse[2:] else listed(worse)
+    return f", but passed less often than {whom}"
 
 
 def _cheaper(family: Family, own: Standing, below_floor: BelowFloor) -> str:
@@ -80,8 +86,18 @@ def _cheaper(family: Family, own: Standing, below_floor: BelowFloor) -> str:
     facts = f"{figure(family, own.target)}, {own.target.accepted / own.target.runs:.0%} accepted"
     missed = below_floor.get(own.name, set())
     if family.scenario in missed if family.scenario else missed:
-        facts += ", below the quality floor"
+        facts += ", quality floor not cleared"
     return f"{own.name} ({facts}) {verb} than {others} by {by}{_but(own)}."
+
+
+def _level(family: Family, pairs: Sequence[Pair]) -> str:
+    """A lone pair comes with its interval, so that it doesn't read as a tie."""
+    named = [f"{pair.a} and {pair.b}" for pair in pairs[:3]]
+    if len(pairs) == 1:
+        verb, ends = "costs" if family.view else "uses", (pairs[0].lower, pairs[0].upper)
+        times = " to ".join(map(show_ratio, ends))
+        return f"{named[0]} (the second {verb} {times} times as much)"
+    return "; ".join(named + [counted(len(pairs) - 3, "more pair")] * bool(pairs[3:]))
 
 
 def _verdicts(family: Family, below_floor: BelowFloor) -> Iterator[str]:
@@ -93,12 +109,10 @@ def _verdicts(family: Family, below_floor: BelowFloor) -> Iterator[str]:
     if more := [own.name for own in shown[_MOST_LINES:]]:
         yield f"Also ahead of some others, as the report shows: {listed(more, 3)}."
     if rest:
-        verb = "Dearer" if family.view else "Hungrier"
-        yield f"{verb} than a target that passes at least as often: {listed(rest, 3)}."
+        verb = "More expensive" if family.view else "Using more tokens"
+        yield f"{verb} than another target that passed at least as often: {listed(rest, 3)}."
     if level := [pair for pair in family.pairs if pair.verdict == "indistinguishable"]:
-        named = [f"{pair.a} and {pair.b}" for pair in level[:3]]
-        named += [counted(len(level) - 3, "more pair")] if level[3:] else []
-        yield f"Can't be told apart: {'; '.join(named)}."
+        yield f"Can't be told apart: {_level(family, level)}. {_TO_SETTLE}"
 
 
 def by_cause(family: Family) -> list[list[Unjudged]]:
@@ -114,7 +128,8 @@ def _lacking(family: Family) -> Iterator[str]:
         if len(first.targets) == 2:
             more = f", and {counted(len(others), 'more pair')}" if others else ""
             pair = " against ".join(first.targets)
-            yield f"Lacking the evidence{where}: {pair}{more}. {first.reason} {first.remedy}"
+            start = f"Lacking the evidence on {'cost' if family.view else 'tokens'}{where}"
+            yield f"{start}: {pair}{more}. {first.reason} {first.remedy}"
             continue
         noun = f"{family.view} cost" if family.view else "token count"
         cause = _CAUSES.get(first.code, f"runs have no complete {noun}")
@@ -127,7 +142,7 @@ def _pass_rate(family: Family) -> str:
         return tally(family)
     [pair] = family.pairs
     by, lower, upper = (f"{100 * value:+.1f}" for value in (pair.estimate, pair.lower, pair.upper))
-    return f"{tally(family)} {pair.b} less {pair.a} is {by} points ({lower} to {upper})."
+    return f"{tally(family)} {pair.b} against {pair.a}: {by} points ({lower} to {upper})."
 
 
 def _telling(candidates: Sequence[Family]) -> list[Family]:
@@ -152,7 +167,9 @@ def comparison_lines(
     told = _telling(costs) or fuller[:1] or _telling([tokens])
     lines = []
     if not any(family.pairs for family in costs):
-        nearest = min(costs, key=lambda own: sum(e.code == "incomplete_coverage" for e in own.unjudged))
+        nearest = min(
+            costs, key=lambda own: sum(e.code == "incomplete_coverage" for e in own.unjudged)
+        )
         lines.append(
             "Cost can't be compared over all scenarios, as too few targets have it on every run."
             if fuller

@@ -104,7 +104,9 @@ def _headline(document: Json) -> str:
     if not known:
         return "No target has a cost per accepted outcome."
     views = listed(v if counts[v] == known else f"{counts[v]:,} {v}" for v in VIEWS if counts[v])
-    return f"A cost per accepted outcome for {known:,} of {counted(len(having), 'target')}: {views}."
+    return (
+        f"A cost per accepted outcome for {known:,} of {counted(len(having), 'target')}: {views}."
+    )
 
 
 def _frontiers(document: Json, terms: SuiteTerms) -> tuple[list[str], list[Figures]]:
@@ -146,6 +148,8 @@ def comparisons_panel(document: Json, terms: SuiteTerms | None) -> Panel:
         if family.metric != PASS_RATE
     ]
     lines = comparison_lines(whole, parts, _below_floor(comparisons))
+    if len(comparisons.targets) == 1:
+        lines.append("With one target there is no pair to compare. Add another on the same tasks.")
     frontier_lines, frontiers = _frontiers(document, terms) if terms and whole else ([], [])
     columns = ["Target", "View", "Cost", "Cost per accepted", "From"]
     tables = [Figures("Cost by target", columns, list(_rows(document)), _note(document))]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ruhroh_assets.analysis.comparisons.contract import PASS_RATE, Pair
 from ruhroh_assets.analysis.comparisons.standings import Family
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.pipeline.comparisons_lines import by_cause, figure, subject, tally
+from ruhroh_assets.pipeline.comparisons_lines import by_cause, figure, show_ratio, subject, tally
 from ruhroh_assets.study.product import Figures
 
 _MOST_PAIRS = 15
@@ -18,13 +18,13 @@ def _verdict(family: Family, pair: Pair) -> str:
     lower, higher = (pair.b, pair.a) if pair.verdict == "b_lower" else (pair.a, pair.b)
     if family.metric == PASS_RATE:
         return f"{higher} passes more often"
-    but = ", but passes less often" if pair.cheaper_passes_less else ""
+    but = ", but passed less often" if pair.cheaper_passes_less else ""
     return f"{lower} {'is cheaper' if family.view else 'uses fewer'}{but}"
 
 
 def _pair_row(family: Family, pair: Pair) -> list[str]:
     value, lower, upper = (
-        f"{100 * x:+.1f}" if family.metric == PASS_RATE else f"{x:,.2f}" if x >= 1 else f"{x:#.2g}"
+        f"{100 * x:+.1f}" if family.metric == PASS_RATE else show_ratio(x)
         for x in (pair.estimate, pair.lower, pair.upper)
     )
     p = f"{pair.adjusted_p_value:.3f}" if pair.adjusted_p_value >= 0.001 else "< 0.001"
@@ -47,7 +47,7 @@ def _by_target(family: Family) -> Figures:
     row_of = {own.name: place for place, own in enumerate(family.standings, 1)}
     used = family.metric != PASS_RATE
     ahead = "Cheaper than rows" if family.view else "Uses fewer than rows"
-    middle = ["Per accepted", ahead, "But passes less often than"]
+    middle = ["Per accepted", ahead, "But passed less often than"]
     columns = ["Row", "Target", "Accepted", *(middle if used else ["Passes more often than rows"])]
     rows = []
     for own in family.standings:
@@ -56,13 +56,15 @@ def _by_target(family: Family) -> Figures:
             for names in (own.better_than, own.passes_less_than, own.level_with)
         )
         start = [str(row_of[own.name]), own.name, f"{own.target.accepted / own.target.runs:.0%}"]
-        rows.append([*start, *([figure(family, own.target), better, but] if used else [better]), level])
+        rows.append(
+            [*start, *([figure(family, own.target), better, but] if used else [better]), level]
+        )
     note = f"{tally(family)} {_METHOD} Rows are in the order of this one figure, and no ranking."
     return Figures(subject(family), [*columns, "Can't be told from"], rows, note)
 
 
 def _by_pair(family: Family) -> Figures:
-    estimate = "B less A, in points" if family.metric == PASS_RATE else "B over A"
+    estimate = "B minus A, in points" if family.metric == PASS_RATE else "B over A"
     columns = ["A", "B", "Shared tasks", f"{estimate} (95% interval)", "Adjusted p", "Verdict"]
     rows = [_pair_row(family, pair) for pair in family.pairs]
     notes = dict.fromkeys(pair.note for pair in family.pairs if pair.note)

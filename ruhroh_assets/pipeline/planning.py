@@ -1,9 +1,12 @@
 """A window's plan for more runs, from its stored assets. It is advice, so it is not stored."""
 
+from functools import cache
+
 from ruhroh_assets.analysis.comparisons.contract import VIEWS
 from ruhroh_assets.analysis.comparisons.measures import measures_of
 from ruhroh_assets.analysis.cost_views import run_costs
-from ruhroh_assets.analysis.planning.floors import open_floors
+from ruhroh_assets.analysis.planning.costs import Spending, spending
+from ruhroh_assets.analysis.planning.floors import uncleared_floors
 from ruhroh_assets.analysis.planning.pairs import open_pairs
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.pipeline import comparisons, outcome_frontier, technical_outcomes
@@ -18,18 +21,25 @@ def plan_of(inputs: Inputs) -> Json | None:
     compared = inputs.upstream["comparisons"].json(comparisons.FILE)
     evidence, margins = comparisons.cost_evidence(inputs), inputs.window.margins
     measures = measures_of(plane.runs, {view: run_costs(view, evidence) for view in VIEWS})
-    pairs = [*open_pairs(compared, measures, margins)]
+
+    @cache
+    def spent_in(scenario: str) -> Spending:
+        return spending([measure.within(scenario) for measure in measures])
+
+    pairs = [*open_pairs(compared, measures, margins, spending(measures))]
     for name, scope in compared["scenarios"].items():
         within = [measure.within(name) for measure in measures[1:]]
-        pairs += [pair | {"scenario": name} for pair in open_pairs(scope, within, margins)]
+        found = open_pairs(scope, within, margins, spent_in(name))
+        pairs += [pair | {"scenario": name} for pair in found]
     floors: list[Json] = []
     if efficiency := plane.terms.efficiency:
         frontier = inputs.upstream["outcome_frontier"].json(outcome_frontier.FILE)
         floor, least = efficiency.quality_floor, plane.terms.min_runs
-        floors += open_floors(frontier, floor, least, compared["targets"])
+        floors += uncleared_floors(frontier, floor, least, spent_in)
     return {
         "version": "ruhroh_assets_plan_v1",
         "window": inputs.window.id,
+        "targets": [*compared["targets"]],
         "floors": floors,
         "comparisons": pairs,
         "unjudged": compared["unjudged"],

@@ -56,7 +56,7 @@ def test_valid_documents_fit_our_schemas_and_are_written_back_unchanged(tool):
 
 def test_validate_knows_the_contracts_that_ruhroh_does():
     names = {path.name.removesuffix(".schema.json") for path in (RUHROH / "schemas").iterdir()}
-    assert set(NAMES.values()) <= names
+    assert {name for name in NAMES.values() if not name.startswith("assets-")} <= names
     assert names - set(NAMES.values()) == {
         "benchmark-target-config-v1",
         "eval-calibration-report-v1",

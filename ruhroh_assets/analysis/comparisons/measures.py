@@ -8,8 +8,10 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.comparisons.contract import PASS_RATE, VIEWS, Metric, View
 from ruhroh_assets.analysis.frontier.reasons import REASONS
+from ruhroh_assets.analysis.paired.series import with_task_keys
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.words import counted
+from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.identity import conflicting_targets
 
 _COVERAGE = {"cost": "cost_coverage", "total_tokens": "token_coverage"}
@@ -77,8 +79,10 @@ class Measure:
 
 def measures_of(runs: pa.Table, costs: Mapping[View, pa.Table]) -> list[Measure]:
     """The pass rate comes first: a saving is read beside it."""
+    [runs] = with_task_keys(runs)
+    keyed = {v: with_column(costs[v], "task", runs["task"]) for v in VIEWS if v in costs}
     return [
         Measure(PASS_RATE, runs),
-        *(Measure("cost_per_accepted_outcome", costs[v], "cost", v) for v in VIEWS if v in costs),
+        *(Measure("cost_per_accepted_outcome", own, "cost", view) for view, own in keyed.items()),
         Measure("tokens_per_accepted_outcome", runs, "total_tokens"),
     ]

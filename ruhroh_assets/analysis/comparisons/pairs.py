@@ -99,10 +99,14 @@ def fuller_scenarios(
     """
     runs = measures[0].runs
     sizes = runs.group_by("scenario").aggregate([("task", "count_distinct")])
-    large = set(sizes.filter(pc.field("task_count_distinct") >= _FEWEST_TASKS)["scenario"].to_pylist())
+    large = set(
+        sizes.filter(pc.field("task_count_distinct") >= _FEWEST_TASKS)["scenario"].to_pylist()
+    )
     gains: dict[str, list[tuple[int, Measure]]] = {}
     for measure in measures[1:] if len(sizes) > 1 and large else ():
-        counts = [own for own in measure.counts("scenario", "target") if own["target"] not in barred]
+        counts = [
+            own for own in measure.counts("scenario", "target") if own["target"] not in barred
+        ]
         lacking = {own["target"] for own in counts if own["lacking"]}
         whole = [own for own in counts if not own["lacking"] and own["scenario"] in large]
         gained = {own["scenario"] for own in whole if own["target"] in lacking}

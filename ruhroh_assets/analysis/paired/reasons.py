@@ -77,7 +77,7 @@ def nothing_to_divide(sums: Sequence[Sum]) -> Withheld:
     tasks, empty = len(sums[0].values), [item for item in sums if item.is_zero]
     shared = counted(tasks, "shared task")
     if sides := [item.side for item in empty if item.quantity == "accepted"]:
-        reason = f"No run of {listed(sides)} was accepted on the {shared}."
+        reason = f"No run of {' or '.join(sides)} was accepted on the {shared}."
         remedy = "Compare the pass rates, or add tasks that both can solve."
         return Withheld("no_accepted_outcome", reason, remedy, tasks)
     reason = f"The {empty[0].noun} of {empty[0].side} is zero on the {shared}, so it has no ratio."

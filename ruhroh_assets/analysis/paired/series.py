@@ -23,9 +23,10 @@ def _apart(before: pa.Table, after: pa.Table) -> tuple[pa.Table, pa.Table]:
     return before.filter(~pc.field("run_id").isin(after["run_id"].unique())), after
 
 
-def _with_task_keys(*sides: pa.Table) -> list[pa.Table]:
+def with_task_keys(*sides: pa.Table) -> list[pa.Table]:
     """A scenario may be just a source's name, so it joins the task's only where that is needed."""
-    counts = [runs.group_by("task").aggregate([("scenario", "count_distinct")]) for runs in sides]
+    groups = (runs.group_by(["target", "task"]) for runs in sides)
+    counts = [own.aggregate([("scenario", "count_distinct")]) for own in groups]
     reused = pa.concat_tables(counts).filter(pc.field("scenario_count_distinct") > 1)["task"]
 
     def keys(runs: pa.Table) -> pa.ChunkedArray:
@@ -37,7 +38,7 @@ def _with_task_keys(*sides: pa.Table) -> list[pa.Table]:
 
 def paired_runs(before: pa.Table, after: pa.Table) -> list[pa.Table]:
     """The runs to compare. The first side is empty where both windows hold the same."""
-    return _with_task_keys(*_apart(before, after))
+    return with_task_keys(*_apart(before, after))
 
 
 def side(runs: pa.Table, name: str, quantities: Sequence[str]) -> TaskSums:

@@ -1,35 +1,40 @@
 """What more runs would cost, if they cost what the target's runs have cost on average."""
 
-from collections.abc import Mapping
-from decimal import Decimal
+from collections.abc import Mapping, Sequence
 
-from ruhroh_assets.analysis.comparisons.contract import VIEWS
+from ruhroh_assets.analysis.comparisons.contract import View
+from ruhroh_assets.analysis.comparisons.measures import Measure
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.money import EXACT, per_unit, totals_by_currency, totals_text
-from ruhroh_assets.core.words import listed
+from ruhroh_assets.technical.totals import Totals, totals_by_target
+
+# For each view from the strongest, the targets that have a cost on every run.
+Spending = Mapping[View, Mapping[str, Totals]]
 
 
-def _complete(target: Json) -> list[str]:
-    views = target["views"]
-    return [view for view in VIEWS if views.get(view, {}).get("coverage") == "complete"]
+def withheld(reason: str, remedy: str) -> Json:
+    return {"withheld": {"reason": reason, "remedy": remedy}}
 
 
-def cost_of(runs: Mapping[str, int], targets: Json) -> Json:
-    """Of so many runs of each target, in the strongest view that is complete for them all.
+def spending(measures: Sequence[Measure]) -> Spending:
+    totals = {own.view: totals_by_target(own.runs) for own in measures if own.view}
+    return {
+        view: {name: total for name, total in targets.items() if total.cost_coverage == "complete"}
+        for view, targets in totals.items()
+    }
 
-    `targets` is that part of the `comparisons` artifact.
-    """
-    complete = {name: _complete(targets[name]) for name in runs}
-    for view in VIEWS:
-        if all(view in views for views in complete.values()):
+
+def cost_of(runs: Mapping[str, int], spent: Spending) -> Json:
+    """Of so many runs of each target, in the strongest view that is complete for them all."""
+    for view, targets in spent.items():
+        if runs.keys() <= targets.keys():
             amounts = (
-                (code, per_unit(EXACT.multiply(Decimal(total), count), targets[name]["runs"]))
+                (code, per_unit(EXACT.multiply(total, count), targets[name].runs))
                 for name, count in runs.items()
-                for code, total in targets[name]["views"][view]["totals"].items()
+                for code, total in targets[name].cost.items()
             )
             return {"view": view, "totals": totals_text(totals_by_currency(amounts))}
-    if unknown := [name for name, views in complete.items() if not views]:
-        reason = f"Not every run of {listed(unknown)} has a cost."
-    else:
-        reason = f"No view of cost is complete for both {listed(runs)}."
-    return {"withheld": {"reason": reason, "remedy": "Record each run's cost, or price its model."}}
+    return withheld(
+        "Cost is unknown where no one view of it covers the runs so far.",
+        "Record each run's cost, or price its model.",
+    )

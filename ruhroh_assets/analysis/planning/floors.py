@@ -1,9 +1,9 @@
 """The runs that would settle each scenario that has neither cleared its floor nor missed it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ruhroh_assets.analysis.frontier.reasons import REASONS
-from ruhroh_assets.analysis.planning.costs import cost_of
+from ruhroh_assets.analysis.planning.costs import Spending, cost_of, withheld
 from ruhroh_assets.analysis.planning.sizes import more_runs_at_best, more_runs_at_rate
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.stats import Z_95
@@ -20,15 +20,15 @@ def _effective_runs(result: Json) -> float:
     return float(round(Z_95**2 * bound * (1 - bound) / (rate - bound) ** 2, 6))
 
 
-def _plan(name: str, result: Json, floor: float, min_runs: int, targets: Json) -> Json:
+def _plan(name: str, result: Json, floor: float, min_runs: int, spent: Spending) -> Json:
     if faults := [REASONS[code] for code in result["reasonCodes"] if code not in _MET_BY_RUNS]:
-        return {"withheld": {"reason": faults[0].meaning, "remedy": faults[0].remedy}}
+        return withheld(faults[0].meaning, faults[0].remedy)
 
     def option(more: int | None) -> Json | None:
         if more is None:
             return None
         runs = max(more, min_runs - result["runs"])
-        return {"runs": runs, "cost": cost_of({name: runs}, targets)}
+        return {"runs": runs, "cost": cost_of({name: runs}, spent)}
 
     rate, runs = result["passRate"], _effective_runs(result)
     plan = {"atBest": option(more_runs_at_best(rate, runs, floor))}
@@ -37,20 +37,24 @@ def _plan(name: str, result: Json, floor: float, min_runs: int, targets: Json) -
     return compact(plan)
 
 
-def open_floors(frontier: Json, floor: float, min_runs: int, targets: Json) -> Iterator[Json]:
+def _missed(result: Json, floor: float) -> bool:
+    return bool(result["floorStatus"] == "failed" and result["passRateCi95"]["upper"] < floor)
+
+
+def uncleared_floors(
+    frontier: Json, floor: float, min_runs: int, spent_in: Callable[[str], Spending]
+) -> Iterator[Json]:
+    """Each is `open` or `missed`. Runs are priced by their scenario, as scenarios differ widely."""
     for target in frontier["targets"]:
         name, results = target["benchmarkTargetId"], target["quality"]["scenarioResults"]
         # A target that is clearly below the floor in one scenario has nothing to gain in another.
-        if any(
-            r["floorStatus"] == "failed" and r["passRateCi95"]["upper"] < floor for r in results
-        ):
-            continue
-        for result in results:
-            if result["floorStatus"] != "passed":
-                yield {
-                    "target": name,
-                    "scenario": result["scenarioId"],
-                    "floor": floor,
-                    "runs": result["runs"],
-                    "accepted": result["acceptedOutcomes"],
-                } | _plan(name, result, floor, min_runs, targets)
+        missed = [result for result in results if _missed(result, floor)]
+        for result in missed or [own for own in results if own["floorStatus"] != "passed"]:
+            scenario = result["scenarioId"]
+            entry = {"target": name, "scenario": scenario, "floor": floor}
+            entry |= {"runs": result["runs"], "accepted": result["acceptedOutcomes"]}
+            if missed:
+                yield entry | {"status": "missed"}
+            else:
+                plan = _plan(name, result, floor, min_runs, spent_in(scenario))
+                yield entry | {"status": "open"} | plan

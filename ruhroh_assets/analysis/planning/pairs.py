@@ -13,52 +13,52 @@ from ruhroh_assets.analysis.paired import (
     task_sums,
 )
 from ruhroh_assets.analysis.paired.compare import shared_runs, trial_variance
-from ruhroh_assets.analysis.planning.costs import cost_of
-from ruhroh_assets.analysis.planning.sizes import MOST, MOST_TRIALS, more_tasks, more_trials
+from ruhroh_assets.analysis.planning.costs import Spending, cost_of, withheld
+from ruhroh_assets.analysis.planning.sizes import MOST, MOST_TRIALS, OpenPair
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.window import Margins
 
 _KEPT = ("a", "b", "metric", "view", "estimate", "lower", "upper", "sharedTasks")
 
 
-def _withheld(reason: str, remedy: str) -> Json:
-    return {"withheld": {"reason": reason, "remedy": remedy}}
-
-
-_TOO_MANY_TASKS = _withheld(f"It would take more than {MOST:,} tasks.", "Leave it open.")
-_UNREPEATED = _withheld(
-    "Some tasks were tried only once, so what repeats would add is unknown.",
+_TOO_MANY_TASKS = withheld(f"It would take more than {MOST:,} tasks.", "Leave it open.")
+_UNREPEATED = withheld(
+    "What more trials would add is unknown where a task was tried only once.",
     "Try every task twice, and plan again.",
 )
-_TOO_MANY_TRIALS = _withheld(
-    f"The tasks differ too much: {MOST_TRIALS} more trials of each would not settle it.",
+_TOO_MANY_TRIALS = withheld(
+    f"Where tasks differ this much, {MOST_TRIALS} more trials of each would not settle it.",
     "Add tasks.",
 )
 
 
 def _options(
-    a: TaskSums, b: TaskSums, column: str | None, effect: float, alpha: float, targets: Json
+    a: TaskSums, b: TaskSums, column: str | None, margin: float, alpha: float, spent: Spending
 ) -> Json:
     found = ratio(a, b, column) if column else pass_rate_difference(a, b)
     assert isinstance(found, Difference)  # it is among the artifact's pairs
+    estimate = math.log(found.estimate) if column else found.estimate
+    pair = OpenPair(estimate, found.error, found.freedom, margin, alpha)
     so_far = dict(zip((a.name, b.name), shared_runs(a, b), strict=True))
 
     def option(count: int, runs: Mapping[str, int]) -> Json:
-        return {"count": count, "runs": dict(runs), "cost": cost_of(runs, targets)}
+        return {"count": count, "runs": dict(runs), "cost": cost_of(runs, spent)}
 
     tasks, trials = _TOO_MANY_TASKS, _UNREPEATED
-    if count := more_tasks(found, effect, alpha):
+    if count := pair.more_tasks(found.tasks):
         tasks = option(
             count, {n: math.ceil(count * own / found.tasks) for n, own in so_far.items()}
         )
     if (variance := trial_variance(a, b, column)) is not None:
-        count = more_trials(found, effect, alpha, max(so_far.values()) / found.tasks, variance)
+        count = pair.more_trials(max(so_far.values()) / found.tasks, variance)
         runs = dict.fromkeys(so_far, (count or 0) * found.tasks)
         trials = option(count, runs) if count else _TOO_MANY_TRIALS
     return {"moreTasks": tasks, "moreTrials": trials}
 
 
-def open_pairs(scope: Json, measures: Sequence[Measure], margins: Margins) -> Iterator[Json]:
+def open_pairs(
+    scope: Json, measures: Sequence[Measure], margins: Margins, spent: Spending
+) -> Iterator[Json]:
     """For the whole `comparisons` artifact, or one of its scenarios.
 
     A pair's cost is planned once, in the strongest view that compares it.
@@ -77,8 +77,6 @@ def open_pairs(scope: Json, measures: Sequence[Measure], margins: Margins) -> It
             if max(abs(scaled(pair[end])) for end in ("lower", "upper")) < scaled(margin):
                 yield entry | {"status": "alike"}
                 continue
-            effect = max(abs(scaled(pair["estimate"])), scaled(margin))
             # Holm's threshold for whichever of the open pairs is settled first.
             alpha, a, b = ALPHA / len(level), sides[pair["a"]], sides[pair["b"]]
-            entry |= {"status": "open", "plannedFor": math.exp(effect) if column else effect}
-            yield entry | _options(a, b, column, effect, alpha, scope["targets"])
+            yield entry | {"status": "open"} | _options(a, b, column, scaled(margin), alpha, spent)

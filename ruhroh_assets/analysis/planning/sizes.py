@@ -1,12 +1,12 @@
-"""Sample sizes. Each gives four chances in five of a verdict, if the runs so far are typical."""
+"""Sample sizes. `docs/statistics.md` has the method."""
 
 import bisect
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
-from ruhroh_assets.analysis.paired import Difference
 from ruhroh_assets.core.stats import Z_95, wilson
 
 POWER = 0.8
@@ -20,32 +20,52 @@ def _fewest(enough: Callable[[int], bool], most: int = MOST) -> int | None:
     return count if count <= most else None
 
 
-def _shows(effect: float, variance: float, freedom: float, alpha: float) -> bool:
-    spans = float(stdtrit(freedom, 1 - alpha / 2) + stdtrit(freedom, POWER))
-    return effect >= spans * math.sqrt(variance)
+@dataclass(frozen=True)
+class OpenPair:
+    """A difference so far. For a ratio, its `estimate`, `error` and `margin` are logarithms."""
 
+    estimate: float
+    error: float
+    freedom: float
+    margin: float  # an interval that lies within it says that the two are alike
+    alpha: float
 
-def more_tasks(found: Difference, effect: float, alpha: float) -> int | None:
-    """New tasks for both sides, tried as often as the others. A ratio's `effect` is a logarithm."""
+    def chance(self, error: float, freedom: float) -> float:
+        """Of a verdict, once more runs have brought the error down to this.
 
-    def enough(more: int) -> bool:
-        growth = 1 + more / found.tasks
-        return _shows(effect, found.error**2 / growth, found.freedom * growth, alpha)
+        The runs so far stay in the result, and the estimate may move by as much as is still
+        unknown. Ordinary power takes it as true, and promises too much just short of a verdict.
+        """
+        if error >= self.error:
+            return 0.0
+        movement = math.sqrt(self.error**2 - error**2)
+        clear = float(stdtrit(freedom, 1 - self.alpha / 2)) * error
+        alike = min(clear, max(0.0, self.margin - float(stdtrit(freedom, 0.975)) * error))
 
-    return _fewest(enough)
+        def within(bound: float) -> float:
+            low, high = ((end - self.estimate) / movement for end in (-bound, bound))
+            return float(stdtr(self.freedom, high) - stdtr(self.freedom, low))
 
+        return 1 - within(clear) + within(alike)
 
-def more_trials(
-    found: Difference, effect: float, alpha: float, trials: float, trial_variance: float
-) -> int | None:
-    """More trials of each shared task. They can't shrink how the tasks themselves differ."""
-    shrinking = min(trial_variance, found.error**2)
+    def more_tasks(self, tasks: int) -> int | None:
+        """New tasks for both sides, tried as often as the others."""
 
-    def enough(more: int) -> bool:
-        variance = found.error**2 - shrinking * more / (trials + more)
-        return _shows(effect, variance, found.freedom, alpha)
+        def enough(more: int) -> bool:
+            growth = 1 + more / tasks
+            return self.chance(self.error / math.sqrt(growth), self.freedom * growth) >= POWER
 
-    return _fewest(enough, MOST_TRIALS)
+        return _fewest(enough)
+
+    def more_trials(self, trials: float, trial_variance: float) -> int | None:
+        """More trials of each shared task. They can't shrink how the tasks themselves differ."""
+        shrinking = min(trial_variance, self.error**2)
+
+        def enough(more: int) -> bool:
+            variance = self.error**2 - shrinking * more / (trials + more)
+            return self.chance(math.sqrt(variance), self.freedom) >= POWER
+
+        return _fewest(enough, MOST_TRIALS)
 
 
 def more_runs_at_best(rate: float, runs: float, floor: float) -> int | None:
@@ -56,6 +76,6 @@ def more_runs_at_best(rate: float, runs: float, floor: float) -> int | None:
 
 
 def more_runs_at_rate(rate: float, runs: float, floor: float) -> int | None:
-    """Runs after which the Wilson interval would lie wholly on the rate's side of the floor."""
+    """Runs that would put the Wilson interval on the rate's side of the floor, were it true."""
     spread = Z_95 * math.sqrt(floor * (1 - floor)) + ndtri(POWER) * math.sqrt(rate * (1 - rate))
     return _fewest(lambda more: abs(rate - floor) * math.sqrt(runs + more) >= spread)

@@ -1,0 +1,106 @@
+"""What `comparisons` tells a person, on good evidence and on thin."""
+
+import json
+import random
+import re
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from ruhroh_assets.commands.registry import json_schema
+from ruhroh_assets_tests.commands.samples import ask
+from ruhroh_assets_tests.studies import compute, run_row, table_study
+
+
+def rows_of(target, factor=1.0, tasks=30, fails=0, trials=1, **changes):
+    noise = random.Random(f"{target}{changes}")
+    rows = []
+    for task in range(tasks):
+        for trial in range(trials):
+            cost = f"{factor * (1 + task % 10) * noise.uniform(0.8, 1.2):.4f}"
+            own = {"trial": trial, "passed": task >= fails, "cost": cost} | changes
+            row = run_row(target, task, **own)
+            rows.append(row | {"run_id": f"{row['scenario']}-{row['run_id']}"})
+    return rows
+
+
+def told(folder, rows, asset="comparisons", **settings):
+    stored = compute(table_study(folder, rows, **settings)).current
+    document = stored["comparisons"].json("comparisons.json")
+    assert ask("validate", document)["errors"] == []
+    return "\n".join(stored[asset].entry.panel.lines), document
+
+
+THIN = {
+    "one run": ([run_row("a", 0)], None, "With one target there is no pair to compare."),
+    "one run each": ([run_row("a", 0), run_row("b", 0)], "one_task", "share only one task"),
+    "one task": (
+        rows_of("a", tasks=1, trials=9) + rows_of("b", tasks=1, trials=9),
+        "one_task",
+        "share only one task",
+    ),
+    "no shared tasks": (rows_of("a")[:9] + rows_of("b")[9:], "no_shared_tasks", "share no task"),
+    "none accepted": (
+        rows_of("a", fails=30) + rows_of("b", fails=30),
+        "no_accepted_outcome",
+        "No run of a or b was accepted",
+    ),
+    "one accepted": (
+        rows_of("a") + rows_of("b", fails=29),
+        "rests_on_one_task",
+        "One task has all",
+    ),
+    "no variance": (rows_of("a", cost="2") + rows_of("b", cost="1"), "no_variance", "no variance"),
+    "no spending": (rows_of("a") + rows_of("b", cost="0"), "zero_total", "cost of b is zero"),
+    "two currencies": (
+        rows_of("a") + rows_of("b", currency="EUR"),
+        "mixed_currencies",
+        "EUR and USD, which are never converted",
+    ),
+}
+
+
+@pytest.mark.parametrize(("rows", "code", "words"), THIN.values(), ids=THIN)
+def test_thin_evidence_gives_a_reason_and_no_interval(tmp_path, rows, code, words):
+    text, document = told(tmp_path, rows)
+    assert words in text
+    assert "is cheaper" not in text
+    assert not [pair for pair in document["pairs"] if "view" in pair]
+    assert [own["code"] for own in document["unjudged"] if "view" in own] == [code] * bool(code)
+    assert all(pair["lower"] < pair["upper"] for pair in document["pairs"])
+    assert not re.search(r"\b(nan|inf|infinity)\b", text + json.dumps(document), re.IGNORECASE)
+
+
+def test_it_says_who_is_cheaper_who_is_level_and_who_lacks_the_evidence(tmp_path):
+    rows = rows_of("cheap", 0.2, fails=6) + rows_of("one") + rows_of("two") + rows_of("patchy")
+    rows[-1] |= dict.fromkeys(("cost", "currency", "cost_basis"), "")
+    text, document = told(tmp_path, rows)
+    assert "on 30 shared tasks: a clear difference in 2 of 3 pairs of 3 targets." in text
+    assert re.search(r"cheap \(.*80% accepted\) is cheaper than (one and two|two and one) by", text)
+    assert "but passed less often than each of them." in text
+    assert "Can't be told apart: one and two (the second costs 0." in text
+    assert "Lacking the evidence, as runs have no complete reported cost: patchy." in text
+    assert not re.search("best|winner|cheapest", text)
+    Draft202012Validator(json_schema("assets-comparisons-v1")).validate(document)
+
+
+def test_an_estimate_is_called_one_and_never_compared_with_a_charge(tmp_path):
+    rows = rows_of("a", cost_basis="estimated") + rows_of("b", 0.5, cost_basis="estimated")
+    text, document = told(tmp_path, rows + rows_of("c", 0.1))
+    assert text.startswith("Estimated cost per accepted outcome")
+    assert [(pair["a"], pair["b"]) for pair in document["pairs"] if "view" in pair] == [("a", "b")]
+
+
+def test_many_targets_still_take_few_lines(tmp_path):
+    rows = [row for n in range(14) for row in rows_of(f"t{n}", 1.5**n, fails=14 - n)]
+    text, _ = told(tmp_path, rows)
+    assert "91 pairs of 14 targets" in text
+    assert len(text.splitlines()) <= 11
+
+
+def test_a_floor_that_the_runs_cannot_reach_is_said(tmp_path):
+    text, _ = told(
+        tmp_path, rows_of("a", tasks=15), "outcome_frontier", suite={"quality_floor": 0.8}
+    )
+    assert "out of reach for a" in text
+    assert "a floor of 80% needs at least 16 of 16" in text
