@@ -139,13 +139,13 @@ def _all_in(found: Assessment) -> Iterator[str]:
 
 def rebound_panel(accounting: Accounting, found: Assessment, remarks: Sequence[str]) -> Panel:
     demand = accounting.demand
-    volume = f"{counted(int(demand.baseline_volume), 'run')} in {accounting.baseline_period}"
-    headline = (
-        f"{overall(accounting, found)} There were {volume}, and {demand.observed_volume:,} in "
-        f"{accounting.observation_period}."
-    )
-    if not clear_gains(accounting, found):
+    before = f"{counted(int(demand.baseline_volume), 'run')} in {accounting.baseline_period}"
+    now = f"{demand.observed_volume:,} in {accounting.observation_period}"
+    headline = f"There were {before}, and {now}."
+    if not (gains := clear_gains(accounting, found)):
         headline += " Nothing is clearly cheaper per run."
+    if gains or found.overall_disposition != "needs_evidence":  # which a steady study always does
+        headline = f"{overall(accounting, found)} {headline}"
     if found.fired:
         headline += f" {counted(len(found.fired), 'stop condition')} fired."
     numbers = {

@@ -33,8 +33,8 @@ def test_the_demo_s_june_lacks_only_a_signature(tmp_path):
     state = compute(ensure_demo(tmp_path), "june")
     assert list(failed(state.summary())) == ["decision_ready"]
     packet = state.current["decision_packet"].json("decision-packet.json")
-    [gap] = packet["unresolvedEvidence"]
-    assert "sign" in gap
+    assert (packet["readiness"], packet["unresolvedEvidence"]) == ("review_required", [])
+    assert "not signed" in failed(state.summary())["decision_ready"]
 
 
 def test_the_demo_s_july_is_cheaper_per_run_and_dearer_in_total(tmp_path):

@@ -1,6 +1,6 @@
 """The document's fields, from two windows' planes and the study's terms. It judges nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
@@ -82,7 +82,7 @@ def _text(amount: Decimal | int | None) -> str | None:
     return None if amount is None else money_text(Decimal(amount))
 
 
-def _both(pattern: str, values: list[Decimal | None] | list[int]) -> Json:
+def _both(pattern: str, values: Sequence[Decimal | int | None]) -> Json:
     """`pattern` has `{}` where a field's name says `baseline` or `observed`."""
     return compact({pattern.format(p): _text(v) for p, v in zip(PERIODS, values, strict=True)})
 
