@@ -30,7 +30,14 @@ _ROLES: dict[Publicity, str] = {
 }
 PUBLICITY = {role: publicity for publicity, roles in _ROLES.items() for role in roles.split()}
 # Not among Ruhroh's roles. The indexes hold hashed references, and the others count runs.
-_OWN_PUBLIC_ROLES = ("run-index", "scale-index", "budget-outcomes", "findings-evidence")
+_OWN_PUBLIC_ROLES = (
+    "run-index",
+    "scale-index",
+    "budget-outcomes",
+    "rebound-verdict",
+    "findings-evidence",
+    "reviews",
+)
 
 _AT_V2 = (
     "run-agent-result",

@@ -7,6 +7,7 @@ from ruhroh_assets.core.money import show_money
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.decision.review import Review
 from ruhroh_assets.decision.stop_rules import RuleResult
+from ruhroh_assets.pipeline.rebound_verdict import IN_PACKET
 from ruhroh_assets.study.product import Figures, Panel
 
 _TIERS = {
@@ -82,6 +83,8 @@ def decision_panel(review: Review) -> Panel:
         for name, t in review.packet["tiers"].items()
     ]
     missing = [[gap.finding, gap.remedy] for gap in review.gaps]
+    reasons = review.packet["tiers"]["technicalOutcome"]["reasons"]
+    rebound = [reason for reason in reasons if reason.startswith(IN_PACKET)]
     return Panel(
         f"{headline} {counted(len(missing), 'thing is', 'things are')} still open.",
         [
@@ -91,5 +94,5 @@ def decision_panel(review: Review) -> Panel:
         ],
         len(tiers),
         {"open_items": len(missing)},
-        [f"{name}: {conclusion}." for name, conclusion, *_ in tiers] if review.rules else [],
+        [*(f"{name}: {found}." for name, found, *_ in tiers), *rebound] if review.rules else [],
     )
