@@ -43,4 +43,4 @@ def _line(cells: Iterable[str]) -> str:
 
 def markdown_table(table: Figures) -> str:
     lines = [_line(table.columns), "|---" * len(table.columns) + "|", *map(_line, table.rows)]
-    return "\n".join([*lines, "", escape(table.note)] if table.note else lines)
+    return "\n".join([*lines, "", with_code(table.note)] if table.note else lines)

@@ -72,9 +72,11 @@ class Sources:
         if window_id in self.windows:
             return self.windows[window_id]
         ids = [window.id for window in known]
+        if same := [own for own in ids if own.lower() == window_id.lower()]:  # at most one
+            return self.windows[same[0]]
         # A rule's windows keep coming, and the newest are the ones that people ask for.
         remedy = f"Its windows are {listed(ids if len(ids) <= 12 else reversed(ids), 12)}."
-        if window_id != LATEST:
+        if window_id.lower() != LATEST:
             raise InputError(Fault(STUDY_FILE, None, f"has no window {window_id[:64]!r}", remedy))
         runs = Timeline.of_runs(self.evidence("runs"))
         if latest := runs.latest(known):

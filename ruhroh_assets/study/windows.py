@@ -29,7 +29,7 @@ PREVIOUS = "previous"
 
 def _window_id(text: str) -> str:
     require(is_window_id(text), f"becomes a folder's name, so it must be {WINDOW_ID_RULE}")
-    require(text != LATEST, "'latest' is how commands name the newest window")
+    require(text.lower() != LATEST, "'latest' is how commands name the newest window")
     return text
 
 

@@ -41,6 +41,11 @@ def test_previous_is_the_last_window_that_has_runs(tmp_path):
     assert opened(study).window("latest").margins == Margins(quality=0.1)
 
 
+def test_a_window_may_be_named_in_any_letter_case(tmp_path):
+    sources = opened(table_study(tmp_path, run_rows(tasks=7), windows={"every": "week"}))
+    assert [sources.window(name).id for name in ("2026-w27", "Latest")] == ["2026-W27", "2026-W28"]
+
+
 def test_a_fixed_baseline_serves_the_later_windows(tmp_path):
     rule = {"every": "Month", "baseline": "2026-06"}
     study = table_study(tmp_path, run_rows(months=(5, 6, 7, 8)), windows=rule)
