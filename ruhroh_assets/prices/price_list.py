@@ -49,6 +49,10 @@ def canonical_provider(name: str) -> str | None:
     return host.id if (host := _host(name)) else None
 
 
+def listed_context_window(name: str, provider: str | None = None) -> int | None:
+    return found[1].context_window if (found := _find(name, provider)) else None
+
+
 def listed_quote(item: Item, day: date | None) -> Quote:
     """The list matches some names by prefix, so the quote says which model it took."""
     if not (found := _find(item.model, item.provider)):

@@ -1,13 +1,12 @@
 """Writes that either happen whole or don't happen."""
 
 import functools
-import os
 import shutil
-import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
 import ruhroh_assets
+from ruhroh_assets.atomic import write_atomically as write_atomically
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.readers.registry import plugins
 
@@ -21,19 +20,6 @@ def code_version() -> str:
     files = sorted(Path(ruhroh_assets.__file__).parent.rglob("*"))
     code = b"".join(file.read_bytes() for file in files if file.suffix in (".py", ".sql"))
     return sha256(code + "\n".join(plugins().versions).encode())
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def replace_folder(folder: Path, files: Iterable[tuple[str, bytes]]) -> None:

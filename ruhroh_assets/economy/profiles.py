@@ -1,0 +1,208 @@
+"""What each cloud model costs and is good at. A seed is the prior, and the ledger corrects it."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ConfigDict, PositiveInt, ValidationError
+
+from ruhroh_assets.atomic import write_atomically
+from ruhroh_assets.core.canonical import document_bytes, json_sha256
+from ruhroh_assets.core.contract import Count, Rate, Text, problems, unique_keys
+from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.money import exact_sum, per_unit
+from ruhroh_assets.economy.entries import PROFILES, Call, Entry, Judgement, Record, Reservation, Usd
+from ruhroh_assets.prices.price_list import listed_context_window, listed_quote
+from ruhroh_assets.prices.rates import Item, Rates
+from ruhroh_assets.prices.table import parse_rates
+
+FLOOR = 0.7  # the acceptance that must-be-right work needs
+MIN_JUDGED = 10  # fewer verdicts than this leave the seed in force
+# Old verdicts expire. Otherwise a model below the floor would get no calls, and never recover.
+MEMORY = timedelta(days=28)
+
+_MAX_BYTES = 100_000
+_SMALL_MODELS = {"mini", "nano", "haiku", "flash", "lite", "small"}
+_REMEDY = "Correct it, or delete the file to have it seeded again."
+
+
+class Profile(Record):
+    model_config = ConfigDict(extra="forbid")  # people edit these, and misspell keys
+
+    version: Literal["ruhroh_assets_provider_profile_v1"] = "ruhroh_assets_provider_profile_v1"
+    provider: Text
+    model: Text
+    price_table: dict[str, Any] | None = None  # an entry of a price table
+    ctx_limit: PositiveInt | None = None
+    strengths: tuple[Text, ...]
+    avg_cost_per_verified_success: dict[str, Usd] = {}  # these three are by task type
+    acceptance_rate: dict[str, Rate] = {}
+    judged: dict[str, Count] = {}
+    notes: str = ""
+
+    @property
+    def file_name(self) -> str:
+        return file_name(self.provider, self.model)
+
+    @property
+    def rates(self) -> Rates:
+        if self.price_table is None:
+            return Rates()
+        return parse_rates(self.price_table, self.file_name, "priceTable")
+
+    def to_bytes(self) -> bytes:
+        return document_bytes(self.model_dump(mode="json", by_alias=True))
+
+
+def file_name(provider: str, model: str) -> str:
+    """A name that had to be changed, or that two pairs could share, gets a hash after a `+`."""
+    plain = f"{provider}-{model}"
+    safe = re.sub(r"[^a-z0-9._-]|^\.", "_", plain.lower())[:100]
+    if safe != plain or "-" in provider:
+        safe += f"+{json_sha256([provider, model])[:12]}"
+    return f"{safe}.json"
+
+
+def seed(provider: str, model: str, rates: Rates | None = None) -> Profile:
+    """Without `rates`, it has the list's newest. Vendors' small models are not given judgement."""
+    rates = rates or listed_quote(Item(model, provider), None).rates
+    small = _SMALL_MODELS.intersection(re.findall("[a-z]+", model.lower()))
+    return Profile(
+        provider=provider,
+        model=model,
+        price_table=(rates.wire() or None) if rates else None,
+        ctx_limit=listed_context_window(model, provider),
+        strengths=("act", "utility") if small else ("act", "plan", "review", "utility"),
+        notes="The first strengths were seeded from the model's name, and not measured.",
+    )
+
+
+def read_profile(path: Path) -> Profile:
+    def refusal(problem: str) -> InputError:
+        return InputError(Fault(str(path), None, problem, _REMEDY))
+
+    if path.stat().st_size > _MAX_BYTES:
+        raise refusal(f"is larger than {_MAX_BYTES:,} bytes")
+    try:
+        document = json.loads(path.read_bytes(), parse_float=str, object_pairs_hook=unique_keys)
+        profile = Profile.model_validate(document)
+    except ValidationError as error:
+        raise refusal("; ".join(problems(error))) from None
+    except (ValueError, RecursionError) as error:
+        raise refusal(f"is not valid JSON ({error})") from None
+    if profile.file_name != path.name:
+        raise refusal(f"describes a model whose file is named {profile.file_name}")
+    if profile.price_table is not None:
+        parse_rates(profile.price_table, str(path), "priceTable")
+    return profile
+
+
+def read_profiles(folder: Path) -> list[Profile]:
+    """`folder` is the one that holds the ledger, here and below."""
+    return [read_profile(path) for path in sorted((folder / PROFILES).glob("[!.]*.json"))]
+
+
+def write_profile(folder: Path, profile: Profile) -> None:
+    write_atomically(folder / PROFILES / profile.file_name, profile.to_bytes())
+
+
+def profile_of(folder: Path, provider: str, model: str, rates: Rates | None = None) -> Profile:
+    """The stored profile, which is seeded if there is none."""
+    path = folder / PROFILES / file_name(provider, model)
+    if not path.exists():
+        write_profile(folder, seed(provider, model, rates))
+    return read_profile(path)
+
+
+def recompute(profiles: Iterable[Profile], entries: Iterable[Entry]) -> list[Profile]:
+    """Each profile as the ledger's last 28 days measure it, and one for each new cloud model."""
+    entries = list(entries)
+    verdicts = {line.call_id: line.verified for line in entries if isinstance(line, Judgement)}
+    settled = {line.call_id for line in entries if isinstance(line, Call)}
+    last = max((line.ts for line in entries), default=None)
+    attempts: dict[tuple[str, str], list[Call | Reservation]] = defaultdict(list)
+    for line in entries:
+        if not isinstance(line, Call | Reservation) or line.tier != "cloud":
+            continue
+        own = attempts[line.provider, line.model]
+        superseded = isinstance(line, Reservation) and line.call_id in settled
+        if last and last - line.ts < MEMORY and not superseded:
+            own.append(line)
+    known = {(profile.provider, profile.model): profile for profile in profiles}
+    return [
+        _measured(known.get(key) or seed(*key), attempts[key], verdicts)
+        for key in sorted(known.keys() | attempts.keys())
+    ]
+
+
+def update_profiles(folder: Path, entries: Iterable[Entry]) -> list[Profile]:
+    """Recomputes the stored profiles, and stores them."""
+    profiles = recompute(read_profiles(folder), entries)
+    for profile in profiles:
+        write_profile(folder, profile)
+    return profiles
+
+
+def _measured(
+    profile: Profile, attempts: list[Call | Reservation], verdicts: dict[str, bool]
+) -> Profile:
+    judged: dict[str, list[bool]] = defaultdict(list)
+    costs: dict[str, list[Decimal | None]] = defaultdict(list)
+    for line in attempts:
+        verdict = verdicts.get(line.call_id or "")
+        if verdict is not None:
+            judged[line.task_type].append(verdict)
+        # A call that brought no reply is part of a success's price. An unjudged reply is not.
+        if isinstance(line, Reservation):
+            costs[line.task_type].append(None)
+        elif verdict is not None or line.status != "ok":
+            costs[line.task_type].append(line.cost_usd)
+    enough = {kind: own for kind, own in sorted(judged.items()) if len(own) >= MIN_JUDGED}
+    acceptance = {kind: sum(own) / len(own) for kind, own in enough.items()}
+    proven = {kind for kind, rate in acceptance.items() if rate >= FLOOR}
+    measured = {
+        "strengths": tuple(sorted({*profile.strengths, *proven})),
+        "acceptance_rate": acceptance,
+        "avg_cost_per_verified_success": {
+            kind: per_unit(exact_sum(filter(None, costs[kind])), sum(own))
+            for kind, own in enough.items()
+            if any(own) and None not in costs[kind]
+        },
+        "judged": {kind: len(own) for kind, own in sorted(judged.items())},
+    }
+    return profile.model_copy(update=measured)
+
+
+def unfit(profile: Profile, task_type: str, tokens: int, floor: float) -> str | None:
+    """Why a model can't take a call of this many tokens, if it can't."""
+    if task_type not in profile.strengths:
+        return f"does not have `{task_type}` among its strengths"
+    if profile.ctx_limit and tokens > profile.ctx_limit:
+        return f"holds {profile.ctx_limit:,} tokens, and the call needs about {tokens:,}"
+    if (rate := profile.acceptance_rate.get(task_type)) is not None and rate < floor:
+        return f"has an acceptance of {rate:.0%} for `{task_type}`, below the floor of {floor:.0%}"
+    return None
+
+
+def ranked(
+    profiles: Iterable[Profile], task_type: str, tokens_in: int, tokens_out: int
+) -> list[Profile]:
+    """Cheapest first, then by cost per verified success. What is unknown comes last."""
+    unknown = Decimal("Infinity")
+
+    def order(profile: Profile) -> tuple[Decimal, Decimal, str]:
+        rates = profile.rates
+        for above, dearer in rates.long_context:
+            rates = dearer if tokens_in > above else rates
+        price = unknown
+        if rates.input is not None and rates.output is not None:
+            price = (rates.input * tokens_in + rates.output * tokens_out) / 10**6 + rates.per_call
+        per_success = profile.avg_cost_per_verified_success.get(task_type, unknown)
+        return price, per_success, profile.file_name
+
+    return sorted(profiles, key=order)
