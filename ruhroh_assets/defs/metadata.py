@@ -15,7 +15,7 @@ from ruhroh_assets.study.store import Entry
 Metadata = dict[
     str, dg.TableMetadataValue | dg.MarkdownMetadataValue | dg.UrlMetadataValue | float | str
 ]
-REVIEW_JOB = "review"
+REVIEW_JOB, REVIEW_OP = "review", "form"
 _MOST_ROWS = 60
 
 
@@ -49,7 +49,7 @@ def product_metadata(entry: Entry) -> Metadata:
 def _form(offer: Offer, window_id: str) -> dg.UrlMetadataValue:
     """The job's form, filled in but for the reason. `/guess` finds a job in any code location."""
     fields = {"window": window_id, "action": offer.action, "subject": offer.subject, "reason": ""}
-    config = yaml.safe_dump({"ops": {REVIEW_JOB: {"config": fields}}}, sort_keys=False)
+    config = yaml.safe_dump({"ops": {REVIEW_OP: {"config": fields}}}, sort_keys=False)
     return dg.UrlMetadataValue(f"/guess/{REVIEW_JOB}/playground/setup?config={quote(config)}")
 
 

@@ -7,7 +7,7 @@ import dagster as dg
 from pydantic import Field
 
 from ruhroh_assets.core.faults import RunFailed
-from ruhroh_assets.defs.metadata import REVIEW_JOB, tables_metadata
+from ruhroh_assets.defs.metadata import REVIEW_JOB, REVIEW_OP, tables_metadata
 from ruhroh_assets.defs.window_run import as_failure
 from ruhroh_assets.pipeline.reviewing import Request, record, window_of
 from ruhroh_assets.pipeline.reviews import REVIEWS, Standing, reviews_table
@@ -56,7 +56,7 @@ def review_job(
     open_sources: Callable[[], Sources],
     run_window: Callable[[Sources, str, dg.DagsterInstance], WindowState],
 ) -> dg.JobDefinition:
-    @dg.op(name=REVIEW_JOB, description="Adds to reviews.yaml, and runs the window again.")
+    @dg.op(name=REVIEW_OP, description="Adds to reviews.yaml, and runs the window again.")
     def review(context: dg.OpExecutionContext, config: ReviewForm) -> None:
         with as_failure():
             request = Request(
@@ -74,6 +74,8 @@ def review_job(
         name=REVIEW_JOB,
         description="Exclude runs, withdraw or split a target, accept a warning or revoke a "
         "review. Each failed check links to this form.",
+        # The study's IO manager would lock a window, and this job stores no output.
+        resource_defs={"io_manager": dg.mem_io_manager},
         executor_def=dg.in_process_executor,
     )
     def job() -> None:
