@@ -73,7 +73,7 @@ def _targets(inputs: Inputs, costs: Mapping[View, pa.Table], parts: pa.Table) ->
     gaps = split_by(
         parts.filter(pc.field("gap").is_valid() & pc.field("target").is_valid()), "target"
     )
-    targets = {}
+    targets, excluded = {}, technical_outcomes.excluded(inputs.upstream["technical_outcomes"])
     for name, runs in split_by(costs["estimated"], "target").items():
         total, bill = Totals.of(runs), billed.get(name)
         sources = {
@@ -86,7 +86,7 @@ def _targets(inputs: Inputs, costs: Mapping[View, pa.Table], parts: pa.Table) ->
             "reported": _of_runs(reported[name]) | {"runsWithCost": reported[name].runs_with_cost},
             "billed": bill and _view(bill.coverage, bill.totals, bill.per_accepted_outcome),
         }
-        targets[name] = _target(total, views)
+        targets[name] = _target(total, views) | compact({"excluded": excluded.get(name)})
     return targets
 
 
@@ -108,6 +108,7 @@ def _pairs(runs: pa.Table, costs: Mapping[View, pa.Table]) -> Json:
 
 def _frontiers(inputs: Inputs, costs: Mapping[View, pa.Table], terms: SuiteTerms) -> list[Json]:
     """The one on cost as reported is an asset of its own."""
+    frontiers: dict[View, Json]
     frontiers = {view: frontier_on(costs[view], terms) for view in costs if view != "reported"}
     frontiers["reported"] = inputs.upstream["outcome_frontier"].json(outcome_frontier.FILE)
     return [

@@ -35,6 +35,6 @@ def cost_of(runs: Mapping[str, int], spent: Spending) -> Json:
             )
             return {"view": view, "totals": totals_text(totals_by_currency(amounts))}
     return withheld(
-        "Cost is unknown where no one view of it covers the runs so far.",
+        "Cost is unknown where the runs so far don't all have one, of the same kind.",
         "Record each run's cost, or price its model.",
     )

@@ -77,5 +77,6 @@ def more_runs_at_best(rate: float, runs: float, floor: float) -> int | None:
 
 def more_runs_at_rate(rate: float, runs: float, floor: float) -> int | None:
     """Runs that would put the Wilson interval on the rate's side of the floor, were it true."""
-    spread = Z_95 * math.sqrt(floor * (1 - floor)) + ndtri(POWER) * math.sqrt(rate * (1 - rate))
+    spread = Z_95 * math.sqrt(floor * (1 - floor))
+    spread += float(ndtri(POWER)) * math.sqrt(rate * (1 - rate))
     return _fewest(lambda more: abs(rate - floor) * math.sqrt(runs + more) >= spread)
