@@ -15,7 +15,7 @@ from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.technical.runs import Run, Span
 
 
-def table(kind: type[Run | Span], count: int, **columns: object) -> pa.Table:
+def table(kind: type[Run | Span], count: int, /, **columns: object) -> pa.Table:
     schema, nothing = schema_of(kind), pa.nulls(count)
     return pa.table([pa.array(columns.get(f.name, nothing)).cast(f.type) for f in schema], schema)
 

@@ -63,9 +63,11 @@ class Terms:
 def _metrics(measured: Measured, old: Fingerprints, new: Fingerprints) -> tuple[Metrics, Metrics]:
     """A provider may answer with several fingerprints at once. Only an unseen one is a change."""
     was = new.seen if new.seen and set(new.seen) <= set(old.seen) else old.seen
-    marks = [{"observedModelFingerprint": listed(seen, len(seen))} for seen in (was, new.seen)]
+    marks: list[Json] = [
+        {"observedModelFingerprint": listed(seen, len(seen))} for seen in (was, new.seen)
+    ]
     found = measured.metrics
-    tests = {
+    tests: Json = {
         "p95ImplementationWallTimeRatioCi95": found["latency"].bounds,
         "tokenRatioCi95": found["consumption"].bounds,
         "priceRatioCi95": found["price"].bounds,

@@ -28,7 +28,8 @@ class _Times:
     def _logs(self, batches: Iterable[Floats]) -> Floats:
         # A wall time of 0 is one below the clock's resolution.
         least = self.times[self.times > 0][0]
-        return np.log(np.concatenate([*map(self.p95.in_rounds, batches)]).clip(least))
+        p95s: Floats = np.concatenate([*map(self.p95.in_rounds, batches)]).clip(least)
+        return np.log(p95s)
 
     def by_task(self, tasks: int) -> Floats:
         """Both sides draw the same tasks in each round, which pairs them."""
