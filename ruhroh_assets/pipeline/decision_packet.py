@@ -11,10 +11,16 @@ from ruhroh_assets.decision import stop_rules
 from ruhroh_assets.decision.declaration import Observed
 from ruhroh_assets.decision.packet import Gap
 from ruhroh_assets.decision.review import Review, declared_review, undeclared_review, value_evidence
-from ruhroh_assets.pipeline import decision_context, intervention_ledger, technical_outcomes
+from ruhroh_assets.pipeline import (
+    decision_context,
+    intervention_ledger,
+    packet_reviews,
+    technical_outcomes,
+)
 from ruhroh_assets.pipeline.clock import CLOCK
 from ruhroh_assets.pipeline.decision_grounds import READS, grounds_of
 from ruhroh_assets.pipeline.decision_panel import decision_panel
+from ruhroh_assets.pipeline.reviews import REVIEWS, reviews_table
 from ruhroh_assets.pipeline.step import Feed, Inputs, Step
 from ruhroh_assets.pipeline.technical_outcomes import TechnicalPlane
 from ruhroh_assets.study.product import Panel, Product
@@ -98,7 +104,16 @@ def compute(inputs: Inputs) -> Product:
     findings = [*fired, *(gap.finding for gap in review.gaps)]
     verdict = Verdict.failing("decision_ready", findings, (gap.remedy for gap in review.gaps))
     summary = {"decision": outcome, "artifacts": artifacts}
-    return Product(decision_panel(review), files, [verdict], summary)
+    panel = decision_panel(review)
+    verdicts = [item for stored in inputs.upstream.values() for item in stored.verdicts]
+    if standings := inputs.read(REVIEWS).standings([*verdicts, verdict]):
+        record = packet_reviews.reviews_bytes(inputs.window.id, standings)
+        files[packet_reviews.FILE], artifacts["reviews"] = record, packet_reviews.FILE
+        files[FILE] = document_bytes(
+            packet_reviews.citing_reviews(review.packet, standings, record)
+        )
+        panel = replace(panel, tables=[*panel.tables, reviews_table(standings)])
+    return Product(panel, files, [verdict], summary)
 
 
 STEP = Step(
@@ -109,8 +124,8 @@ STEP = Step(
     "autonomous deflection and business value. It checks the stop rules, says what is still "
     "missing, and refers to each plane and analysis by hash.",
     compute=compute,
-    reads=READS,
-    feeds=(CLOCK, VALUE_RECORD),
+    reads=(*READS, "comparisons"),  # whose `regression` a review may have accepted
+    feeds=(CLOCK, VALUE_RECORD, REVIEWS),
     checks={
         "decision_ready": "A decision is declared, no evidence for it is missing, and its "
         "accountable owner has signed. Otherwise the packet stays in review."

@@ -9,21 +9,18 @@ from ruhroh_assets.pipeline import technical_outcomes
 from ruhroh_assets.pipeline.baseline import BASELINE, Baseline, baseline_of
 from ruhroh_assets.pipeline.step import Inputs, Step
 from ruhroh_assets.study.product import Figures, Product
-from ruhroh_assets.study.store import Stored
 
 _PLANE = "technical_outcomes"
 
 
-def _excluded(stored: Stored) -> Mapping[str, int]:
-    has_runs = stored.has(technical_outcomes.FILE)
-    return dict(stored.json(technical_outcomes.FILE)["excluded"]) if has_runs else {}
-
-
 def _counts(step: Step, inputs: Inputs) -> Iterator[tuple[str, Mapping[str, int]]]:
-    yield "Excluded", _excluded(inputs.upstream[_PLANE])
+    yield "Excluded", technical_outcomes.excluded(inputs.upstream[_PLANE])
     if BASELINE in step.feeds and isinstance(baseline := baseline_of(inputs), Baseline):
         earlier = baseline.inputs
-        yield f"Excluded in {earlier.window.id}", _excluded(earlier.upstream[_PLANE])
+        yield (
+            f"Excluded in {earlier.window.id}",
+            technical_outcomes.excluded(earlier.upstream[_PLANE]),
+        )
 
 
 def _noted(table: Figures, counts: Mapping[str, Mapping[str, int]], *, leads: bool) -> Figures:

@@ -77,6 +77,6 @@ STEP = Step(
     "whether the claim is publishable. Bills, logs of human work and the decision's terms stay "
     "behind. It is withheld while any check fails with an error.",
     compute=compute,
-    reads=(*decision_packet.STEP.reads, "comparisons", "decision_packet"),
+    reads=(*decision_packet.STEP.reads, "decision_packet"),
     may_withhold=True,
 )

@@ -153,6 +153,8 @@ class WindowReviews:
         return [own for own in self.standings([]) if own.review.action != "accept"]
 
     def _warning(self, review: Review) -> str | None:
+        if review.action == "split":
+            return _split_warning(self.rulings.covered[review.id])
         if not review.runs:
             return None
         runs, warnings = self.rulings.covered[review.id], []
@@ -165,6 +167,13 @@ class WindowReviews:
         if passed := accepted_count(runs):
             warnings.append(f"it covers {counted(passed, 'accepted run')}")
         return f"Warning: {'; '.join(warnings)}." if warnings else None
+
+
+def _split_warning(runs: pa.Table) -> str | None:
+    """They are often runs that failed to start, and no known part is charged with them."""
+    if unknown := runs["identity"].null_count:
+        return f"Warning: {counted(unknown, 'run')} of unknown identity can't be given to a system."
+    return None
 
 
 def _all_reviews(sources: Sources, _: Window) -> tuple[list[Review], Sequence[Fault]]:

@@ -82,6 +82,11 @@ def load(stored: Stored) -> TechnicalPlane | None:
     return TechnicalPlane(stored, stored.table(RUNS), terms, stored.json(FILE))
 
 
+def excluded(stored: Stored) -> dict[str, int]:
+    """By target, the runs and planned samples that the rerun ledger or a review excuses."""
+    return dict(stored.json(FILE)["excluded"]) if stored.has(FILE) else {}
+
+
 def load_spans(stored: Stored) -> pa.Table:
     """The window's spans, which it may have without any run."""
     return stored.table(SPANS) if stored.has(SPANS) else to_table(Span)

@@ -70,9 +70,9 @@ def test_shape(graph):
         "decision_context": {"study_file", "clock", "benchmark_claim"},
         "decision_packet": {
             *("decision_context", "findings", "provider_drift", "rebound", "scale_analysis"),
-            *("clock", "value_records"),
+            *("comparisons", "clock", "value_records", "reviews"),
         },
-        "public_bundle": {"comparisons", "decision_packet"},
+        "public_bundle": {"decision_packet"},
     }
 
 

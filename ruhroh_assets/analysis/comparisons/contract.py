@@ -100,6 +100,7 @@ class Cost(Contract):
 class Target(Contract):
     runs: Ordinal
     accepted: Count
+    excluded: Opt[Ordinal] = None  # in the whole window, by the rerun ledger or a review
     tokens_per_accepted_outcome: Opt[NonNegative] = None
     views: dict[View, Cost]
 

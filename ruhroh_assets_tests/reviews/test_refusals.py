@@ -1,0 +1,116 @@
+"""Reviews that can't be made, and a reviews.yaml that has been through other hands."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ruhroh_assets.core.faults import InputError, Refused, RunFailed
+from ruhroh_assets.pipeline.reviewing import Request, record
+from ruhroh_assets.study.reviews_file import read_reviews
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets_tests.reviews.making import mixed_study, review, statuses, verdict, with_lost_runs
+from ruhroh_assets_tests.studies import MONTHS, compute, run_rows, table_study
+
+
+@pytest.fixture
+def study(tmp_path):
+    return mixed_study(tmp_path, with_lost_runs())
+
+
+@pytest.mark.parametrize(
+    ("asked", "words", "message"),
+    [
+        (("exclude-error", "SandboxError", "Nope"), {}, "Error types: SandboxError (2)."),
+        (("exclude-run", "nope"), {}, "errors first: a-7-20-0, a-7-21-0, "),
+        (("withdraw", "nope"), {}, "Targets: a, b and m."),
+        (("split", "a"), {}, "Mixed targets: m."),
+        (("accept", "budget"), {}, "Open warnings: coverage and decision_ready."),
+        (("accept", "target_identity"), {}, "can't be accepted"),
+        (("accept", "readable"), {}, "can't be accepted"),
+        (("revoke", "1"), {}, "Reviews: none."),
+        (("withdraw", "m"), {"reason": " \n"}, "needs a reason"),
+        (("withdraw", "m"), {"reason": "\x1b[2Jgone"}, "plain text"),
+        (("withdraw", "m"), {"reason": "See /home/kim/log"}, "can't hold a path"),
+        (("withdraw", "m"), {"role": "kim@example.com"}, "not a person"),
+    ],
+)
+def test_a_refusal_says_what_is_there_and_records_nothing(study, asked, words, message):
+    with pytest.raises(Refused) as refusal:
+        review(study, *asked, **words)
+    assert message in str(refusal.value)
+    assert not (study / "reviews.yaml").exists()
+
+
+def test_the_window_must_be_named_where_there_are_several(tmp_path):
+    table_study(tmp_path, windows=MONTHS)
+    with pytest.raises(Refused, match="Windows: july and june"):
+        review(tmp_path, "withdraw", "a", window=None)
+    assert review(tmp_path, "withdraw", "a", window="latest").standings[0].review.window == "july"
+
+
+def test_runs_behind_a_blocking_gate_cannot_be_reviewed(tmp_path):
+    table_study(tmp_path, [*run_rows(), run_rows()[0]])
+    with pytest.raises(RunFailed, match="check consistent failed"):
+        review(tmp_path, "withdraw", "a")
+
+
+@pytest.mark.parametrize(
+    "text", ["null", "1.10", "no: #1 'a' \"b\" - [c", "zu spät 遅い " * 30 + "x"]
+)
+def test_a_reason_comes_back_as_it_was_typed(study, text):
+    assert review(study, "withdraw", "m", reason=text).standings[0].review.reason == text
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda old: b"\xef\xbb\xbf" + old.replace(b"\n", b"\r\n"),
+        lambda old: old.rstrip(),
+        lambda old: old + b"\n\n# a note",
+    ],
+)
+def test_a_file_saved_by_an_editor_can_be_added_to(study, saved):
+    review(study, "withdraw", "m")
+    file = study / "reviews.yaml"
+    file.write_bytes(saved(file.read_bytes()))
+    assert statuses(review(study, "withdraw", "b")) == ["in_force", "in_force"]
+
+
+def test_a_file_that_an_entry_would_break_is_left_alone(study):
+    review(study, "withdraw", "m")
+    file = study / "reviews.yaml"
+    file.write_bytes(saved := file.read_text().encode("utf-16"))
+    with pytest.raises(InputError, match="must be UTF-8"):
+        review(study, "withdraw", "b")
+    assert (file.read_bytes(), statuses(compute(study))) == (saved, ["in_force"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("version: 1", "version: 2", "line 2, version"),
+        ("    reason: Checked\n", "", "reviews[0].reason: is required"),
+        ("id: 2", "id: 1", "two reviews have the id 1"),
+        ("  - id: 2", "<<<<<<< HEAD\n  - id: 2", "is not YAML"),
+    ],
+)
+def test_a_damaged_file_holds_the_gate_instead_of_dropping_reviews(study, old, new, message):
+    review(study, "withdraw", "m", "b")
+    file = study / "reviews.yaml"
+    file.write_text(file.read_text().replace(old, new))
+    readable = verdict(compute(study), "readable")
+    assert readable.blocks and message in readable.message and str(study) not in readable.message
+    with pytest.raises(InputError):
+        review(study, "withdraw", "a")
+
+
+def test_reviews_made_at_once_are_all_kept(study):
+    state, sources = compute(study), Sources(Study.open(study))
+    runs = [f"b-7-{task}-0" for task in range(8)]
+    requests = [Request("all", "exclude-run", (run,), "Lost", "operator") for run in runs]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda request: record(sources, state, request), requests))
+    kept = read_reviews(study)
+    assert [own.id for own in kept] == list(range(1, 9))
+    assert sorted(own.subject for own in kept) == runs

@@ -1,0 +1,222 @@
+"""What each kind of review does, and when it lapses."""
+
+import json
+import shutil
+
+import pytest
+
+from ruhroh_assets.core.faults import ERRORS
+from ruhroh_assets.pipeline.gate import holding_names
+from ruhroh_assets.pipeline.graph import STEPS
+from ruhroh_assets_tests.reviews.making import (
+    lost,
+    mixed_study,
+    write_trial,
+    review,
+    run_counts,
+    statuses,
+    verdict,
+    with_lost_runs,
+)
+from ruhroh_assets_tests.studies import (
+    MONTHS,
+    cli,
+    compute,
+    run_row,
+    run_rows,
+    table_study,
+    write_csv,
+    write_settings,
+)
+from ruhroh_assets_tests.support import FIXTURES, assert_fits_ruhroh_schema, needs_shared
+
+
+@pytest.fixture
+def study(tmp_path):
+    return table_study(tmp_path / "study", with_lost_runs())
+
+
+def cost_per_accepted(state, target):
+    views = state.current["comparisons"].json("comparisons.json")["targets"][target]["views"]
+    return views["reported"].get("perAcceptedOutcome")
+
+
+def claim(state):
+    return state.current["benchmark_claim"].json("benchmark-claim.json")
+
+
+def test_an_exclusion_restores_the_figure_and_every_table_counts_it(study):
+    before = compute(study)
+    assert before.summary()["likely_infrastructure"] == {"SandboxError": 2}
+    assert (run_counts(before), cost_per_accepted(before, "a")) == ({"a": 14, "b": 12}, None)
+
+    state = review(study, "exclude-error", "sandboxerror")
+    assert cost_per_accepted(state, "a") == {"USD": "0.271"}  # 2.71 over 10
+    assert verdict(state, "coverage").passed
+    assert state.summary()["targets"]["a"]["excluded"] == 2
+    assert state.current["comparisons"].json("comparisons.json")["targets"]["a"]["excluded"] == 2
+    assert state.current["technical_outcomes"].entry.panel.tables[0].rows[0][1] == "12 (2 excluded)"
+    for name in ("outcome_frontier", "comparisons", "decision_packet"):
+        assert "Excluded: 2 runs of a." in state.current[name].entry.panel.tables[0].note
+    excluded = claim(state)["evidence"]["acceptedExclusions"]
+    assert [own["runId"] for own in excluded] == ["a-7-20-0", "a-7-21-0"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "status", "runs"),
+    [
+        ([lost(21), *run_rows()[::-1], lost(20)], "in_force", 12),
+        ([*with_lost_runs(), run_row("a", 30)], "in_force", 13),
+        ([*with_lost_runs(), lost(22)], "in_force", 13),
+        ([*run_rows(), lost(20), lost(21, error="AgentTimeout")], "lapsed", 14),
+        ([*run_rows(), lost(20), lost(21, status="failed", score=0)], "lapsed", 14),
+        ([*run_rows(), lost(20), lost(22)], "lapsed", 14),
+    ],
+    ids=["reordered", "unrelated", "same error later", "other error", "rescored", "replaced"],
+)
+def test_an_exclusion_covers_exactly_the_runs_that_were_seen(study, rows, status, runs):
+    review(study, "exclude-error", "SandboxError")
+    write_csv(study / "moved.csv", rows)
+    write_settings(study, runs=[{"path": "moved.csv", "format": "table"}])
+    state = compute(study)
+    assert (statuses(state), run_counts(state)["a"]) == ([status], runs)
+
+
+def test_a_later_run_with_the_same_error_needs_its_own_review(study):
+    review(study, "exclude-error", "SandboxError")
+    write_csv(study / "runs.csv", [*with_lost_runs(), lost(22)])
+    assert not verdict(compute(study), "coverage").passed
+    state = review(study, "exclude-error", "SandboxError")
+    assert [len(own.review.runs) for own in state.standings] == [2, 1]
+    assert verdict(state, "coverage").passed
+
+
+def test_revoking_adds_an_entry_and_brings_back_the_same_claim(study):
+    before = claim(compute(study))
+    assert run_counts(review(study, "exclude-run", "a-7-20-0"))["a"] == 13
+    earlier = (study / "reviews.yaml").read_bytes()
+    state = review(study, "revoke", "1", window=None)
+    assert (statuses(state), claim(state)) == (["revoked"], before)
+    assert (study / "reviews.yaml").read_bytes().removeprefix(earlier).startswith(b"  - id: 2\n")
+
+
+@pytest.mark.parametrize(
+    ("changes", "warning"),
+    [
+        ({"error_type": "AgentTimeoutError"}, "own failures (1 AgentTimeoutError)"),
+        ({"error_type": "token_limit", "status": "infra_failed"}, "own failures (1 token_limit)"),
+        ({}, "own failures (1 failed with no error)"),
+        ({"error_type": "OSError", "status": "passed", "score": 1}, "1 accepted run"),
+        ({"error_type": "RateLimitError"}, None),
+        ({"error_type": "sandbox_timeout"}, None),
+    ],
+)
+def test_excluding_the_agents_own_failure_is_warned_of_in_the_claim(tmp_path, changes, warning):
+    table_study(tmp_path, [*run_rows(), run_row("a", 20, passed=False, **changes)])
+    assert "likely_infrastructure" not in compute(tmp_path).summary()
+    state = review(tmp_path, "exclude-run", "a-7-20-0")
+    said = claim(state)["readiness"]["publication"]["advisories"][0]
+    assert warning in said if warning else "Warning" not in said
+
+
+def test_a_withdrawal_holds_until_that_target_changes(tmp_path):
+    mixed_study(tmp_path)
+    assert holding_names(compute(tmp_path), ()) == ["target_identity"]
+    state = review(tmp_path, "withdraw", "m")
+    assert (run_counts(state), holding_names(state, ())) == ({"a": 12, "b": 12}, [])
+    write_csv(tmp_path / "runs.csv", [*run_rows(), run_row("a", 30)])
+    assert statuses(compute(tmp_path)) == ["in_force"]
+    write_trial(tmp_path, "m", 30, "new")
+    state = compute(tmp_path)
+    assert (statuses(state), run_counts(state)["m"]) == (["lapsed"], 13)
+    assert "public_bundle" not in state.summary()["artifacts"]
+
+
+def test_a_split_keeps_every_run_and_its_parts_can_be_reviewed(tmp_path):
+    write_trial(mixed_study(tmp_path, run_rows(["m (old)"])), "m", 20)
+    state = review(tmp_path, "split", "m")
+    assert run_counts(state) == {"m (new)": 8, "m (old)": 12, "m (old) 2": 4, "m (unknown)": 1}
+    assert "1 run of unknown identity" in state.standings[0].warning
+    assert holding_names(state, ()) == []
+    assert state.summary()["likely_infrastructure"] == {"EnvironmentStartTimeoutError": 1}
+    assert not review(tmp_path, "exclude-error", "EnvironmentStartTimeoutError").standings[1].warning
+    state = review(tmp_path, "withdraw", "m (old) 2")
+    assert run_counts(state) == {"m (new)": 8, "m (old)": 12}
+    assert statuses(review(tmp_path, "revoke", "1")) == ["revoked", "in_force", "lapsed"]
+
+
+def test_accepting_opens_fail_on_and_restores_nothing_and_lapses(study):
+    state = review(study, "accept", "coverage")
+    assert holding_names(state, ["coverage", "decision_ready"]) == ["decision_ready"]
+    assert cost_per_accepted(state, "a") is None
+    assert not verdict(state, "coverage").passed
+    write_csv(study / "runs.csv", [*run_rows(), lost(20), lost(22)])  # the same findings
+    state = compute(study)
+    assert (statuses(state), holding_names(state, ["coverage"])) == (["lapsed"], ["coverage"])
+    assert "Review 1 has lapsed" in state.offers(verdict(state, "coverage"))[-1].purpose
+
+
+def test_an_entry_written_by_hand_cannot_accept_an_error(tmp_path):
+    mixed_study(tmp_path, [lost(20)])
+    state = review(tmp_path, "accept", "coverage")
+    file, own = tmp_path / "reviews.yaml", state.standings[0].review
+    right = state.reviews.sha256_of(verdict(state, "target_identity"))
+    text = file.read_text().replace("coverage", "target_identity").replace(own.sha256, right)
+    file.write_text(text)
+    state = compute(tmp_path)
+    assert (statuses(state), holding_names(state, ())) == (["lapsed"], ["target_identity"])
+
+
+def test_a_review_belongs_to_its_window_and_shows_where_that_is_the_baseline(tmp_path):
+    rows = [*run_rows(months=(6, 7)), lost(20, month=6), lost(20)]
+    table_study(tmp_path, rows, windows=[MONTHS[0], MONTHS[1] | {"baseline": "june"}])
+    review(tmp_path, "exclude-error", "SandboxError", window="june")
+    july = compute(tmp_path, "july")
+    assert (statuses(july), run_counts(july)["a"]) == ([], 13)
+    note = july.current["provider_drift"].entry.panel.tables[0].note
+    assert "Excluded in june: 1 run of a." in note
+
+
+def test_the_packet_and_the_bundle_have_every_review(study):
+    review(study, "exclude-run", "a-7-20-0", reason="The host was down")
+    review(study, "accept", "coverage")
+    state = review(study, "accept", "decision_ready")
+    bundle = state.current["public_bundle"]
+    record = bundle.json("public/reviews.json")["reviews"]
+    assert [(own["subject"], own["role"], own["status"]) for own in record] == [
+        (subject, "operator", "in_force") for subject in ("a-7-20-0", "coverage", "decision_ready")
+    ]
+    tier = bundle.json("public/decision-packet.json")["tiers"]["technicalOutcome"]
+    assert state.current["decision_packet"].ref("reviews.json") in tier["evidenceRefs"]
+    assert "Review 1 excludes the run a-7-20-0 (operator: The host was down)." in tier["reasons"]
+
+
+def test_the_packet_sees_every_warning_that_can_be_accepted():
+    warning = {name for name, step in STEPS.items() if step.checks.keys() - ERRORS}
+    assert warning - {"decision_packet"} <= {*STEPS["decision_packet"].reads}
+
+
+def test_a_planned_sample_is_excused_as_the_ledger_would(tmp_path):
+    shutil.copytree(FIXTURES / "ruhroh", tmp_path / "in")
+    cli("init", tmp_path, tmp_path / "in")
+    before = compute(tmp_path)
+    [first, _] = before.reviews.runs.to_pylist()
+    evidence = claim(review(tmp_path, "exclude-run", first["run_id"]))["evidence"]
+    assert evidence["runPlanWarnings"] == claim(before)["evidence"]["runPlanWarnings"]
+    by_ledger, by_review = evidence["acceptedExclusions"]
+    assert by_ledger.keys() <= by_review.keys()
+    assert by_review["sampleId"] == first["sample_id"]
+
+
+def test_a_harbor_trial_is_excluded_by_its_folders_name(tmp_path):
+    write_settings(tmp_path, runs=[{"path": str(FIXTURES / "harbor"), "format": "harbor"}])
+    trial = FIXTURES / "harbor/quick/job-2/parse-logs__bbbbbb2"
+    [own] = review(tmp_path, "exclude-run", trial.name).standings
+    assert own.review.runs == (json.loads((trial / "result.json").read_text())["id"],)
+
+
+@needs_shared
+def test_a_reviewed_claim_fits_ruhrohs_schema(tmp_path):
+    mixed_study(tmp_path, with_lost_runs())
+    review(tmp_path, "split", "m")
+    assert_fits_ruhroh_schema(claim(review(tmp_path, "exclude-error", "SandboxError")))

@@ -1,0 +1,102 @@
+"""Reviews in the terminal, in CI and in Dagster."""
+
+import json
+import re
+import shlex
+
+import dagster as dg
+import pytest
+
+from ruhroh_assets.defs.definitions import build_definitions
+from ruhroh_assets.defs.instance import open_instance
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.study.watch import Snapshot
+from ruhroh_assets_tests.reviews.making import mixed_study, review, with_lost_runs
+from ruhroh_assets_tests.servers import BIN, browser_page, eventually, serving
+from ruhroh_assets_tests.studies import cli, compute, run_json, run_rows, table_study
+
+
+def test_the_printed_command_opens_the_gate_whatever_the_names(tmp_path):
+    name = "-it's $(a)  `b`c"
+    study = mixed_study(tmp_path / "my study", name=name)
+    summary = tmp_path / "summary.md"
+    printed = cli("run", study, "--summary", summary, exits=3).stdout
+    [command] = re.findall(r"^ +(ruhroh-assets review .* --withdraw .*)$", printed, re.MULTILINE)
+    assert shlex.join(["--withdraw", name]) in summary.read_text()
+    kept = [file for own in ("store", "evidence") for file in (study / own).rglob("*")]
+    assert not any(b"my study" in file.read_bytes() for file in [summary, *kept] if file.is_file())
+
+    assert f"Review 1 withdraws {name} (reviewer: " in cli(*shlex.split(command)[1:]).stdout
+    assert (study / "evidence/all/public/reviews.json").exists()
+    [listed] = json.loads(cli("review", study, "--list", "--json").stdout)["reviews"]
+    assert (listed["subject"], listed["status"]) == (name, "in_force")
+
+
+def test_an_accepted_warning_passes_fail_on_and_is_still_shown(tmp_path):
+    study, summary = table_study(tmp_path, with_lost_runs()), tmp_path / "summary.md"
+    printed = cli("review", study, "--accept", "coverage", "--reason", "<b>Known</b>").stdout
+    assert "ACCEPTED coverage" in printed and "WARN coverage" not in printed
+    document = run_json(study, "--fail-on", "coverage", "--summary", summary)
+    [check] = (own for own in document["windows"]["all"]["checks"] if own["name"] == "coverage")
+    assert (check["passed"], check["accepted_by"], document["held_by"]) == (False, 1, {})
+    assert "- Accepted: `coverage`." in summary.read_text()
+    assert "reviewer: &lt;b&gt;Known" in (study / "evidence/all/report.html").read_text()
+
+
+def test_a_blocking_check_offers_only_to_run_again(tmp_path):
+    table_study(tmp_path, [*run_rows(), run_rows()[0]])
+    [commands] = (
+        own["commands"] for own in compute(tmp_path).summary()["checks"] if "commands" in own
+    )
+    assert commands == ["ruhroh-assets run . --window all"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--withdraw", "a"], "needs a reason"),
+        (["--reason", "Why"], "exactly one of"),
+        (["--reason", "Why", "--withdraw", "a", "--accept", "coverage"], "exactly one of"),
+        (["--reason", "Why", "--withdraw", "c"], "Targets: a and b."),
+    ],
+)
+def test_wrong_usage_exits_2(tmp_path, options, message):
+    result = cli("review", table_study(tmp_path), *options, "--json", exits=2)
+    assert message in json.loads(result.stdout)["errors"][0]
+
+
+def test_the_sensor_notices_a_review(tmp_path):
+    compute(table_study(tmp_path))
+    before = Snapshot.take(Sources(Study.open(tmp_path)), []).digest
+    (tmp_path / "reviews.yaml").write_text("version: 1\n")
+    assert Snapshot.take(Sources(Study.open(tmp_path)), []).digest != before
+
+
+def test_the_job_leaves_the_window_computed_and_the_check_green(tmp_path):
+    definitions = build_definitions(table_study(tmp_path, with_lost_runs()))
+    dg.Definitions.validate_loadable(definitions)
+    job = definitions.resolve_job_def("review")
+    form = {"window": "latest", "action": "accept", "subject": "coverage", "reason": "Known"}
+    key = dg.AssetCheckKey(dg.AssetKey("technical_outcomes"), "coverage")
+    with open_instance(tmp_path) as instance:
+
+        def submit(**changes):
+            config = {"ops": {"form": {"config": form | changes}}}
+            return job.execute_in_process(config, instance, raise_on_error=False)
+
+        [failure] = submit(subject="drift").get_step_failure_events()
+        assert "Open warnings: coverage" in failure.event_specific_data.error.message
+        assert not instance.get_latest_asset_check_evaluation_record(key).evaluation.passed
+        with pytest.raises(dg.DagsterInvalidConfigError):
+            submit(action="delete")
+        assert submit().success
+        check = instance.get_latest_asset_check_evaluation_record(key).evaluation
+    assert check.passed and "reviewer: Known" in check.metadata["Accepted"].text
+    assert (tmp_path / "evidence/all/public/reviews.json").exists()
+
+
+def test_a_review_outlives_its_window_as_lapsed(tmp_path):
+    review(table_study(tmp_path), "withdraw", "a")
+    table_study(tmp_path, windows=[{"id": "other"}])
+    assert re.search(r"1 +all .* lapsed +withdraws a", cli("review", tmp_path, "--list").stdout)
