@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import ConfigDict, PositiveInt, ValidationError
 
@@ -17,6 +17,7 @@ from ruhroh_assets.core.contract import Count, Rate, Text, problems, unique_keys
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import exact_sum, per_unit
 from ruhroh_assets.economy.entries import PROFILES, Call, Entry, Judgement, Record, Reservation, Usd
+from ruhroh_assets.economy.work import TaskType
 from ruhroh_assets.prices.price_list import listed_context_window, listed_quote
 from ruhroh_assets.prices.rates import Item, Rates
 from ruhroh_assets.prices.table import parse_rates
@@ -39,7 +40,7 @@ class Profile(Record):
     model: Text
     price_table: dict[str, Any] | None = None  # an entry of a price table
     ctx_limit: PositiveInt | None = None
-    strengths: tuple[Text, ...]
+    strengths: tuple[TaskType, ...]
     avg_cost_per_verified_success: dict[str, Usd] = {}  # these three are by task type
     acceptance_rate: dict[str, Rate] = {}
     judged: dict[str, Count] = {}
@@ -164,7 +165,7 @@ def _measured(
             costs[line.task_type].append(line.cost_usd)
     enough = {kind: own for kind, own in sorted(judged.items()) if len(own) >= MIN_JUDGED}
     acceptance = {kind: sum(own) / len(own) for kind, own in enough.items()}
-    proven = {kind for kind, rate in acceptance.items() if rate >= FLOOR}
+    proven = {kind for kind in get_args(TaskType) if acceptance.get(kind, 0) >= FLOOR}
     measured = {
         "strengths": tuple(sorted({*profile.strengths, *proven})),
         "acceptance_rate": acceptance,

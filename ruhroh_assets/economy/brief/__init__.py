@@ -1,0 +1,1 @@
+"""Session state in, distilled intent out. No conversation crosses to a paid API."""

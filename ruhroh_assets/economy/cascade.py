@@ -1,0 +1,184 @@
+"""One task, from its first attempt to its result."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.economy.brief.build import Briefer
+from ruhroh_assets.economy.brief.contract import Brief, fenced
+from ruhroh_assets.economy.brief.secrets import refuse_secrets
+from ruhroh_assets.economy.errors import CallFailed, Refused
+from ruhroh_assets.economy.messages import Provider, Reply, Request
+from ruhroh_assets.economy.results import Result
+from ruhroh_assets.economy.router import Situation, cloud_trigger
+from ruhroh_assets.economy.session import Turn
+from ruhroh_assets.economy.verifier import Verifier
+
+Model = tuple[Provider, str]  # and the model's name there
+Review = Literal["agreed", "disagreed", "unclear"]
+
+LOCAL_ATTEMPTS = 2
+_MAX_OBJECTION = 1_000
+_REVIEW = (
+    "Do not do the intent yourself. Review the draft: reply AGREE, or DISAGREE and the reason if "
+    "it has an error that would change the outcome. Style is no such error.\n"
+)
+_VERDICT = re.compile(r"(?:<think>.*?</think>)?\W*(?:verdict\W*)?(dis)?agree\b\W*(.*)", re.I | re.S)
+
+
+@dataclass(kw_only=True)
+class Cascade:
+    briefer: Briefer
+    situation: Situation
+    verifier: Verifier | None
+    local: Model | None
+    cloud: Callable[[Brief], tuple[list[Model], list[str]]]  # best first, and why not the rest
+    judge: Callable[[Reply, bool], object]
+    log: Callable[[str, dict[str, str]], object]
+    folder: Path
+    _replies: list[Reply] = field(default_factory=list)
+    _notes: list[str] = field(default_factory=list)
+    _refusal: Refused | CallFailed | None = None  # the cloud's last
+
+    def run(self) -> Result:
+        rule = self.briefer.rule
+        attempts = rule.after_failures or LOCAL_ATTEMPTS
+        if trigger := cloud_trigger(rule, self.situation):
+            if result := self._in_cloud(trigger):
+                return result
+            return self._locally(attempts, "instead of the cloud")
+        result = self._locally(attempts, "local first")
+        stuck = replace(self.situation, failures=attempts)
+        if result.verified is not False or not (trigger := cloud_trigger(rule, stuck)):
+            return result
+        if escalated := self._in_cloud(trigger):
+            return escalated
+        if self._refusal and getattr(self._refusal, "rule", None) == "consent":
+            return self._locally(1, "instead of the cloud")
+        return replace(result, notes=tuple(self._notes))
+
+    def _locally(self, attempts: int, trigger: str) -> Result:
+        if not self.local:
+            problem = f"This {self.briefer.task.work} task runs locally, and has no local model."
+            remedy = "Give `local` a model on any OpenAI-compatible server."
+            raise self._refusal or Refused(
+                "no_local_model", " ".join([*self._notes, problem]), remedy
+            )
+        context = self.briefer.task.local_context
+        extra = f"# Material\n{fenced(context)}\n\n" if context else ""
+        for _ in range(attempts):
+            brief = self.briefer.build()
+            reply = self._send(self.local, brief, trigger, extra + brief.tail)
+            if (verified := self._verify(reply)) is not False:
+                break
+        return self._result(reply, brief, verified)
+
+    def _in_cloud(self, trigger: str) -> Result | None:
+        """What a verifier can judge gets one cloud pass, whatever the verdict."""
+        brief = self.briefer.build()
+        if not (reply := self._ask_cloud(brief, trigger)):
+            return None
+        if self.verifier:
+            return self._result(reply, brief, self._verify(reply))
+        review, objection = self._review(reply, brief)
+        if review == "disagreed":
+            question = "Answer again in full, given this draft and a reviewer's objection to it."
+            again = self.briefer.build([f"{question}\n{fenced(reply.text)}\n{fenced(objection)}"])
+            if second := self._ask_cloud(again, "local review disagreed"):
+                return self._result(second, again, None, self._review(second, again)[0])
+        return self._result(reply, brief, None, review)
+
+    def _ask_cloud(self, brief: Brief, trigger: str) -> Reply | None:
+        models, passed_over = self.cloud(brief)
+        self._notes += passed_over
+        if not models:
+            return None
+        try:
+            refuse_secrets(brief)
+        except Refused as refusal:
+            self.log("refused", {"rule": refusal.rule, "problem": refusal.problem})
+            self._missed(refusal)
+            return None
+        brief.store(self.folder)
+        for model in models:
+            try:
+                return self._send(model, brief, trigger, brief.tail)
+            except CallFailed as failure:
+                self._missed(failure)
+            except Refused as refusal:  # the next model is no cheaper, and a no is a no
+                self._missed(refusal)
+                if refusal.rule != "breaker":
+                    break
+        return None
+
+    def _missed(self, cause: Refused | CallFailed) -> None:
+        self._refusal = cause
+        self._notes.append(str(cause))
+
+    def _review(self, draft: Reply, brief: Brief) -> tuple[Review | None, str]:
+        """The reviewer isn't shown the local context, since its objection may go to the cloud."""
+        if not self.local:
+            self._notes.append("The reply was not reviewed, since there is no local model.")
+            return None, ""
+        tail = f"{brief.tail}# Draft\n{fenced(draft.text)}\n\n{_REVIEW}"
+        try:
+            verdict = _VERDICT.match(
+                self._send(self.local, brief, "local review", tail).text.strip()
+            )
+        except (Refused, CallFailed) as cause:  # the draft is paid for, and must not be lost
+            self._notes.append(f"The reply was not reviewed. {cause}")
+            return None, ""
+        # An objection needs a reason. A reviewer that can't give one must not spend money.
+        if not verdict or (verdict[1] and len(verdict[2].split()) < 3):
+            return "unclear", ""
+        self.judge(draft, not verdict[1])
+        if not verdict[1]:
+            return "agreed", ""
+        objection = verdict[2]
+        if len(objection) > _MAX_OBJECTION:
+            objection = objection[:_MAX_OBJECTION].rpartition(" ")[0]
+        return "disagreed", objection
+
+    def _send(self, model: Model, brief: Brief, trigger: str, tail: str) -> Reply:
+        provider, name = model
+        request = Request(
+            model=name,
+            prefix=brief.prefix,
+            tail=tail,
+            max_output_tokens=self.briefer.task.max_output_tokens,
+            task_type=self.briefer.rule.task_type,
+            trigger=trigger,
+            cache_key=sha256(self.briefer.session.id)[:32],  # an id may be a person's name
+            brief_hash=brief.hash,
+            distillation=brief.distillation,
+        )
+        self._replies.append(reply := provider.send(request))
+        self.briefer.session.turns.append(Turn("assistant", reply.text, name))
+        return reply
+
+    def _verify(self, reply: Reply) -> bool | None:
+        if not self.verifier:
+            return None
+        if not (outcomes := list(self.verifier(reply.text))):
+            raise ValueError("The verifier gave no outcome. Return one for each of its checks.")
+        session = self.briefer.session
+        session.outcomes += outcomes
+        session.turns += [Turn("tool", own.output, own.check) for own in outcomes if own.output]
+        verified = all(outcome.passed for outcome in outcomes)
+        self.judge(reply, verified)
+        return verified
+
+    def _result(
+        self, reply: Reply, brief: Brief, verified: bool | None, review: Review | None = None
+    ) -> Result:
+        return Result(
+            reply=reply,
+            verified=verified,
+            review=review,
+            replies=tuple(self._replies),
+            notes=tuple(dict.fromkeys(self._notes)),
+            compression=brief.compression,
+        )

@@ -1,0 +1,70 @@
+"""What an agent knows and wants. A brief is built from this, and from nothing else."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+MAX_INTENT_CHARACTERS = 2_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A verifier's verdict."""
+
+    check: str
+    passed: bool
+    output: str = ""
+
+
+@dataclass(frozen=True, order=True)
+class Diagnostic:
+    path: str  # from the workspace
+    line: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Only `user` is text that a person typed. Anything pasted in for them is `file` or `tool`."""
+
+    role: Literal["system", "user", "assistant", "tool", "file"]
+    text: str = field(repr=False)
+    source: str | None = None  # the file or the tool
+
+
+@dataclass(kw_only=True)
+class Session:
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    goal: str = ""  # chooses the code in the stable prefix; by default, the first task's intent
+    turns: list[Turn] = field(default_factory=list)  # measured, and never sent
+    steps: list[str] = field(default_factory=list)
+    current_step: int | None = None  # counted from 1
+    decisions: list[str] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    open_questions: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Task:
+    intent: str  # one paragraph: what the user wants now
+    work: str = "feature"  # a class in the routing table
+    delegated: Sequence[str | Path] = ()  # files and folders that the user lets go to the cloud
+    local_context: str = field(default="", repr=False)  # for the local model alone
+    confidence: float | None = None  # of the local planner, from 0 to 1
+    max_output_tokens: int = 4096
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.intent.strip()) <= MAX_INTENT_CHARACTERS:
+            raise ValueError(
+                f"An intent is one paragraph, of 1 to {MAX_INTENT_CHARACTERS:,} characters. "
+                "Put a transcript in the session's `turns`, and long text in `local_context`."
+            )
+        if isinstance(self.delegated, str | Path):
+            raise ValueError('`delegated` is a list of paths, such as ["src"].')
+        if self.confidence is not None and not 0 <= self.confidence <= 1:
+            raise ValueError("`confidence` is a number from 0 to 1.")
+        if self.max_output_tokens < 1:
+            raise ValueError("`max_output_tokens` is 1 or more.")
