@@ -5,9 +5,19 @@ without a `kind` is a call, so a ledger with only the specification's fields is 
 """
 
 from decimal import Decimal
-from typing import Annotated, Literal
+from functools import cache
+from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    PlainSerializer,
+    Tag,
+    TypeAdapter,
+)
 from pydantic.alias_generators import to_camel
 
 from ruhroh_assets.core.contract import Text
@@ -99,6 +109,8 @@ class Call(_Attempt):
     cost_basis: Basis | None = None
     served_model: Text | None = None
     fingerprint: Text | None = None
+    request_id: Text | None = None  # the provider's, which a bill may name
+    price_tier: Text | None = None  # such as `batch` or `priority`
 
 
 class Judgement(_Line):
@@ -130,6 +142,33 @@ class Event(_Line):
 
 
 Entry = Reservation | Call | Judgement | Run | Event
+
+
+def _kind(line: Any) -> Any:
+    return line.get("kind", "call") if isinstance(line, dict) else None
+
+
+@cache
+def _any_entry() -> TypeAdapter[Entry]:
+    return TypeAdapter(
+        Annotated[
+            Annotated[Reservation, Tag("reservation")]
+            | Annotated[Call, Tag("call")]
+            | Annotated[Judgement, Tag("judgement")]
+            | Annotated[Run, Tag("run")]
+            | Annotated[Event, Tag("event")],
+            Discriminator(_kind),
+        ]
+    )
+
+
+def parse_entry(line: bytes | str) -> Entry:
+    """Raises pydantic's `ValidationError`."""
+    return _any_entry().validate_json(line)
+
+
+def line_of(record: Record) -> bytes:
+    return record.model_dump_json(by_alias=True, exclude_none=True).encode() + b"\n"
 
 
 class Egress(Record):

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import time
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ruhroh_assets.core.money import EXACT
+from ruhroh_assets.prices.call_cost import BUCKETS, steps_of, unit_prices
 from ruhroh_assets.prices.rates import Quote, Rates
 
 Numbers = NDArray[Any]
@@ -24,8 +23,6 @@ COUNTS = (
     "reasoning_tokens",
     "total_tokens",
 )
-# What is paid for, by the name of its rate in a price table.
-_BUCKETS = ("in", "cachedIn", "cacheWrite5m", "cacheWrite1h", "out", "reasoning", "perCall")
 NO_TOKENS, NO_MODEL = "no token counts", "no model name"
 _SECONDS_A_DAY = 86_400
 
@@ -67,21 +64,11 @@ def counts_of(column: pa.ChunkedArray | pa.Array) -> Numbers:
     return np.asarray(column.cast(pa.int64()).fill_null(0))
 
 
-def _steps(quote: Quote) -> list[tuple[int, int, Rates]]:
-    """From which second of the day, and above which prompt, rates apply. The last to fit wins."""
-    periods = [(time(), quote.rates), *quote.later] if quote.rates else []
-    return [
-        (start.hour * 3600 + start.minute * 60 + start.second, above, own)
-        for start, rates in periods
-        for above, own in [(-1, rates), *rates.long_context]
-    ]
-
-
 def _choose(
     usage: pa.Table, quotes: Sequence[Quote], quoted: Numbers
 ) -> tuple[list[Rates], Numbers]:
     """The distinct rates, and each row's among them. The first stands for no price."""
-    steps, distinct = [_steps(quote) for quote in quotes], {Rates(): 0}
+    steps, distinct = [steps_of(quote) for quote in quotes], {Rates(): 0}
     grid = np.full((max(map(len, steps), default=0), 3, len(quotes)), _SECONDS_A_DAY)
     for column, own in enumerate(steps):
         for level, (start, above, rates) in enumerate(own):
@@ -114,23 +101,12 @@ def _quantities(usage: pa.Table) -> list[Numbers]:
     ]
 
 
-def _each(rates: Rates) -> list[Decimal | None]:
-    """The price of one of each bucket."""
-    reasoning = rates.output if rates.reasoning is None else rates.reasoning
-    cache = rates.cached_input, rates.cache_write_5m, rates.cache_write_1h
-    millions = rates.input, *cache, rates.output, reasoning
-    return [
-        *(None if rate is None else rate.scaleb(-6, EXACT) for rate in millions),
-        rates.per_call,
-    ]
-
-
 def price_rows(
     usage: pa.Table, quotes: Sequence[Quote], quoted: Numbers
 ) -> tuple[Amounts, pa.Array, dict[str, Bucket]]:
     """Each row at its quote, `quotes[quoted[row]]`, and the reason wherever it has no cost."""
     distinct, chosen = _choose(usage, quotes, quoted)
-    prices, quantities = list(zip(*map(_each, distinct), strict=True)), _quantities(usage)
+    prices, quantities = list(zip(*map(unit_prices, distinct), strict=True)), _quantities(usage)
     exponents = (int(price.as_tuple().exponent) for bucket in prices for price in bucket if price)
     places = -min([-1, *exponents])
     whole = [[int(EXACT.scaleb(price or 0, places)) for price in bucket] for bucket in prices]
@@ -151,7 +127,7 @@ def price_rows(
         & (quantities[-1] == 0),
     }
     buckets = {}
-    for name, quantity, bucket, each in zip(_BUCKETS, quantities, prices, whole, strict=True):
+    for name, quantity, bucket, each in zip(BUCKETS, quantities, prices, whole, strict=True):
         if quantity.any():
             lacking = np.array([price is None for price in bucket])[chosen]
             gaps[f"no `{name}` rate"] = lacking & (quantity > 0)

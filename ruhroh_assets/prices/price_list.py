@@ -53,6 +53,18 @@ def listed_context_window(name: str, provider: str | None = None) -> int | None:
     return found[1].context_window if (found := _find(name, provider)) else None
 
 
+@lru_cache(maxsize=256)
+def provider_at(url: str) -> str | None:
+    """The list's id for the provider that serves this URL."""
+    return next((p.id for p in get_snapshot().providers if re.match(p.api_pattern, url)), None)
+
+
+def listed_context(item: Item) -> int | None:
+    """The model's context window, in tokens."""
+    found = _find(item.model, item.provider)
+    return found[1].context_window if found else None
+
+
 def listed_quote(item: Item, day: date | None) -> Quote:
     """The list matches some names by prefix, so the quote says which model it took."""
     if not (found := _find(item.model, item.provider)):

@@ -1,0 +1,326 @@
+"""Admits calls against the caps, and records each one before it is sent and once it has ended."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from ruhroh_assets.core.money import exact_sum, money_text
+from ruhroh_assets.core.time import as_utc
+from ruhroh_assets.economy import hooks
+from ruhroh_assets.economy.attempts import Attempt, Outcome
+from ruhroh_assets.economy.caps import HARD, SOFT, Amount, Caps, Spending, dollars, usd
+from ruhroh_assets.economy.entries import (
+    Call,
+    Egress,
+    Entry,
+    Event,
+    Judgement,
+    Reservation,
+    Run,
+    Tier,
+)
+from ruhroh_assets.economy.errors import Refused
+from ruhroh_assets.economy.hooks import ConsentCard, Notice
+from ruhroh_assets.economy.ledger import Ledger
+from ruhroh_assets.economy.scopes import RunHandle, Scope, new_id
+from ruhroh_assets.economy.tally import Tally
+from ruhroh_assets.economy.tariff import Estimate, LocalRate, Prices, Tariff
+
+Client = TypeVar("Client")
+
+
+class Governor:
+    """Threads and processes that share a folder share its caps. See docs/economy/governor.md."""
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        daily_usd: Amount | None = None,
+        weekly_usd: Amount | None = None,
+        turn_usd: Amount | None = None,
+        session_usd: Amount | None = None,
+        timezone: str = "UTC",
+        session_id: str | None = None,
+        prices: Prices | None = None,
+        contracted: bool = False,
+        local_rate: LocalRate | None = None,
+        context_limits: Mapping[str, int] | None = None,
+        notifier: hooks.Notifier = hooks.log_notice,
+        consent: hooks.Consent = hooks.ask_on_terminal,
+        egress: hooks.EgressLog | None = None,
+        breaker: hooks.Breaker | None = None,
+        clock: hooks.Clock = hooks.system_clock,
+    ) -> None:
+        limits = {
+            "day": usd(daily_usd, "daily_usd"),
+            "week": usd(weekly_usd, "weekly_usd"),
+            "turn": usd(turn_usd, "turn_usd"),
+            "session": usd(session_usd, "session_usd"),
+        }
+        try:
+            zone = ZoneInfo(timezone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError("`timezone` must be an IANA name, such as Asia/Tokyo.") from None
+        self.folder = Path(folder).expanduser().absolute()
+        self._caps = Caps({name: cap for name, cap in limits.items() if cap is not None})
+        self._tariff = Tariff(prices, contracted, local_rate, context_limits or {})
+        self._ledger = Ledger(self.folder, zone)
+        self._notifier, self._consent, self._egress = notifier, consent, egress
+        self._breaker, self._clock = breaker, clock
+        self._outermost = Scope(session_id or new_id())
+        self._scope: ContextVar[Scope] = ContextVar("scope")
+
+    def wrap(
+        self,
+        client: Client,
+        *,
+        task_type: str | None = None,
+        provider: str | None = None,
+        tier: Tier = "cloud",
+    ) -> Client:
+        """A governed copy of an `openai` or `anthropic` client. The original stays ungoverned."""
+        from ruhroh_assets.economy.sdk.clients import governed
+
+        return governed(client, self, task_type=task_type, provider=provider, tier=tier)
+
+    @property
+    def scope(self) -> Scope:
+        return self._scope.get(self._outermost)
+
+    @contextmanager
+    def session(self, session_id: str | None = None) -> Iterator[str]:
+        """Processes that give the same id share the session's cap."""
+        with self._within(session_id=session_id or new_id(), turn_id=None) as scope:
+            yield scope.session_id
+
+    @contextmanager
+    def turn(self, turn_id: str | None = None, *, task_type: str | None = None) -> Iterator[str]:
+        turn_id = turn_id or new_id()
+        with self._within(turn_id=turn_id, task_type=task_type or self.scope.task_type):
+            yield turn_id
+
+    @contextmanager
+    def run(self, task: str, *, target: str, scenario: str | None = None) -> Iterator[RunHandle]:
+        """`task` names the problem and `target` the agent. Both are stored, so use ids."""
+        run, status = RunHandle(new_id()), "error"
+        facts: dict[str, Any] = {"task": task, "target": target, "scenario": scenario}
+        with self._within(run_id=run.id):
+            self._record(Run(**self._stamp(), **facts, status="started"))
+            try:
+                yield run
+                status = "ended"
+            except Refused:
+                status = "refused"
+                raise
+            finally:
+                accepted = None if run.accepted is None else bool(run.accepted)
+                self._record(Run(**self._stamp(), **facts | {"status": status}, accepted=accepted))
+
+    def judge(self, call_id: str, verified: bool) -> None:
+        self._record(Judgement(**self._stamp(), call_id=call_id, verified=verified))
+
+    def note(self, name: str, details: Mapping[str, str] | None = None) -> int:
+        """Records an event, and returns how many of that name the session now has."""
+        with self._ledger.locked() as tally:
+            self._ledger.append(self._event(name, details or {}))
+            return tally.events(self.scope.session_id, name)
+
+    def notify(self, notice: Notice) -> None:
+        self._notifier(notice)
+
+    def now(self) -> datetime:
+        """To the millisecond, as it is stored."""
+        moment = as_utc(self._clock())
+        return moment.replace(microsecond=moment.microsecond // 1000 * 1000)
+
+    def entries(self) -> Iterator[Entry]:
+        return self._ledger.entries()
+
+    def spending(self) -> Spending:
+        """For the current `day`, `week`, `session` and `turn`."""
+        with self._ledger.locked() as tally:
+            return tally.spending(self.now(), self.scope.session_id, self.scope.turn_id)
+
+    def breaker_is_open(self, provider: str) -> bool:
+        if self._breaker:
+            return self._breaker(provider)
+        with self._ledger.locked() as tally:
+            return tally.breaker_is_open(provider, self.now())
+
+    def batch(self, batch_id: str) -> list[Reservation]:
+        with self._ledger.locked() as tally:
+            return tally.batch(batch_id)
+
+    def estimate(self, attempt: Attempt) -> Decimal | None:
+        """The most that it can cost, if that is known."""
+        return self._tariff.estimate(attempt, self.now()).usd
+
+    def reserve(self, attempt: Attempt) -> Reservation:
+        """Send only once this has returned, and then `settle`. It raises `Refused`."""
+        return self.reserve_all([attempt])[0]
+
+    def reserve_all(self, attempts: Sequence[Attempt]) -> list[Reservation]:
+        """All of them or none. They have one provider and one tier."""
+        first = attempts[0]
+        try:
+            if first.tier == "cloud" and self.breaker_is_open(first.provider):
+                problem = f"Calls to {first.provider} keep failing, so its breaker is open."
+                raise Refused("breaker", problem, "Run it locally, or try again in a minute.")
+            admitted = self._admit(attempts, consented=False)
+            if isinstance(admitted, ConsentCard):
+                self._ask(admitted)  # without the lock, since a person may take minutes
+                admitted = self._admit(attempts, consented=True)
+        except Refused as refusal:
+            facts = {"provider": first.provider, "model": first.model}
+            self.note("refused", {"rule": refusal.rule} | facts)
+            raise
+        assert isinstance(admitted, list)
+        if self._egress and first.tier == "cloud":
+            for line in map(_egress_of, admitted, attempts):
+                self._egress(line)
+        return admitted
+
+    def settle(self, reserved: Reservation, outcome: Outcome) -> Call:
+        """Only the first settlement of a reservation is recorded."""
+        cost, basis = self._tariff.cost(reserved, outcome) or (None, None)
+        call = Call(
+            **dict(reserved) | {"kind": "call"},
+            status=outcome.status,
+            http_status=outcome.http_status,
+            duration_ms=outcome.duration_ms,
+            usage=outcome.usage,
+            cost_usd=cost,
+            cost_basis=basis,
+            served_model=outcome.served_model,
+            fingerprint=outcome.fingerprint,
+            request_id=outcome.request_id,
+            price_tier="batch" if reserved.batch else outcome.price_tier,
+        )
+        with self._ledger.locked() as tally:
+            if not tally.is_unsettled(reserved.call_id):
+                return call
+            self._ledger.append(call)
+            notices = self._thresholds(tally, tally.spending(call.ts, "", None))
+            if cost and reserved.estimate_usd is not None and cost > reserved.estimate_usd:
+                text = f"A call cost {dollars(cost)}, more than was reserved for it."
+                notices.append(Notice("overrun", text, {"callId": reserved.call_id}))
+                self._ledger.append(self._event("overrun", notices[-1].details))
+        for notice in notices:
+            self.notify(notice)
+        return call
+
+    def _admit(
+        self, attempts: Sequence[Attempt], *, consented: bool
+    ) -> list[Reservation] | ConsentCard:
+        stamp, first, notices = self._stamp(), attempts[0], []
+        estimates = [self._tariff.estimate(attempt, stamp["ts"]) for attempt in attempts]
+        reserved = [
+            self._reservation(*pair, stamp) for pair in zip(attempts, estimates, strict=True)
+        ]
+        try:
+            with self._ledger.locked() as tally:
+                if first.tier == "local":
+                    self._ledger.append(*reserved)
+                    return reserved
+                spending = tally.spending(stamp["ts"], stamp["session_id"], stamp["turn_id"])
+                notices = self._thresholds(tally, spending)
+                if (card := self._check(first, estimates, spending)) and not consented:
+                    return card
+                self._ledger.append(*reserved, durable=True)
+                self._ledger.append_egress(map(_egress_of, reserved, attempts))
+                return reserved
+        finally:
+            for notice in notices:
+                self.notify(notice)
+
+    def _check(
+        self, first: Attempt, estimates: list[Estimate], spending: Spending
+    ) -> ConsentCard | None:
+        """Raises at a hard cap, and asks for consent at a soft one."""
+        gaps = sorted((own for own in estimates if own.usd is None), key=lambda own: own.priced)
+        if gaps and self._caps.among(HARD):
+            problem = f"{gaps[0].problem}, so a hard cap can't admit it."
+            raise Refused("unbounded" if gaps[0].priced else "unpriced", problem, gaps[0].remedy)
+        total = exact_sum(own.usd or Decimal() for own in estimates)
+        if refusal := self._caps.hard_stop(spending, total):
+            raise refusal
+        reason = self._caps.over_budget(spending)
+        if gaps and not gaps[0].priced and self._caps.among(SOFT):
+            reason = reason or f"{gaps[0].problem} in `prices`, so the budget can't count it"
+        if not reason:
+            return None
+        return ConsentCard(reason, first.provider, first.model, None if gaps else total)
+
+    def _ask(self, card: ConsentCard) -> None:
+        if self._consent(card) is not True:
+            remedy = "Run it locally, change the budget, or pass a `consent` that can approve it."
+            raise Refused("consent", f"{card.reason}. Nobody consented to this call.", remedy)
+        estimate = "unknown" if card.estimate_usd is None else money_text(card.estimate_usd)
+        self.note("consent", {"provider": card.provider, "model": card.model, "estimate": estimate})
+
+    def _thresholds(self, tally: Tally, spending: Spending) -> list[Notice]:
+        """Recorded under the lock, so that only one process notifies of each."""
+        reached = self._caps.thresholds(spending)
+        new = [
+            Notice("threshold", text, own) for own, text in reached if not tally.was_notified(own)
+        ]
+        if new:
+            self._ledger.append(*(self._event(notice.name, notice.details) for notice in new))
+        return new
+
+    def _reservation(
+        self, attempt: Attempt, estimate: Estimate, stamp: dict[str, Any]
+    ) -> Reservation:
+        return Reservation(
+            **stamp,
+            call_id=new_id(),
+            provider=attempt.provider,
+            model=attempt.model,
+            tier=attempt.tier,
+            task_type=attempt.task_type or self.scope.task_type or "unspecified",
+            brief_hash=attempt.brief_hash,
+            trigger=attempt.trigger,
+            distilled=attempt.distilled,
+            distillation=attempt.distillation,
+            batch=attempt.price_tier == "batch",
+            estimate_usd=estimate.usd,
+        )
+
+    def _stamp(self) -> dict[str, Any]:
+        scope = self.scope
+        ids = {"session_id": scope.session_id, "run_id": scope.run_id, "turn_id": scope.turn_id}
+        return {"ts": self.now(), **ids}
+
+    def _event(self, name: str, details: Mapping[str, str]) -> Event:
+        return Event(**self._stamp(), name=name, details=dict(details))
+
+    def _record(self, entry: Entry) -> None:
+        with self._ledger.locked():
+            self._ledger.append(entry)
+
+    @contextmanager
+    def _within(self, **changes: Any) -> Iterator[Scope]:
+        token = self._scope.set(replace(self.scope, **changes))
+        try:
+            yield self.scope
+        finally:
+            self._scope.reset(token)
+
+
+def _egress_of(reserved: Reservation, attempt: Attempt) -> Egress:
+    return Egress(
+        ts=reserved.ts,
+        call_id=reserved.call_id,
+        provider=attempt.provider,
+        model=attempt.model,
+        brief_hash=attempt.brief_hash,
+        bytes_sent=attempt.bytes_sent,
+    )

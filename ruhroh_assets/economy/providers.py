@@ -1,0 +1,237 @@
+"""OpenAI, Anthropic and local OpenAI-compatible servers, as the cascade calls them."""
+
+import importlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
+
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.economy.attempts import Outcome
+from ruhroh_assets.economy.entries import Call, Tier
+from ruhroh_assets.economy.errors import CallFailed, Refused
+from ruhroh_assets.economy.governor import Governor
+from ruhroh_assets.economy.messages import Reply, Request
+from ruhroh_assets.economy.sdk.gate import Briefed, briefed
+from ruhroh_assets.economy.sdk.replies import json_object, outcome_of
+from ruhroh_assets.economy.sdk.requests import attempt_of
+from ruhroh_assets.technical.usage_shapes import Shape, value_at
+
+_CHAT = "/v1/chat/completions"
+
+
+def _sdk(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        raise ImportError(f"This needs {name}: pip install 'ruhroh-assets[economy]'") from None
+
+
+class _Provider(ABC):
+    tier: Tier = "cloud"
+    _shape: ClassVar[Shape] = "openai_chat"
+
+    def __init__(self, governor: Governor, client: Any, name: str, error: type[Exception]) -> None:
+        if type(client).__name__.startswith("Async"):
+            raise TypeError("A provider takes a synchronous client. Give an async one to `wrap`.")
+        self.name, self._governor, self._error = name, governor, error
+        self._client = governor.wrap(client, provider=name, tier=self.tier)
+        self._plain = client.with_options(max_retries=0)
+
+    def send(self, request: Request) -> Reply:
+        """One governed attempt. It raises `Refused` or `CallFailed`."""
+        with briefed(request) as sent:
+            try:
+                content = self._post(self._body(request))
+            except Refused:
+                raise
+            except self._error as error:
+                if not sent.call:
+                    raise
+                raise self._failure(sent.call) from error
+        assert sent.call
+        if isinstance(reply := self._reply(sent.call, json_object(content)), CallFailed):
+            raise reply
+        return reply
+
+    def _reply(self, call: Call, reply: Json) -> Reply | CallFailed:
+        if call.status != "ok" or not call.call_id:
+            return self._failure(call)
+        return Reply(
+            text=self._text(reply),
+            call_id=call.call_id,
+            provider=call.provider,
+            model=call.model,
+            tier=call.tier,
+            usage=call.usage,
+            cost_usd=call.cost_usd,
+        )
+
+    def _failure(self, call: Call) -> CallFailed:
+        """The provider's own words may quote a key or the prompt, so they stay in the cause."""
+        how = "timed out" if call.status == "timeout" else "failed"
+        status = f" with HTTP {call.http_status}" if (call.http_status or 0) >= 300 else ""
+        return CallFailed(f"The call to {self.name} {call.model} {how}{status}.")
+
+    def _messages(self, request: Request) -> list[Json]:
+        parts = ("system", request.prefix), ("user", request.tail)
+        return [{"role": role, "content": text} for role, text in parts if text]
+
+    def _post(self, body: Json) -> bytes:
+        return bytes(self._client.chat.completions.with_raw_response.create(**body).content)
+
+    def _text(self, reply: Json) -> str:
+        text = value_at(reply, "choices.0.message.content")
+        return text if isinstance(text, str) else ""
+
+    @abstractmethod
+    def _body(self, request: Request) -> Json: ...
+
+
+class _Batching(_Provider):
+    def submit(self, requests: Sequence[Request]) -> str:
+        """Reserves them all at the batch rates, or none, and returns the id for `collect`."""
+        if not requests:
+            raise ValueError("A batch needs at least one request.")
+        bodies = [self._body(request) for request in requests]
+        attempts = (
+            Briefed(request).label(attempt_of(body, json.dumps(body).encode(), self.name))
+            for request, body in zip(requests, bodies, strict=True)
+        )
+        reserved = self._governor.reserve_all([replace(a, price_tier="batch") for a in attempts])
+        call_ids = [own.call_id for own in reserved]
+        try:
+            batch_id = self._submit(dict(zip(call_ids, bodies, strict=True)))
+        except self._error as error:
+            failed = Outcome(status="error", http_status=getattr(error, "status_code", None))
+            calls = [self._governor.settle(own, failed) for own in reserved]
+            raise self._failure(calls[0]) from error
+        self._governor.note("batch", {"batchId": batch_id, "callIds": " ".join(call_ids)})
+        return batch_id
+
+    def collect(self, batch_id: str) -> list[Reply | CallFailed] | None:
+        """In the order of `submit`, or None while it runs. Any process may ask, and ask again."""
+        if not (reserved := self._governor.batch(batch_id)):
+            raise ValueError(f"This ledger has no batch {batch_id}. Give an id from `submit`.")
+        try:
+            if (results := self._results(batch_id)) is None:
+                return None
+        except self._error as error:
+            raise CallFailed(f"The batch {batch_id} could not be fetched. Try again.") from error
+        replies = [results.get(own.call_id) or {} for own in reserved]
+        outcomes = (outcome_of(self._shape, reply, self.name) for reply in replies)
+        return list(map(self._reply, map(self._governor.settle, reserved, outcomes), replies))
+
+    @abstractmethod
+    def _submit(self, bodies: dict[str, Json]) -> str: ...
+
+    @abstractmethod
+    def _results(self, batch_id: str) -> dict[str, Json | None] | None: ...
+
+
+class OpenAIProvider(_Batching):
+    """Chat Completions. Without a client, it makes one from `OPENAI_API_KEY`."""
+
+    def __init__(self, governor: Governor, client: Any = None, *, name: str = "openai") -> None:
+        sdk = _sdk("openai")
+        super().__init__(governor, client or sdk.OpenAI(), name, sdk.OpenAIError)
+
+    def _body(self, request: Request) -> Json:
+        return {
+            "model": request.model,
+            "messages": self._messages(request),
+            "max_completion_tokens": request.max_output_tokens,
+            "prompt_cache_key": request.cache_key,
+        }
+
+    def _submit(self, bodies: dict[str, Json]) -> str:
+        lines = (
+            json.dumps({"custom_id": own, "method": "POST", "url": _CHAT, "body": body}) + "\n"
+            for own, body in bodies.items()
+        )
+        upload = "batch.jsonl", "".join(lines).encode()
+        file = self._plain.files.create(file=upload, purpose="batch")
+        options = {"input_file_id": file.id, "endpoint": _CHAT, "completion_window": "24h"}
+        return str(self._plain.batches.create(**options).id)
+
+    def _results(self, batch_id: str) -> dict[str, Json | None] | None:
+        batch = self._plain.batches.retrieve(batch_id)
+        if batch.status not in ("completed", "failed", "expired", "cancelled"):
+            return None
+        file = batch.output_file_id
+        lines = self._plain.files.content(file).content.splitlines() if file else []
+        found: Iterator[Json] = map(json_object, lines)
+        return {line.get("custom_id", ""): value_at(line, "response.body") for line in found}
+
+
+class AnthropicProvider(_Batching):
+    """Messages. Without a client, it makes one from `ANTHROPIC_API_KEY`."""
+
+    _shape = "anthropic"
+
+    def __init__(
+        self,
+        governor: Governor,
+        client: Any = None,
+        *,
+        name: str = "anthropic",
+        cache_ttl: Literal["5m", "1h"] = "5m",
+    ) -> None:
+        sdk = _sdk("anthropic")
+        super().__init__(governor, client or sdk.Anthropic(), name, sdk.AnthropicError)
+        self._cache = {"type": "ephemeral", "ttl": cache_ttl}
+
+    def _body(self, request: Request) -> Json:
+        prefix = {"type": "text", "text": request.prefix, "cache_control": self._cache}
+        return {
+            "model": request.model,
+            **({"system": [prefix]} if request.prefix else {}),
+            "messages": [{"role": "user", "content": request.tail}],
+            "max_tokens": request.max_output_tokens,
+        }
+
+    def _post(self, body: Json) -> bytes:
+        return bytes(self._client.messages.with_raw_response.create(**body).http_response.content)
+
+    def _text(self, reply: Json) -> str:
+        blocks = reply.get("content")
+        texts = (value_at(block, "text") for block in blocks) if isinstance(blocks, list) else ()
+        return "".join(text for text in texts if isinstance(text, str))
+
+    def _submit(self, bodies: dict[str, Json]) -> str:
+        requests = [{"custom_id": own, "params": body} for own, body in bodies.items()]
+        return str(self._plain.messages.batches.create(requests=requests).id)
+
+    def _results(self, batch_id: str) -> dict[str, Json | None] | None:
+        batches = self._plain.messages.batches
+        if batches.retrieve(batch_id).processing_status != "ended":
+            return None
+        lines = (line.to_dict(warnings=False) for line in batches.results(batch_id))
+        return {line["custom_id"]: value_at(line, "result.message") for line in lines}
+
+
+class LocalProvider(_Provider):
+    """llama.cpp, Ollama, vLLM or any other server of Chat Completions that you run yourself."""
+
+    tier: Tier = "local"
+
+    def __init__(
+        self,
+        governor: Governor,
+        base_url: str,
+        *,
+        name: str = "local",
+        api_key: str = "none",
+        timeout: float = 600,
+    ) -> None:
+        if not base_url.startswith(("http://", "https://")):
+            raise ValueError("`base_url` must be your server's, such as http://127.0.0.1:8080/v1.")
+        sdk = _sdk("openai")
+        # With no key of its own, the SDK would send this server the one in the environment.
+        client = sdk.OpenAI(base_url=base_url, api_key=api_key or "none", timeout=timeout)
+        super().__init__(governor, client, name, sdk.OpenAIError)
+
+    def _body(self, request: Request) -> Json:
+        limit = {"max_tokens": request.max_output_tokens}  # the name that every server knows
+        return {"model": request.model, "messages": self._messages(request), **limit}

@@ -1,0 +1,208 @@
+"""One HTTP attempt, from its reservation to its settlement."""
+
+import json
+import threading
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
+
+import httpx2
+
+from ruhroh_assets.economy.attempts import Attempt, Outcome, Status
+from ruhroh_assets.economy.entries import Call, Tier
+from ruhroh_assets.economy.errors import Refused
+from ruhroh_assets.economy.governor import Governor
+from ruhroh_assets.economy.ledger import is_locked_here
+from ruhroh_assets.economy.messages import Request
+from ruhroh_assets.economy.sdk.replies import EventWatcher, json_object, name_in, outcome_of
+from ruhroh_assets.economy.sdk.requests import attempt_of, paid_shape
+from ruhroh_assets.prices.price_list import provider_at
+from ruhroh_assets.technical.usage_shapes import Shape
+
+_HIDE_USAGE = "ruhroh_assets.hide_usage"
+
+
+@dataclass
+class Briefed:
+    """A provider's request on its way through an SDK, and the call that it became."""
+
+    request: Request
+    call: Call | None = None
+
+    def label(self, attempt: Attempt) -> Attempt:
+        return replace(
+            attempt,
+            task_type=self.request.task_type,
+            trigger=self.request.trigger,
+            brief_hash=self.request.brief_hash,
+            distillation=self.request.distillation,
+            distilled=True,
+        )
+
+
+_briefed: ContextVar[Briefed | None] = ContextVar("briefed", default=None)
+
+
+@contextmanager
+def briefed(request: Request) -> Iterator[Briefed]:
+    token = _briefed.set(own := Briefed(request))
+    try:
+        yield own
+    finally:
+        _briefed.reset(token)
+
+
+def asking_for_usage(request: httpx2.Request) -> httpx2.Request:
+    """A Chat stream has no usage unless it asks. The caller never sees the added chunk."""
+    if request.method != "POST" or not request.url.path.endswith("/chat/completions"):
+        return request
+    body = json.loads(request.read() or "{}")
+    options = body.get("stream_options") or {}
+    if not body.get("stream") or options.get("include_usage"):
+        return request
+    del request.headers["content-length"]
+    return httpx2.Request(
+        request.method,
+        request.url,
+        headers=request.headers,
+        json=body | {"stream_options": options | {"include_usage": True}},
+        extensions={**request.extensions, _HIDE_USAGE: True},
+    )
+
+
+@dataclass(frozen=True)
+class Gate:
+    governor: Governor
+    sdk: str
+    provider: str | None
+    tier: Tier
+    task_type: str | None
+    refusal: type[Refused]  # one that the SDK lets through as it is
+
+    def admit(self, request: httpx2.Request) -> "Flight | None":
+        """None for a request that costs nothing."""
+        try:
+            shape = paid_shape(request.method, request.url.path)
+        except Refused as refused:
+            if self.tier == "local":
+                return None
+            raise self.refuse(refused) from None
+        if not shape:
+            return None
+        host = provider_at(f"{request.url.scheme}://{request.url.host}{request.url.path}")
+        provider = self.provider or ("local" if self.tier == "local" else host or self.sdk)
+        content, embedding = request.read(), request.url.path.endswith("/embeddings")
+        attempt = attempt_of(json_object(content), content, provider, embedding=embedding)
+        attempt = replace(attempt, tier=self.tier, task_type=self.task_type, trigger="direct")
+        try:
+            return Flight(self.governor, attempt, shape, _HIDE_USAGE in request.extensions)
+        except Refused as refused:
+            raise self.refusal(*refused.args) from None
+
+    def refuse(self, refused: Refused) -> Refused:
+        self.governor.note("refused", {"rule": refused.rule})
+        return self.refusal(*refused.args)
+
+
+class Flight:
+    def __init__(
+        self, governor: Governor, attempt: Attempt, shape: Shape, hide_usage: bool
+    ) -> None:
+        self._briefed = _briefed.get()
+        self._attempt = self._briefed.label(attempt) if self._briefed else attempt
+        self._governor, self._shape = governor, shape
+        self._events = EventWatcher(hide_usage=hide_usage)
+        self._response: httpx2.Response | None = None
+        self._settled = False
+        self._reserved = governor.reserve(self._attempt)
+        self._started = time.monotonic()
+
+    def is_stream(self, response: httpx2.Response) -> bool:
+        self._response = response
+        kind = response.headers.get("content-type", "")
+        return response.is_success and kind.lower().startswith("text/event-stream")
+
+    def watched(self, response: httpx2.Response) -> httpx2.Response:
+        """The same response, with its body decoded and passing through here."""
+        dropped = ("content-encoding", "content-length")
+        return httpx2.Response(
+            response.status_code,
+            headers=[pair for pair in response.headers.multi_items() if pair[0] not in dropped],
+            stream=_Body(self, response),
+            request=response.request,
+            extensions=response.extensions,
+        )
+
+    def land(self, response: httpx2.Response) -> None:
+        outcome = outcome_of(self._shape, json_object(response.content), self._attempt.provider)
+        self._settle(outcome if response.is_success else replace(outcome, status="error"))
+
+    def feed(self, chunk: bytes | None) -> bytes:
+        """`None` is the end of the body."""
+        passed = self._events.flush() if chunk is None else self._events.feed(chunk)
+        if self._events.ended:
+            self._settle(outcome_of(self._shape, self._events.reply, self._attempt.provider))
+        elif chunk is None:
+            self.cut_off("error")
+        return passed
+
+    def cut_off(self, status: Status) -> None:
+        self._settle(self._events.cut_off(status))
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx2.TimeoutException:
+            self.cut_off("timeout")
+            raise
+        except BaseException as error:
+            self.cut_off("error" if isinstance(error, Exception) else "cancelled")
+            raise
+
+    def _settle(self, outcome: Outcome) -> None:
+        if self._settled:
+            return
+        self._settled = True
+        headers: Any = self._response.headers if self._response else {}
+        outcome = replace(
+            outcome,
+            http_status=self._response.status_code if self._response else None,
+            request_id=name_in(headers.get("x-request-id") or headers.get("request-id")),
+            duration_ms=round((time.monotonic() - self._started) * 1000),
+            unpriced_extra=self._attempt.unpriced_extra is not None,
+        )
+        if is_locked_here():  # the garbage collector closed an abandoned stream in mid-write
+            threading.Thread(target=self._governor.settle, args=(self._reserved, outcome)).start()
+            return
+        call = self._governor.settle(self._reserved, outcome)
+        if self._briefed:
+            self._briefed.call = call
+
+
+class _Body(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+    def __init__(self, flight: Flight, response: httpx2.Response) -> None:
+        self._flight, self._response = flight, response
+
+    def __iter__(self) -> Iterator[bytes]:
+        with self._flight.guarded():
+            for chunk in self._response.iter_bytes():
+                yield self._flight.feed(chunk)
+            yield self._flight.feed(None)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        with self._flight.guarded():
+            async for chunk in self._response.aiter_bytes():
+                yield self._flight.feed(chunk)
+            yield self._flight.feed(None)
+
+    def close(self) -> None:
+        self._flight.cut_off("cancelled")
+        self._response.close()
+
+    async def aclose(self) -> None:
+        self._flight.cut_off("cancelled")
+        await self._response.aclose()
