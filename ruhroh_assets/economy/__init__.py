@@ -1,1 +1,20 @@
 """Govern an agent's paid calls, and record them as evidence."""
+
+from ruhroh_assets.economy.errors import CallFailed, Refused
+from ruhroh_assets.economy.facade import Economy
+from ruhroh_assets.economy.governor import Governor
+from ruhroh_assets.economy.providers import AnthropicProvider, LocalProvider, OpenAIProvider
+from ruhroh_assets.economy.session import Task
+from ruhroh_assets.economy.verifier import Commands
+
+__all__ = [
+    "AnthropicProvider",
+    "CallFailed",
+    "Commands",
+    "Economy",
+    "Governor",
+    "LocalProvider",
+    "OpenAIProvider",
+    "Refused",
+    "Task",
+]

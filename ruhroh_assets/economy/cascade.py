@@ -3,22 +3,19 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Literal
 
-from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.economy.brief.build import Briefer
 from ruhroh_assets.economy.brief.contract import Brief, fenced
 from ruhroh_assets.economy.brief.secrets import refuse_secrets
 from ruhroh_assets.economy.errors import CallFailed, Refused
+from ruhroh_assets.economy.governor import Governor
 from ruhroh_assets.economy.messages import Provider, Reply, Request
-from ruhroh_assets.economy.results import Result
+from ruhroh_assets.economy.results import Result, Review
 from ruhroh_assets.economy.router import Situation, cloud_trigger
 from ruhroh_assets.economy.session import Turn
 from ruhroh_assets.economy.verifier import Verifier
 
 Model = tuple[Provider, str]  # and the model's name there
-Review = Literal["agreed", "disagreed", "unclear"]
 
 LOCAL_ATTEMPTS = 2
 _MAX_OBJECTION = 1_000
@@ -36,9 +33,8 @@ class Cascade:
     verifier: Verifier | None
     local: Model | None
     cloud: Callable[[Brief], tuple[list[Model], list[str]]]  # best first, and why not the rest
-    judge: Callable[[Reply, bool], object]
-    log: Callable[[str, dict[str, str]], object]
-    folder: Path
+    governor: Governor
+    cache_key: str
     _replies: list[Reply] = field(default_factory=list)
     _notes: list[str] = field(default_factory=list)
     _refusal: Refused | CallFailed | None = None  # the cloud's last
@@ -56,7 +52,7 @@ class Cascade:
             return result
         if escalated := self._in_cloud(trigger):
             return escalated
-        if self._refusal and getattr(self._refusal, "rule", None) == "consent":
+        if isinstance(self._refusal, Refused) and self._refusal.rule == "consent":
             return self._locally(1, "instead of the cloud")
         return replace(result, notes=tuple(self._notes))
 
@@ -71,7 +67,11 @@ class Cascade:
         extra = f"# Material\n{fenced(context)}\n\n" if context else ""
         for _ in range(attempts):
             brief = self.briefer.build()
-            reply = self._send(self.local, brief, trigger, extra + brief.tail)
+            try:
+                reply = self._send(self.local, brief, trigger, extra + brief.tail)
+            except CallFailed as failure:  # an outage is no verdict, so it earns no escalation
+                failure.add_note("Check that the local server is running, and has that model.")
+                raise
             if (verified := self._verify(reply)) is not False:
                 break
         return self._result(reply, brief, verified)
@@ -99,10 +99,10 @@ class Cascade:
         try:
             refuse_secrets(brief)
         except Refused as refusal:
-            self.log("refused", {"rule": refusal.rule, "problem": refusal.problem})
+            self.governor.note("refused", {"rule": refusal.rule, "problem": refusal.problem})
             self._missed(refusal)
             return None
-        brief.store(self.folder)
+        brief.store(self.governor.folder)
         for model in models:
             try:
                 return self._send(model, brief, trigger, brief.tail)
@@ -134,7 +134,7 @@ class Cascade:
         # An objection needs a reason. A reviewer that can't give one must not spend money.
         if not verdict or (verdict[1] and len(verdict[2].split()) < 3):
             return "unclear", ""
-        self.judge(draft, not verdict[1])
+        self.governor.judge(draft.call_id, not verdict[1])
         if not verdict[1]:
             return "agreed", ""
         objection = verdict[2]
@@ -151,7 +151,7 @@ class Cascade:
             max_output_tokens=self.briefer.task.max_output_tokens,
             task_type=self.briefer.rule.task_type,
             trigger=trigger,
-            cache_key=sha256(self.briefer.session.id)[:32],  # an id may be a person's name
+            cache_key=self.cache_key,
             brief_hash=brief.hash,
             distillation=brief.distillation,
         )
@@ -168,7 +168,7 @@ class Cascade:
         session.outcomes += outcomes
         session.turns += [Turn("tool", own.output, own.check) for own in outcomes if own.output]
         verified = all(outcome.passed for outcome in outcomes)
-        self.judge(reply, verified)
+        self.governor.judge(reply.call_id, verified)
         return verified
 
     def _result(

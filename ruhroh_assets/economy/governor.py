@@ -32,6 +32,7 @@ from ruhroh_assets.economy.ledger import Ledger
 from ruhroh_assets.economy.scopes import RunHandle, Scope, new_id
 from ruhroh_assets.economy.tally import Tally
 from ruhroh_assets.economy.tariff import Estimate, LocalRate, Prices, Tariff
+from ruhroh_assets.prices.rates import Rates
 
 Client = TypeVar("Client")
 
@@ -158,6 +159,9 @@ class Governor:
     def batch(self, batch_id: str) -> list[Reservation]:
         with self._ledger.locked() as tally:
             return tally.batch(batch_id)
+
+    def rates(self, provider: str, model: str) -> Rates | None:
+        return self._tariff.rates(provider, model, self.now())
 
     def estimate(self, attempt: Attempt) -> Decimal | None:
         """The most that it can cost, if that is known."""

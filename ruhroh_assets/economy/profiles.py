@@ -18,7 +18,7 @@ from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import exact_sum, per_unit
 from ruhroh_assets.economy.entries import PROFILES, Call, Entry, Judgement, Record, Reservation, Usd
 from ruhroh_assets.economy.work import TaskType
-from ruhroh_assets.prices.price_list import listed_context_window, listed_quote
+from ruhroh_assets.prices.price_list import listed_context, listed_quote
 from ruhroh_assets.prices.rates import Item, Rates
 from ruhroh_assets.prices.table import parse_rates
 
@@ -69,15 +69,15 @@ def file_name(provider: str, model: str) -> str:
     return f"{safe}.json"
 
 
-def seed(provider: str, model: str, rates: Rates | None = None) -> Profile:
-    """Without `rates`, it has the list's newest. Vendors' small models are not given judgement."""
-    rates = rates or listed_quote(Item(model, provider), None).rates
+def seed(provider: str, model: str) -> Profile:
+    """With the list's newest rates. A vendor's small models aren't trusted to plan or review."""
+    rates = listed_quote(Item(model, provider), None).rates
     small = _SMALL_MODELS.intersection(re.findall("[a-z]+", model.lower()))
     return Profile(
         provider=provider,
         model=model,
         price_table=(rates.wire() or None) if rates else None,
-        ctx_limit=listed_context_window(model, provider),
+        ctx_limit=listed_context(Item(model, provider)),
         strengths=("act", "utility") if small else ("act", "plan", "review", "utility"),
         notes="The first strengths were seeded from the model's name, and not measured.",
     )
@@ -112,12 +112,20 @@ def write_profile(folder: Path, profile: Profile) -> None:
     write_atomically(folder / PROFILES / profile.file_name, profile.to_bytes())
 
 
-def profile_of(folder: Path, provider: str, model: str, rates: Rates | None = None) -> Profile:
-    """The stored profile, which is seeded if there is none."""
+def stored_profile(folder: Path, provider: str, model: str) -> Profile | None:
     path = folder / PROFILES / file_name(provider, model)
-    if not path.exists():
-        write_profile(folder, seed(provider, model, rates))
-    return read_profile(path)
+    return read_profile(path) if path.exists() else None
+
+
+def profile_of(folder: Path, provider: str, model: str, rates: Rates | None = None) -> Profile:
+    """The stored profile or a new seed, with `rates` if they are given: those in force now."""
+    stored = stored_profile(folder, provider, model)
+    profile = stored or seed(provider, model)
+    if rates and rates.wire():
+        profile = profile.model_copy(update={"price_table": rates.wire()})
+    if profile != stored:
+        write_profile(folder, profile)
+    return profile
 
 
 def recompute(profiles: Iterable[Profile], entries: Iterable[Entry]) -> list[Profile]:

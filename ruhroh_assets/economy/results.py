@@ -7,12 +7,14 @@ from typing import Literal
 from ruhroh_assets.core.money import exact_sum, money_text
 from ruhroh_assets.economy.messages import Reply
 
+Review = Literal["agreed", "disagreed", "unclear"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
     reply: Reply  # the one that answers the task
     verified: bool | None  # `None` without a verifier
-    review: Literal["agreed", "disagreed", "unclear"] | None  # the local model's, of cloud prose
+    review: Review | None  # the local model's, of cloud prose
     replies: tuple[Reply, ...]  # all of them, in order
     notes: tuple[str, ...]  # why a route was not taken
     compression: float  # the size of the reply's brief, as a share of the session's

@@ -1,10 +1,11 @@
 """What an agent knows and wants. A brief is built from this, and from nothing else."""
 
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from ruhroh_assets.economy.work import TABLE
 
 MAX_INTENT_CHARACTERS = 2_000
 
@@ -36,7 +37,6 @@ class Turn:
 
 @dataclass(kw_only=True)
 class Session:
-    id: str = field(default_factory=lambda: uuid.uuid4().hex)
     goal: str = ""  # chooses the code in the stable prefix; by default, the first task's intent
     turns: list[Turn] = field(default_factory=list)  # measured, and never sent
     steps: list[str] = field(default_factory=list)
@@ -62,6 +62,8 @@ class Task:
                 f"An intent is one paragraph, of 1 to {MAX_INTENT_CHARACTERS:,} characters. "
                 "Put a transcript in the session's `turns`, and long text in `local_context`."
             )
+        if self.work not in TABLE:
+            raise ValueError(f"`work` is one of {', '.join(TABLE)}.")
         if isinstance(self.delegated, str | Path):
             raise ValueError('`delegated` is a list of paths, such as ["src"].')
         if self.confidence is not None and not 0 <= self.confidence <= 1:

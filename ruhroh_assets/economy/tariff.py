@@ -13,7 +13,7 @@ from ruhroh_assets.economy.entries import Basis, Reservation
 from ruhroh_assets.prices.book import RateBook
 from ruhroh_assets.prices.call_cost import call_cost, most_cost
 from ruhroh_assets.prices.price_list import listed_context
-from ruhroh_assets.prices.rates import Item, Quote
+from ruhroh_assets.prices.rates import Item, Quote, Rates
 from ruhroh_assets.prices.table import TABLE, PriceTable, parse_rates, parse_table
 
 Prices = Mapping[str, Mapping[str, Any]] | PriceTable
@@ -106,6 +106,9 @@ class Tariff:
             return None
         own = quote.source == TABLE and not outcome.unpriced_extra
         return amount, self._own_basis if own else "estimated"
+
+    def rates(self, provider: str, model: str, at: datetime) -> Rates | None:
+        return self._quote(model, provider, None, at).rates
 
     def _quote(self, model: str, provider: str, tier: str | None, at: datetime) -> Quote:
         return self._book.quote(Item(model, provider, tier), as_utc(at).date())

@@ -49,10 +49,6 @@ def canonical_provider(name: str) -> str | None:
     return host.id if (host := _host(name)) else None
 
 
-def listed_context_window(name: str, provider: str | None = None) -> int | None:
-    return found[1].context_window if (found := _find(name, provider)) else None
-
-
 @lru_cache(maxsize=256)
 def provider_at(url: str) -> str | None:
     """The list's id for the provider that serves this URL."""

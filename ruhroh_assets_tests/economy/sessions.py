@@ -41,7 +41,6 @@ def long_session():
     noise = [f"tests/test_errors.py::test_{n} PASSED" for n in range(400)]
     log = "\n".join([*noise[:200], FAILURE, *noise[200:], "1 failed, 400 passed"])
     return Session(
-        id="synthetic",
         goal=INTENT,
         turns=turns,
         steps=["Reproduce it", "Fix it"],
