@@ -1,4 +1,5 @@
 import json
+from itertools import chain
 
 import pytest
 
@@ -24,7 +25,7 @@ class July:
     """The check, and the target `a`'s pass rate, cost and tokens."""
 
     def __init__(self, folder, *rows, windows=(JUNE, JULY)):
-        self.state = compute(table_study(folder, sum(rows, []), windows=windows), "july")
+        self.state = compute(table_study(folder, [*chain(*rows)], windows=windows), "july")
         stored = self.state.current["comparisons"]
         [self.check] = [each for each in stored.verdicts if each.name == "regression"]
         self.panel = stored.entry.panel
@@ -87,7 +88,9 @@ def test_all_targets_and_measures_are_corrected_as_one_family(tmp_path):
     others = [named(f"t{n}", month(6) + month(7)) for n in range(12)]
     among = July(tmp_path, before, after, *others)
     assert among.changes[2].p_value == alone.changes[2].p_value
-    assert among.changes[2].adjusted_p_value == pytest.approx(13 * alone.changes[2].adjusted_p_value)
+    assert among.changes[2].adjusted_p_value == pytest.approx(
+        13 * alone.changes[2].adjusted_p_value
+    )
 
 
 @pytest.mark.parametrize(

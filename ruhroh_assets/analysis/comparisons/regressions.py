@@ -107,7 +107,7 @@ def _cost(name: str, periods: Sequence[Period], tasks: int) -> tuple[Json, Diffe
             return label | {"currency": None if found.a is None else min(a.currencies)}, found
     if lacking:
         return lacking[0]
-    had = (f"{p.id} has {(v or ['no'])[0]} cost" for p, v in zip(periods, (old, new), strict=True))
+    had = (f"{period.id} has {next(iter(_has(period, name)), 'no')} cost" for period in periods)
     reason = " and ".join(had) + (", and views are never mixed." if old and new else ".")
     label = {"metric": COST, "view": (new or old or VIEWS)[-1]}
     return label, Withheld("incomplete_coverage", reason, _ONE_VIEW, tasks)
