@@ -18,7 +18,7 @@ class Index(Protocol):
 
 def words(text: str) -> list[str]:
     """Each identifier and its parts, since `cost` would not match `computeCost` otherwise."""
-    found = []
+    found: list[str] = []
     for name in re.findall(r"\w+", text):
         parts = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name))
         found += [*parts, "".join(parts)] if len(parts) > 1 else parts
@@ -37,7 +37,7 @@ class Bm25Index:
 
         parsed = {file: self._parsed.get(file) or _parse(*file) for file in sorted(files.items())}
         documents = [document for own in parsed.values() for document in own]
-        asked = sorted(set(words(query)).difference(bm25s.stopwords.STOPWORDS_EN))
+        asked = sorted(set(words(query)).difference(bm25s.stopwords.STOPWORDS_EN_PLUS))
         if not asked or not any(terms for _, terms in documents):
             return []
         if parsed.keys() != self._parsed.keys():
