@@ -12,6 +12,7 @@ from ruhroh_assets.cli.terminal import EXPECTED, cause_of, console, plain, print
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.defs.launch import run_windows
+from ruhroh_assets.pipeline.checklist import checklist_wire
 from ruhroh_assets.pipeline.gate import CHECKS, holding_names
 from ruhroh_assets.pipeline.intake import Strays, intake_table, intakes
 from ruhroh_assets.pipeline.state import WindowState
@@ -72,7 +73,7 @@ def _write(summary: Path, text: str) -> None:
 
 
 def _print_json(sources: Sources, states: list[WindowState], held: dict[str, list[str]]) -> None:
-    summaries = {state.window.id: state.summary() for state in states}
+    summaries = {s.window.id: s.summary() | {"checklist": checklist_wire(s)} for s in states}
     by_source = {intake.reading.id: intake.wire() for intake in intakes(sources)}
     document = {"windows": summaries, "held_by": held, "sources": by_source}
     print_json(document | Strays.of(sources).wire())

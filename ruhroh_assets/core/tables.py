@@ -55,8 +55,8 @@ def to_parquet(table: pa.Table) -> bytes:
     return bytes(sink.getvalue())
 
 
-def from_parquet(content: bytes) -> pa.Table:
-    return pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read()
+def from_parquet(content: bytes, columns: Sequence[str] | None = None) -> pa.Table:
+    return pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read(columns)
 
 
 def rows_sha256(table: pa.Table) -> str:

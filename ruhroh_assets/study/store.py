@@ -175,5 +175,5 @@ class Stored:
     def json(self, path: str) -> Any:
         return json.loads(self.content(path))
 
-    def table(self, path: str) -> pa.Table:
-        return from_parquet(self.content(path))
+    def table(self, path: str, columns: Sequence[str] | None = None) -> pa.Table:
+        return from_parquet(self.content(path), columns)
