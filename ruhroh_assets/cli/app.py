@@ -225,6 +225,22 @@ def connector_check(
     raise typer.Exit(status)
 
 
+economy = typer.Typer(help="Read the ledger of a governed agent.", no_args_is_help=True)
+app.add_typer(economy, name="economy")
+
+
+@economy.command("report")
+def economy_report(
+    ledger: Annotated[Path, typer.Argument(metavar="LEDGER.jsonl", help="Or its folder.")],
+    as_json: AsJson = False,
+) -> None:
+    """Show spend, cache hits, escalation and alerts. Exits 0 despite alerts."""
+    from ruhroh_assets.cli.economy import report
+
+    with reporting_errors(as_json):
+        report(ledger, as_json)
+
+
 rebound = typer.Typer(help="Did the cheaper route lower the total?", no_args_is_help=True)
 app.add_typer(rebound, name="rebound")
 

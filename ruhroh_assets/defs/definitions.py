@@ -9,6 +9,7 @@ from dagster_duckdb import DuckDBResource
 from ruhroh_assets.defs.assets import source_asset, step_asset
 from ruhroh_assets.defs.in_process import bring_up_to_date
 from ruhroh_assets.defs.instance import sync_partitions
+from ruhroh_assets.defs.profiles import profiles_schedule
 from ruhroh_assets.defs.review import review_job
 from ruhroh_assets.defs.sensor import evidence_sensor
 from ruhroh_assets.defs.window_run import evidence_io, window_resource
@@ -41,6 +42,7 @@ def build_definitions(
     return dg.Definitions(
         assets=[*map(source_asset, FEEDS.values()), *map(step_asset, STEPS.values())],
         jobs=[job, review_job(open_sources, _run_window)],
+        schedules=[profiles_schedule(open_sources)],
         sensors=[evidence_sensor(job, open_sources)],
         resources={
             "window": window_resource(open_sources),

@@ -4,6 +4,7 @@ A call is two lines: a `reservation` before it is sent, and a `call` once it has
 without a `kind` is a call, so a ledger with only the specification's fields is readable.
 """
 
+import re
 from decimal import Decimal
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -142,6 +143,8 @@ class Event(_Line):
 
 
 Entry = Reservation | Call | Judgement | Run | Event
+# pydantic reads a JSON number as a float, and so would round it.
+_BARE_AMOUNT = re.compile(rb'(Usd"\s*:\s*)(\d[\d.eE+-]*)')
 
 
 def _kind(line: Any) -> Any:
@@ -164,7 +167,8 @@ def _any_entry() -> TypeAdapter[Entry]:
 
 def parse_entry(line: bytes | str) -> Entry:
     """Raises pydantic's `ValidationError`."""
-    return _any_entry().validate_json(line)
+    text = line.encode() if isinstance(line, str) else line
+    return _any_entry().validate_json(_BARE_AMOUNT.sub(rb'\1"\2"', text))
 
 
 def line_of(record: Record) -> bytes:

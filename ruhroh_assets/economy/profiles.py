@@ -16,7 +16,8 @@ from ruhroh_assets.core.canonical import document_bytes, json_sha256
 from ruhroh_assets.core.contract import Count, Rate, Text, problems, unique_keys
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import exact_sum, per_unit
-from ruhroh_assets.economy.entries import PROFILES, Call, Entry, Judgement, Record, Reservation, Usd
+from ruhroh_assets.economy.entries import PROFILES, Call, Entry, Judgement, Record, Usd
+from ruhroh_assets.economy.history import attempts_of
 from ruhroh_assets.economy.work import TaskType
 from ruhroh_assets.prices.price_list import listed_context, listed_quote
 from ruhroh_assets.prices.rates import Item, Rates
@@ -132,15 +133,11 @@ def recompute(profiles: Iterable[Profile], entries: Iterable[Entry]) -> list[Pro
     """Each profile as the ledger's last 28 days measure it, and one for each new cloud model."""
     entries = list(entries)
     verdicts = {line.call_id: line.verified for line in entries if isinstance(line, Judgement)}
-    settled = {line.call_id for line in entries if isinstance(line, Call)}
     last = max((line.ts for line in entries), default=None)
-    attempts: dict[tuple[str, str], list[Call | Reservation]] = defaultdict(list)
-    for line in entries:
-        if not isinstance(line, Call | Reservation) or line.tier != "cloud":
-            continue
+    attempts: dict[tuple[str, str], list[Call]] = defaultdict(list)
+    for line in (call for call in attempts_of(entries) if call.tier == "cloud"):
         own = attempts[line.provider, line.model]
-        superseded = isinstance(line, Reservation) and line.call_id in settled
-        if last and last - line.ts < MEMORY and not superseded:
+        if last and last - line.ts < MEMORY:
             own.append(line)
     known = {(profile.provider, profile.model): profile for profile in profiles}
     return [
@@ -157,9 +154,7 @@ def update_profiles(folder: Path, entries: Iterable[Entry]) -> list[Profile]:
     return profiles
 
 
-def _measured(
-    profile: Profile, attempts: list[Call | Reservation], verdicts: dict[str, bool]
-) -> Profile:
+def _measured(profile: Profile, attempts: list[Call], verdicts: dict[str, bool]) -> Profile:
     judged: dict[str, list[bool]] = defaultdict(list)
     costs: dict[str, list[Decimal | None]] = defaultdict(list)
     for line in attempts:
@@ -167,9 +162,7 @@ def _measured(
         if verdict is not None:
             judged[line.task_type].append(verdict)
         # A call that brought no reply is part of a success's price. An unjudged reply is not.
-        if isinstance(line, Reservation):
-            costs[line.task_type].append(None)
-        elif verdict is not None or line.status != "ok":
+        if verdict is not None or line.status != "ok":
             costs[line.task_type].append(line.cost_usd)
     enough = {kind: own for kind, own in sorted(judged.items()) if len(own) >= MIN_JUDGED}
     acceptance = {kind: sum(own) / len(own) for kind, own in enough.items()}

@@ -14,6 +14,8 @@ _BUILT_IN = (
     "inspect:InspectReader",
     "promptfoo:PromptfooReader",
     "scale:ScaleReader",
+    "cloud_ledger:LedgerRunsReader",
+    "cloud_ledger:LedgerCallsReader",
     "bills.anthropic:AnthropicReader",
     "bills.openrouter:OpenRouterReader",
     "calls.otel:OtelReader",

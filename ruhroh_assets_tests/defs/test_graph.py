@@ -67,6 +67,8 @@ def test_shape(graph):
             *PLANES - {"decision_context"},
             *("baseline_window", "clock", "price_table", "strata_table"),
         },
+        "economy_health": {"ledger_files"},
+        "provider_profiles": {"economy_health", "ledger_files"},
         "decision_context": {"study_file", "clock", "benchmark_claim"},
         "decision_packet": {
             *("decision_context", "findings", "provider_drift", "rebound", "scale_analysis"),
