@@ -3,6 +3,7 @@
 from ruhroh_assets.economy.errors import CallFailed, Refused
 from ruhroh_assets.economy.facade import Economy
 from ruhroh_assets.economy.governor import Governor
+from ruhroh_assets.economy.messages import Request
 from ruhroh_assets.economy.providers import AnthropicProvider, LocalProvider, OpenAIProvider
 from ruhroh_assets.economy.session import Task
 from ruhroh_assets.economy.verifier import Commands
@@ -16,5 +17,6 @@ __all__ = [
     "LocalProvider",
     "OpenAIProvider",
     "Refused",
+    "Request",
     "Task",
 ]

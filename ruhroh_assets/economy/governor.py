@@ -112,7 +112,7 @@ class Governor:
     def run(self, task: str, *, target: str, scenario: str | None = None) -> Iterator[RunHandle]:
         """`task` names the problem and `target` the agent. Both are stored, so use ids."""
         run, status = RunHandle(new_id()), "error"
-        facts: dict[str, Any] = {"task": task, "target": target, "scenario": scenario}
+        facts: dict[str, Any] = {"task": str(task), "target": target, "scenario": scenario}
         with self._within(run_id=run.id):
             self._record(Run(**self._stamp(), **facts, status="started"))
             try:
@@ -135,7 +135,11 @@ class Governor:
             return tally.events(self.scope.session_id, name)
 
     def notify(self, notice: Notice) -> None:
-        self._notifier(notice)
+        """A notifier that fails must not cost the caller a reply that was paid for."""
+        try:
+            self._notifier(notice)
+        except Exception:
+            hooks.LOG.exception("The notifier failed on: %s", notice.text)
 
     def now(self) -> datetime:
         """To the millisecond, as it is stored."""
@@ -175,9 +179,8 @@ class Governor:
         """All of them or none. They have one provider and one tier."""
         first = attempts[0]
         try:
-            if first.tier == "cloud" and self.breaker_is_open(first.provider):
-                problem = f"Calls to {first.provider} keep failing, so its breaker is open."
-                raise Refused("breaker", problem, "Run it locally, or try again in a minute.")
+            if first.tier == "cloud" and self._breaker and self._breaker(first.provider):
+                raise _breaker_refusal(first.provider)
             admitted = self._admit(attempts, consented=False)
             if isinstance(admitted, ConsentCard):
                 self._ask(admitted)  # without the lock, since a person may take minutes
@@ -234,6 +237,8 @@ class Governor:
                 if first.tier == "local":
                     self._ledger.append(*reserved)
                     return reserved
+                if not self._breaker and tally.breaker_is_open(first.provider, stamp["ts"]):
+                    raise _breaker_refusal(first.provider)
                 spending = tally.spending(stamp["ts"], stamp["session_id"], stamp["turn_id"])
                 notices = self._thresholds(tally, spending)
                 if (card := self._check(first, estimates, spending)) and not consented:
@@ -317,6 +322,11 @@ class Governor:
             yield self.scope
         finally:
             self._scope.reset(token)
+
+
+def _breaker_refusal(provider: str) -> Refused:
+    problem = f"Calls to {provider} keep failing, so its breaker is open."
+    return Refused("breaker", problem, "Run it locally, or try again in a minute.")
 
 
 def _egress_of(reserved: Reservation, attempt: Attempt) -> Egress:

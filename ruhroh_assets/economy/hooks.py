@@ -12,6 +12,7 @@ from typing import Protocol
 from ruhroh_assets.economy.caps import dollars
 from ruhroh_assets.economy.entries import Egress
 
+LOG = logging.getLogger("ruhroh_assets.economy")
 _TERMINAL = threading.Lock()
 
 
@@ -65,7 +66,7 @@ def system_clock() -> datetime:
 
 
 def log_notice(notice: Notice) -> None:
-    logging.getLogger("ruhroh_assets.economy").warning("%s", notice.text)
+    LOG.warning("%s", notice.text)
 
 
 def ask_on_terminal(card: ConsentCard) -> bool:

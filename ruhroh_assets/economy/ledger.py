@@ -5,7 +5,8 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 from zoneinfo import ZoneInfo
@@ -28,6 +29,12 @@ _START: Mark = 0, sha256(b"")
 
 def is_locked_here() -> bool:
     return getattr(_thread, "locked", False)
+
+
+@lru_cache
+def _file_lock(path: Path, process: int) -> FileLock:
+    """It excludes threads too. A forked process needs its own."""
+    return FileLock(path)
 
 
 def _mark(file: BinaryIO, offset: int) -> Mark:
@@ -79,7 +86,7 @@ class Ledger:
         """The tally of every line so far. Nobody else writes until the block ends."""
         _thread.locked = True
         try:
-            with FileLock(self._lock).acquire(poll_interval=0.002):
+            with _file_lock(self._lock, os.getpid()).acquire(poll_interval=0.002):
                 try:
                     try:
                         self._open()
@@ -154,5 +161,5 @@ class Ledger:
 
     def _close(self) -> None:
         if self._database:
-            with closing(self._database):
-                self._database = None
+            self._database.close()
+            self._database = None

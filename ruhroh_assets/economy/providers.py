@@ -192,7 +192,9 @@ class AnthropicProvider(_Batching):
         }
 
     def _post(self, body: Json) -> bytes:
-        return bytes(self._client.messages.with_raw_response.create(**body).http_response.content)
+        # Without a stated timeout, the SDK won't send a request with a high output limit.
+        raw = self._client.messages.with_raw_response.create(**body, timeout=self._client.timeout)
+        return bytes(raw.http_response.content)
 
     def _text(self, reply: Json) -> str:
         blocks = reply.get("content")

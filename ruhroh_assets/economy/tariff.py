@@ -27,6 +27,13 @@ class Estimate(NamedTuple):
     priced: bool = True  # whether its tokens can be priced afterwards
 
 
+def _as_json(value: object) -> object:
+    """As a file would give it: Python may have numbers for keys."""
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(own) for key, own in value.items()}
+    return value
+
+
 class Tariff:
     def __init__(
         self,
@@ -36,14 +43,14 @@ class Tariff:
         context_limits: Mapping[str, int],
     ) -> None:
         if not isinstance(prices, PriceTable):
-            prices = parse_table(dict(prices), "prices") if prices else PriceTable()
+            prices = parse_table(_as_json(prices), "prices") if prices else PriceTable()
         if contracted and not prices.entries and local_rate is None:
             raise ValueError("`contracted` speaks of your own rates. Give them as `prices`.")
         self._book, self._context_limits = RateBook(prices), context_limits
         self._own_basis: Basis = "metered" if contracted else "estimated"
         self._local: Quote | Decimal | None
         if isinstance(local_rate, Mapping):
-            own = parse_rates(dict(local_rate), "local_rate", "")
+            own = parse_rates(_as_json(local_rate), "local_rate", "")
             if own.input is None or own.output is None:
                 raise ValueError("`local_rate` needs `in` and `out`, or one amount for each call.")
             read = own.input if own.cached_input is None else own.cached_input

@@ -1,7 +1,7 @@
 """A copy of an SDK's client whose every HTTP request passes the gate.
 
-It relies on two private names of the SDKs, `_client` and `_websocket_query_params`. The `economy`
-extra holds their major versions, and tests cover both names.
+It relies on one private name of the SDKs, `_client`, so the `economy` extra holds their major
+versions.
 """
 
 import sys
@@ -71,6 +71,23 @@ class _GatedAsync(_Gated, httpx2.AsyncClient):
         await self._inner.aclose()
 
 
+class _NoSocket(httpx2.URL):
+    """A WebSocket would pass by the gate, so its address refuses to be read."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+
+    @property
+    def _uri_reference(self) -> Any:  # type: ignore[override]
+        raise self._gate.refuse(ungoverned("A WebSocket connection"))
+
+
+def _govern(client: Any, gate: Gate) -> None:
+    client._client = _gated(client._client, gate)
+    if gate.tier == "cloud":
+        client.websocket_base_url = _NoSocket(gate)
+
+
 def _gated(http: Any, gate: Gate) -> _Gated:
     if isinstance(http, _Gated):
         return http
@@ -94,9 +111,8 @@ def governed(
     if isinstance(cast(Any, client)._client, _Gated):
         raise ValueError("This client is governed already, and each call would count twice.")
     # The SDKs report any other exception as a connection error.
-    refusal = type("Refused", (Refused, getattr(sys.modules[sdk], _ERRORS[sdk])), {})
-    refusal.__module__ = Refused.__module__
-    refusal.__reduce__ = lambda self: (Refused, self.args)  # type: ignore[method-assign,assignment,misc]
+    members = {"__module__": Refused.__module__, "__reduce__": lambda own: (Refused, own.args)}
+    refusal = type("Refused", (Refused, getattr(sys.modules[sdk], _ERRORS[sdk])), members)
     gate = Gate(governor, sdk, provider, tier, task_type, refusal)
 
     class Governed(base):  # type: ignore[misc]
@@ -104,11 +120,9 @@ def governed(
 
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options)
-            self._client: Any = _gated(self._client, gate)
-
-        def _websocket_query_params(self, *_: Any, **__: Any) -> None:
-            raise gate.refuse(ungoverned("A WebSocket connection"))
+            _govern(self, gate)
 
     copy = cast(Any, client).with_options(max_retries=0)
-    copy.__class__, copy._client = Governed, _gated(copy._client, gate)
+    copy.__class__ = Governed
+    _govern(copy, gate)
     return cast(Client, copy)

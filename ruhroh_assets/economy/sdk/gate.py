@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any
 
 import httpx2
@@ -186,6 +187,10 @@ class Flight:
 class _Body(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     def __init__(self, flight: Flight, response: httpx2.Response) -> None:
         self._flight, self._response = flight, response
+
+    @property
+    def elapsed(self) -> timedelta:
+        return self._response.elapsed
 
     def __iter__(self) -> Iterator[bytes]:
         with self._flight.guarded():

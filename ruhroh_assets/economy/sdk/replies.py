@@ -85,6 +85,8 @@ class EventWatcher:
         self.reply |= {key: whole[key] for key in _KEPT if whole.get(key)}
         # Anthropic's later counts are totals, and leave out what only its first event says.
         usage = {key: n for key, n in _object(whole.get("usage")).items() if n is not None}
+        if found.get("type") == "message_start":
+            usage.pop("output_tokens", None)
         self.reply["usage"] = self.reply.get("usage", {}) | usage
         if found.get("type") == "error":
             self.reply["error"] = True
@@ -92,4 +94,4 @@ class EventWatcher:
             self._finishing |= any(_object(choice).get("finish_reason") for choice in choices)
         done = data.strip() == b"[DONE]" and (self._finishing or not self.reply.get("error"))
         self.ended |= done or found.get("type") in _LAST_EVENTS
-        return not (self._hide_usage and usage and not choices)
+        return not (self._hide_usage and usage and not choices and not found.get("error"))

@@ -16,7 +16,9 @@ _PAID: dict[str, Shape] = {
     "/responses": "openai_responses",
     "/v1/messages": "anthropic",
 }
-_FREE = re.compile(r"/(count_tokens|input_tokens|moderations|cancel|oauth/token|v1/files)$")
+_FREE = re.compile(
+    r"/(count_tokens|input_tokens|moderations|cancel|oauth/token|(v1|openai)/files)$"
+)
 _OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 
 # No token is shorter than a byte. These allow for the text that a provider adds to a prompt.
