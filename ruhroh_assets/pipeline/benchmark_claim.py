@@ -8,11 +8,23 @@ from ruhroh_assets.pipeline import outcome_frontier, technical_outcomes
 from ruhroh_assets.pipeline.step import Inputs, Step
 from ruhroh_assets.study.product import Figures, Panel, Product
 from ruhroh_assets.technical.declared import Declared
+from ruhroh_assets.technical.terms import Efficiency
 
 FILE = "benchmark-claim.json"
 
 
-def _panel(claim: Json) -> Panel:
+def _risks(declared: Efficiency) -> Figures:
+    kinds = {
+        "Suitable workloads": declared.suitable_workloads,
+        "Required evidence": declared.required_evidence,
+        "Hidden work": declared.hidden_work,
+        "Gaming risks": declared.gaming_risks,
+    }
+    rows = [[kind, text] for kind, own in kinds.items() for text in own or ["Not declared"]]
+    return Figures("The suite's declared scope and risks", ["Kind", "As declared"], rows)
+
+
+def _panel(claim: Json, efficiency: Efficiency | None) -> Panel:
     summary, publication = claim["summary"], claim["readiness"]["publication"]
     blockers, advisories = publication["blockers"], publication["advisories"]
     verdict = f"Not publishable: {counted(len(blockers), 'blocker')}" if blockers else "Publishable"
@@ -28,6 +40,7 @@ def _panel(claim: Json) -> Panel:
             [list(row) for row in zip(blockers, publication["remedies"], strict=True)],
         ),
         Figures("What a reader should know", ["Advisory"], [[line] for line in advisories]),
+        *([_risks(efficiency)] if efficiency else []),
     ]
     shown = [table for table in tables if table.rows]
     return Panel(headline, shown, len(claim["scenarioResults"]), {"blockers": len(blockers)})
@@ -52,7 +65,7 @@ def compute(inputs: Inputs) -> Product:
     declared = inputs.sources.study.settings.declare or Declared()
     claim = build_claim(plane.runs, plane.terms, frontier, declared, origin)
     return Product(
-        _panel(claim),
+        _panel(claim, plane.terms.efficiency),
         {FILE: document_bytes(claim)},
         summary={"artifacts": {"benchmark_claim": FILE}},
     )

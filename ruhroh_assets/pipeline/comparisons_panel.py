@@ -11,8 +11,17 @@ from ruhroh_assets.analysis.frontier.contract import COST
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.pipeline.comparisons_charts import (
+    best_costs,
+    cost_charts,
+    cost_numbers,
+    pair_charts,
+    shown_views,
+    why_withheld,
+)
 from ruhroh_assets.pipeline.comparisons_lines import BelowFloor, comparison_lines
 from ruhroh_assets.pipeline.comparisons_tables import pair_tables
+from ruhroh_assets.pipeline.frontier_charts import frontier_charts
 from ruhroh_assets.pipeline.frontier_panel import frontier_panel
 from ruhroh_assets.pipeline.prices_panel import price_notes, rates_table, source_names
 from ruhroh_assets.study.product import Figures, Panel
@@ -23,27 +32,6 @@ _TO_PUBLISH = (
     "that can, add the provider's bill under `bills:` in study.yaml."
 )
 _ORIGINS = {HARNESS: "the harness", PRICES: "priced tokens"}
-
-
-def _shown(target: Json) -> Json:
-    """The views with a figure. Without a complete one, also the estimate, which says why not."""
-    views: Json = target["views"]
-    settled = any(view["coverage"] == "complete" for view in views.values())
-    shown = {name: view for name, view in views.items() if view["totals"]}
-    wanting = not settled and (not shown or views["estimated"]["unpricedModels"])
-    return {"estimated": views["estimated"]} | shown if wanting else shown
-
-
-def _why_withheld(target: Json, name: str, view: Json) -> str:
-    if view["coverage"] == "complete":
-        return "not reconciled" if target["accepted"] else "none accepted"
-    if name == "billed":
-        return "not all billed"
-    if view.get("unpricedModels"):
-        return "no price"
-    recorded = view["runsWithCost"] if name == "reported" else sum(view["runsBySource"].values())
-    lacking = target["runs"] - recorded
-    return f"{lacking:,} unrecorded" if lacking else "incomplete"
 
 
 def _origin(name: str, view: Json) -> str:
@@ -59,9 +47,9 @@ def _cost(view: Json) -> str:
 
 def _rows(document: Json) -> Iterator[list[str]]:
     for label, target in document["targets"].items():
-        for name, view in _shown(target).items():
+        for name, view in shown_views(target).items():
             each = show_total(view.get("perAcceptedOutcome", {}))
-            each = each or f"withheld: {_why_withheld(target, name, view)}"
+            each = each or f"withheld: {why_withheld(target, name, view)}"
             yield [label, name, _cost(view), each, _origin(name, view)]
     if loose := document.get("unattached"):
         view = loose["views"]["estimated"]
@@ -78,7 +66,7 @@ def _rows(document: Json) -> Iterator[list[str]]:
 def _note(document: Json) -> str | None:
     prices, targets = document["prices"], document["targets"].values()
     notes = [f"Prices are from {sources}."] if (sources := source_names(prices)) else []
-    shown = [_shown(target) for target in targets]
+    shown = [shown_views(target) for target in targets]
     shown.append(document.get("unattached", {}).get("views", {}))
     # A target that needs no estimate needs no price.
     named = {model for own in shown for model in own.get("estimated", {}).get("unpricedModels", ())}
@@ -156,5 +144,11 @@ def comparisons_panel(document: Json, terms: SuiteTerms | None) -> Panel:
     tables += [*pair_tables([*whole[1:], *parts, *whole[:1]]), *frontiers]
     if document["prices"]["rates"]:
         tables.append(rates_table(document["prices"]))
-    rows = len(comparisons.targets)
-    return Panel(_headline(document), tables, rows, lines=[*lines, *frontier_lines])
+    charts = [*cost_charts(document), *pair_charts(whole, parts)]
+    # Unless cost is an objective, every view has the frontier that `outcome_frontier` draws.
+    if terms and terms.efficiency and COST in terms.efficiency.objectives:
+        for entry in (own for own in document["frontiers"] if own["view"] != "reported"):
+            charts += frontier_charts(entry["frontier"], terms.efficiency, entry["view"])
+    rows, numbers = len(comparisons.targets), cost_numbers(best_costs(document)[0])
+    lines += frontier_lines
+    return Panel(_headline(document), tables, rows, numbers, lines, charts=charts)

@@ -1,14 +1,15 @@
-"""No table of figures is shown without the number of runs that were excluded from it."""
+"""No table or chart is shown without the number of runs that were excluded from it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.pipeline import technical_outcomes
 from ruhroh_assets.pipeline.baseline import BASELINE, Baseline, baseline_of
 from ruhroh_assets.pipeline.step import Inputs, Step
-from ruhroh_assets.study.product import Figures, Product
+from ruhroh_assets.study.product import Product
 
 _PLANE = "technical_outcomes"
 
@@ -23,10 +24,11 @@ def _counts(step: Step, inputs: Inputs) -> Iterator[tuple[str, Mapping[str, int]
         )
 
 
-def _noted(table: Figures, counts: Mapping[str, Mapping[str, int]], *, leads: bool) -> Figures:
-    """A step's leading table is about all the runs. The others are about the targets they name."""
-    text = "\n".join([table.title, *(cell for row in table.rows for cell in row)])
-    notes = []
+def _note(
+    own: str | None, words: Iterable[str], counts: Mapping[str, Mapping[str, int]], *, leads: bool
+) -> str | None:
+    """What leads a step is about all the runs. The rest is about the targets that it names."""
+    text, notes = "\n".join(words), []
     for label, excluded in counts.items():
         named = [
             f"{counted(count, 'run')} of {target}"
@@ -34,7 +36,7 @@ def _noted(table: Figures, counts: Mapping[str, Mapping[str, int]], *, leads: bo
             if leads or re.search(rf"(?<![\w-]){re.escape(target)}(?![\w-])", text)
         ]
         notes += [f"{label}: {listed(named, len(named))}."] if named else []
-    return replace(table, note=" ".join(filter(None, [*notes, table.note]))) if notes else table
+    return " ".join(filter(None, [*notes, own])) or None
 
 
 def with_exclusions(step: Step) -> Step:
@@ -46,9 +48,13 @@ def with_exclusions(step: Step) -> Step:
             return product
         counts = dict(_counts(step, inputs))
         tables = [
-            _noted(table, counts, leads=not place)
-            for place, table in enumerate(product.panel.tables)
+            replace(t, note=_note(t.note, chain([t.title], *t.rows), counts, leads=not place))
+            for place, t in enumerate(product.panel.tables)
         ]
-        return replace(product, panel=replace(product.panel, tables=tables))
+        charts = [
+            replace(chart, note=_note(chart.note, (), counts, leads=True))
+            for chart in product.panel.charts
+        ]
+        return replace(product, panel=replace(product.panel, tables=tables, charts=charts))
 
     return replace(step, compute=compute) if _PLANE in step.reads else step

@@ -16,7 +16,7 @@ from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.study.product import Figures, Panel
 from ruhroh_assets.technical.terms import SuiteTerms
 
-_COLUMNS = {COST: "Cost per accepted", TOKENS: "Tokens per accepted", WALL_TIME: "p95 wall time"}
+COLUMNS = {COST: "Cost per accepted", TOKENS: "Tokens per accepted", WALL_TIME: "p95 wall time"}
 _NOUNS = {COST: "cost", TOKENS: "tokens", WALL_TIME: "wall time"}
 _BEST_FIRST = ("pareto", "dominated", "indeterminate", "ineligible")
 
@@ -35,9 +35,13 @@ def _standing(target: Json, floor: float, comparable: int) -> str:
     return f"ineligible: {listed(reason.label for reason in target_reasons(target, floor))}"
 
 
+def weakest_scenario(target: Json) -> Json:
+    results: list[Json] = target["quality"]["scenarioResults"]
+    return min(results, key=lambda result: result["passRateCi95"]["lower"])
+
+
 def _quality(target: Json, floor: float) -> str:
-    results = target["quality"]["scenarioResults"]
-    weakest = min(results, key=lambda result: result["passRateCi95"]["lower"])
+    results, weakest = target["quality"]["scenarioResults"], weakest_scenario(target)
     where = f" in {weakest['scenarioId']}" if results[1:] else ""
     if not weakest["runs"]:
         return f"no runs{where}"
@@ -46,7 +50,7 @@ def _quality(target: Json, floor: float) -> str:
     return f"{weakest['passRate']:.0%}{where} (lower bound {bound})"
 
 
-def _amount(objective: str, value: float) -> tuple[str, str]:
+def amount(objective: str, value: float) -> tuple[str, str]:
     """The number and its unit."""
     if objective == COST:
         return show_money(Decimal(repr(value)), "").strip(), " USD"
@@ -58,10 +62,10 @@ def _amount(objective: str, value: float) -> tuple[str, str]:
 def _figure(estimate: Json, costed: str) -> str:
     objective, coverage = estimate["objective"], estimate["coverage"]
     if "value" in estimate:
-        value = "".join(_amount(objective, estimate["value"]))
+        value = "".join(amount(objective, estimate["value"]))
         if "ci95" not in estimate:
             return f"{value} (no interval)"
-        lower, upper = (_amount(objective, estimate["ci95"][end])[0] for end in ("lower", "upper"))
+        lower, upper = (amount(objective, estimate["ci95"][end])[0] for end in ("lower", "upper"))
         return f"{value} ({lower} to {upper})"
     if coverage["status"] == "partial":
         runs = f"{coverage['completeRuns']:,} of {counted(coverage['totalRuns'], 'run')}"
@@ -140,7 +144,7 @@ def frontier_panel(
     targets = sorted(frontier["targets"], key=lambda t: _BEST_FIRST.index(t["paretoStatus"]))
     comparable = frontier["coverage"]["comparableTargetCount"]
     columns = ["Target", "Standing", "Pass rate"]
-    columns += [_COLUMNS[objective] for objective in terms.efficiency.objectives]
+    columns += [COLUMNS[objective] for objective in terms.efficiency.objectives]
     rows = [
         [
             target["benchmarkTargetId"],

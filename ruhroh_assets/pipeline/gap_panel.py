@@ -9,6 +9,7 @@ from ruhroh_assets.billing.recorded import OWN, PRICES
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.money import show_money, show_total
 from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.study.charts import Axis, Chart, Mark, Point, Span
 from ruhroh_assets.study.product import Figures, Panel
 
 _MOST_LINES = 31
@@ -140,6 +141,29 @@ def _headline(currency: str, lines: Lines) -> str:
     return f"{text} {_OTHER_TRAFFIC}" if total.parts["unexplained"] > total.recorded > 0 else text
 
 
+def _chart(currency: str, lines: Lines) -> Chart:
+    """A waterfall, of the lines that lack no figure."""
+    title, complete = "From the estimate to the bill", [g for g in lines.values() if not g.lacking]
+    withheld = (
+        f"Withheld for {len(lines) - len(complete):,} of {counted(len(lines), 'line')}: runs or "
+        "calls lack a figure. Record their cost, or their usage and a rate under `prices:`.",
+    ) * (len(complete) < len(lines))
+    if not complete:
+        return Chart(title, "bars", (), withheld=withheld)
+    total = added(complete)
+    level = float(total.recorded)
+    recorded = show_money(total.recorded, currency) if total.has_figure else "no calls"
+    points = [Point("Recorded by runs and calls", recorded, Span(level))]
+    for name, part in ((name, part) for name, part in total.parts.items() if part):
+        start, level = level, level + float(part)
+        mark: Mark = "alert" if name == "unexplained" else "hollow"
+        points.append(Point(PARTS[name], _number(part, sign=True), Span(level), mark, start=start))
+    billed = show_money(total.billed, currency) if total.rows else "no rows"
+    points.append(Point("Billed", billed, Span(float(total.billed))))
+    view = "estimated to billed"
+    return Chart(title, "bars", tuple(points), Axis(currency), view=view, withheld=withheld)
+
+
 def gap_panel(lines: dict[Cell, Gap], targets: Json) -> Panel:
     currencies = by_currency(lines).items()
     tables = [table for code, own in currencies for table in _tables(code, own)]
@@ -149,4 +173,8 @@ def gap_panel(lines: dict[Cell, Gap], targets: Json) -> Panel:
         lacking = any("difference" not in own for own in targets.values())
         note = "A difference needs both totals complete, and in the same currency."
         tables.append(Figures("Billed against estimated", columns, rows, note if lacking else None))
-    return Panel(" ".join(_headline(code, own) for code, own in currencies), tables, len(lines))
+    headline = " ".join(_headline(code, own) for code, own in currencies)
+    gaps = {code: added(own.values()).difference for code, own in currencies}
+    numbers = {f"Billed less recorded, {c}": float(x) for c, x in gaps.items() if x is not None}
+    charts = [_chart(code, own) for code, own in currencies]
+    return Panel(headline, tables, len(lines), numbers, charts=charts)

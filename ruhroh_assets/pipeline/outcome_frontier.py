@@ -1,8 +1,11 @@
 """The outcome frontier as an asset, on cost as the runs report it."""
 
+from dataclasses import replace
+
 from ruhroh_assets.analysis.frontier.build import build_frontier
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.pipeline import technical_outcomes
+from ruhroh_assets.pipeline.frontier_charts import frontier_charts, quality_chart
 from ruhroh_assets.pipeline.frontier_panel import frontier_panel
 from ruhroh_assets.pipeline.step import Inputs, Step
 from ruhroh_assets.study.product import Panel, Product
@@ -15,8 +18,12 @@ def compute(inputs: Inputs) -> Product:
     if plane is None:
         return Product(Panel("No frontier: this window has no runs to compare.", idle=True))
     frontier = build_frontier(plane.runs, plane.terms)
+    panel = frontier_panel(frontier, plane.terms)
+    if terms := plane.terms.efficiency:
+        charts = [*frontier_charts(frontier, terms, "reported"), quality_chart(frontier, terms)]
+        panel = replace(panel, charts=charts)
     return Product(
-        frontier_panel(frontier, plane.terms),
+        panel,
         {FILE: document_bytes(frontier)},
         summary={"artifacts": {"outcome_frontier": FILE}},
     )

@@ -1,7 +1,7 @@
 """Drift, for people. It reads only the stored document."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 
@@ -9,6 +9,7 @@ from ruhroh_assets.analysis.drift.assess import METRIC_OF
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.window import Margins
 from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.study.charts import Axis, Chart, Mark, Point, Span
 from ruhroh_assets.study.product import Figures, Panel
 
 _LABELS = {
@@ -112,6 +113,40 @@ def _measurements(targets: Json) -> Iterator[list[str]]:
             yield [name, _LABELS[metric], *figures, shown, remark]
 
 
+def _point(name: str, metric: str, target: Json) -> Point:
+    """In points for the pass rate, and in percent for a ratio."""
+    found = target["measurements"][metric]
+    ends = [found["ci95"][end] for end in ("lower", "upper") if "ci95" in found]
+    span = Span(*(100 * (x if metric == "quality" else x - 1) for x in (found["estimate"], *ends)))
+    moved = metric in map(METRIC_OF.get, target["moved"])
+    mark: Mark = "hollow" if target["changes"] else "alert" if moved else "solid"
+    return Point(name, " to ".join(_sides(metric, target)), span, mark)
+
+
+def _chart(metric: str, targets: Json, baseline: str, margins: Margins) -> Chart:
+    points, lacking = [], defaultdict(list)
+    for name, target in targets.items():
+        found = target["measurements"].get(metric, {})
+        if "estimate" in found:
+            points.append(_point(name, metric, target))
+        elif why := found.get("withheld"):
+            lacking[f"{why['reason']} {why['remedy']}"].append(name)
+    margin = getattr(margins, metric)
+    axis = Axis("Change", "%", signed=True, lines=((0, ""), (100 * (margin - 1), "margin")))
+    if metric == "quality":
+        axis = Axis("Change, in points", signed=True, lines=((0, ""), (-100 * margin, "margin")))
+    return Chart(
+        f"The {_LABELS[metric]} since {baseline}",
+        "dots",
+        tuple(points),
+        axis,
+        key=(("alert", "moved"), ("solid", "not shown to have moved"), ("hollow", "confounded")),
+        view="reported" if metric == "price" and points else None,
+        note="On the tasks that both windows ran. Lines are 95% intervals." if points else None,
+        withheld=tuple(f"Withheld for {listed(own, 3)}. {why}" for why, own in lacking.items()),
+    )
+
+
 def drift_panel(targets: Json, baseline: str, margins: Margins) -> Panel:
     reports = {name: target["report"] for name, target in targets.items()}
     states = Counter(_STATES.get(each["classification"], "changed") for each in reports.values())
@@ -129,6 +164,7 @@ def drift_panel(targets: Json, baseline: str, margins: Margins) -> Panel:
     shown = notable(targets) or list(targets)
     lines = [in_short(name, targets[name]) for name in shown[:_LINES]]
     lines += [f"The report has {len(shown) - _LINES:,} more."] if shown[_LINES:] else []
+    charts = [_chart(metric, targets, baseline, margins) for metric in _LABELS]
     return Panel(
         f"{counted(len(targets), 'target')} against {baseline}: {tally}.",
         [
@@ -138,4 +174,5 @@ def drift_panel(targets: Json, baseline: str, margins: Margins) -> Panel:
         len(targets),
         {"Targets that moved": sum(bool(target["moved"]) for target in targets.values())},
         lines,
+        charts=[chart for chart in charts if chart.points or chart.withheld],
     )

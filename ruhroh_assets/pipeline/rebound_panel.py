@@ -10,6 +10,7 @@ from ruhroh_assets.analysis.rebound.result import Change
 from ruhroh_assets.core.money import show_money
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.pipeline.rebound_verdict import clear_gains, label, missing_in_study, overall
+from ruhroh_assets.study.charts import Axis, Chart, Mark, Point, Span
 from ruhroh_assets.study.product import Figures, Panel
 
 _UNITS = {
@@ -137,6 +138,39 @@ def _all_in(found: Assessment) -> Iterator[str]:
         yield f"{label('dollars', found)} per governed outcome, {review}, went from {moved}."
 
 
+def _percent(change: Change) -> float | None:
+    if not change.baseline or change.observed is None:
+        return None
+    return float(100 * (change.observed / change.baseline - 1))
+
+
+def _chart(accounting: Accounting, found: Assessment) -> Chart:
+    points, lacking = [], []
+    for name, result in found.resources.items():
+        each, total = _percent(result.per_unit), _percent(result.total)
+        if each is None or total is None:
+            lacking.append(label(name, found).lower())
+            continue
+        mark: Mark = "alert" if result.disposition == "strict_rebound" else "solid"
+        text = f"{each:+,.0f}% per run, {total:+,.0f}% in total"
+        points.append(Point(label(name, found), text, Span(total), mark, start=each))
+    withheld = (
+        f"Not drawn: {listed(lacking, 6)}. A change needs a complete figure in both windows, and "
+        "one above zero in the baseline. The table of resources says what each lacks."
+    )
+    return Chart(
+        "Rebound by resource",
+        "dots",
+        tuple(points),
+        Axis(f"Change since {accounting.baseline_period}", "%", signed=True, lines=((0, ""),)),
+        key=(("hollow", "per run"), ("solid", "total"), ("alert", "total, a strict rebound")),
+        view=found.total_cost.view,
+        note="In a strict rebound each run uses less, and the total still rises.",
+        withheld=(withheld,) if lacking else (),
+        artifact="rebound-assessment.json",
+    )
+
+
 def rebound_panel(accounting: Accounting, found: Assessment, remarks: Sequence[str]) -> Panel:
     demand = accounting.demand
     before = f"{counted(int(demand.baseline_volume), 'run')} in {accounting.baseline_period}"
@@ -157,4 +191,5 @@ def rebound_panel(accounting: Accounting, found: Assessment, remarks: Sequence[s
     # `label` gives the money's view, and the other notes qualify only what the lines say.
     notes = [note for note in found.notes if lines and not note.startswith("Money")]
     lines += filter(None, [" ".join([*remarks, *notes])])
-    return Panel(headline, _tables(accounting, found), len(found.resources), numbers, lines)
+    tables, charts = _tables(accounting, found), [_chart(accounting, found)]
+    return Panel(headline, tables, len(found.resources), numbers, lines, charts=charts)

@@ -32,6 +32,28 @@ def _row(target: str, total: Totals, excluded: int | None) -> list[str]:
     return [target, runs, accepted, _tokens_per_accepted(total)]
 
 
+def _covered(known: int, runs: int, coverage: str) -> str:
+    if coverage == "complete" or not known:
+        return "complete" if known else "not recorded"
+    return f"{known:,} of {runs:,} runs" if known < runs else "every run, some only in part"
+
+
+def _coverage(totals: Mapping[str, Totals]) -> Figures:
+    rows = [
+        [
+            target,
+            _covered(own.runs_with_cost, own.runs, own.cost_coverage),
+            own.cost_basis or "",
+            _covered(own.runs_with_tokens, own.runs, own.token_coverage),
+            f"{own.errors:,}",
+        ]
+        for target, own in totals.items()
+    ]
+    columns = ["Target", "Own cost", "Its basis", "Tokens", "Runs with an error"]
+    note = "A figure per accepted outcome needs every run. Prices or a bill can supply a cost."
+    return Figures("Coverage by target", columns, rows, note)
+
+
 def with_loose_calls(panel: Panel, loose: CallTotals) -> Panel:
     """Calls that belong to no run are in no target's figures, so they are shown beside them."""
     if not loose.calls:
@@ -94,4 +116,4 @@ def technical_panel(
         [_row(target, total, excluded.get(target)) for target, total in totals.items()],
         f"No run is left of {listed(gone)}." if gone else None,
     )
-    return Panel(headline, [table], runs, {"runs": runs, "accepted": accepted})
+    return Panel(headline, [table, _coverage(totals)], runs, {"runs": runs, "accepted": accepted})

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Verdict
+from ruhroh_assets.study.charts import Chart
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Panel:
     # What it found, as a few plain sentences under the headline. The terminal prints these too.
     lines: Sequence[str] = ()
     idle: bool = False  # the study gave it nothing to work on, so the terminal only names it
+    charts: Sequence[Chart] = ()
 
 
 @dataclass(frozen=True)
