@@ -8,6 +8,7 @@ import yaml
 
 from ruhroh_assets.core.faults import ERRORS, Verdict
 from ruhroh_assets.pipeline.offers import Offer
+from ruhroh_assets.report.charts import charts_markdown
 from ruhroh_assets.report.markdown import escape
 from ruhroh_assets.study.product import Figures
 from ruhroh_assets.study.store import Entry
@@ -36,8 +37,10 @@ def product_metadata(entry: Entry) -> Metadata:
     panel = entry.panel
     hashes = [Figures("Artifacts", ["Path", "SHA-256"], list(entry.files.items()))]
     lines = [Figures("In short", ["Finding"], [[line] for line in panel.lines])]
+    charts = {"Charts": dg.MarkdownMetadataValue(charts_markdown(panel.charts))}
     return {
         "Summary": panel.headline,
+        **(charts if panel.charts else {}),
         **tables_metadata(lines if panel.lines else []),
         **tables_metadata(panel.tables),
         "dagster/row_count": panel.row_count,
@@ -48,9 +51,11 @@ def product_metadata(entry: Entry) -> Metadata:
 
 def _form(offer: Offer, window_id: str) -> dg.UrlMetadataValue:
     """The job's form, filled in but for the reason. `/guess` finds a job in any code location."""
-    fields = {"window": window_id, "action": offer.action, "subject": offer.subject, "reason": ""}
+    fields = {"window": window_id, "action": offer.action, "subject": offer.subject}
     config = yaml.safe_dump({"ops": {REVIEW_OP: {"config": fields}}}, sort_keys=False)
-    return dg.UrlMetadataValue(f"/guess/{REVIEW_JOB}/playground/setup?config={quote(config)}")
+    # The UI shows the address itself. With its spaces kept, it wraps instead of widening the page.
+    query = quote(f'{config}      reason: ""\n', safe=": ")
+    return dg.UrlMetadataValue(f"/guess/{REVIEW_JOB}/playground/setup?config={query}")
 
 
 def offers_metadata(offers: Sequence[Offer], window_id: str) -> Metadata:
@@ -58,9 +63,9 @@ def offers_metadata(offers: Sequence[Offer], window_id: str) -> Metadata:
     for number, offer in enumerate(offers, 1):
         label = f"Option {number}" if offers[1:] else "Option"
         metadata[label] = offer.purpose
-        metadata[f"{label}, in the study's folder"] = offer.command(window_id)
+        metadata[f"{label}: command, in the study's folder"] = offer.command(window_id)
         if offer.action:
-            metadata[f"{label}, as a form"] = _form(offer, window_id)
+            metadata[f"{label}: form"] = _form(offer, window_id)
     return metadata
 
 

@@ -47,7 +47,9 @@ class ReviewForm(dg.Config):
         description="Exclude infrastructure failures by error type or by run, withdraw a target "
         "or split it by identity, accept a warning, or revoke a review."
     )
-    subject: str = Field(description="The error type, run, target, check or review's id.")
+    subject: str = Field(
+        description="The error type, run, target, check, or review's id in quotes."
+    )
     reason: str = Field(description="Why. It is published with the results.")
     role: str = Field(DEFAULT_ROLE, description="In what capacity you decide. Not your name.")
 
@@ -63,7 +65,7 @@ def review_job(
                 config.window, config.action, (config.subject,), config.reason, config.role
             )
             done = apply_review(
-                open_sources, request, lambda *window: run_window(*window, context.instance)
+                open_sources, request, lambda own, name: run_window(own, name, context.instance)
             )
         for own in done.standings:
             (context.log.warning if own.warning else context.log.info)(own.sentence)

@@ -9,7 +9,13 @@ from ruhroh_assets.pipeline.reviewing import Request, record
 from ruhroh_assets.study.reviews_file import read_reviews
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
-from ruhroh_assets_tests.reviews.making import mixed_study, review, statuses, verdict, with_lost_runs
+from ruhroh_assets_tests.reviews.making import (
+    mixed_study,
+    review,
+    statuses,
+    verdict,
+    with_lost_runs,
+)
 from ruhroh_assets_tests.studies import MONTHS, compute, run_rows, table_study
 
 

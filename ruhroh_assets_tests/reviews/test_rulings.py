@@ -11,12 +11,12 @@ from ruhroh_assets.pipeline.graph import STEPS
 from ruhroh_assets_tests.reviews.making import (
     lost,
     mixed_study,
-    write_trial,
     review,
     run_counts,
     statuses,
     verdict,
     with_lost_runs,
+    write_trial,
 )
 from ruhroh_assets_tests.studies import (
     MONTHS,
@@ -139,7 +139,9 @@ def test_a_split_keeps_every_run_and_its_parts_can_be_reviewed(tmp_path):
     assert "1 run of unknown identity" in state.standings[0].warning
     assert holding_names(state, ()) == []
     assert state.summary()["likely_infrastructure"] == {"EnvironmentStartTimeoutError": 1}
-    assert not review(tmp_path, "exclude-error", "EnvironmentStartTimeoutError").standings[1].warning
+    assert (
+        not review(tmp_path, "exclude-error", "EnvironmentStartTimeoutError").standings[1].warning
+    )
     state = review(tmp_path, "withdraw", "m (old) 2")
     assert run_counts(state) == {"m (new)": 8, "m (old)": 12}
     assert statuses(review(tmp_path, "revoke", "1")) == ["revoked", "in_force", "lapsed"]

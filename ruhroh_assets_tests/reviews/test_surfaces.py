@@ -100,3 +100,32 @@ def test_a_review_outlives_its_window_as_lapsed(tmp_path):
     review(table_study(tmp_path), "withdraw", "a")
     table_study(tmp_path, windows=[{"id": "other"}])
     assert re.search(r"1 +all .* lapsed +withdraws a", cli("review", tmp_path, "--list").stdout)
+
+
+@pytest.mark.slow
+def test_from_a_red_check_through_the_form_to_a_green_one(tmp_path):
+    study = mixed_study(tmp_path)
+    run_json(study, exits=3)
+    with serving(BIN / "ruhroh-assets", "ui", study) as url, browser_page(1600, 900) as page:
+        page.goto(f"{url}/assets/technical_outcomes?view=checks&checkDetail=target_identity")
+        page.get_by_text("ruhroh-assets review . --window all --split m").wait_for()
+        assert page.get_by_text("Failed", exact=True).count()
+        page.screenshot(path=tmp_path / "review-check.png")
+        with page.context.expect_page() as opened:
+            page.get_by_role("link", name="action: split").click()
+        form = opened.value
+        form.set_default_timeout(90_000)
+        form.locator(".CodeMirror-line", has_text="reason:").click()
+        for key in ("End", "ArrowLeft"):
+            form.keyboard.press(key)
+        form.keyboard.type("The agent was upgraded midway")
+        form.get_by_text("No errors").wait_for()
+        form.wait_for_timeout(2000)  # the editor hands on its text after a pause
+        form.screenshot(path=tmp_path / "review-form.png")
+        form.get_by_role("button", name="Launch Run").click()
+        eventually(lambda: (study / "evidence/all/public/reviews.json").exists())
+        form.get_by_text("Success", exact=True).first.wait_for()
+        page.reload()
+        page.get_by_text("No target's runs disagree on what was run.").first.wait_for()
+        assert not page.get_by_text("Failed", exact=True).count()
+    assert "reason: The agent was upgraded midway" in (study / "reviews.yaml").read_text()
