@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint constraints
+.PHONY: install demo test test-slow test-live lint constraints
 
 install: .venv/installed
 
@@ -15,11 +15,17 @@ demo: install
 	$(BIN)/ruhroh-assets demo
 
 test: install
-	$(BIN)/pytest -n auto --maxprocesses 4 -m 'not slow'
+	$(BIN)/pytest -n auto --maxprocesses 4 -m 'not slow and not live'
 
 # Real servers, a real browser (chromium on PATH) and a built wheel.
 test-slow: install
 	$(BIN)/pytest -m slow
+
+# A real llama.cpp server and a small model. The first run downloads about 1 GB, to ~/.cache.
+test-live: install
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[live]'
+	$(BIN)/python ruhroh_assets_tests/live/set_up.py
+	$(BIN)/pytest -m live -rs ruhroh_assets_tests/live
 
 lint: install
 	$(BIN)/ruff check .
