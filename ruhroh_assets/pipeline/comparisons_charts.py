@@ -17,14 +17,14 @@ from ruhroh_assets.study.charts import Axis, Chart, Mark, Point, Span
 
 _MOST_PLOTTED = 12
 _WITHHELD = {
-    "none accepted": "no run was accepted. Only an accepted run gives a ratio.",
-    "not reconciled": "the bill is not reconciled. Settle what the `reconciled` check lists.",
-    "not all billed": "the bill covers only some runs. Add the rest of it under `bills:`.",
-    "no price": "a model has no price. Add its rates under `prices:` in study.yaml.",
+    "none accepted": ("no run was accepted", "Find out why they fail, and run them again."),
+    "not reconciled": ("the bill is not reconciled", "Settle what the `reconciled` check lists."),
+    "not all billed": ("the bill covers only some runs", "Add the rest of it under `bills:`."),
+    "no price": ("a model has no price", "Add the model's rates under `prices:` in study.yaml."),
 }
 _UNRECORDED = (
-    "some runs have no complete cost. Record the cost, or the tokens and a priced model, of "
-    "every run."
+    "some runs have no complete cost",
+    "Record the cost, or the tokens and a priced model, of every run.",
 )
 
 
@@ -64,8 +64,17 @@ class BestCost:
         return VIEWS.index(self.view), [(code, Decimal(x)) for code, x in self.each.items()]
 
 
-def best_costs(document: Json) -> tuple[list[BestCost], list[str]]:
-    """By view and then cheapest first, and a sentence for each reason why others have none."""
+@dataclass(frozen=True)
+class Withheld:
+    reason: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.reason} {self.remedy}"
+
+
+def best_costs(document: Json) -> tuple[list[BestCost], list[Withheld]]:
+    """By view and then cheapest first. Then why others have none, the commonest reason first."""
     failed = {
         target["benchmarkTargetId"]
         for entry in document["frontiers"][:1]  # quality is the same in each
@@ -82,7 +91,10 @@ def best_costs(document: Json) -> tuple[list[BestCost], list[str]]:
             shown = shown_views(target) or views
             view = next(own for own in VIEWS if own in shown)
             lacking[_WITHHELD.get(why_withheld(target, view, views[view]), _UNRECORDED)] += [name]
-    withheld = [f"Withheld for {listed(names, 2)}: {why}" for why, names in lacking.items()]
+    withheld = [
+        Withheld(f"Withheld for {listed(names, 2)}: {why}.", remedy)
+        for (why, remedy), names in sorted(lacking.items(), key=lambda own: -len(own[1]))
+    ]
     return sorted(costs, key=lambda cost: cost.order), withheld
 
 
@@ -132,15 +144,15 @@ def cost_charts(document: Json) -> Iterator[Chart]:
             key=(("alert", "has not cleared the quality floor"),),
             view=view,
             note=f"Failed runs are paid for too.{lines}",
-            withheld=tuple(withheld),
+            withheld=tuple(map(str, withheld)),
         )
         withheld = []
     if withheld:
-        yield Chart(title, "bars", (), withheld=tuple(withheld))
+        yield Chart(title, "bars", (), withheld=tuple(map(str, withheld)))
 
 
 def scenario_chart(family: Family) -> Chart:
-    """For when few targets have a cost over all scenarios. A family has one currency per pair."""
+    """For when few targets have a cost over all scenarios."""
     assert family.view
     each = {o.name: o.target.views[family.view].per_accepted_outcome for o in family.standings}
     code = next(iter(each[family.standings[0].name] or {}))
@@ -175,14 +187,15 @@ def paired_chart(family: Family) -> Chart:
     axis = Axis("Ratio on the shared tasks", log=True, lines=((1, ""),))
     if rate:
         axis = Axis("Difference on the shared tasks, in points", signed=True, lines=((0, ""),))
+    points = (_against(name, pair) for name, pair in pairs.items())
     return Chart(
         f"{subject(family)}, against {leader.name}",
         "dots",
-        tuple(_against(own.name, pairs[own.name]) for own in family.standings if own.name in pairs),
+        tuple(sorted(points, key=lambda point: point.x.value, reverse=rate)),
         axis,
         key=(("solid", "a clear difference"), ("hollow", "can't be told apart")),
         view=family.view,
-        note="Lines are 95% intervals for one pair. Clear allows for the number of pairs.",
+        note="Lines are 95% intervals. A verdict also allows for the number of pairs.",
     )
 
 

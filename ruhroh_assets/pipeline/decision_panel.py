@@ -10,7 +10,7 @@ from ruhroh_assets.decision.stop_rules import RuleResult
 from ruhroh_assets.pipeline.rebound_verdict import IN_PACKET
 from ruhroh_assets.study.product import Figures, Panel
 
-_TIERS = {
+TIERS = {
     "technicalOutcome": "Technical outcome",
     "autonomousDeflection": "Autonomous deflection",
     "businessValue": "Business value",
@@ -72,25 +72,26 @@ def _undeclared(review: Review) -> tuple[str, list[Figures]]:
         for name, target in packet["targets"].items()
     ]
     columns = ["Target", "Technical outcome", "Cost per accepted", "Note"]
-    headline = f"{review.gaps[0].finding} {packet['tiers']['technicalOutcome']['reasons'][0]}"
+    headline = f"{packet['tiers']['technicalOutcome']['reasons'][0]} {review.gaps[0].finding}"
     return headline, [Figures("Targets", columns, rows)]
 
 
 def decision_panel(review: Review) -> Panel:
     headline, tables = _declared(review) if review.rules else _undeclared(review)
     tiers = [
-        [_TIERS[name], _words(t["conclusion"]), _words(t["evidenceLevel"]), " ".join(t["reasons"])]
+        [TIERS[name], _words(t["conclusion"]), _words(t["evidenceLevel"]), " ".join(t["reasons"])]
         for name, t in review.packet["tiers"].items()
     ]
     missing = [[gap.finding, gap.remedy] for gap in review.gaps]
     reasons = review.packet["tiers"]["technicalOutcome"]["reasons"]
     rebound = [reason for reason in reasons if reason.startswith(IN_PACKET)]
+    still_open = counted(len(missing), "thing is", "things are") if missing else "Nothing is"
     return Panel(
-        f"{headline} {counted(len(missing), 'thing is', 'things are')} still open.",
+        f"{headline} {still_open} still open.",
         [
             Figures("What can be claimed", ["Tier", "Conclusion", "Evidence", "Why"], tiers),
             *tables,
-            Figures("Still open", ["What", "How to settle it"], missing),
+            *([Figures("Still open", ["What", "How to settle it"], missing)] if missing else []),
         ],
         len(tiers),
         {"open_items": len(missing)},

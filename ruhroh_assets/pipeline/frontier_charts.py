@@ -51,7 +51,7 @@ def frontier_charts(frontier: Json, efficiency: Efficiency, view: str) -> Iterat
             note += " A target may be on the frontier for the objective that isn't shown."
         names = [COLUMNS[name].removesuffix(" per accepted").lower() for name in objectives]
         yield Chart(
-            f"Frontier: {' against '.join(names)}",
+            f"Frontier: {' and '.join(names)}",
             "scatter" if others else "dots",
             tuple(filter(None, points.values())),
             _axis(first),

@@ -120,7 +120,7 @@ def _point(name: str, metric: str, target: Json) -> Point:
     span = Span(*(100 * (x if metric == "quality" else x - 1) for x in (found["estimate"], *ends)))
     moved = metric in map(METRIC_OF.get, target["moved"])
     mark: Mark = "hollow" if target["changes"] else "alert" if moved else "solid"
-    return Point(name, " to ".join(_sides(metric, target)), span, mark)
+    return Point(name, " → ".join(_sides(metric, target)), span, mark)
 
 
 def _chart(metric: str, targets: Json, baseline: str, margins: Margins) -> Chart:
@@ -136,7 +136,7 @@ def _chart(metric: str, targets: Json, baseline: str, margins: Margins) -> Chart
     if metric == "quality":
         axis = Axis("Change, in points", signed=True, lines=((0, ""), (-100 * margin, "margin")))
     return Chart(
-        f"The {_LABELS[metric]} since {baseline}",
+        f"Change in {_LABELS[metric]} since {baseline}",
         "dots",
         tuple(points),
         axis,

@@ -175,6 +175,8 @@ def rebound_panel(accounting: Accounting, found: Assessment, remarks: Sequence[s
     demand = accounting.demand
     before = f"{counted(int(demand.baseline_volume), 'run')} in {accounting.baseline_period}"
     now = f"{demand.observed_volume:,} in {accounting.observation_period}"
+    if found.baseline_scale != 1:  # or else the totals below wouldn't fit these counts
+        before += f" ({show(found.volume.baseline)} at this window's length)"
     headline = f"There were {before}, and {now}."
     if not (gains := clear_gains(accounting, found)):
         headline += " Nothing is clearly cheaper per run."

@@ -21,8 +21,8 @@ _KEYS = {
 }
 _LEFT_OUT = "The cohort leaves out some attempts, so the totals lack what those used."
 _REVIEW = (
-    "Before you widen the route, settle each finding or cap its volume. The report has the "
-    "figures, and nothing here changes a route."
+    "Before you widen the route, settle each finding or cap its volume. "
+    "Nothing here changes a route."
 )
 _NAMES = {
     "dollars": "Cost",
@@ -104,9 +104,11 @@ def rebound_verdict(accounting: Accounting, found: Assessment, *, asked: bool) -
     elif verdict == "needs_evidence" and asked:
         fired = [stop.finding for stop in found.fired]
         findings = [" ".join([said, *fired]), *findings, *missing_in_study(accounting, found)]
-        remedies.append("Supply what is missing. docs/rebound-asset.md has each setting.")
+        remedies.append("Supply what is missing. docs/rebound/asset.md has each setting.")
     if findings:
         return Verdict.failing("rebound", findings, remedies)
+    if found.resources["dollars"].per_unit.observed is None:
+        said += f" Cost was not judged. {found.resources['dollars'].reason}"
     return Verdict.passing(
         "rebound", f"Nothing is clearly cheaper per run and dearer in total. {said}"
     )

@@ -34,7 +34,7 @@ def width_of(text: str, size: float) -> float:
     """A generous guess, since the reader's machine chooses the font."""
 
     def ems(letter: str) -> float:
-        if unicodedata.east_asian_width(letter) in "WF" or letter in "MWm@%…":
+        if unicodedata.east_asian_width(letter) in "WF" or letter in "MWm@%…→":
             return 0.95
         return 0.3 if letter in " .,:;()/-fijlrt" else 0.7 if letter.isupper() else 0.57
 

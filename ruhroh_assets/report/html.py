@@ -1,15 +1,95 @@
 """report.html: one self-contained page for a window, held or not."""
 
 import functools
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, time, timedelta
 
 import jinja2
+from markupsafe import Markup
 
 from ruhroh_assets.core.time import show_instant
+from ruhroh_assets.core.window import Window
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.pipeline.checklist import checklist
 from ruhroh_assets.pipeline.graph import STEPS
 from ruhroh_assets.pipeline.intake import Strays, intake_table, intakes
 from ruhroh_assets.pipeline.offers import accepted_note
+from ruhroh_assets.pipeline.reviews import reviews_table
 from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.report.answer import answer, failures
+from ruhroh_assets.report.charts import pictures
+from ruhroh_assets.report.markdown import CODE
+from ruhroh_assets.study.product import Panel
 from ruhroh_assets.study.sources import Sources
+
+# In the order of a reader's questions. Every other asset follows in the order of the graph.
+_FIRST = (
+    "comparisons",
+    "outcome_frontier",
+    "technical_outcomes",
+    "bill_gap",
+    "cost_reconciliation",
+    "intervention_ledger",
+    "provider_drift",
+    "rebound",
+    "findings",
+)
+
+
+@dataclass(frozen=True)
+class Section:
+    id: str
+    title: str
+    panel: Panel
+    files: dict[str, str]
+
+    @property
+    def is_one_line(self) -> bool:
+        return not (self.panel.tables or self.panel.charts or self.panel.lines or self.files)
+
+
+def _sections(sources: Sources, state: WindowState) -> list[Section]:
+    reviews, sections = reviews_table(state.standings), []
+    for name in dict.fromkeys([*_FIRST, *STEPS]):
+        panel, files = Panel(state.absence(name)), {}
+        if stored := state.current.get(name):
+            # Reviews have their own section, since a held window has no packet to list them.
+            tables = [own for own in stored.entry.panel.tables if own.title != reviews.title]
+            panel, files = replace(stored.entry.panel, tables=tables), stored.entry.files
+        sections.append(Section(name, STEPS[name].title, panel, files))
+    ruled = Panel("No one has reviewed this window's evidence.")
+    if reviews.rows:
+        ruled = Panel(f"{counted(len(reviews.rows), 'review')} of this window.", [reviews])
+    checks, intake = checklist(state), intake_table(intakes(sources, state.window))
+    results = [row[1] for row in checks.rows]
+    tally = listed(f"{results.count(result)} {result}" for result in dict.fromkeys(results))
+    strays = Strays.of(sources).notes
+    return [
+        *sections,
+        Section("reviews", reviews.title, ruled, {}),
+        Section("checklist", checks.title, Panel(f"{tally}.", [checks]), {}),
+        Section("sources", intake.title, Panel("", [intake], lines=strays), {}),
+    ]
+
+
+def _period(window: Window) -> str:
+    def is_midnight(moment: datetime) -> bool:
+        return moment.astimezone(UTC).time() == time()
+
+    start, end = window.start, window.end
+    if start and end and is_midnight(start) and is_midnight(end):
+        last = end - timedelta(days=1)
+        return f"{start.astimezone(UTC).date()} to {last.astimezone(UTC).date()}, UTC"
+    bounds = [start and f"from {show_instant(start)}", end and f"before {show_instant(end)}"]
+    return ", ".join(filter(None, bounds)) or "all the study's evidence, whatever its date"
+
+
+def _prose(text: str) -> Markup:
+    """Escaped, with its `commands` set as code."""
+    words, *rest = CODE.split(text)
+    spans = zip(rest[::3], rest[1::3], rest[2::3], strict=True)
+    marked = (Markup("<code>{}</code>{}{}").format(code[1:-1], *after) for code, *after in spans)
+    return Markup().join([words, *marked])
 
 
 @functools.cache
@@ -21,14 +101,18 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["instant"] = show_instant
-    environment.globals["accepted_note"] = accepted_note
+    environment.filters["prose"] = _prose
+    environment.globals |= {"accepted_note": accepted_note, "counted": counted}
+    environment.globals["pictures"] = lambda chart: [Markup(svg) for svg in pictures(chart)]
     return environment
 
 
 def render_report(sources: Sources, state: WindowState) -> str:
-    template = _templates().get_template("report.html")
-    intake = intake_table(intakes(sources, state.window))
-    return template.render(
-        intake=intake, state=state, steps=STEPS.values(), strays=Strays.of(sources)
+    page = _templates().get_template("report.html")
+    return page.render(
+        state=state,
+        period=_period(state.window),
+        answer=answer(state),
+        failures=failures(state),
+        sections=_sections(sources, state),
     )

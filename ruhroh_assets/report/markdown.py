@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ruhroh_assets.study.product import Figures
 
+CODE = re.compile(r"(?<!\S)(`[^`\s][^`]*`)(?=[.,;:]?(?: |$))([.,;:]?)")
 _WORD = re.compile(r"([\w./:+@#-]+)")
 # GitHub makes links, mentions and emoji of these after it has parsed them, whatever was escaped.
 _LIVE = re.compile(r"@|#\w|://|www\.|\bgh-\d|:[a-z_+-][\w+-]*:", re.IGNORECASE)
@@ -30,7 +31,7 @@ def escape(text: str) -> str:
 
 def with_code(text: str) -> str:
     """`escape` for a remedy, whose `commands` must stay whole. Not for a table's cell."""
-    parts = re.split(r"(?<!\S)(`[^`\s][^`]*`)(?=[.,;:]?(?: |$))([.,;:]?)", _one_line(text))
+    parts = CODE.split(_one_line(text))
     words = [escape(parts[0])]
     for code, stop, rest in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         words += [code + stop, escape(rest)]

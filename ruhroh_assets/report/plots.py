@@ -105,7 +105,7 @@ def _row(canvas: Canvas, chart: Chart, point: Point, x: _Scale, top: float) -> N
     y, span = top + 24, point.x
     canvas.line([(x.start, y), (x.end, y)], GRID)
     for value, label in chart.x.lines:
-        ends = [(x(value), y - 8), (x(value), y + 8)]
+        ends = [(x(value), y - 6), (x(value), y + 8)]
         canvas.line(ends, INK if label else QUIET, dashed=bool(label))
     if chart.kind == "bars":
         canvas.bar(x(point.start or 0), x(span.value), y, point.mark)

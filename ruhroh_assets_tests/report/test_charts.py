@@ -1,0 +1,88 @@
+import base64
+import re
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import matplotlib
+import pytest
+from markdown_it import MarkdownIt
+
+from ruhroh_assets.report.charts import charts_markdown, pictures
+from ruhroh_assets.study.charts import Axis, Chart, Point, Span
+
+HOSTILE = ["<img src=x onerror=alert(1)>", "=1+1", "a|b", r"$\frac{a$ $x^2$", "](x) ![y", "模型"]
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def chart_of(names, kind="dots", **options):
+    points = [
+        Point(name, f"{n} USD", Span(n, n / 2, 2 * n), y=Span(10 * n))
+        for n, name in enumerate(names, 1)
+    ]
+    return Chart(f"Against {names[0]}", kind, tuple(points), **options)
+
+
+def texts(svg):
+    return {own.text: own for own in ElementTree.fromstring(svg).iter(f"{SVG}text")}
+
+
+@pytest.mark.parametrize("kind", ["bars", "dots", "scatter"])
+def test_names_stay_text_in_a_chart(kind):
+    [svg] = pictures(chart_of([*HOSTILE, "bell\x07"], kind))
+    root = ElementTree.fromstring(svg)
+    assert {own.tag.removeprefix(SVG) for own in root} == {"title", "desc", "path", "text"}
+    assert root.findtext(f"{SVG}title") == f"Against {HOSTILE[0]}"
+    assert {*HOSTILE, "bell "} <= {re.sub(r"^\d\. ", "", text) for text in texts(svg)}
+    assert not any("id" in own.attrib for own in root.iter())  # so none can clash in a page
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+def test_names_stay_text_in_the_markdown_of_the_ui(name):
+    chart = chart_of([name], withheld=(f"Withheld for {name}.",), note=name)
+    parser = MarkdownIt("commonmark")
+    parser.validateLink = lambda _: True  # as the UI does, it takes an SVG in a data URI
+    tokens = parser.parse(charts_markdown([chart]))
+    parts = [part for token in tokens for part in token.children or ()]
+    [image] = (part for part in parts if part.type != "text")
+    assert image.attrs["src"].startswith("data:image/svg+xml;base64,")
+    shown = [part.content for part in parts if part.type == "text"]
+    assert shown == [f"Against {name}", f"Withheld for {name}.", name]
+
+
+def test_a_mark_stands_at_its_value():
+    chart = Chart("Ratio", "dots", (Point("a", "ten", Span(10, 3, 100)),), Axis(log=True))
+    [svg] = pictures(chart)
+    paths = ElementTree.fromstring(svg).iter(f"{SVG}path")
+    [interval] = (own.get("d").split() for own in paths if "stroke-width: 1.6" in own.get("style"))
+    assert float(interval[1]) == float(texts(svg)["3"].get("x"))
+    across = (float(texts(svg)["10"].get("x")) - float(interval[1])) / 426
+    assert across == pytest.approx(0.343, abs=0.003)  # log(10 / 3) / log(100 / 3)
+
+
+def test_forty_targets_are_all_named_in_parts_on_one_scale():
+    names = [f"some-organisation/a-long-harness-name/a-long-model-name-{n}" for n in range(40)]
+    first, second = map(texts, pictures(chart_of(names, "bars")))
+    assert len({text for text in [*first, *second] if text.startswith("some-")}) == 40
+    assert first["40"].get("x") == second["40"].get("x")
+
+
+@pytest.mark.parametrize("value", [0, 1e-9, -5, 1e15])
+def test_one_figure_without_a_range_is_drawn(value):
+    point = Point("a", "text", Span(value), y=Span(value))
+    for kind in ("bars", "dots", "scatter"):
+        [svg] = pictures(Chart("One", kind, (point,), Axis(log=True)))
+        assert "nan" not in svg and "a" in texts(svg)
+
+
+def test_the_bytes_ignore_the_users_matplotlib_settings():
+    chart = chart_of(["a", "b"])
+    with matplotlib.rc_context({"text.usetex": True, "path.sketch": (1, 9, 2), "font.size": 30}):
+        styled = pictures.__wrapped__(chart)
+    assert styled == pictures(chart)
+    assert base64.b64encode(styled[0].encode()).decode() in charts_markdown([chart])
+
+
+def test_matplotlib_is_loaded_only_to_draw():
+    code = "import sys, ruhroh_assets.report.export; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

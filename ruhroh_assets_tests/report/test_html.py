@@ -1,0 +1,166 @@
+import html
+import re
+import shutil
+
+import pytest
+
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.defs.metadata import product_metadata
+from ruhroh_assets.demo import ensure_demo
+from ruhroh_assets.pipeline.graph import STEPS
+from ruhroh_assets.report.answer import answer
+from ruhroh_assets.report.html import render_report
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets_tests.servers import browser_page
+from ruhroh_assets_tests.studies import MONTHS, compute, run_row, run_rows, table_study
+from ruhroh_assets_tests.support import ROOT
+
+HOSTILE = ("<img src=x onerror=alert(1)>", "=1+1", "a|b", "</svg><script>$x^2$")
+
+
+def page_of(study, state):
+    return render_report(Sources(Study.open(study)), state)
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]*>", " ", page)).split())
+
+
+def first_screen(page):
+    return words(page.partition("<nav")[0])
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    study = ensure_demo(tmp_path_factory.mktemp("demo"))
+    state = compute(study, "july")
+    return study, state, page_of(study, state)
+
+
+def test_the_first_screen_of_the_demo_has_the_answer(demo):
+    shown = first_screen(demo[2])
+    for said in (
+        "medium 86% of 192 runs accepted 0.418 USD billed",
+        "quality floor not cleared 0.567 USD billed",
+        "Regressed since june: small.",
+        "the total rose from 47.05 USD to 69.39 USD",
+        "No stop rule fired.",
+        "Technical outcome supported Autonomous deflection not supported",
+        "Do this next Before you widen the route",
+    ):
+        assert said in shown
+
+
+def test_every_asset_has_a_section_and_every_figure_leads_to_its_hash(demo):
+    _, state, page = demo
+    ids = re.findall(r' id="([^"]+)"', page)
+    assert len(ids) == len(set(ids))
+    assert {*STEPS, "reviews", "checklist", *re.findall(r'href="#([^"]+)"', page)} <= set(ids)
+    homes = {path: stored for stored in state.current.values() for path in stored.entry.files}
+    figures = re.findall(r"(?s)<figure.*?</figure>", page)
+    assert len(figures) == sum(len(own.entry.panel.charts) for own in state.current.values()) > 9
+    for figure in figures:
+        path = re.search(r'href="#artifact-([^"]+)"', figure)[1]
+        listed = re.search(rf'id="artifact-{path}">.*?<code>(\w+)', page)[1]
+        assert listed == sha256(homes[path].content(path))
+    assert "An agent may weaken a test to pass it" in page and "Coverage by target" in page
+
+
+def test_the_charts_hold_the_figures_of_their_artifacts(demo):
+    charts = {
+        chart.title: {point.label: point for point in chart.points}
+        for stored in demo[1].current.values()
+        for chart in stored.entry.panel.charts
+    }
+    gap = charts["From the estimate to the bill"]
+    assert gap["Rounding"].x.value == pytest.approx(gap["Billed"].x.value)
+    paired = charts["Billed cost per accepted outcome, against medium"]
+    assert paired["medium-retry"].x.ends == pytest.approx([1.72, 1.94, 2.19], abs=0.005)
+    assert (paired["medium-retry"].mark, paired["small"].mark) == ("solid", "hollow")
+    drift = charts["Change in pass rate since june"]["small"]
+    assert (drift.x.value, drift.mark) == (pytest.approx(100 * (25 - 63) / 96), "alert")
+    cost = charts["Rebound by resource"]["Billed cost"]
+    assert [cost.start, cost.x.value] == pytest.approx([-23.8, 47.5], abs=0.05)
+
+
+def test_the_ui_has_the_charts_and_plots_the_cost(demo):
+    metadata = product_metadata(demo[1].current["comparisons"].entry)
+    assert metadata["Charts"].md_str.count("data:image/svg+xml") == 3
+    assert metadata["Billed USD per accepted outcome: medium"] == pytest.approx(0.418, abs=5e-4)
+
+
+def test_a_fired_stop_rule_is_the_next_thing_to_do(demo, tmp_path):
+    study = shutil.copytree(demo[0], tmp_path / "study")
+    settings = study / "study.yaml"
+    settings.write_text(settings.read_text().replace("above: 0.50", "above: 0.10"))
+    found = answer(compute(study, "june"))
+    assert any(item.alert and "A rule says modify" in item.text for item in found.decision)
+    assert found.next_step.why == "cost_per_accepted_outcome is above 0.1 USD."
+
+
+def test_hostile_names_stay_text_and_the_bytes_repeat(tmp_path):
+    rows, pages = run_rows(HOSTILE, (6, 7)), []
+    windows = [MONTHS[0], MONTHS[1] | {"baseline": "june"}]
+    for folder in ("one", "two"):
+        study = table_study(tmp_path / folder, rows, windows=windows)
+        pages.append(page_of(study, compute(study, "july")))
+    assert pages[0] == pages[1]
+    assert "<img" not in pages[0] and "<script" not in pages[0]
+    assert pages[0].count("<svg") == pages[0].count("</svg>") > 5
+    assert all(name in first_screen(pages[0]) for name in HOSTILE)
+
+
+def test_a_withheld_cost_has_its_reason_and_remedy_in_its_place(tmp_path):
+    gap = run_row("b", 40, cost="", currency="", cost_basis="", input_tokens="", output_tokens="")
+    study = table_study(tmp_path, [*run_rows(), gap])
+    state = compute(study)
+    found = answer(state)
+    assert [(cost.target, cost.view) for cost in found.costs] == [("a", "reported")]
+    said = "Withheld for b: some runs have no complete cost. Record the cost"
+    assert said in first_screen(page_of(study, state))
+    assert found.next_step.what.startswith("Record the cost")
+
+
+def test_a_held_window_shows_its_gate_and_no_figure(tmp_path):
+    study = table_study(tmp_path, [*run_rows(), run_row("a", 1, cost="9")])
+    page = page_of(study, state := compute(study))
+    [(_, verdict)] = (own for own in state.verdicts if own[1].blocks)
+    assert "Held by consistent" in first_screen(page) and "USD" not in first_screen(page)
+    assert answer(state).next_step.what == verdict.remedies[0] and "<svg" not in page
+
+
+@pytest.mark.parametrize(
+    ("section", "file", "form", "said"),
+    [
+        ("bills", "bills/synthetic-focus.csv", "focus", "bill rows"),
+        ("human_work", "human/human-work.csv", "ledger", "events of human work"),
+    ],
+)
+def test_a_window_without_runs_leads_with_what_it_has(tmp_path, section, file, form, said):
+    source = {"path": str(ROOT / "fixtures" / file), "format": form}
+    study = table_study(tmp_path, runs=[], **{section: [source]})
+    page = page_of(study, compute(study))
+    assert said in first_screen(page) and "this window has no runs" in first_screen(page)
+    assert '<section id="outcome_frontier" class="part one-line">' in page
+
+
+@pytest.mark.slow
+def test_the_demo_opens_offline_fits_a_phone_and_prints_whole(demo, tmp_path):
+    (report := tmp_path / "report.html").write_text(demo[2], encoding="utf-8")
+    requests, errors = [], []
+    with browser_page(1280, 800) as page:
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: errors.append(message.text))
+        page.on("pageerror", errors.append)
+        page.goto(report.as_uri(), wait_until="networkidle")
+        box = page.locator(".answer").bounding_box()
+        assert box["y"] + box["height"] < 800
+        page.locator("figure .source").first.click()
+        assert page.locator(":target code").is_visible()
+        page.set_viewport_size({"width": 360, "height": 740})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.locator("table:visible").count() < page.locator("table").count()
+        page.emulate_media(media="print")
+        assert page.locator("table:visible").count() == page.locator("table").count()
+    assert (requests, errors) == ([report.as_uri()], [])
