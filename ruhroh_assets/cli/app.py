@@ -145,6 +145,45 @@ def review(
         )
 
 
+class SignedAction(StrEnum):
+    continue_ = "continue"
+    modify = "modify"
+    stop = "stop"
+
+
+@app.command()
+def sign(
+    study: StudyFolder,
+    window: Annotated[
+        str, typer.Option(metavar="ID|latest", help="The window that you decide on.")
+    ],
+    action: Annotated[SignedAction, typer.Option(case_sensitive=False, help="What you decide.")],
+    rationale: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is published.")],
+    key: Annotated[Path, typer.Option(metavar="SSH_KEY", help="Your own SSH key.")],
+) -> None:
+    """Sign a window's decision, and freeze it with its evidence in STUDY/decisions."""
+    from ruhroh_assets.cli.sign import checked_rationale, sign_window
+
+    with reporting_errors():
+        sign_window(study, window, action.value, checked_rationale(rationale), key.expanduser())
+
+
+@app.command()
+def verify(
+    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="A public bundle's folder.")],
+    signers: Annotated[
+        Path | None, typer.Option(metavar="ALLOWED_SIGNERS", help="The keys that you trust.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a bundle's hashes, contracts, figures and signature. Exits 1 if it fails."""
+    from ruhroh_assets.cli.verify import verify_folder
+
+    with reporting_errors(as_json):
+        status = verify_folder(bundle, signers, as_json)
+    raise typer.Exit(status)
+
+
 @app.command()
 def plan(study: StudyFolder, window: WindowName = None, as_json: AsJson = False) -> None:
     """Say how many more runs would settle each open comparison or floor, and their cost."""

@@ -1,29 +1,22 @@
 """`rebound check`: read one document, recompute it, and print the result with its receipt."""
 
-import subprocess
 from pathlib import Path
 
+from ruhroh_assets import ssh_keygen
 from ruhroh_assets.analysis.rebound.checking import check, receipt
 from ruhroh_assets.analysis.rebound.contract import KEY
 from ruhroh_assets.analysis.rebound.result import Assessment
+from ruhroh_assets.bounded import read_argument, read_file
 from ruhroh_assets.cli.rebound_summary import show_assessment
 from ruhroh_assets.cli.terminal import print_json, say
 from ruhroh_assets.core.canonical import document_bytes, sha256
 from ruhroh_assets.core.contract import Json, field_path
 from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.limits import SETTINGS_BYTES
 from ruhroh_assets.study.disk import write_atomically
-from ruhroh_assets.study.yaml_file import MAX_BYTES, YamlFile
+from ruhroh_assets.study.yaml_file import YamlFile
 
 NAMESPACE = "rebound-review"
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
-    except OSError as error:
-        problem = f"can't be opened ({error.strerror})"
-        raise InputError(Fault(str(path), None, problem, "Check the path.")) from None
 
 
 def _checked(name: str, content: bytes) -> tuple[Assessment | None, list[str], list[str]]:
@@ -41,21 +34,14 @@ def _checked(name: str, content: bytes) -> tuple[Assessment | None, list[str], l
 
 def _review(unsigned: Json, signature: Path, signers: Path) -> Json:
     """Who signed these very bytes, by a key that `signers` lists."""
-
-    def ssh(action: str, *options: str | Path) -> str:
-        command = ["ssh-keygen", "-Y", action, "-s", signature, "-f", signers, *options]
-        done = subprocess.run(command, input=document_bytes(unsigned), capture_output=True)
-        if done.returncode:
-            problem = f"is not a signature of this receipt by a key in {signers}"
-            remedy = f"Write it with --receipt, then run `ssh-keygen -Y sign -n {NAMESPACE}` on it."
-            raise InputError(Fault(str(signature), None, problem, remedy))
-        return done.stdout.decode(errors="replace")
-
-    digest = sha256(_read(signature))
-    _read(signers)
-    reviewer = ssh("find-principals").partition("\n")[0]
-    ssh("verify", "-I", reviewer, "-n", NAMESPACE)
-    return {"status": "reviewed", "reviewer": reviewer, "signature_sha256": digest}
+    content = read_argument(signature, SETTINGS_BYTES)
+    read_file(signers, str(signers), SETTINGS_BYTES)
+    reviewer = ssh_keygen.signer(document_bytes(unsigned), content, NAMESPACE, signers)
+    if not reviewer:
+        problem = f"is not a signature of this receipt by a key in {signers}"
+        remedy = f"Write it with --receipt, then run `ssh-keygen -Y sign -n {NAMESPACE}` on it."
+        raise InputError(Fault(str(signature), None, problem, remedy))
+    return {"status": "reviewed", "reviewer": reviewer, "signature_sha256": sha256(content)}
 
 
 def check_file(
@@ -63,7 +49,7 @@ def check_file(
 ) -> int:
     assessment, output, record, warnings = None, None, None, list[str]()
     try:
-        content = _read(file)
+        content = read_argument(file, SETTINGS_BYTES)
         assessment, errors, warnings = _checked(str(file), content)
         output = assessment.wire() if assessment else None
         record = receipt(content, output)

@@ -37,6 +37,8 @@ _OWN_PUBLIC_ROLES = (
     "rebound-verdict",
     "findings-evidence",
     "reviews",
+    "signed-statement",
+    "signature",
 )
 
 _AT_V2 = (

@@ -12,7 +12,7 @@ DEFAULT_FOLDER = "demo-study"
 STORY = """\
 The demo's data is synthetic, and its warnings are staged. As first written, it shows that:
   - the harness's estimates are too high, and the bill gives the cost that may be published;
-  - June's decision to move from large to medium lacks only a signature;
+  - June's decision to move from large to medium lacks only a signature, which `sign` adds;
   - in July, medium is cheaper per run and dearer in total, so `rebound` holds the switch;
   - in July, another model answers for small, which `drift` and `regression` both catch."""
 

@@ -1,6 +1,7 @@
 """The packet as an asset: all four planes, brought to bear on one decision."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import Json
@@ -8,6 +9,7 @@ from ruhroh_assets.core.faults import InputError, Verdict
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision import stop_rules
+from ruhroh_assets.decision.bundle import PACKET
 from ruhroh_assets.decision.declaration import Observed
 from ruhroh_assets.decision.packet import Gap
 from ruhroh_assets.decision.review import Review, declared_review, undeclared_review, value_evidence
@@ -18,18 +20,18 @@ from ruhroh_assets.pipeline import (
     technical_outcomes,
 )
 from ruhroh_assets.pipeline.clock import CLOCK
+from ruhroh_assets.pipeline.decision_basis import basis_of
 from ruhroh_assets.pipeline.decision_grounds import READS, grounds_of
 from ruhroh_assets.pipeline.decision_panel import decision_panel
 from ruhroh_assets.pipeline.reviews import REVIEWS, reviews_table
+from ruhroh_assets.pipeline.signatures import SIGNATURES, Signing, with_signature
 from ruhroh_assets.pipeline.step import Feed, Inputs, Step
 from ruhroh_assets.pipeline.technical_outcomes import TechnicalPlane
 from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.study.reading import digest_of
 from ruhroh_assets.study.sources import Sources
 
-FILE = "decision-packet.json"
-
-_UNSIGNED = Gap("The decision is not signed.", "This version does not record signatures.")
+FILE = PACKET
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,14 @@ def _review(inputs: Inputs, plane: TechnicalPlane) -> Review:
     observed = record.observed
     value = value_evidence(decision.indicator, observed, record.ref) if observed else None
     review = declared_review(grounds, decision, context, ledger, value)
-    return replace(review, gaps=[*filter(None, [record.gap]), *review.gaps, _UNSIGNED])
+    return replace(review, gaps=[*filter(None, [record.gap]), *review.gaps])
+
+
+def _signing(inputs: Inputs, review: Review) -> Signing:
+    if not (rules := review.rules_document):  # without a context there is nothing to sign
+        return Signing(review)
+    basis = partial(basis_of, inputs.sources, inputs.window, review.packet, rules, inputs.upstream)
+    return with_signature(review, inputs.read(SIGNATURES), basis, inputs.window.id)
 
 
 def compute(inputs: Inputs) -> Product:
@@ -91,8 +100,9 @@ def compute(inputs: Inputs) -> Product:
     if not plane:
         verdict = Verdict.passing("decision_ready", "There are no runs to decide on.")
         return Product(Panel("No packet: this window has no runs.", idle=True), {}, [verdict])
-    review = _review(inputs, plane)
-    files, artifacts = {FILE: document_bytes(review.packet)}, {"decision_packet": FILE}
+    signing = _signing(inputs, _review(inputs, plane))
+    review, artifacts = signing.review, {"decision_packet": FILE}
+    files = {FILE: document_bytes(review.packet), **signing.files}
     outcome: Json = {
         "readiness": review.packet["readiness"],
         "tiers": {name: tier["conclusion"] for name, tier in review.packet["tiers"].items()},
@@ -103,8 +113,10 @@ def compute(inputs: Inputs) -> Product:
     fired = [result.finding for result in review.rules if result.status == "fired"]
     findings = [*fired, *(gap.finding for gap in review.gaps)]
     verdict = Verdict.failing("decision_ready", findings, (gap.remedy for gap in review.gaps))
-    summary = {"decision": outcome, "artifacts": artifacts}
-    panel = decision_panel(review)
+    if not review.gaps:
+        verdict = Verdict.passing("decision_ready", " ".join([*fired, signing.sentence]))
+    summary = {"decision": outcome | signing.summary(), "artifacts": artifacts}
+    panel = signing.shown_in(decision_panel(review))
     verdicts = [item for stored in inputs.upstream.values() for item in stored.verdicts]
     if standings := inputs.read(REVIEWS).standings([*verdicts, verdict]):
         record = packet_reviews.reviews_bytes(inputs.window.id, standings)
@@ -125,7 +137,7 @@ STEP = Step(
     "missing, and refers to each plane and analysis by hash.",
     compute=compute,
     reads=(*READS, "comparisons"),  # whose `regression` a review may have accepted
-    feeds=(CLOCK, VALUE_RECORD, REVIEWS),
+    feeds=(CLOCK, VALUE_RECORD, REVIEWS, SIGNATURES),
     checks={
         "decision_ready": "A decision is declared, no evidence for it is missing, and its "
         "accountable owner has signed. Otherwise the packet stays in review."

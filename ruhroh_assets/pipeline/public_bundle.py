@@ -1,10 +1,13 @@
 """The bundle as an asset. Dagster runs on past a failed check, so it reads the verdicts itself."""
 
-from ruhroh_assets.core.canonical import document_bytes
+import json
+
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.decision.bundle import MANIFEST, holds_host_path, manifest
-from ruhroh_assets.pipeline import benchmark_claim, decision_packet
+from ruhroh_assets.decision.bundle import MANIFEST, bundle, showing_host_paths, signed_bundle
+from ruhroh_assets.decision.statement import SIGNATURE, STATEMENT
+from ruhroh_assets.pipeline import decision_packet
+from ruhroh_assets.pipeline.signatures import SIGNATURES
 from ruhroh_assets.pipeline.step import Inputs, Step
 from ruhroh_assets.study.product import Figures, Panel, Product
 
@@ -22,7 +25,8 @@ def _panel(document: Json) -> Panel:
     rows = [[file["path"], file["sha256"]] for file in files]
     note = f"Named by hash, but kept back: {counted(len(document['notIncluded']), 'artifact')}."
     tables = [Figures("Files", ["File", "SHA-256"], rows, note)]
-    headline = f"{counted(len(files), 'file')} and a manifest. The claim is "
+    signed = "signed" if any(file["path"] == SIGNATURE for file in files) else "not signed"
+    headline = f"{counted(len(files), 'file')} and a manifest, {signed}. The claim is "
     if document["publishable"]:
         headline += "publishable."
     else:
@@ -31,6 +35,15 @@ def _panel(document: Json) -> Panel:
         shown = [[blocker] for blocker in blockers[:_LISTED_BLOCKERS]]
         tables.append(Figures("Why it is not publishable", ["Blocker"], shown, more))
     return Panel(headline, tables, len(files), {"blockers": len(blockers)})
+
+
+def _contents(inputs: Inputs) -> dict[str, bytes]:
+    """The packet's asset has the signature only while that holds."""
+    homes = {path: stored for stored in inputs.upstream.values() for path in stored.entry.files}
+    if SIGNATURE in homes and (signed := inputs.read(SIGNATURES).signed):
+        return signed_bundle(signed.files[STATEMENT], signed.files[SIGNATURE], signed.frozen)
+    hashes = {path: stored.entry.files[path] for path, stored in homes.items()}
+    return bundle(inputs.window.id, hashes, lambda path: homes[path].content(path))
 
 
 def compute(inputs: Inputs) -> Product:
@@ -46,25 +59,15 @@ def compute(inputs: Inputs) -> Product:
     if not upstream["decision_packet"].has(decision_packet.FILE):
         return _withheld("this window has no runs, so there is no claim to publish.")
 
-    homes = {path: stored for stored in upstream.values() for path in stored.entry.files}
-    document = manifest(
-        inputs.window.id,
-        upstream["decision_packet"].json(decision_packet.FILE)["createdAt"],
-        upstream["benchmark_claim"].json(benchmark_claim.FILE),
-        {path: stored.entry.files[path] for path, stored in homes.items()},
-    )
-    contents = {
-        file["path"]: homes[file["path"]].content(file["path"]) for file in document["files"]
-    }
-    if leaks := [path for path, content in contents.items() if holds_host_path(content)]:
+    contents = _contents(inputs)
+    if leaks := showing_host_paths(contents):
         return _withheld(
             f"{listed(leaks)} would show a path on someone's machine. "
             "Rename the target, model or scenario that is named by a path."
         )
-    files = {f"{FOLDER}/{path}": content for path, content in contents.items()}
     return Product(
-        _panel(document),
-        files | {FILE: document_bytes(document)},
+        _panel(json.loads(contents[MANIFEST])),
+        {f"{FOLDER}/{path}": content for path, content in contents.items()},
         summary={"artifacts": {"public_bundle": FOLDER}},
     )
 
@@ -78,5 +81,6 @@ STEP = Step(
     "behind. It is withheld while any check fails with an error.",
     compute=compute,
     reads=(*decision_packet.STEP.reads, "decision_packet"),
+    feeds=(SIGNATURES,),
     may_withhold=True,
 )

@@ -11,7 +11,9 @@ from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.readers.registry import plugins
 
 # What the product keeps in a study's folder. None of it is ever read as a source.
-STORE, EXPORT, CACHE, DAGSTER_HOME = OWN_FOLDERS = ("store", "evidence", ".cache", ".dagster")
+STORE, EXPORT, CACHE, DAGSTER_HOME = "store", "evidence", ".cache", ".dagster"
+DECISIONS, WAREHOUSE = "decisions", "warehouse.duckdb"
+OWN_PATHS = (STORE, EXPORT, DECISIONS, CACHE, DAGSTER_HOME, WAREHOUSE, f"{WAREHOUSE}.wal")
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ruhroh_assets.core.window import Window
-from ruhroh_assets.study.disk import code_version
+from ruhroh_assets.study.disk import DECISIONS, code_version
 from ruhroh_assets.study.reading import digest_of
 from ruhroh_assets.study.reviews_file import REVIEWS_FILE
 from ruhroh_assets.study.settings import SECTIONS, STUDY_FILE
@@ -41,7 +41,7 @@ class Snapshot:
                 files |= {file.ref: _status(file.path) for file in sources.files(source)}
         folder, now = sources.study.folder, sources.now.timestamp()
         own = [folder / STUDY_FILE, folder / REVIEWS_FILE, *Store(folder).manifests()]
-        others: list[Path | str] = [*own, *named_files]
+        others: list[Path | str] = [*own, *sorted(folder.glob(f"{DECISIONS}/*/*/*")), *named_files]
         digest = digest_of(code_version(), files, [_status(path) for path in others])
         ages = ((ref, abs(now - status[2] / 1e9)) for ref, status in files.items())
         return cls(sources, digest, {ref: age for ref, age in ages if age < PATIENCE_SECONDS})

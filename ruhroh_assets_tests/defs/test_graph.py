@@ -72,9 +72,9 @@ def test_shape(graph):
         "decision_context": {"study_file", "clock", "benchmark_claim"},
         "decision_packet": {
             *("decision_context", "findings", "provider_drift", "rebound", "scale_analysis"),
-            *("comparisons", "clock", "value_records", "reviews"),
+            *("comparisons", "clock", "value_records", "reviews", "signatures"),
         },
-        "public_bundle": {"decision_packet"},
+        "public_bundle": {"decision_packet", "signatures"},
     }
 
 

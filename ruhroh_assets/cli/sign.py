@@ -1,0 +1,126 @@
+"""`sign`: show the owner what they sign, sign it, and run the window. Nothing else can sign."""
+
+import json
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+
+from ruhroh_assets import ssh_keygen
+from ruhroh_assets.cli.run import GATE_HELD, computed_windows
+from ruhroh_assets.cli.show import nearby, on_this_machine, show_table
+from ruhroh_assets.cli.terminal import say
+from ruhroh_assets.core.canonical import document_bytes
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.decision import basis
+from ruhroh_assets.decision.bundle import PACKET, holds_host_path
+from ruhroh_assets.decision.declaration import Action
+from ruhroh_assets.decision.statement import NAMESPACE
+from ruhroh_assets.pipeline import decision_context
+from ruhroh_assets.pipeline.gate import holding, holding_names
+from ruhroh_assets.pipeline.offers import Offer
+from ruhroh_assets.pipeline.proposal import Proposal
+from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.study.product import Figures
+from ruhroh_assets.study.settings import Study
+from ruhroh_assets.study.sources import Sources
+
+_LONGEST_RATIONALE = 4000
+
+
+def checked_rationale(text: str) -> str:
+    text, problem = text.strip(), None
+    if not text:
+        problem = "must say why."
+    elif len(text) > _LONGEST_RATIONALE:
+        problem = f"may have {_LONGEST_RATIONALE:,} characters."
+    elif not all(letter.isprintable() or letter.isspace() for letter in text):
+        problem = "has a character that can't be shown, so you could not see what you sign."
+    elif holds_host_path(document_bytes(text)):
+        problem = "is published, so it may not hold a path on your machine."
+    if problem:
+        raise typer.BadParameter(problem, param_hint="--rationale")
+    return text
+
+
+def _refuse(reason: str, status: int = 1) -> NoReturn:
+    say(f"{reason} Nothing was signed.", "red", errors=True)
+    raise typer.Exit(status)
+
+
+def _require_signable(sources: Sources, state: WindowState) -> None:
+    """It doesn't run the window first: the owner signs only evidence that they could have read."""
+    name = state.window.id
+    if held := holding(state, ()):
+        gates = listed(holding_names(state, ()))
+        cause = on_this_machine(sources, held[0].message)
+        _refuse(f"A gate holds in {name} ({gates}). {cause}", GATE_HELD)
+    if not state.up_to_date:
+        command = Offer("").command(name, nearby(sources.study.folder))
+        _refuse(f"The evidence of {name} is not current. Run `{command}` and read its report.")
+    context = state.current["decision_context"]
+    if not context.has(decision_context.FILE):
+        why = context.entry.panel.headline.removeprefix("Not supplied. ")
+        _refuse(f"Window {name} has no decision context. {why}")
+
+
+def _show(sources: Sources, state: WindowState, proposal: Proposal) -> None:
+    own, evidence = proposal.statement.predicate, proposal.evidence
+    say(f"Window {own.window}, signature {own.revision}", "bold underline")
+    say(state.current["decision_context"].entry.panel.headline)
+    found = json.loads(evidence[basis.FILE])["conclusions"]
+    rows = [[name, value] for name, value in found.items() if not name.startswith("the check")]
+    show_table(Figures("", ["The evidence on", "Says"], rows))
+    outcome = state.summary()["decision"]
+    warnings = [
+        f"Stop rule fired, to {rule['action']}: {rule['condition']}."
+        for rule in outcome["stop_rules"]
+        if rule["status"] == "fired"
+    ]
+    failed = [v for _, v in state.verdicts if not v.passed and v.name != "decision_ready"]
+    warnings += [f"Warning {verdict.name}: {verdict.findings[0]}" for verdict in failed]
+    unresolved = json.loads(evidence[PACKET])["unresolvedEvidence"]
+    warnings += [f"Still open: {finding}" for finding in unresolved]
+    if last := outcome.get("signature"):
+        warnings.append(f'This supersedes signature {last["revision"]} ("{last["action"]}").')
+        warnings += [f"Since then: {change}" for change in last.get("changes", [])]
+    say()
+    for warning in warnings:
+        say(on_this_machine(sources, warning), "yellow")
+    decision = sources.study.settings.decision
+    assert decision  # or else there is no context
+    say(f"You sign as the accountable owner, {decision.owners.accountable}:", "bold")
+    say(f"Action:    {own.action}", indent=2)
+    say(f"Rationale: {own.rationale}", indent=2)
+    say(f"Evidence:  {counted(len(evidence), 'file')}, SHA-256 {own.evidence_sha256}", indent=2)
+    say("The action, the rationale and your public key go into the public bundle.", "dim")
+
+
+def _show_result(sources: Sources, state: WindowState) -> None:
+    ready = next((v for _, v in state.verdicts if v.name == "decision_ready"), None)
+    if ready and ready.passed:
+        say("The packet is decision_ready.", "bold green")
+    else:
+        cause = ready.message if ready else state.absence("decision_packet")
+        say(f"The packet stays in review. {on_this_machine(sources, cause)}", "yellow")
+    if public := state.summary()["artifacts"].get("public_bundle"):
+        say(f"The bundle, for `ruhroh-assets verify`: {nearby(sources.study.folder / public)}")
+
+
+def sign_window(folder: Path, window_id: str, action: Action, rationale: str, key: Path) -> None:
+    if not key.exists():
+        _refuse(f"{key}: there is no such key. `ssh-keygen -t ed25519` makes one.")
+    sources = Sources(Study.open(folder))
+    state = WindowState.of(sources, sources.window(window_id))
+    _require_signable(sources, state)
+    proposal = Proposal.of(sources, state, action, rationale)
+    _show(sources, state, proposal)
+    if sys.stdin.isatty() and not typer.confirm("Sign this?"):
+        _refuse("You declined.")
+    signature = ssh_keygen.sign(proposal.content, key, NAMESPACE)
+    proposal.record(signature)
+    fingerprint = ssh_keygen.signing_key(proposal.content, signature, NAMESPACE)
+    say(f"\nSigned with the key {fingerprint}, and frozen in {nearby(proposal.revision.folder)}.")
+    sources = Sources(Study.open(folder))  # the first has read the window as unsigned
+    _show_result(sources, computed_windows(sources, state.window.id)[0])

@@ -1,0 +1,45 @@
+"""`verify`: check a bundle, and say what that proves and what it leaves open."""
+
+from pathlib import Path
+
+from ruhroh_assets.cli.terminal import print_json, say
+from ruhroh_assets.core.faults import LISTED_FAULTS, Fault, InputError
+from ruhroh_assets.verification.verify import Verification, verify_bundle
+
+
+def _show_failure(result: Verification) -> None:
+    say(result.proves, "bold red")
+    shown = result.errors[:LISTED_FAULTS]
+    for fault in shown:
+        say(fault.finding, "red", indent=2)
+    if more := len(result.errors) - len(shown):
+        say(f"And {more:,} more, which --json lists.", indent=2)
+    for remedy in dict.fromkeys(fault.remedy for fault in shown):
+        say(f"To do: {remedy}", "cyan")
+
+
+def _show(result: Verification) -> None:
+    for title, lines in (("Checked", result.checked), ("Not checked", result.not_checked)):
+        say(f"{title}:", "bold")
+        for line in lines:
+            say(f"- {line}", indent=2)
+    claim = "publishable" if result.publishable else "not publishable, and the manifest says why"
+    say(f"\nWindow {result.window}. The packet is {result.readiness}. The claim is {claim}.")
+    if own := result.signature:
+        # On one line, so that no part of it can pass for a verdict.
+        rationale = " ".join(own["rationale"].split())
+        say(f"Signature {own['revision']}, dated {own['signed_at'][:10]}: {rationale}")
+    say(result.proves, "bold green" if own and own["signer"] else "bold yellow")
+
+
+def verify_folder(folder: Path, signers: Path | None, as_json: bool) -> int:
+    if signers and not signers.is_file():
+        remedy = "Name a file with a line `NAME PUBLIC_KEY` for each person whom you trust."
+        raise InputError(Fault(str(signers), None, "is not a file", remedy))
+    result = verify_bundle(folder, signers)
+    if as_json:
+        verdict = {"ok": not result.errors, "proves": result.proves}
+        print_json(verdict | vars(result) | {"errors": list(map(str, result.errors))})
+    else:
+        (_show_failure if result.errors else _show)(result)
+    return int(bool(result.errors))

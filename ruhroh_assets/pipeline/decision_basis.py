@@ -1,0 +1,145 @@
+"""The sources, settings, reviews and conclusions of one window, for a signature to rest on.
+
+Signed decisions keep these keys and values. To change one is to reopen all of them.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel
+
+from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.money import money_text
+from ruhroh_assets.core.window import Margins, Window
+from ruhroh_assets.decision.basis import Basis
+from ruhroh_assets.pipeline.bill_files import BILL_FILES
+from ruhroh_assets.pipeline.call_files import CALL_FILES
+from ruhroh_assets.pipeline.human_work_files import HUMAN_WORK_FILES
+from ruhroh_assets.pipeline.pricing import PRICE_TABLE
+from ruhroh_assets.pipeline.rebound_sides import STRATA_TABLE
+from ruhroh_assets.pipeline.reviews import REVIEWS, standings_of
+from ruhroh_assets.pipeline.run_files import RUN_FILES
+from ruhroh_assets.pipeline.scale_files import SCALE_FILES
+from ruhroh_assets.pipeline.step import Feed
+from ruhroh_assets.study.reading import Reading, digest_of
+from ruhroh_assets.study.settings import SECTIONS
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.study.store import Stored
+
+# A source may move, and a log grows more complete each month. The conclusions have its coverage.
+_FREE_TO_CHANGE = {"path", "complete"}
+
+
+def _readings(sources: Sources, window: Window) -> list[Reading]:
+    feeds: tuple[Feed[Any], ...] = (RUN_FILES, CALL_FILES, HUMAN_WORK_FILES, SCALE_FILES)
+    planes = [sources.gather(feed.gather, window).evidence for feed in feeds]
+    planes.append(sources.gather(BILL_FILES.gather, window))
+    return [reading for plane in planes for reading in plane.readings if reading.hashes]
+
+
+def _files(sources: Sources, window: Window) -> Iterator[tuple[str, Json]]:
+    for reading in _readings(sources, window):
+        rows = {ref["path"]: ref.get("rowsSha256") for ref in reading.refs}
+        for unit, files in reading.hashes.items():
+            for path, digest in files.items():
+                yield path, compact({"sha256": digest, "rowsSha256": rows.get(unit)})
+
+
+def _named_files(sources: Sources, window: Window, packet: Json) -> Iterator[tuple[str, Json]]:
+    method = sources.gather(RUN_FILES.gather, window).method
+    refs = [ref for role in method.refs.values() for ref in role]
+    tables: tuple[Feed[Any], ...] = (PRICE_TABLE, STRATA_TABLE)
+    refs += [sources.gather(feed.gather, window).ref for feed in tables]
+    refs += packet["tiers"]["businessValue"]["evidenceRefs"]
+    return ((ref["path"], {"sha256": ref["sha256"]}) for ref in refs if ref)
+
+
+def _stated(value: object) -> object:
+    """Only what the study says, so that a new setting or default changes nothing."""
+    if isinstance(value, BaseModel):
+        return {name: _stated(getattr(value, name)) for name in value.model_fields_set}
+    if isinstance(value, dict):
+        return {key: _stated(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_stated, value))
+    return money_text(value) if isinstance(value, Decimal) else value
+
+
+def _settings(sources: Sources, windows: list[Window]) -> Iterator[tuple[str, object]]:
+    settings, own = sources.study.settings, windows[0]
+    for name in settings.model_fields_set - {"version", "windows", *SECTIONS}:
+        block = getattr(settings, name)
+        if not isinstance(block, BaseModel):
+            yield name, _stated(block)
+            continue
+        for key in block.model_fields_set - {"observed"}:
+            yield f"{name}.{key}", _stated(getattr(block, key))
+        observed = getattr(block, "observed", {})
+        for window in windows[: 1 if name == "decision" else None]:
+            yield f"{name}.observed.{window.id}", _stated(observed.get(window.id))
+    yield f"windows.{own.id}", [own.start, own.end, own.baseline]
+    for margin, value in asdict(own.margins).items():
+        yield f"margins.{margin}", None if value == getattr(Margins(), margin) else value
+    for window in windows:
+        if window != own:
+            yield f"windows.{window.id}", [window.start, window.end]
+        for reading in _readings(sources, window):
+            for key in reading.settings.model_fields_set - _FREE_TO_CHANGE:
+                yield f"{key} of source {reading.id}", _stated(getattr(reading.settings, key))
+
+
+def _reviews(sources: Sources, window: Window) -> Iterator[tuple[str, str]]:
+    """An acceptance of `decision_ready` is about the signature, so it can't be part of it."""
+    for own in standings_of(sources.gather(REVIEWS.gather, window).entries, {}):
+        if (own.review.action, own.review.subject) != ("accept", "decision_ready"):
+            yield str(own.review.id), digest_of(_stated(own.review), _stated(own.revoked_by))
+
+
+def _conclusions(
+    packet: Json, rules: Json, upstream: Mapping[str, Stored]
+) -> Iterator[tuple[str, object]]:
+    """Codes and figures, never sentences, which any version may reword."""
+    tiers, evidence, work = packet["tiers"], packet["technicalEvidence"], packet["humanWork"]
+    yield "the technical outcome", tiers["technicalOutcome"]["conclusion"]
+    yield "autonomous deflection", tiers["autonomousDeflection"]["conclusion"]
+    yield "business value", tiers["businessValue"]["conclusion"]
+    cost = evidence["unitEconomics"].get("costPerAcceptedOutcome")
+    shown = f"{cost['amount']:.6g} {cost['currency']}" if cost else "withheld"
+    yield "the cost per accepted outcome", shown
+    for number, rule in enumerate(rules["rules"], 1):
+        yield f"stop rule {number}", rule["status"]
+    totals = upstream["technical_outcomes"].entry.summary["targets"][rules["target"]]
+    yield "the target's accepted runs", f"{totals['accepted']} of {totals['runs']}"
+    yield "the budget", evidence["containment"]["budgetStatus"]
+    yield "the number of confirmed findings", evidence["traceFindings"]["confirmed"]
+    yield "the number of interventions", work["disqualifyingInterventions"]
+    yield "the log of human work", "complete" if work["coverageComplete"] else "incomplete"
+    yield "the rework period", "over" if work["observationWindowComplete"] else "open"
+    yield "the number of open items", len(packet["unresolvedEvidence"])
+    for asset in sorted(upstream):
+        for verdict in upstream[asset].verdicts:
+            yield f"the check {verdict.name} of {asset}", "passed" if verdict.passed else "failed"
+
+
+def basis_of(
+    sources: Sources, window: Window, packet: Json, rules: Json, upstream: Mapping[str, Stored]
+) -> Basis:
+    """`packet` is unsigned, and `upstream` is what it read."""
+    baseline = sources.windows.get(window.baseline or "")
+    windows = [window, *filter(None, [baseline])]
+    files = dict([*_files(sources, window), *_named_files(sources, window, packet)])
+    if baseline:
+        files |= {f"{path} (in {baseline.id})": own for path, own in _files(sources, baseline)}
+    settings = {key: digest_of(v) for key, v in _settings(sources, windows) if v is not None}
+    found = _conclusions(packet, rules, upstream)
+    return Basis.model_validate(
+        {
+            "version": "ruhroh_assets_decision_basis_v1",
+            "sources": dict(sorted(files.items())),
+            "settings": dict(sorted(settings.items())),
+            "reviews": {key: h for own in windows for key, h in _reviews(sources, own)},
+            "conclusions": {name: str(value).replace("_", " ") for name, value in found},
+        }
+    )

@@ -1,0 +1,1 @@
+"""`verify`: what a public bundle proves, from the bundle alone."""

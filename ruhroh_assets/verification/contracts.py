@@ -1,0 +1,193 @@
+"""The contract of each file in a bundle. Those here are ours, and open to further keys."""
+
+from collections.abc import Iterator
+from typing import Literal, Self
+
+from pydantic import ValidationError, model_validator
+
+from ruhroh_assets.analysis.drift.contracts import ProviderDriftReport
+from ruhroh_assets.billing.statement import RowsRef, Statement
+from ruhroh_assets.commands.registry import NAMES, model_of
+from ruhroh_assets.core.contract import (
+    Contract,
+    Count,
+    Json,
+    OpenContract,
+    Opt,
+    Ordinal,
+    Rate,
+    Ref,
+    Sha256,
+    Text,
+    Timestamp,
+    problems,
+    require,
+)
+from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.roles import PUBLICITY, contract_of
+from ruhroh_assets.decision.bundle import role_of
+from ruhroh_assets.decision.contracts import Containment, Tier, Tiers, TraceFindings, UnitEconomics
+from ruhroh_assets.technical.budgets import BudgetStatus
+from ruhroh_assets.technical.containment import STATUSES
+from ruhroh_assets.technical.reviews import Action, Status
+from ruhroh_assets.technical.terms import SuiteTerms
+from ruhroh_assets.verification.folder import fault
+
+
+class Listed(Contract):
+    path: Text  # any text, so that one that leaves the bundle gets its own message
+    sha256: Sha256
+    role: Opt[Text] = None
+
+
+class Manifest(Contract):
+    version: Literal["ruhroh_assets_bundle_manifest_v1"]
+    created_at: Timestamp
+    window: Text
+    publishable: bool
+    blockers: list[str]
+    files: list[Listed]
+    not_included: list[Listed]
+    manifest_sha256: Sha256
+
+
+class _Target(OpenContract):
+    technical_outcome: Tier
+    unit_economics: UnitEconomics
+    containment: Opt[Containment] = None
+    trace_findings: TraceFindings
+
+
+class _DraftPacket(Contract):
+    version: Text
+    packet_id: Text
+    created_at: Timestamp
+    source_refs: dict[str, Ref]
+    tiers: Tiers
+    targets: dict[str, _Target]
+    readiness: Literal["draft"]
+    unresolved_evidence: list[Text]
+
+
+class _RunIndex(OpenContract):
+    files: list[Ref | RowsRef]
+
+
+class _Experiment(OpenContract):
+    id: Text
+    per_change_completion_rate: Rate
+    experiment_ref: Opt[Ref] = None
+    analysis_ref: Ref
+
+
+class _ScaleIndex(_RunIndex):
+    experiments: list[_Experiment]
+
+
+class _Budgets(OpenContract):
+    status: BudgetStatus
+    runs: dict[BudgetStatus, Ordinal]
+    runs_without_budget: Count
+    budgets: list[Json]
+
+    @model_validator(mode="after")
+    def _is_the_worst(self) -> Self:
+        worst = max(self.runs, key=STATUSES.index, default=None)
+        require(self.status == worst, "status must be the worst among runs")
+        return self
+
+
+class _BudgetOutcomes(OpenContract):
+    targets: dict[str, _Budgets]
+
+
+class _Traces(OpenContract):
+    all: Count
+    measured: Count
+    found: Count
+
+
+class _Measured(OpenContract):
+    detector: Text
+    target: Text
+    traces: _Traces
+
+
+class _FindingsEvidence(OpenContract):
+    source_refs: list[Ref]
+    results: list[_Measured]
+
+
+class _BaselineRef(Ref):
+    window: Text
+
+
+class _Drifted(OpenContract):
+    report: ProviderDriftReport
+
+
+class _Drift(OpenContract):
+    baseline_ref: _BaselineRef
+    technical_outcomes_ref: Ref
+    targets: dict[str, _Drifted]
+
+
+class _ReboundVerdict(OpenContract):
+    subject: Text
+    baseline_id: Text
+    overall_disposition: Text
+    disposition_by_resource: dict[str, Text]
+    fired_conditions: list[Text]
+
+
+class _Review(OpenContract):
+    id: Ordinal
+    at: Timestamp
+    action: Action
+    subject: Text
+    role: Text
+    reason: Text
+    status: Status
+
+
+class _Reviews(OpenContract):
+    window: Text
+    reviews: list[_Review]
+
+
+# By role. Each one's version is `ruhroh_assets_<role>_v1`.
+OWN: dict[str, type[Contract]] = {
+    "budget-outcomes": _BudgetOutcomes,
+    "cost-reconciliation": Statement,
+    "decision-packet": _DraftPacket,
+    "findings-evidence": _FindingsEvidence,
+    "provider-drift": _Drift,
+    "rebound-verdict": _ReboundVerdict,
+    "reviews": _Reviews,
+    "run-index": _RunIndex,
+    "scale-index": _ScaleIndex,
+    "suite": SuiteTerms,
+}
+# Of Ruhroh's contracts, a bundle holds these. Further figures are read from them by key.
+_RUHROHS = {
+    role: contract_of(role) for role in PUBLICITY if role not in OWN or role == "decision-packet"
+}
+
+
+def faults_of(name: str, model: type[Contract], document: Json) -> list[Fault]:
+    try:
+        model.model_validate(document)
+    except ValidationError as error:
+        return [fault(name, f"breaks its contract: {problem}") for problem in problems(error)]
+    return []
+
+
+def contract_faults(name: str, document: Json) -> Iterator[Fault]:
+    role, version = role_of(name), document.get("version")
+    if role in OWN and version == f"ruhroh_assets_{role.replace('-', '_')}_v1":
+        yield from faults_of(name, OWN[role], document)
+    elif version == _RUHROHS.get(role, "") and version in NAMES:
+        yield from faults_of(name, model_of(NAMES[version]), document)
+    else:
+        remedy = "If a newer ruhroh-assets wrote the bundle, upgrade."
+        yield fault(name, "has a version that is not known for a file of that name", remedy)

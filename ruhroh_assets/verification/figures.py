@@ -1,0 +1,223 @@
+"""Recomputes what one file of a bundle says from what the others say.
+
+Each file has passed its contract, which checks the sums within it.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from ruhroh_assets.analysis.claim.agreement import agrees
+from ruhroh_assets.analysis.claim.rows import FALLBACK
+from ruhroh_assets.billing.vocabulary import RESOLVED, ROW_CLASSES
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.money import exact_sum, money_text, per_unit
+from ruhroh_assets.core.stats import wilson
+from ruhroh_assets.decision.bundle import CLAIM, PACKET
+from ruhroh_assets.verification.folder import fault
+
+FRONTIER, SUITE, FINDINGS = "outcome-frontier.json", "suite.json", "findings.json"
+BILLS, BUDGETS = "cost-reconciliation.json", "budget-outcomes.json"
+REQUIRED = (PACKET, CLAIM, FRONTIER, SUITE, FINDINGS, "run-index.json")
+
+
+@dataclass
+class Recount:
+    compared: int = 0
+    faults: list[Fault] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+    def expect(self, file: str, at: str, stated: object, due: object, source: str) -> None:
+        self.compared += 1
+        if not agrees(stated, due):
+            plain = all(isinstance(value, int | float | str) for value in (stated, due))
+            said = f"is {stated!s:.40}, but {source} gives {due!s:.40}"
+            self.faults.append(fault(file, f"{at} {said if plain else f'differs from {source}'}"))
+
+
+def _bounds(interval: Json) -> list[float]:
+    return [interval["lower"], interval["upper"]]
+
+
+def _wilson(accepted: int, runs: int) -> list[float]:
+    return list(wilson(accepted / runs if runs else 0, runs))
+
+
+def _claim_rows(claim: Json) -> Iterator[tuple[str, Json, str]]:
+    for key, rate in (("scenarioResults", "passRate"), ("targetSummaries", "runWeightedPassRate")):
+        yield from ((f"{key}[{n}]", row, f"{rate}Ci95") for n, row in enumerate(claim[key]))
+
+
+def _claim(count: Recount, claim: Json) -> None:
+    for at, row, interval in _claim_rows(claim):
+        due = _wilson(row["acceptedOutcomes"], row["runs"])
+        count.expect(CLAIM, f"{at}.{interval}", _bounds(row[interval]), due, "its counts")
+        usage = row["usage"]
+        for mean, total, runs in (
+            ("meanCostUsd", "totalCostUsd", "runsWithCost"),
+            ("meanTotalTokens", "totalTokens", "runsWithTokens"),
+        ):
+            if mean in usage:
+                each = usage[total] / usage[runs] if usage[runs] and total in usage else None
+                count.expect(CLAIM, f"{at}.usage.{mean}", usage[mean], each, "its total")
+    summary = claim["summary"]
+    stated = _bounds(summary["runWeightedPassRateCi95"])
+    due = _wilson(summary["totalAcceptedOutcomes"], summary["totalRuns"])
+    count.expect(CLAIM, "summary.runWeightedPassRateCi95", stated, due, "its counts")
+    rows = _by_scenario(claim)
+    for n, pair in enumerate(claim["pairwiseComparisons"]):
+        rates = {}
+        for side in ("baseline", "contender"):
+            row = rows[pair["scenarioId"], pair[f"{side}BenchmarkTargetId"]]
+            rates[side] = row["passRate"]
+            said = [pair[f"{side}{key}"] for key in ("Runs", "Passes", "PassRate")]
+            own = [row["runs"], row["acceptedOutcomes"], row["passRate"]]
+            count.expect(CLAIM, f"the {side} of pairwiseComparisons[{n}]", said, own, "its row")
+        at, delta = (
+            f"pairwiseComparisons[{n}].passRateDelta",
+            rates["contender"] - rates["baseline"],
+        )
+        count.expect(CLAIM, at, pair["passRateDelta"], delta, "its pair of rows")
+
+
+def _by_scenario(claim: Json) -> dict[tuple[str, str], Json]:
+    return {(r["scenarioId"], r["benchmarkTargetId"]): r for r in claim["scenarioResults"]}
+
+
+def _frontier(count: Recount, frontier: Json, claim: Json, suite: Json) -> None:
+    count.expect(FRONTIER, "the frontier", frontier, claim["outcomeFrontier"], f"that in {CLAIM}")
+    if "methodology" in frontier:
+        stated = frontier["methodology"]["qualityFloor"]["threshold"]
+        floor = suite.get("efficiency", {}).get("qualityFloor")
+        count.expect(FRONTIER, "the quality floor", stated, floor, SUITE)
+    rows, weighted = _by_scenario(claim), claim["evidence"].get("runPlanPresent")
+    usages = {row["benchmarkTargetId"]: row["usage"] for row in claim["targetSummaries"]}
+    for n, target in enumerate(frontier["targets"]):
+        name = target["benchmarkTargetId"]
+        for result in target["quality"]["scenarioResults"]:
+            row = rows.get((result["scenarioId"], name), {})
+            at = f"targets[{n}] in {result['scenarioId']}"
+            keys = ["runs", "acceptedOutcomes", *([] if weighted or not row else ["passRate"])]
+            for key in keys:
+                count.expect(FRONTIER, f"{key} of {at}", result[key], row.get(key, 0), CLAIM)
+            if row and not weighted:
+                stated, due = _bounds(result["passRateCi95"]), _bounds(row["passRateCi95"])
+                count.expect(FRONTIER, f"passRateCi95 of {at}", stated, due, CLAIM)
+        for objective in () if weighted else target["objectives"]:
+            noun, _, ratio = objective["objective"].partition("_per_")
+            if ratio and "value" in objective:
+                each = usages[name].get(f"{noun}PerAcceptedOutcome")
+                at = f"{objective['objective']} of targets[{n}]"
+                close = each is not None and math.isclose(objective["value"], each, rel_tol=1e-9)
+                count.expect(FRONTIER, at, each if close else objective["value"], each, CLAIM)
+    if weighted:
+        count.unchecked.append(
+            "The frontier's rates and ratios: their weights are in the run plan."
+        )
+
+
+def _total(amounts: Sequence[str]) -> str:
+    return money_text(exact_sum(map(Decimal, amounts)))
+
+
+def _class_total(parts: Sequence[Json], currency: str, name: str) -> str:
+    amounts = [part["currencies"].get(currency) for part in parts]
+    return _total([own["byMatchClass"].get(name, "0") for own in amounts if own])
+
+
+def _bills(count: Recount, whole: Json, targets: Mapping[str, Json]) -> None:
+    bills, owners = whole["bills"], [*whole["targets"].values(), whole["noTarget"]]
+    parts = {"": whole, "noTarget.": whole["noTarget"]}
+    parts |= {f"bills[{n}].": bill for n, bill in enumerate(bills)}
+    parts |= {f"targets.{name}.": own for name, own in whole["targets"].items()}
+    for at, part in parts.items():
+        rows = sum(part["rowsByMatchClass"].values())
+        count.expect(BILLS, f"{at}rows", part["rows"], rows, "rowsByMatchClass")
+        for code, own in part["currencies"].items():
+            for split in ("byKind", "byMatchClass"):
+                due = _total(list(own[split].values()))
+                count.expect(BILLS, f"{at}currencies.{code}.total", own["total"], due, split)
+    count.expect(
+        BILLS, "rows", whole["rows"], sum(b["rows"] for b in bills), "the sum of its bills"
+    )
+    count.expect(BILLS, "ready", whole["ready"], not whole["blockers"], "its list of blockers")
+    for code in sorted({code for part in parts.values() for code in part["currencies"]}):
+        for name in ROW_CLASSES:
+            at, stated = f"the {name} amount in {code}", _class_total([whole], code, name)
+            count.expect(BILLS, at, stated, _class_total(bills, code, name), "the sum of its bills")
+            due = _class_total(owners, code, name)
+            count.expect(BILLS, at, stated if name in RESOLVED else "0", due, "its targets' sum")
+    for name, own in whole["targets"].items():
+        row = targets.get(name, {})
+        count.expect(BILLS, f"targets.{name}.runs", own["runs"], row.get("runs"), CLAIM)
+        accepted = row.get("acceptedOutcomes")
+        count.expect(BILLS, f"targets.{name}.accepted", own["accepted"], accepted, CLAIM)
+        for code, each in own.get("perAcceptedOutcome", {}).items():
+            total = own["currencies"].get(code, {}).get("total")
+            carried = whole["ready"] and own["billedRuns"] == own["runs"] and own["accepted"]
+            due = money_text(per_unit(Decimal(total), own["accepted"])) if carried and total else ""
+            at = f"targets.{name}.perAcceptedOutcome.{code}"
+            count.expect(BILLS, at, each, due or "none", "its total over its accepted runs")
+
+
+def _cost(count: Recount, name: str, cost: Json, usage: Json, billed: Json | None) -> None:
+    at, currency = f"the cost per accepted outcome of {name}", cost["currency"]
+    if billed:
+        due = float(billed[currency]) if currency in billed else "none"
+        count.expect(PACKET, at, cost["amount"], due, BILLS)
+    elif currency == "USD":
+        count.expect(PACKET, at, cost["amount"], usage.get("costPerAcceptedOutcome", "none"), CLAIM)
+    else:
+        count.expect(PACKET, at, "none", usage.get("costPerAcceptedOutcome", "none"), CLAIM)
+        count.unchecked.append(f"The packet's cost for {name}: a claim has totals in USD only.")
+
+
+def _subject(count: Recount, name: str, said: Json, row: Json, files: Mapping[str, Json]) -> None:
+    economics, usage = said["unitEconomics"], row["usage"]
+    if cost := economics.get("costPerAcceptedOutcome"):
+        billed = files.get(BILLS, {}).get("targets", {}).get(name, {}).get("perAcceptedOutcome")
+        _cost(count, name, cost, usage, billed)
+    if (tokens := economics.get("tokensPerAcceptedOutcome")) is not None:
+        at, due = (
+            f"the tokens per accepted outcome of {name}",
+            usage.get("tokensPerAcceptedOutcome"),
+        )
+        count.expect(PACKET, at, tokens, due, CLAIM)
+    own = (f for f in files[FINDINGS]["findings"] if f["scope"].get("benchmarkTargetId") == name)
+    statuses = Counter(finding["status"].replace("_o", "O") for finding in own)
+    for status, number in said["traceFindings"].items():
+        count.expect(PACKET, f"{status} findings of {name}", number, statuses[status], FINDINGS)
+    if budgets := files.get(BUDGETS, {}).get("targets", {}).get(name):
+        runs = sum(budgets["runs"].values()) + budgets["runsWithoutBudget"]
+        count.expect(BUDGETS, f"the number of runs of {name}", runs, row["runs"], CLAIM)
+        # Scale sessions can make it worse than its runs, but nothing can make it better.
+        if said.get("containment", {}).get("budgetStatus") == "within":
+            due = "unobservable" if budgets["runsWithoutBudget"] else budgets["status"]
+            count.expect(PACKET, f"the budget status of {name}", "within", due, BUDGETS)
+    # A declared decision may have its own floor, which stays behind. A draft has the suite's.
+    if said.get("technicalOutcome", {}).get("conclusion") == "supported":
+        at = f"the quality floor of {name}"
+        count.expect(PACKET, at, "passed", row["qualityFloorStatus"], CLAIM)
+
+
+def recount(files: Mapping[str, Json]) -> Recount:
+    count, claim, packet = Recount(), files[CLAIM], files[PACKET]
+    targets = {r["benchmarkTargetId"].removeprefix(FALLBACK): r for r in claim["targetSummaries"]}
+    subjects = packet.get("targets")
+    if subjects is None:
+        subjects = {packet["workloadBinding"]["experimentId"]: packet["technicalEvidence"]}
+    try:
+        _claim(count, claim)
+        _frontier(count, files[FRONTIER], claim, files[SUITE])
+        if BILLS in files:
+            _bills(count, files[BILLS], targets)
+        for name, said in subjects.items():
+            _subject(count, name, said, targets[name], files)
+    except (LookupError, TypeError, ArithmeticError):
+        # Ruhroh's contracts leave some rows open, so they may hold anything.
+        problem = "lacks a target, row or figure that it or another file relies on"
+        count.faults.append(fault(CLAIM, problem))
+    return count

@@ -1,0 +1,212 @@
+"""The stages of `verify`. Each relies on those before it, so the first that fails ends it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ruhroh_assets.core.canonical import document_bytes, sha256
+from ruhroh_assets.core.contract import Json, is_relative_path
+from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.roles import is_public
+from ruhroh_assets.core.words import counted
+from ruhroh_assets.decision.bundle import (
+    CLAIM,
+    MANIFEST,
+    PACKET,
+    manifest,
+    role_of,
+    sealed,
+    showing_host_paths,
+)
+from ruhroh_assets.decision.statement import SIGNATURE, STATEMENT
+from ruhroh_assets.verification.contracts import Manifest, contract_faults, faults_of
+from ruhroh_assets.verification.figures import BILLS, REQUIRED, recount
+from ruhroh_assets.verification.folder import fault, objects_in, parse, read_folder
+from ruhroh_assets.verification.signature import coverage_faults, signer_of, statement_in
+
+_UNSIGNED = (
+    "This bundle is not signed, so it proves only that it is consistent. Anyone could have made "
+    "it, or changed it and recomputed its hashes."
+)
+_ANY_KEY = (
+    "Whose key signed it. Anyone can make a key, so pass --signers with those that you trust."
+)
+# What rests on evidence that stays behind, by the file that states it.
+_BEYOND_REACH = {
+    CLAIM: "That the counts and usage are those of the runs, and what needs single runs: "
+    "bootstrap intervals, p95 times and findings. Nor are significance tests repeated.",
+    BILLS: "That the amounts are those of the bill's rows, and how rows were joined to runs.",
+    "provider-drift.json": "Drift, which needs the baseline's runs.",
+    "rebound-verdict.json": "The rebound verdict, whose accounting stays behind.",
+    "scale-index.json": "The fits of the scale analysis, which need its sessions.",
+}
+
+
+@dataclass
+class Verification:
+    window: str | None = None
+    publishable: bool | None = None
+    readiness: str | None = None
+    signature: Json | None = None
+    checked: list[str] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    errors: list[Fault] = field(default_factory=list)
+
+    @property
+    def proves(self) -> str:
+        if self.errors:
+            return "This bundle does not verify. Rely on nothing in it."
+        if not self.signature:
+            return _UNSIGNED
+        who = self.signature["signer"] or f"the holder of the key {self.signature['key']}"
+        return f'This bundle is consistent, and {who} signed "{self.signature["action"]}" on it.'
+
+
+def _require_none(faults: Iterable[Fault]) -> None:
+    if found := list(faults):
+        raise InputError(*found)
+
+
+def _manifest(content: bytes) -> Manifest:
+    document = parse(MANIFEST, content)
+    if document.get("version") != "ruhroh_assets_bundle_manifest_v1":
+        remedy = "If a newer ruhroh-assets wrote the bundle, upgrade. Otherwise get a fresh copy."
+        raise InputError(fault(MANIFEST, "is not in a format that this version knows", remedy))
+    _require_none(faults_of(MANIFEST, Manifest, document))
+    listing = Manifest.model_validate(document)
+    _require_none(
+        fault(MANIFEST, f"names {own.path[:80]!r}, a path that leaves the bundle")
+        for own in (*listing.files, *listing.not_included)
+        if not is_relative_path(own.path)
+    )
+    if content != document_bytes(sealed(document)):
+        raise InputError(fault(MANIFEST, "has changed: it no longer has its own hash"))
+    return listing
+
+
+def _file_faults(listing: Manifest, files: Mapping[str, bytes]) -> Iterator[Fault]:
+    hashes = {own.path: own.sha256 for own in listing.files}
+    for path in sorted({*hashes, *files, *REQUIRED}):
+        if path not in files:
+            yield fault(path, "is missing")
+        elif path not in hashes:
+            yield fault(path, "was added: the manifest does not list it", "Remove it.")
+        elif sha256(files[path]) != hashes[path]:
+            yield fault(path, "has changed: it no longer has the hash in the manifest")
+        elif not is_public(role_of(path)):
+            yield fault(path, "is not a public artifact, so no bundle holds it")
+
+
+def _references(document: Json) -> Iterator[tuple[str, object]]:
+    """Each hashed reference. A baseline's artifact has the name of one of this window's."""
+    for item in objects_in(document):
+        path = item.get("path", item.get("artifact"))
+        if isinstance(path, str) and ({"sha256", "rowsSha256"} & item.keys()):
+            yield (
+                f"windows/{item['window']}/{path}" if "window" in item else path,
+                item.get("sha256"),
+            )
+
+
+def _resolve(listing: Manifest, documents: Mapping[str, Json], result: Verification) -> None:
+    hashes = {own.path: own.sha256 for own in (*listing.files, *listing.not_included)}
+    faults, named, outside, resolved = [], {PACKET}, set(), 0
+    for name, document in documents.items():
+        # An experiment is its author's document, and names the author's files.
+        foreign = role_of(name) == "scale-experiment"
+        for path, digest in _references(document):
+            if not is_relative_path(path):
+                faults.append(fault(name, f"names {path[:80]!r}, a path that leaves the bundle"))
+            elif foreign or path.startswith(("sources/", "windows/")):
+                outside.add(path)
+            elif path not in hashes:
+                faults.append(fault(name, f"refers to {path}, which the manifest does not name"))
+            elif digest != hashes[path]:
+                faults.append(fault(name, f"refers to {path} by another hash than it has"))
+            else:
+                named.add(path)
+                resolved += 1
+    faults += [
+        fault(name, "was added: nothing refers to it") for name in sorted(documents.keys() - named)
+    ]
+    _require_none(dict.fromkeys(faults))
+    result.checked.append(f"{counted(resolved, 'hashed reference')} between artifacts agree.")
+    result.not_checked.append(
+        f"The content of {counted(len(listing.not_included), 'artifact')} and "
+        f"{counted(len(outside), 'source file')}, which are named by hash but stay behind."
+    )
+
+
+def _restated(listing: Manifest, content: bytes, documents: Mapping[str, Json]) -> Iterator[Fault]:
+    """The manifest says nothing of its own: it follows from the files."""
+    hashes = {own.path: own.sha256 for own in (*listing.files, *listing.not_included)}
+    packet = documents[PACKET]
+    window_id = packet["packetId"].removeprefix("packet-")
+    due = manifest(window_id, packet["createdAt"], documents[CLAIM], hashes)
+    if content != document_bytes(due):
+        stated = listing.wire()
+        key = next((key for key in due if stated[key] != due[key]), "its layout")
+        yield fault(MANIFEST, f"{key} does not follow from the packet, the claim and the files")
+
+
+def _check(folder: Path, signers: Path | None, result: Verification) -> None:
+    files = read_folder(folder)
+    content = files.pop(MANIFEST)
+    listing = _manifest(content)
+    result.window = listing.window
+    # A signature from elsewhere is also a changed file, but its own message says more.
+    result.errors += _file_faults(listing, files)
+    signed = statement_in(files, listing.window)
+    if result.errors:
+        return
+    result.checked.append(
+        f"The manifest and its {len(files)} files are unchanged, with none added."
+    )
+
+    own = files.keys() - ({STATEMENT, SIGNATURE} if signed else set())
+    documents = {name: parse(name, files[name]) for name in sorted(own)}
+    _require_none(f for name in documents for f in contract_faults(name, documents[name]))
+    _require_none(fault(name, "shows a path on a machine") for name in showing_host_paths(files))
+    result.checked.append("Each file is a public artifact, and meets its contract.")
+
+    packet = documents[PACKET]
+    if signed:
+        _require_none(coverage_faults(signed[0], listing, files, packet))
+    elif "decision" in packet:
+        raise InputError(fault(PACKET, "states a decision, but the bundle lacks its signature"))
+    _resolve(listing, documents, result)
+    _require_none(_restated(listing, content, documents))
+
+    count = recount(documents)
+    _require_none(count.faults)
+    result.checked.append(f"{count.compared:,} totals, ratios and intervals were recomputed.")
+    result.not_checked += [text for name, text in _BEYOND_REACH.items() if name in files]
+    result.not_checked += count.unchecked
+    if "contextRef" in packet:
+        terms = "The packet's tiers and stop rules, since the terms and the human work stay behind."
+        result.not_checked.append(terms)
+
+    if signed:
+        statement, key = signed
+        signer = signer_of(files, key, signers) if signers else None
+        facts = {"revision", "action", "rationale", "signed_at"}
+        result.signature = statement.predicate.model_dump(include=facts)
+        result.signature |= {"key": key, "signer": signer}
+        result.checked.append("The signature covers the decision and every one of these artifacts.")
+        result.not_checked += [] if signers else [_ANY_KEY]
+        result.not_checked.append("When it was signed, and whether a later decision replaced it.")
+    elif signers:
+        remedy = "Ask its sender for a signed one, or leave out --signers to check consistency."
+        raise InputError(fault(str(folder), "is not signed, so it has no signer to check", remedy))
+    result.publishable, result.readiness = listing.publishable, packet["readiness"]
+
+
+def verify_bundle(folder: Path, signers: Path | None = None) -> Verification:
+    result = Verification()
+    try:
+        _check(folder, signers, result)
+    except InputError as error:
+        result.errors[:0] = error.faults
+    if result.errors:
+        result.not_checked = []
+    return result
