@@ -118,7 +118,7 @@ def compute(inputs: Inputs) -> Product:
     summary = {"decision": outcome | signing.summary(), "artifacts": artifacts}
     panel = signing.shown_in(decision_panel(review))
     verdicts = [item for stored in inputs.upstream.values() for item in stored.verdicts]
-    if standings := inputs.read(REVIEWS).standings([*verdicts, verdict]):
+    if standings := packet_reviews.bearing_on(inputs.read(REVIEWS), [*verdicts, verdict]):
         record = packet_reviews.reviews_bytes(inputs.window.id, standings)
         files[packet_reviews.FILE], artifacts["reviews"] = record, packet_reviews.FILE
         files[FILE] = document_bytes(

@@ -4,10 +4,21 @@ from collections.abc import Sequence
 
 from ruhroh_assets.core.canonical import document_bytes, sha256
 from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.pipeline.reviews import Standing
+from ruhroh_assets.pipeline.reviews import Standing, WindowReviews
 
 FILE = "reviews.json"
+
+
+def bearing_on(reviews: WindowReviews, verdicts: Sequence[Verdict]) -> list[Standing]:
+    """A packet can't tell whether a warning still stands on an asset that it doesn't read."""
+    seen = {verdict.name for verdict in verdicts}
+    return [
+        own
+        for own in reviews.standings(verdicts)
+        if own.review.action != "accept" or own.review.subject in seen
+    ]
 
 
 def reviews_bytes(window_id: str, standings: Sequence[Standing]) -> bytes:

@@ -193,9 +193,14 @@ def test_the_packet_and_the_bundle_have_every_review(study):
     assert "Review 1 excludes the run a-7-20-0 (operator: The host was down)." in tier["reasons"]
 
 
-def test_the_packet_sees_every_warning_that_can_be_accepted():
+def test_the_packet_sees_every_warning_but_the_economys(study):
     warning = {name for name, step in STEPS.items() if step.checks.keys() - ERRORS}
-    assert warning - {"decision_packet"} <= {*STEPS["decision_packet"].reads}
+    assert warning - {"decision_packet", *STEPS["decision_packet"].reads} == {"economy_health"}
+    review(study, "accept", "coverage", "decision_ready")
+    file = study / "reviews.yaml"
+    file.write_text(file.read_text().replace("coverage", "egress"))
+    record = compute(study).current["decision_packet"].json("reviews.json")["reviews"]
+    assert [own["subject"] for own in record] == ["decision_ready"]
 
 
 def test_a_planned_sample_is_excused_as_the_ledger_would(tmp_path):
