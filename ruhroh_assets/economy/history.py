@@ -1,6 +1,5 @@
 """A ledger after the fact: its lines, and each attempt once."""
 
-import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -10,11 +9,11 @@ from pydantic import ValidationError
 
 from ruhroh_assets.core.contract import problems
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.limits import DAMAGED_LINES, LEDGER_LINE_BYTES, size_text
 from ruhroh_assets.economy.entries import Call, Egress, Entry, Reservation
 from ruhroh_assets.technical.usage_shapes import Tokens
 
 T = TypeVar("T", bound=Entry | Egress)
-MAX_LINE_BYTES = 1_000_000
 _FIRST, _LAST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
 _TORN = "Totals are lower bounds. If the file was being written, read it again."
 _CORRECT = "Correct the line: docs/economy/health.md lists its fields."
@@ -30,22 +29,28 @@ class Lines(Generic[T]):
 def _was_cut(line: bytes, error: ValidationError) -> bool:
     """A killed writer leaves the start of a line, and the next writer goes on below it."""
     first = error.errors()[0]
-    if first["type"] != "json_invalid" or not line.lstrip().startswith(b"{"):
-        return False
-    return not line.endswith(b"\n") or "EOF while parsing" in first["msg"]
+    unended = first["type"] == "json_invalid" and "EOF while parsing" in first["msg"]
+    return unended and line.startswith(b"{")
 
 
 def read_lines(name: str, text: bytes, parse: Callable[[bytes], T]) -> Lines[T]:
     found: Lines[T] = Lines()
-    for number, line in enumerate(io.BytesIO(text), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         place, content = f"line {number}", line.removeprefix(b"\xef\xbb\xbf").strip()
-        if len(content) > MAX_LINE_BYTES:
-            found.bad.append(Fault(name, place, f"is over {MAX_LINE_BYTES:,} bytes", _CORRECT))
+        if len(found.bad) >= DAMAGED_LINES:
+            break
+        if len(content) > LEDGER_LINE_BYTES:
+            problem = f"is longer than the limit of {size_text(LEDGER_LINE_BYTES)}"
+            found.bad.append(Fault(name, place, problem, _CORRECT))
+        elif len(found.torn) > DAMAGED_LINES:
+            problem = f"comes after more than the limit of {DAMAGED_LINES:,} cut lines"
+            found.bad.append(Fault(name, place, problem, _CORRECT))
+            break
         elif content:
             try:
                 entry = parse(content)
             except ValidationError as error:
-                if _was_cut(line, error):
+                if _was_cut(content, error):
                     at = found.entries[-1].ts if found.entries else None
                     found.torn.append(Fault(name, place, "is cut short", _TORN, "coverage", at))
                 else:

@@ -35,6 +35,7 @@ def test_numbers_are_read_exactly(tmp_path):
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: text.replace("\n", "\r\n\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
         lambda text: gzip.compress(text.encode()),
     ],
 )
