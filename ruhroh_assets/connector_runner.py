@@ -17,9 +17,9 @@ from typing import IO
 
 from ruhroh_assets.core.canonical import canonical_json
 from ruhroh_assets.core.contract import compact
+from ruhroh_assets.core.limits import RECORDING_BYTES, size_text
 from ruhroh_assets.technical.budgets import ResourceBudgets
 from ruhroh_assets.technical.connector.protocol import (
-    MAX_BYTES,
     TURNS,
     Connector,
     Execution,
@@ -102,7 +102,7 @@ class ConnectorRunner:
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
             printed.seek(0)
-            output = printed.read(MAX_BYTES + 1)
+            output = printed.read(RECORDING_BYTES + 1)
             return Execution(request.run_id, started, datetime.now(UTC), output, *ending)
 
     def _wait(
@@ -111,8 +111,11 @@ class ConnectorRunner:
         limit = self.connector.timeout_seconds
         deadline = time.monotonic() + limit
         while (status := process.poll()) is None and not _called(provider):
-            if os.fstat(printed.fileno()).st_size > MAX_BYTES:
-                return f"printed more than {MAX_BYTES:,} bytes", "Send logs to standard error."
+            if os.fstat(printed.fileno()).st_size > RECORDING_BYTES:
+                return (
+                    f"printed more than {size_text(RECORDING_BYTES)}",
+                    "Send logs to standard error.",
+                )
             if time.monotonic() > deadline:
                 return f"was stopped after {limit:g} s", f"Raise `timeout_seconds`. {_BY_HAND}"
             time.sleep(_POLL_S)

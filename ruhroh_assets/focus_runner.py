@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
 
 from ruhroh_assets.billing.focus.validate import Unavailable
+from ruhroh_assets.core.limits import VALIDATOR_BYTES, size_text
 
-MAX_OUTPUT_BYTES = 64 * 2**20
 _TAIL_BYTES = 2**18
 # A traceback's last frame, its indented source, and then the exception.
 _RAISED = re.compile(rb", in ([\w<>]+)\n(?:    .*\n)*(?:\w+\.)*(\w+)(?::|$)", re.MULTILINE)
@@ -44,7 +44,7 @@ class SubprocessRunner:
             if status := self._run("the version probe", command, timeout_s, printed):
                 raise Unavailable(f"the version probe ended with status {status}")
             printed.seek(0)
-            return printed.read(MAX_OUTPUT_BYTES).decode(errors="replace")
+            return printed.read(VALIDATOR_BYTES).decode(errors="replace")
 
     def validate(self, command: Callable[[str], list[str]], timeout_s: float) -> bytes:
         with TemporaryDirectory(prefix="focus-validate-") as folder, TemporaryFile() as printed:
@@ -56,8 +56,8 @@ class SubprocessRunner:
                     f"the validator ended with status {status} and wrote no results"
                     f"{_crash(printed)}; run it by hand to see its messages"
                 )
-            if output.stat().st_size > MAX_OUTPUT_BYTES:
-                raise Unavailable(f"the validator wrote more than {MAX_OUTPUT_BYTES:,} bytes")
+            if output.stat().st_size > VALIDATOR_BYTES:
+                raise Unavailable(f"the validator wrote more than {size_text(VALIDATOR_BYTES)}")
             return output.read_bytes()
 
     def _run(self, name: str, command: list[str], timeout_s: float, printed: IO[bytes]) -> int:

@@ -4,16 +4,18 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from ruhroh_assets.bounded import read_argument, read_file
 from ruhroh_assets.cli.terminal import print_json, say
 from ruhroh_assets.connector_runner import ConnectorRunner
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import Json, describe, field_path
 from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.limits import RECORDING_BYTES, SETTINGS_BYTES
 from ruhroh_assets.study.disk import write_atomically
 from ruhroh_assets.study.yaml_file import YamlFile
 from ruhroh_assets.technical.connector.capabilities import judge_conformance
 from ruhroh_assets.technical.connector.live import judge_live_run
-from ruhroh_assets.technical.connector.protocol import MAX_BYTES, Connector
+from ruhroh_assets.technical.connector.protocol import Connector
 from ruhroh_assets.technical.connector.refusal import judge_refusal
 from ruhroh_assets.technical.connector.report import (
     Evidence,
@@ -26,17 +28,6 @@ from ruhroh_assets.technical.connector.turns import Recording, judge_privacy
 
 EVIDENCE = "connector-evidence"
 _STYLES = {"passed": "green", "failed": "red", "not_run": "yellow"}
-
-
-def _read(path: Path, name: str) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "not a path"
-        raise InputError(
-            Fault(name, None, f"can't be opened ({cause})", "Check the path.")
-        ) from None
 
 
 def _describe(name: str, content: bytes) -> Connector:
@@ -55,7 +46,7 @@ def _describe(name: str, content: bytes) -> Connector:
 def _steps(connector: Connector, folder: Path, live: bool) -> dict[str, Outcome]:
     name, manifest = connector.fixture, connector.manifest
     try:
-        fixture = Recording.parse(name, _read(folder / name, name))
+        fixture = Recording.parse(name, read_file(folder / name, name, RECORDING_BYTES))
     except InputError as error:
         fixture = Recording(name, b"", faults=list(error.faults))
     runner = ConnectorRunner(connector, folder)
@@ -85,7 +76,7 @@ def _show(report: Json, folder: Path, kept: Json) -> None:
 
 def check_connector(file: Path, live: bool, as_json: bool) -> int:
     file = file / "connector.yaml" if file.is_dir() else file
-    folder, description = file.parent, _read(file, str(file))
+    folder, description = file.parent, read_argument(file, SETTINGS_BYTES)
     connector = _describe(str(file), description)
     (folder / EVIDENCE).mkdir(exist_ok=True)  # before anything is spent
     outcomes = reserved(connector.manifest) or _steps(connector, folder, live)

@@ -7,20 +7,24 @@ import typer
 from pydantic_core import to_json
 
 from ruhroh_assets import run_economics_command
+from ruhroh_assets.bounded import read_argument
 from ruhroh_assets.cli.summaries import summary
 from ruhroh_assets.cli.terminal import print_json, say
 from ruhroh_assets.commands import REQUEST_VERSION, Command
 from ruhroh_assets.commands.dispatch import result, without_collection
 from ruhroh_assets.commands.registry import NAMES, SCHEMAS, json_schema
-from ruhroh_assets.core.contract import Json, RepeatedKey, unique_keys
+from ruhroh_assets.core.contract import Json, RepeatedKey
+from ruhroh_assets.core.faults import InputError
+from ruhroh_assets.core.json_text import Decoder, JsonPastLimit, check_depth, decoded
+from ruhroh_assets.core.limits import FILE_BYTES
 
 
 def _answer(command: Command, file: Path) -> Json:
     try:
-        # From bytes, `json` finds the encoding: UTF-8, 16 or 32, with or without a mark.
-        given = json.loads(file.read_bytes(), object_pairs_hook=unique_keys)
-    except OSError as error:
-        problem = f"can't be opened ({error.strerror}). Check the path."
+        check_depth(text := decoded(read_argument(file, FILE_BYTES)))
+        given = Decoder(distinct_keys=True).decode(text)  # the dispatcher refuses half a character
+    except InputError as error:
+        problem = f"{error.faults[0].problem}. {error.faults[0].remedy}"
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         problem = f"is not one JSON document ({place}: {error.msg}). Correct it there."
@@ -28,8 +32,8 @@ def _answer(command: Command, file: Path) -> Json:
         problem = "is not Unicode text. Save it as UTF-8."
     except RepeatedKey as error:
         problem = f"{error}. Keep one of its values."
-    except (ValueError, RecursionError):
-        problem = "has a number too long or nesting too deep to read. Write the file again."
+    except JsonPastLimit as error:
+        problem = f"{error}. {error.remedy}"
     else:
         request = {"version": REQUEST_VERSION, "command": command, "input": given}
         return run_economics_command(request)

@@ -49,7 +49,7 @@ def init_study(folder: Path, paths: Sequence[Path], by_folder: bool) -> None:
         say(f"{nearby(source.path)}: {source.reader.title}, {counted(source.files, 'file')}")
         if proposed := _proposal(source.options):
             say(f"Read as: {proposed}. Change that in {STUDY_FILE} if it is wrong.", indent=2)
-    for fault in found.failed_readers.values():
+    for fault in (*found.failed_readers.values(), *found.past_limits()):
         say(str(fault), "yellow", errors=True)
     if found.suite:
         say(f"{nearby(found.suite)}: the suite")

@@ -5,8 +5,8 @@ import sys
 from typing import Any
 
 from ruhroh_assets.core.contract import field_path
+from ruhroh_assets.core.limits import DEPTH
 
-MAX_DEPTH = 64
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -40,8 +40,8 @@ def json_copy(value: object, depth: int = 0) -> Any:
         return value
     if not isinstance(value, dict | list):
         raise NotJson(f"must be a JSON value, not a Python {type(value).__name__}")
-    if depth >= MAX_DEPTH:
-        raise NotJson(f"is nested more than {MAX_DEPTH} levels deep")
+    if depth >= DEPTH:
+        raise NotJson(f"is nested more than the limit of {DEPTH} levels deep")
     is_object = isinstance(value, dict)
     copy: Any = dict(value) if isinstance(value, dict) else list(value)
     entries: Any = copy.items() if is_object else enumerate(copy)

@@ -5,6 +5,7 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock
 
+from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.defs.assets import WINDOWS
 from ruhroh_assets.defs.window_run import PARTITION_TAG
 from ruhroh_assets.pipeline.graph import STEPS
@@ -28,6 +29,9 @@ _SILENT_SECONDS = 120  # longer than a run takes to start and lock its window
 
 def open_instance(study_folder: Path) -> dg.DagsterInstance:
     home = study_folder / DAGSTER_HOME
+    if "?" in str(home.absolute()):  # Dagster's SQLite address would end there
+        problem = "has a question mark in its path, where Dagster can't keep its history"
+        raise InputError(Fault(str(study_folder), None, problem, "Rename that folder."))
     # Two first runs at once would both create the databases.
     with FileLock(home / "setup.lock"):
         if not (home / "dagster.yaml").exists():

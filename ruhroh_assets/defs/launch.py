@@ -8,6 +8,7 @@ from ruhroh_assets.defs.in_process import bring_up_to_date
 from ruhroh_assets.defs.instance import open_instance, sync_partitions
 from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.report.export import retire_exports
+from ruhroh_assets.report.warehouse import rebuild_warehouse
 from ruhroh_assets.study.sources import Sources
 
 
@@ -18,4 +19,7 @@ def run_windows(sources: Sources, windows: Sequence[Window]) -> Generator[Window
         sync_partitions(instance, sources)
         retire_exports(sources, but=[window.id for window in windows])
         for window in windows:
-            yield bring_up_to_date(job, instance, sources, window)
+            state = bring_up_to_date(job, instance, sources, window)
+            if window is windows[-1]:  # also where every window was up to date, and nothing ran
+                rebuild_warehouse(sources)
+            yield state

@@ -10,6 +10,7 @@ from ruhroh_assets.core.faults import InputError, Refused, RunFailed, describe_o
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.report.export import export
+from ruhroh_assets.report.warehouse import rebuild_warehouse
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.store import Entry, Store, Stored
 
@@ -65,6 +66,7 @@ def window_resource(open_sources: Callable[[], Sources]) -> dg.ResourceDefinitio
                 # Not an asset: the report must be written also when a gate stops the graph.
                 with as_failure():
                     export(sources, run.state())
+                    rebuild_warehouse(sources)
 
     return window
 

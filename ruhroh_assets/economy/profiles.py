@@ -1,6 +1,5 @@
 """What each cloud model costs and is good at. A seed is the prior, and the ledger corrects it."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,9 +11,12 @@ from typing import Any, Literal, get_args
 from pydantic import ConfigDict, PositiveInt, ValidationError
 
 from ruhroh_assets.atomic import write_atomically
+from ruhroh_assets.bounded import read_file
 from ruhroh_assets.core.canonical import document_bytes, json_sha256
-from ruhroh_assets.core.contract import Count, Rate, Text, problems, unique_keys
+from ruhroh_assets.core.contract import Count, Rate, Text, problems
 from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.json_text import JsonPastLimit, load_json
+from ruhroh_assets.core.limits import SETTINGS_BYTES
 from ruhroh_assets.core.money import exact_sum, per_unit
 from ruhroh_assets.economy.entries import PROFILES, Call, Entry, Judgement, Record, Usd
 from ruhroh_assets.economy.history import attempts_of
@@ -28,7 +30,6 @@ MIN_JUDGED = 10  # fewer verdicts than this leave the seed in force
 # Old verdicts expire. Otherwise a model below the floor would get no calls, and never recover.
 MEMORY = timedelta(days=28)
 
-_MAX_BYTES = 100_000
 _SMALL_MODELS = {"mini", "nano", "haiku", "flash", "lite", "small"}
 _REMEDY = "Correct it, or delete the file to have it seeded again."
 
@@ -88,14 +89,14 @@ def read_profile(path: Path) -> Profile:
     def refusal(problem: str) -> InputError:
         return InputError(Fault(str(path), None, problem, _REMEDY))
 
-    if path.stat().st_size > _MAX_BYTES:
-        raise refusal(f"is larger than {_MAX_BYTES:,} bytes")
     try:
-        document = json.loads(path.read_bytes(), parse_float=str, object_pairs_hook=unique_keys)
+        document = load_json(read_file(path, str(path), SETTINGS_BYTES), str, distinct_keys=True)
         profile = Profile.model_validate(document)
     except ValidationError as error:
         raise refusal("; ".join(problems(error))) from None
-    except (ValueError, RecursionError) as error:
+    except JsonPastLimit as error:
+        raise error.at(str(path)) from None
+    except ValueError as error:
         raise refusal(f"is not valid JSON ({error})") from None
     if profile.file_name != path.name:
         raise refusal(f"describes a model whose file is named {profile.file_name}")

@@ -83,7 +83,7 @@ def with_budgets(product: Product, targets: Json) -> Product:
         for target, budget in budgets
     ]
     columns = ["Target", "Budget for a run", "Enforced", *map(str.capitalize, STATUSES)]
-    table = Figures("Budgets", columns, rows, " ".join([*notes, _OUTCOMES_STAND]))
+    table = Figures("Budgets", columns, rows, " ".join([*notes, _OUTCOMES_STAND]), FILE)
     document = {"version": "ruhroh_assets_budget_outcomes_v1", "targets": targets}
     artifacts = product.summary["artifacts"] | {"budget_outcomes": FILE}
     return replace(

@@ -73,6 +73,11 @@ class Withheld:
         return f"{self.reason} {self.remedy}"
 
 
+def strongest_view(target: Json) -> View | None:
+    """Of those with a cost per accepted outcome."""
+    return next((v for v in VIEWS if "perAcceptedOutcome" in target["views"].get(v, ())), None)
+
+
 def best_costs(document: Json) -> tuple[list[BestCost], list[Withheld]]:
     """By view and then cheapest first. Then why others have none, the commonest reason first."""
     failed = {
@@ -84,7 +89,7 @@ def best_costs(document: Json) -> tuple[list[BestCost], list[Withheld]]:
     costs, lacking = [], defaultdict(list)
     for name, target in document["targets"].items():
         views = target["views"]
-        if view := next((v for v in VIEWS if "perAcceptedOutcome" in views.get(v, ())), None):
+        if view := strongest_view(target):
             each = views[view]["perAcceptedOutcome"]
             costs.append(BestCost(name, view, each, target, name in failed))
         else:

@@ -5,6 +5,7 @@ from decimal import Decimal
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.money import show_money
 from ruhroh_assets.core.words import counted
+from ruhroh_assets.decision import stop_rules
 from ruhroh_assets.decision.review import Review
 from ruhroh_assets.decision.stop_rules import RuleResult
 from ruhroh_assets.pipeline.rebound_verdict import IN_PACKET
@@ -60,7 +61,12 @@ def _declared(review: Review) -> tuple[str, list[Figures]]:
         rework = f"Rework took {least}{work['attributableReworkMinutes']:,.0f} minutes."
         rows.append(["Interventions", f"{floor}{work['disqualifyingInterventions']:,}", rework])
     return f"{packet['workloadBinding']['experimentId']}: {rules}", [
-        Figures("Stop rules", ["Rule", "Value", "Result", "Action"], [*map(_rule, review.rules)]),
+        Figures(
+            "Stop rules",
+            ["Rule", "Value", "Result", "Action"],
+            [*map(_rule, review.rules)],
+            artifact=stop_rules.FILE,
+        ),
         Figures("Figures", ["Figure", "Value", "Note"], rows),
     ]
 

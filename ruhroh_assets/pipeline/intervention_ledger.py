@@ -117,7 +117,9 @@ def compute(inputs: Inputs) -> Product:
     if refused := refusal(gates):
         return refused
     if not evidence.supplied:
-        return Product(Panel("Not supplied: the study names no log of human work.", idle=True), {}, gates)
+        return Product(
+            Panel("Not supplied: the study names no log of human work.", idle=True), {}, gates
+        )
     logs = [LogScope(**row) for row in storable(evidence.table(LogScope)).to_pylist()]
     if not logs:
         return Product(Panel("Not supplied: no log of human work covers this window."), {}, gates)

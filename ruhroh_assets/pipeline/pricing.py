@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from ruhroh_assets.core.canonical import document_bytes
-from ruhroh_assets.core.contract import Json, RepeatedKey, unique_keys
+from ruhroh_assets.core.contract import Json, RepeatedKey
 from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.json_text import JsonPastLimit, load_json
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.pipeline import technical_outcomes
@@ -42,10 +43,12 @@ def read_table(file: SourceFile) -> PriceTable:
         return parse_table(YamlFile.parse(file.ref, file.content).value, file.ref)
     try:
         # Numbers stay text, as in YAML, and a model that is named twice is noticed.
-        document = json.loads(file.content, parse_float=str, object_pairs_hook=unique_keys)
+        document = load_json(file.content, str, distinct_keys=True)
+    except JsonPastLimit as error:
+        raise error.at(file.ref) from None
     except RepeatedKey as error:
         raise file.error(None, str(error), "Keep one.") from None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         place = f"line {error.lineno}" if isinstance(error, json.JSONDecodeError) else None
         remedy = 'Write it as {"MODEL": {"in": 2, "out": 10}}, with no comment or trailing comma.'
         raise file.error(place, "is not valid JSON", remedy) from None

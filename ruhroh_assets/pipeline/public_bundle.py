@@ -24,7 +24,7 @@ def _panel(document: Json) -> Panel:
     files, blockers = document["files"], document["blockers"]
     rows = [[file["path"], file["sha256"]] for file in files]
     note = f"Named by hash, but kept back: {counted(len(document['notIncluded']), 'artifact')}."
-    tables = [Figures("Files", ["File", "SHA-256"], rows, note)]
+    tables = [Figures("Files", ["File", "SHA-256"], rows, note, FILE)]
     signed = "signed" if any(file["path"] == SIGNATURE for file in files) else "not signed"
     headline = f"{counted(len(files), 'file')} and a manifest, {signed}. The claim is "
     if document["publishable"]:
@@ -33,7 +33,7 @@ def _panel(document: Json) -> Panel:
         headline += f"not publishable: it has {counted(len(blockers), 'blocker')}."
         more = "The manifest lists them all." if len(blockers) > _LISTED_BLOCKERS else None
         shown = [[blocker] for blocker in blockers[:_LISTED_BLOCKERS]]
-        tables.append(Figures("Why it is not publishable", ["Blocker"], shown, more))
+        tables.append(Figures("Why it is not publishable", ["Blocker"], shown, more, FILE))
     return Panel(headline, tables, len(files), {"blockers": len(blockers)})
 
 

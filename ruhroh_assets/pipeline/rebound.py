@@ -19,6 +19,7 @@ from ruhroh_assets.pipeline import technical_outcomes
 from ruhroh_assets.pipeline.baseline import BASELINE, NoBaseline, baseline_of
 from ruhroh_assets.pipeline.clock import CLOCK
 from ruhroh_assets.pipeline.pricing import PRICE_TABLE
+from ruhroh_assets.pipeline.rebound_panel import ASSESSMENT as ASSESSMENT
 from ruhroh_assets.pipeline.rebound_panel import rebound_panel
 from ruhroh_assets.pipeline.rebound_sides import READS, STRATA_TABLE, side_of, terms_of
 from ruhroh_assets.pipeline.rebound_verdict import rebound_verdict
@@ -27,7 +28,6 @@ from ruhroh_assets.study.product import Panel, Product
 from ruhroh_assets.technical.declared import Declared
 
 FILE = "rebound-accounting.json"
-ASSESSMENT = "rebound-assessment.json"
 RECEIPT = "rebound-receipt.json"
 VERDICT = "rebound-verdict.json"
 

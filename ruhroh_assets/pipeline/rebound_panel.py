@@ -1,6 +1,7 @@
 """Rebound, for people."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
 
 from ruhroh_assets.analysis.rebound import Accounting, Assessment
@@ -13,6 +14,7 @@ from ruhroh_assets.pipeline.rebound_verdict import clear_gains, label, missing_i
 from ruhroh_assets.study.charts import Axis, Chart, Mark, Point, Span
 from ruhroh_assets.study.product import Figures, Panel
 
+ASSESSMENT = "rebound-assessment.json"
 _UNITS = {
     "compute_seconds": " s",
     "wall_clock_seconds": " s",
@@ -96,7 +98,7 @@ def _tables(accounting: Accounting, found: Assessment) -> list[Figures]:
         Figures("Stop conditions", ["Condition", "Status", "Finding"], stops),
         Figures(f"Missing before {window} can promote a route", ["What"], [[m] for m in missing]),
     ]
-    return [table for table in tables if table.rows]
+    return [replace(table, artifact=ASSESSMENT) for table in tables if table.rows]
 
 
 def _finding(name: Resource, found: Assessment) -> str:
@@ -167,7 +169,7 @@ def _chart(accounting: Accounting, found: Assessment) -> Chart:
         view=found.total_cost.view,
         note="In a strict rebound each run uses less, and the total still rises.",
         withheld=(withheld,) if lacking else (),
-        artifact="rebound-assessment.json",
+        artifact=ASSESSMENT,
     )
 
 

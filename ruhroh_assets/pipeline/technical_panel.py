@@ -49,7 +49,7 @@ def _coverage(totals: Mapping[str, Totals]) -> Figures:
         ]
         for target, own in totals.items()
     ]
-    columns = ["Target", "Own cost", "Its basis", "Tokens", "Runs with an error"]
+    columns = ["Target", "Own cost", "Its basis", "Tokens", "Errors"]
     note = "A figure per accepted outcome needs every run. Prices or a bill can supply a cost."
     return Figures("Coverage by target", columns, rows, note)
 

@@ -6,15 +6,17 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from decimal import Decimal
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 import pyarrow as pa
 from pydantic import Field
 
-from ruhroh_assets.core.contract import Json, RepeatedKey, Settings, Text, unique_keys
+from ruhroh_assets.bounded import check_file, read_file
+from ruhroh_assets.core import limits
+from ruhroh_assets.core.contract import Json, RepeatedKey, Settings, Text
 from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.json_text import JsonPastLimit, exact_number, load_json
 from ruhroh_assets.core.tables import Row
 from ruhroh_assets.technical.budget_settings import BudgetSettings
 
@@ -57,11 +59,16 @@ class SourceFile:
 
     @functools.cached_property
     def content(self) -> bytes:
+        return read_file(self.path, self.ref, limits.FILE_BYTES)
+
+    def start(self, size: int) -> bytes:
+        """For `recognise`: the first bytes. Empty where `content` would raise."""
         try:
-            return self.path.read_bytes()
-        except OSError as error:
-            remedy = "Check that it exists and that you may read it."
-            raise self.error(None, f"can't be opened ({error.strerror})", remedy) from None
+            check_file(self.path, self.ref, limits.FILE_BYTES)
+            with self.path.open("rb") as stream:
+                return stream.read(size)
+        except (InputError, OSError):
+            return b""
 
     @functools.cached_property
     def sha256(self) -> str:
@@ -74,15 +81,17 @@ class SourceFile:
     def json(self, *, exact: bool = True, distinct_keys: bool = False) -> Any:
         """The parsed file. With `exact`, fractions are `Decimal`, so money is never a float."""
         remedy = "Restore the file, or remove it if its run never finished."
-        numbers, objects = Decimal if exact else None, unique_keys if distinct_keys else None
+        number = exact_number if exact else float
         try:
-            return json.loads(self.content, parse_float=numbers, object_pairs_hook=objects)
+            return load_json(self.content, number, distinct_keys=distinct_keys)
+        except JsonPastLimit as error:
+            raise error.at(self.ref) from None
         except RepeatedKey as error:
             raise self.error(None, str(error), "Remove one of them.") from None
         except json.JSONDecodeError as error:
             place = f"line {error.lineno}, column {error.colno}"
             raise self.error(place, f"is not valid JSON ({error.msg})", remedy) from None
-        except (ValueError, RecursionError):
+        except UnicodeError:
             raise self.error(None, "is not JSON text that can be read", remedy) from None
 
     def error(self, place: str | None, problem: str, remedy: str) -> InputError:

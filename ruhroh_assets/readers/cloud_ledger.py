@@ -9,6 +9,7 @@ from typing import ClassVar, TypeVar
 
 from ruhroh_assets.core.contract import Json, Text
 from ruhroh_assets.core.faults import LISTED_FAULTS, Fault, InputError
+from ruhroh_assets.core.limits import check_lines
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.tables import Row, to_table
 from ruhroh_assets.economy import entries
@@ -65,7 +66,7 @@ class Records:
 
 def _text(file: SourceFile) -> bytes:
     """UTF-8 is taken as it is: a line torn within a character would pass for another encoding."""
-    content = unpacked(file)
+    check_lines(file.ref, content := unpacked(file))
     return whole_text(file) if b"\0" in content[:4] else content
 
 

@@ -24,13 +24,7 @@ _PLAIN = re.compile(r"(?!.*:/|.*@.*\.)\w[\w.:/+@=-]{0,159}")
 
 def opening(file: SourceFile) -> str:
     """The start of a JSON file, which is enough to tell its format."""
-    if file.suffix != ".json":
-        return ""
-    try:
-        with file.path.open("rb") as stream:
-            start = stream.read(_SNIFFED_BYTES)
-    except OSError:
-        return ""
+    start = file.start(_SNIFFED_BYTES) if file.suffix == ".json" else b""
     return start.decode(json.detect_encoding(start), "replace")
 
 

@@ -50,13 +50,8 @@ class HarborReader(Reader[HarborSettings]):
     )
 
     def recognise(self, file: SourceFile) -> Json | None:
-        if file.name != _RESULT:
-            return None
-        try:
-            with file.path.open("rb") as stream:
-                return {} if b'"trial_name"' in stream.read(_SNIFFED_BYTES) else None
-        except OSError:
-            return None
+        is_trial = file.name == _RESULT and b'"trial_name"' in file.start(_SNIFFED_BYTES)
+        return {} if is_trial else None
 
     def units(self, files: Sequence[SourceFile], settings: HarborSettings) -> Iterator[Unit]:
         by_path = {file.relative: file for file in files}

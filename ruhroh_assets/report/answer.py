@@ -9,7 +9,7 @@ from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.pipeline import comparisons
-from ruhroh_assets.pipeline.comparisons_charts import BestCost, Withheld, best_costs
+from ruhroh_assets.pipeline.comparisons_charts import BestCost, Withheld, best_costs, strongest_view
 from ruhroh_assets.pipeline.decision_panel import TIERS
 from ruhroh_assets.pipeline.offers import Offer
 from ruhroh_assets.pipeline.regressions_panel import tally
@@ -94,7 +94,7 @@ def _cost(cost: BestCost, mixed: Sequence[str]) -> Cost:
 
 def _fullest_scenario(document: Json, known: int) -> Iterator[str]:
     counts = {
-        name: len(best_costs(scope | {"frontiers": []})[0])
+        name: sum(bool(strongest_view(target)) for target in scope["targets"].values())
         for name, scope in document["scenarios"].items()
     }
     if counts and counts[name := max(counts, key=counts.__getitem__)] > known:
@@ -174,7 +174,7 @@ def _next_step(state: WindowState, withheld: Sequence[Withheld]) -> NextStep:
         offer = next((own for own in state.offers(verdict) if own.action != "accept"), None)
         if verdict.name == "coverage" and withheld and _outcome(state):  # it lists caveats first
             return NextStep(withheld[0].remedy, withheld[0].reason, offer)
-        why = f"From the `{verdict.name}` check: {verdict.findings[0]}"
+        why = f"The `{verdict.name}` check found: {verdict.findings[0]}"
         return NextStep(verdict.remedies[0], why, offer)
     if not _outcome(state):
         return NextStep(_ADD_RUNS, "A cost per outcome needs them.")

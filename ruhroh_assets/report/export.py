@@ -7,6 +7,8 @@ from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.pipeline.lineage import digests
 from ruhroh_assets.pipeline.state import REPORT, WindowState
 from ruhroh_assets.report.html import render_report
+from ruhroh_assets.report.warehouse import rebuild_warehouse
+from ruhroh_assets.report.warehouse_listing import LISTING, listing
 from ruhroh_assets.study.disk import EXPORT, replace_folder
 from ruhroh_assets.study.reading import digest_of
 from ruhroh_assets.study.sources import Sources
@@ -22,6 +24,7 @@ def _mark(state: WindowState) -> bytes:
 
 def _files(sources: Sources, state: WindowState) -> Iterator[tuple[str, bytes]]:
     yield _MARK, _mark(state)
+    yield LISTING, listing(state)
     yield REPORT, render_report(sources, state).encode()
     for stored in state.current.values():
         yield from ((path, stored.content(path)) for path in stored.entry.files)
@@ -46,7 +49,7 @@ def retire_exports(sources: Sources, but: Collection[str] = ()) -> None:
 
     The store keeps both. The windows in `but` are about to run, which sees to theirs.
     """
-    store = Store(sources.study.folder)
+    store, retired = Store(sources.study.folder), False
     for window_id in (manifest.stem for manifest in store.manifests()):
         mark = sources.study.folder / EXPORT / window_id / _MARK
         if window_id in but or not mark.exists():
@@ -54,7 +57,11 @@ def retire_exports(sources: Sources, but: Collection[str] = ()) -> None:
         with store.lock(window_id):
             if window_id not in sources.windows:
                 shutil.rmtree(mark.parent)
+                retired = True
             elif not is_exported(
                 sources, state := WindowState.of(sources, sources.window(window_id))
             ):
                 export(sources, state)
+                retired = True
+    if retired:
+        rebuild_warehouse(sources)

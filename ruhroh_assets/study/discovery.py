@@ -4,17 +4,19 @@ import glob
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ruhroh_assets.bounded import check_file, read_file
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.faults import LISTED_FAULTS, Fault, InputError
+from ruhroh_assets.core.limits import FILE_BYTES, PastLimit
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.base import Reader, SourceFile
 from ruhroh_assets.readers.plugins import PluginError
 from ruhroh_assets.readers.registry import all_readers, plugins
-from ruhroh_assets.study.disk import OWN_FOLDERS
+from ruhroh_assets.study.disk import OWN_PATHS
 from ruhroh_assets.study.listing import list_files
 from ruhroh_assets.study.settings import STUDY_FILE
 
@@ -35,7 +37,12 @@ class Discovery:
     sources: list[FoundSource] = field(default_factory=list)
     suite: Path | None = None
     skipped: list[Path] = field(default_factory=list)
+    refused: dict[Path, Fault] = field(default_factory=dict)  # past a limit, for some reader
     failed_readers: dict[str, Fault] = field(default_factory=lambda: dict(plugins().broken))
+
+    def past_limits(self) -> list[Fault]:
+        """Why some of the skipped files could not be looked at."""
+        return [self.refused[path] for path in self.skipped if path in self.refused][:LISTED_FAULTS]
 
 
 def _recognised(
@@ -48,6 +55,8 @@ def _recognised(
                 matches.append((file, options))
         except PluginError as error:
             found.failed_readers.setdefault(reader.name, error.faults[0])
+        except PastLimit as error:
+            found.refused.setdefault(file.path, replace(error.faults[0], file=str(file.path)))
         except InputError:
             pass
         file.release()
@@ -69,7 +78,7 @@ def _suite(folder: Path, plan: Path | None) -> Path | None:
     home = plan.parent if plan else folder
     suites = [*home.glob("suite.json"), *sorted(home.glob("suites/*/suite.json"))]
     if len(suites) > 1 and plan:
-        text = plan.read_bytes()
+        text = read_file(plan, str(plan), FILE_BYTES)
         suites = [path for path in suites if f'"{path.parent.name}"'.encode() in text] or suites
     if len(suites) > 1:
         remedy = "Move the others away for now, or write study.yaml by hand."
@@ -137,7 +146,7 @@ def _has_scenario(source: FoundSource) -> bool:
 
 
 def _sources_in(path: Path, by_folder: bool, found: Discovery) -> None:
-    own = [study.parent / name for study in path.glob(STUDY_FILE) for name in OWN_FOLDERS]
+    own = [study.parent / name for study in path.glob(STUDY_FILE) for name in OWN_PATHS]
     files = list_files(path, "new", own)
     for reader in all_readers():
         matches = _recognised(reader, files, found)
@@ -169,9 +178,12 @@ def discover(paths: Sequence[Path], by_folder: bool) -> Discovery:
     for path, given in {path.resolve(): path for path in paths}.items():
         if not path.exists():
             raise InputError(Fault(str(given), None, "does not exist", "Check the path."))
+        check_file(path, str(given), FILE_BYTES)
         sources, skipped = len(found.sources), len(found.skipped)
         _sources_in(path, by_folder, found)
         if len(found.sources) == sources:
+            if refused := found.past_limits():
+                raise PastLimit(*refused)
             problem = (
                 "is in no known format" if path.is_file() else "holds no file of a known format"
             )

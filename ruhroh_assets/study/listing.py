@@ -31,7 +31,7 @@ def list_files(path: Path, source_id: str, skip: Collection[Path] = ()) -> list[
     return [
         SourceFile(Path(name), source_id, _printable(name[start:].replace(os.sep, "/")))
         for name in sorted(names)
-        if not os.path.normpath(name).startswith(own)
+        if not f"{os.path.normpath(name)}{os.sep}".startswith(own)
     ]
 
 

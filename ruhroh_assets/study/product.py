@@ -16,6 +16,7 @@ class Figures:
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str | None = None
+    artifact: str | None = None  # that has its figures, unless that is the product's first file
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,15 @@ import yaml
 from filelock import FileLock
 from pydantic import ValidationError, model_validator
 
+from ruhroh_assets.bounded import read_file
 from ruhroh_assets.core.contract import Settings, describe, field_path, require
 from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.limits import REVIEWS_BYTES, YAML_VALUES, size_text
 from ruhroh_assets.study.disk import STORE, write_atomically
 from ruhroh_assets.study.yaml_file import YamlFile
 from ruhroh_assets.technical.reviews import Review
 
 REVIEWS_FILE = "reviews.yaml"
-_MOST_BYTES = 8_000_000  # an exclusion lists its runs
 _HEADER = b"""\
 # Written by `ruhroh-assets review`. To undo an entry, revoke it; don't edit it.
 version: 1
@@ -42,7 +43,7 @@ class _Document(Settings):
 
 
 def _parse(content: bytes) -> list[Review]:
-    file = YamlFile.parse(REVIEWS_FILE, content, _MOST_BYTES)
+    file = YamlFile.parse(REVIEWS_FILE, content, REVIEWS_BYTES)
     try:
         return _Document.model_validate(file.value).reviews if file.value else []
     except ValidationError as error:
@@ -54,15 +55,8 @@ def _parse(content: bytes) -> list[Review]:
 
 
 def _content(folder: Path) -> bytes:
-    try:
-        return (folder / REVIEWS_FILE).read_bytes()
-    except FileNotFoundError:
-        return b""
-    except OSError as error:
-        problem = f"can't be opened ({error.strerror})"
-        raise InputError(
-            Fault(REVIEWS_FILE, None, problem, "Check that you may read it.")
-        ) from None
+    path = folder / REVIEWS_FILE
+    return read_file(path, REVIEWS_FILE, REVIEWS_BYTES) if path.exists() else b""
 
 
 def read_reviews(folder: Path) -> list[Review]:
@@ -91,7 +85,7 @@ def append_reviews(folder: Path, reviews: Sequence[Review]) -> None:
     if not appended:
         remedy = (
             "It must be UTF-8, end with the list `reviews:` indented by two spaces, "
-            "and stay under 8 MB and 200,000 excluded runs."
+            f"and stay under {size_text(REVIEWS_BYTES)} and {YAML_VALUES:,} excluded runs."
         )
         raise InputError(Fault(REVIEWS_FILE, None, "can't be added to, and is unchanged", remedy))
     write_atomically((folder / REVIEWS_FILE).resolve(), content)

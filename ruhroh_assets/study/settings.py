@@ -21,8 +21,10 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from ruhroh_assets.analysis.findings.settings import CounterCases
+from ruhroh_assets.bounded import read_file
 from ruhroh_assets.core.contract import Settings, describe, field_path, require
 from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.limits import SETTINGS_BYTES
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.declaration import DecisionSettings
 from ruhroh_assets.readers.base import Section, SourceSettings
@@ -109,12 +111,8 @@ class Study:
     def open(cls, path: Path) -> "Study":
         """`path` is the study's folder, or its `study.yaml`."""
         file = path if path.name == STUDY_FILE else path / STUDY_FILE
-        try:
-            document = YamlFile.parse(str(file), file.read_bytes())
-        except OSError as error:
-            remedy = "Check the path, or start a study with `ruhroh-assets init STUDY PATH...`."
-            problem = f"can't be opened ({error.strerror})"
-            raise InputError(Fault(str(file), None, problem, remedy)) from None
+        remedy = "Check the path, or start a study with `ruhroh-assets init STUDY PATH...`."
+        document = YamlFile.parse(str(file), read_file(file, str(file), SETTINGS_BYTES, remedy))
         try:
             return cls(file.parent.resolve(), StudySettings.model_validate(document.value or {}))
         except ValidationError as error:

@@ -13,7 +13,7 @@ from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.base import Section, SourceFile, SourceSettings
 from ruhroh_assets.readers.registry import readers_of
-from ruhroh_assets.study.disk import CACHE, OWN_FOLDERS
+from ruhroh_assets.study.disk import CACHE, OWN_PATHS
 from ruhroh_assets.study.listing import list_files, source_root
 from ruhroh_assets.study.parsing import parse_source
 from ruhroh_assets.study.reading import Evidence, Reading
@@ -119,7 +119,7 @@ class Sources:
         return SourceFile(location, source_id, location.name)
 
     def files(self, source: Source) -> list[SourceFile]:
-        own = [self.study.folder / name for name in OWN_FOLDERS]
+        own = [self.study.folder / name for name in OWN_PATHS]
         return list_files(self.study.resolve(source.settings.path), source.id, own)
 
     def root(self, source: Source) -> Path:

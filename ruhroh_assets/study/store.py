@@ -92,8 +92,14 @@ class Store:
             write_atomically(self._root / "format.json", document_bytes({"version": FORMAT}))
         for path, digest in entry.files.items():
             if self.get(digest) is None:
-                write_atomically(self._object_path(digest), files[path])
+                write_atomically(self.object_path(digest), files[path])
         return Stored(self, entry)
+
+    def keep(self, content: bytes) -> Path:
+        """Bytes that belong to no asset, at a path that will never hold others."""
+        if self.get(digest := sha256(content)) is None:
+            write_atomically(self.object_path(digest), content)
+        return self.object_path(digest)
 
     def record(self, window_id: str, asset: str, entry: Entry, files: Mapping[str, bytes]) -> None:
         """Files first and the manifest last, so that a kill in between changes nothing."""
@@ -116,11 +122,11 @@ class Store:
 
     def get(self, digest: str) -> bytes | None:
         """The bytes on disk, or None unless they have that hash."""
-        path = self._object_path(digest)
+        path = self.object_path(digest)
         content = path.read_bytes() if path.exists() else None
         return content if content is not None and sha256(content) == digest else None
 
-    def _object_path(self, digest: str) -> Path:
+    def object_path(self, digest: str) -> Path:
         return self._root / "objects" / digest[:2] / digest
 
     def _manifest_path(self, window_id: str) -> Path:

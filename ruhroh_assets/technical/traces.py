@@ -1,12 +1,13 @@
 """Economic traces: spans of numbers, hashes and opaque ids, which form a forest."""
 
-import json
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from ruhroh_assets.core import limits
 from ruhroh_assets.core.canonical import canonical_json
 from ruhroh_assets.core.contract import (
     Contract,
@@ -15,15 +16,16 @@ from ruhroh_assets.core.contract import (
     Opt,
     Ordinal,
     RelativePath,
+    RepeatedKey,
     Sha256,
     Text,
     Timestamp,
     describe,
     field_path,
     require,
-    unique_keys,
 )
 from ruhroh_assets.core.faults import Gate
+from ruhroh_assets.core.json_text import Decoder, JsonPastLimit
 from ruhroh_assets.core.privacy import breaches, breaches_in_fragment
 from ruhroh_assets.technical.observations import Observation
 
@@ -170,16 +172,23 @@ def _add_span(trace: Trace, line: int, document: object) -> None:
             trace.refuse(line, [message], "privacy" if leak else "readable")
 
 
+_DECODER = Decoder(distinct_keys=True)
+
+
 def parse_trace(content: bytes) -> Trace:
     """One span per line. A cut-off last line makes the trace partial, and is never repaired."""
     trace = Trace()
-    *lines, unterminated = content.split(b"\n")
-    for number, line in enumerate([*lines, unterminated] if unterminated else lines, 1):
+    for number, line in enumerate(io.BytesIO(content), 1):
+        if len(trace.errors) > limits.DAMAGED_LINES:
+            break
         try:
-            document = json.loads(line, object_pairs_hook=unique_keys)
-        except (ValueError, RecursionError) as error:
+            document = _DECODER.load(line)
+        except JsonPastLimit as error:
             trace.refuse(number, breaches_in_fragment(line), "privacy")
-            if number > len(lines) and isinstance(error, json.JSONDecodeError | UnicodeError):
+            trace.refuse(number, [error], "readable")
+        except ValueError as error:
+            trace.refuse(number, breaches_in_fragment(line), "privacy")
+            if not line.endswith(b"\n") and not isinstance(error, RepeatedKey):
                 trace.partial = True
             else:
                 problem = "is not JSON with each key once" if line.strip() else "is blank"

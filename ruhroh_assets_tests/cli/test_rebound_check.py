@@ -48,8 +48,8 @@ def test_json_as_programs_write_it_gives_what_yaml_gives(tmp_path, options, enco
         (b"", "must be an object"),
         (b"[1]", "must be an object"),
         (b'{"rebound_accounting": {', "is not YAML"),
-        (b"- " * 5000, "nested too deeply"),
-        (b" " * 1_000_001, "is larger than"),
+        (b"- " * 5000, "100 levels deep"),
+        (b" " * 2_000_000, "is larger than"),
         (
             b"version: v0.1\ndemand:\n  baseline_volume: .nan",
             "line 3, demand.baseline_volume: must",

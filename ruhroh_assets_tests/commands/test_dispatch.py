@@ -12,6 +12,7 @@ from ruhroh_assets.cli.summaries import summary
 from ruhroh_assets.commands import COMMANDS, REQUEST_VERSION
 from ruhroh_assets.commands.dispatch import dispatch
 from ruhroh_assets.core.time import EPOCH
+from ruhroh_assets_tests.bad_input.mutations import SCALE, SEED, mutate, places
 from ruhroh_assets_tests.commands.samples import ask, sample
 from ruhroh_assets_tests.ruhroh_documents import adapter_manifest, envelope, observation, span
 
@@ -24,29 +25,6 @@ ODD = [None, True, 0, -1, 0.5, 1e308, -1e308, 5e-324, 2**53 + 1, 2**64, 10**300,
 ODD += ["1e999", "9" * 5000, "0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", [], {}, [[]], [{}]]
 
 
-def places(value):
-    """Every container and key inside `value`."""
-    if isinstance(value, dict | list):
-        for key in list(value) if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            yield from places(value[key])
-
-
-def mutate(document, chance):
-    spots = list(places(document))
-    (parent, key), (other, other_key) = chance.choice(spots), chance.choice(spots)
-    match chance.randrange(5):
-        case 0:
-            del parent[key]
-        case 1 if isinstance(parent, list):
-            parent.append(copy.deepcopy(parent[key]))
-        case 2:
-            parent[key] = copy.deepcopy(other[other_key])
-        case _:
-            alike = [odd for odd in ODD if type(odd) is type(parent[key])]
-            parent[key] = copy.deepcopy(chance.choice(chance.choice([ODD, alike or ODD])))
-
-
 def checked(answer):
     assert json.loads(json.dumps(answer, allow_nan=False, ensure_ascii=False).encode()) == answer
     assert answer["ok"] is not bool(answer["errors"])
@@ -56,9 +34,9 @@ def checked(answer):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_mutated_input_gets_an_answer_and_is_left_alone(command):
-    valid, chance, refused = json.dumps(sample(command)), random.Random(command), 0
+    valid, chance, refused = json.dumps(sample(command)), random.Random(f"{SEED} {command}"), 0
     assert "output" in ask(command, json.loads(valid))
-    for _ in range(150):
+    for _ in range(round(150 * SCALE)):
         document = json.loads(valid)
         for _ in range(chance.choice([1, 1, 2])):
             mutate(document, chance)
@@ -68,7 +46,7 @@ def test_a_mutated_input_gets_an_answer_and_is_left_alone(command):
         if "output" in answer:
             summary(command, answer["output"])
         refused += not answer["ok"]
-    assert refused > 30
+    assert refused > 30 * SCALE
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -306,3 +306,25 @@ def test_the_same_evidence_gives_the_same_bytes(tmp_path):
     rows = month(6, 1, 40) + month(7, 3, 20) + month(7, 1, 33, "b", scenario="other")
     first, second = july(tmp_path / "a", rows), july(tmp_path / "b", rows[::-1])
     assert first.current["rebound"].content(RECEIPT) == second.current["rebound"].content(RECEIPT)
+
+
+@pytest.mark.parametrize("hours", [8, 16])
+def test_a_length_with_no_exact_decimal_in_days_keeps_a_fraction_of_1(tmp_path, hours):
+    windows = [
+        MONTHS[0] | {"end": "2026-06-02"},
+        WINDOWS[1] | {"end": f"2026-07-01T{hours:02}:00:00Z"},
+    ]
+    rows = month(6, 3, 40, started_at="2026-06-01T01:00:00Z")
+    rows += month(7, hours // 4, 20, started_at="2026-07-01T01:00:00Z")
+    state = july(tmp_path, rows, windows=windows, rebound={"volume": "Demand"})
+    assert found(state)["rebound_fraction"]["dollars"] == 1
+    assert state.summary()["rebound"]["dollars"] == "inconclusive"
+    scaled = f"30 runs in june ({hours * 30 // 24} at this window's length)"
+    assert scaled in state.current["rebound"].entry.panel.headline
+
+
+def test_a_passed_check_says_when_cost_was_not_judged(tmp_path):
+    state = july(tmp_path, month(6, 1, 40) + month(7, 1, 40, currency="EUR"))
+    [verdict] = [own for _, own in state.verdicts if own.name == "rebound"]
+    assert verdict.passed
+    assert "Cost was not judged. The reported cost is in EUR and USD" in verdict.message

@@ -207,7 +207,7 @@ def test_a_log_cut_short_is_a_fault_that_quotes_nothing(tmp_path, write):
 
 
 @pytest.mark.parametrize("zstd", [False, True])
-@pytest.mark.parametrize(("size", "problem"), [(10**9, "more than the limit"), (20, "is damaged")])
+@pytest.mark.parametrize(("size", "problem"), [(10**9, "than the limit"), (20, "is damaged")])
 def test_an_archive_is_unpacked_only_within_its_limits(tmp_path, zstd, size, problem):
     path = write_eval(tmp_path / "a.eval", example("inspect"), zstd=zstd, stated_size=size)
     [fault] = read_source(READER, path).faults

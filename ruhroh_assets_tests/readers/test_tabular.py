@@ -12,9 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ruhroh_assets.core import limits
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.readers.base import SourceFile
-from ruhroh_assets.readers.tabular import Column, TableSettings, grid, load_table, sniff
+from ruhroh_assets.readers.tabular import Column, TableSettings, load_table, sniff
 
 COLUMNS = [
     Column("task_id", required=True, aliases=("problem",)),
@@ -161,7 +162,7 @@ def test_faults_beyond_those_listed_hold_every_window():
         (CLEAN.replace("true", '"true'), "row 2: has a misplaced or unclosed quote"),
         (CLEAN.replace("1234.5", "1,234.5"), "row 2: has 5 cells, and the header has 4"),
         (JSONL[:-9], "line 3: is not a whole JSON object"),
-        (JSONL + '{"a":' * 100_000, "line 4: is not a whole JSON object"),
+        (JSONL + '{"a":' * 100_000, "line 4: is nested more than the limit"),
         (SAVED["gzip"][:-9], "damaged or cut-short"),
         (SAVED["xlsx"][:-99], "is damaged"),
         (PARQUET[:-9], "is damaged"),
@@ -187,15 +188,14 @@ def test_settings_that_miss():
 
 
 def test_what_unpacks_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(grid, "MAX_BYTES", 20_000)
+    monkeypatch.setattr(limits, "FILE_BYTES", 20_000)
     long = "a" * 3_000
     for content in (
-        CLEAN * 1_000,
         gzip.compress(CLEAN.encode() * 1_000),
         workbook(costs=SHEET * 200),
         parquet(task_id=[long] * 100, cost=[1] * 100),
     ):
-        assert "more than the limit" in faults(content)
+        assert "larger than the limit" in faults(content)
 
 
 @given(st.sampled_from(sorted(SAVED)), st.integers(0, 9_999), st.binary(max_size=4))

@@ -47,7 +47,7 @@ def test_the_first_screen_of_the_demo_has_the_answer(demo):
         "the total rose from 47.05 USD to 69.39 USD",
         "No stop rule fired.",
         "Technical outcome supported Autonomous deflection not supported",
-        "Do this next Before you widen the route",
+        "Before you widen the route",
     ):
         assert said in shown
 
@@ -120,6 +120,16 @@ def test_a_withheld_cost_has_its_reason_and_remedy_in_its_place(tmp_path):
     said = "Withheld for b: some runs have no complete cost. Record the cost"
     assert said in first_screen(page_of(study, state))
     assert found.next_step.what.startswith("Record the cost")
+
+
+def test_the_first_screen_points_to_a_scenario_in_which_more_have_a_cost(tmp_path):
+    rows = run_rows(("a", "b", "c"))
+    rows += [run_row(name, 50 + n, scenario="other") for name in "abc" for n in range(6)]
+    blank = dict.fromkeys(("cost", "currency", "cost_basis", "input_tokens", "output_tokens"), "")
+    rows += [run_row(name, 70, scenario="other", **blank) for name in "bc"]
+    rows.append(run_row("c", 71, **blank))
+    notes = answer(compute(table_study(tmp_path, rows))).cost_notes
+    assert notes == ["Within tickets alone, 2 targets have a cost. They are under Cost."]
 
 
 def test_a_held_window_shows_its_gate_and_no_figure(tmp_path):

@@ -31,7 +31,7 @@ def opened(folder, text, encoding="utf-8"):
         (HEAD + "\tsuite: x", "line 4: is not YAML"),
         ("version: 1", "needs at least one source"),
         ("", "version: is required"),
-        ("a: " + "[" * 5000 + "]" * 5000, "nested too deeply"),
+        ("a: " + "[" * 5000 + "]" * 5000, "100 levels deep"),
         (ALIAS_BOMB, "fewer aliases"),
     ],
     ids=lambda value: value[-30:],

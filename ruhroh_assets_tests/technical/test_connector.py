@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from ruhroh_assets.core.limits import RECORDING_BYTES
 from ruhroh_assets.technical.adapters import AdapterManifest
 from ruhroh_assets.technical.connector.capabilities import judge_conformance
 from ruhroh_assets.technical.connector.live import judge_live_run
-from ruhroh_assets.technical.connector.protocol import MAX_BYTES, Execution
+from ruhroh_assets.technical.connector.protocol import Execution
 from ruhroh_assets.technical.connector.refusal import unsupported_budgets
 from ruhroh_assets.technical.connector.turns import Recording, judge_privacy
 from ruhroh_assets_tests.ruhroh_documents import adapter_manifest, observation, span
@@ -93,7 +94,7 @@ def test_what_is_no_fixture_fails(content):
 
 
 def test_a_fixture_past_the_limit_is_refused():
-    assert "more than" in reason(judge_privacy(Recording.parse("f", b" " * (MAX_BYTES + 1))))
+    assert "limit" in reason(judge_privacy(Recording.parse("f", b" " * (RECORDING_BYTES + 1))))
 
 
 def test_a_fixture_saved_on_windows_reads_the_same():

@@ -1,6 +1,7 @@
 """Check a parsed document, and write the receipt of that check."""
 
 import difflib
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +11,8 @@ from pydantic_core import ErrorDetails
 
 from ruhroh_assets.analysis.rebound.assessing import Contradiction, assess
 from ruhroh_assets.analysis.rebound.contract import KEY, Accounting, Document
-from ruhroh_assets.analysis.rebound.fields import RESOURCES
+from ruhroh_assets.analysis.rebound.fields import PERIODS, RESOURCES
+from ruhroh_assets.analysis.rebound.figures import Pair, show
 from ruhroh_assets.analysis.rebound.invariants import Problem
 from ruhroh_assets.analysis.rebound.result import Assessment
 from ruhroh_assets.core.canonical import json_sha256, sha256
@@ -77,6 +79,15 @@ def _warnings(accounting: Accounting, assessment: Assessment) -> Iterator[str]:
         yield f"overall_disposition: says {claimed}, but the evidence so far gives {overall}."
     if accounting.demand.induced_volume_estimate and not accounting.demand.induced_demand_evidence:
         yield "demand.induced_volume_estimate: has no induced_demand_evidence, so it isn't used."
+    for name, period in itertools.product(RESOURCES, PERIODS):
+        stated = getattr(accounting.resources.get(name), f"{period}_per_unit", None)
+        used = getattr(assessment.resources[name].per_unit, period)
+        both, margin = Pair.of(stated, used), accounting.margins.cost
+        if both.rose(margin) or both.fell(margin):
+            yield (
+                f"resources.{name}.{period}_per_unit: is {stated:f}, but the total makes it "
+                f"{show(used)}, which is used. Give more digits, or correct the total."
+            )
 
 
 def receipt(content: bytes, output: Json | None) -> Json:

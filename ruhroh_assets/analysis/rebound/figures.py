@@ -195,9 +195,9 @@ class Figures:
         """What makes the baseline as long as the observation."""
         periods = self.accounting.periods
         days = Pair.of(periods.baseline_days, periods.observed_days).both
-        return (
-            days[1] / days[0] if days and not self.accounting.demand.fixed_by_plan else Fraction(1)
-        )
+        if not days or self.accounting.demand.fixed_by_plan:
+            return Fraction(1)
+        return _in_seconds(days[1]) / _in_seconds(days[0])
 
     @cached_property
     def whole(self) -> Work:
@@ -240,6 +240,12 @@ class Figures:
             {name: total.scaled(self.scale) for name, total in totals.items()},
             material or max(shares.both or (0,)) >= Fraction(self.accounting.margins.stratum),
         )
+
+
+def _in_seconds(days: Fraction) -> Fraction:
+    """Eight hours have no exact decimal in days. To 12 digits, they stand for the whole seconds."""
+    seconds = days * 86_400
+    return Fraction(round(seconds)) if abs(round(seconds) - seconds) < seconds / 10**11 else seconds
 
 
 def _in_both(part: Work) -> bool:

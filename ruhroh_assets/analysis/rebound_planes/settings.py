@@ -13,7 +13,7 @@ from ruhroh_assets.analysis.rebound.contract import (
     Pricing,
     ServiceLevel,
 )
-from ruhroh_assets.analysis.rebound.fields import Amount, Length
+from ruhroh_assets.analysis.rebound.fields import Amount, AnyCase, Length
 from ruhroh_assets.core.contract import Settings, Text
 
 
@@ -46,7 +46,7 @@ class WindowFacts(Settings):
     hard_gates: list[HardGate] | None = None
     service_levels: list[ServiceLevel] | None = None
     control_changes: list[ControlChange] | None = None
-    criteria: Literal["unchanged", "changed", "weakened"] | None = None
+    criteria: Annotated[Literal["unchanged", "changed", "weakened"], AnyCase] | None = None
     pricing: Pricing | None = None
     demand_change_explanation: Text | None = None
     induced_volume_estimate: Amount | None = None
@@ -55,7 +55,8 @@ class WindowFacts(Settings):
 
 class ReboundTerms(Settings):
     subject: Subject | None = None  # or else all of the window's runs
-    volume: Literal["demand", "planned"] | None = None  # or else as the runs' format suggests
+    # Or else as the runs' format suggests.
+    volume: Annotated[Literal["demand", "planned"], AnyCase] | None = None
     minimum_days: Length | None = None
     dollars_per_human_minute: Amount | None = None
     includes_verification: bool | None = None

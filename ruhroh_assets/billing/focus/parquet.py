@@ -10,11 +10,11 @@ import pyarrow.parquet
 
 from ruhroh_assets.billing.contracts import is_distinct
 from ruhroh_assets.core.contract import Json, require
+from ruhroh_assets.core.limits import INLINE_CELLS, PastLimit
 from ruhroh_assets.core.money import money_text
+from ruhroh_assets.core.parquet_size import check_size
 from ruhroh_assets.core.time import EPOCH
 
-# Every cell is repeated in the output, and a few kilobytes of Parquet can hold billions.
-MAX_CELLS = 10_000_000
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
@@ -23,8 +23,11 @@ def parquet_table(content: bytes) -> tuple[list[str], list[Json]]:
     try:
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
         cells = file.metadata.num_rows * file.metadata.num_columns
-        require(cells <= MAX_CELLS, f"has more than {MAX_CELLS:,} cells; split the export")
+        require(cells <= INLINE_CELLS, f"has more than {INLINE_CELLS:,} cells; split the export")
+        check_size("", content, file.metadata, None)
         table = file.read(use_threads=False)
+    except PastLimit as error:
+        raise ValueError(f"{error.faults[0].problem}; split the export") from None
     except (pa.ArrowException, OSError):
         raise ValueError("is not a readable Parquet file") from None
     names: list[str] = table.column_names

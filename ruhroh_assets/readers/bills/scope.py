@@ -8,10 +8,13 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.core.json_text import Decoder
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.tabular import Header
 from ruhroh_assets.readers.tabular.cells import BadCell, convert_each
+
+_DECODER = Decoder(str, parse_int=str)
 
 
 def as_typed(name: str) -> str:
@@ -23,8 +26,8 @@ def _tag(cell: str, key: str) -> str | None:
     if cell.upper() == "NULL":
         return None
     try:
-        tags = json.loads(cell, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
+        tags = _DECODER.load(cell)
+    except ValueError:
         raise BadCell from None
     if not isinstance(tags, dict):
         raise BadCell

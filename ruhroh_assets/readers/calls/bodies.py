@@ -1,13 +1,12 @@
 """Finding a provider's response within whatever a logger or a batch job wrapped around it."""
 
 import contextlib
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.json_text import exact_number, load_json
 from ruhroh_assets.technical.usage_shapes import Shape, first_at, shape_of, value_at
 
 MAX_WRAPPERS = 6
@@ -85,10 +84,8 @@ def bodies(value: Any, wrappers: Sequence[Json] = (), depth: int = 0) -> Iterato
     inner: list[Body] = []
     for key, item in value.items():
         if key in _AS_TEXT and isinstance(item, str) and item.startswith("{"):
-            with contextlib.suppress(ValueError, ArithmeticError, RecursionError):
-                inner += bodies(
-                    json.loads(item, parse_float=Decimal), (value, *wrappers), depth + 1
-                )
+            with contextlib.suppress(ValueError):
+                inner += bodies(load_json(item, exact_number), (value, *wrappers), depth + 1)
         elif key not in _CONTENT and isinstance(item, dict | list):
             inner += bodies(item, (value, *wrappers), depth + 1)
     # A wrapper may repeat its response's usage.

@@ -11,9 +11,11 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
+from ruhroh_assets.core import limits
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.json_text import Decoder, JsonPastLimit, checked, exact_number
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.run_table import RunTableReader
 from ruhroh_assets.readers.tabular.cells import BadCell
@@ -23,8 +25,7 @@ from ruhroh_assets.readers.tabular.times import parse_time
 from ruhroh_assets.technical.usage_shapes import UsageError
 
 _NAME = re.compile(r"\.(json|jsonl|ndjson|log|out|txt|sse)(\.\d+)?(\.gz)?$", re.IGNORECASE)
-_DECODER = json.JSONDecoder(parse_float=Decimal)
-_UNREADABLE = (ValueError, ArithmeticError, RecursionError)
+_DECODER = Decoder(exact_number)
 _SPANS_LINES = re.compile(r"\s*(\[\s*[\[{\]]|\{\s*\n|\{.*[,\[{]\s*\n[ \t])")
 _SPACE = re.compile(r"\s*")
 _STREAM_FRAMING = re.compile(r"\s*($|:|event:|id:|retry:|data: *\[DONE\])")
@@ -64,13 +65,18 @@ def _objects(
 
 
 def _documents(file: SourceFile, text: str) -> Iterator[Record | Fault]:
-    end, counted, line = 0, 0, 1
+    try:
+        text, end, counted, line = checked(text), 0, 0, 1
+    except JsonPastLimit as error:
+        raise error.at(file.ref) from None
     while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
             value, end = _DECODER.raw_decode(text, start)
-        except _UNREADABLE as error:
-            yield _damage(file, f"line {getattr(error, 'lineno', line)}")
+        except JsonPastLimit as error:
+            raise error.at(file.ref, f"line {line}") from None
+        except json.JSONDecodeError as error:
+            yield _damage(file, f"line {error.lineno}")
             return
         yield from _objects(file, f"line {line}", value)
 
@@ -80,8 +86,10 @@ def _lines(file: SourceFile, text: str) -> Iterator[Record | Fault]:
         if _STREAM_FRAMING.match(line):
             continue
         try:
-            value = _DECODER.decode(line[line.index("{") :])
-        except _UNREADABLE:
+            value = _DECODER.load(line[line.index("{") :])
+        except JsonPastLimit as error:
+            raise error.at(file.ref, f"line {number}") from None
+        except ValueError:
             yield _damage(file, f"line {number}")
         else:
             stamp = _STAMP.match(line)
@@ -90,17 +98,21 @@ def _lines(file: SourceFile, text: str) -> Iterator[Record | Fault]:
 
 def records(file: SourceFile) -> Iterator[Record | Fault]:
     """One object to a line, or whole documents. A list gives its items."""
-    damage, whole, text = [], False, whole_text(file).decode()
+    damage, unnamed, whole, text = list[Fault](), 0, False, whole_text(file).decode()
     for item in (_documents if _SPANS_LINES.match(text) else _lines)(file, text):
-        if isinstance(item, Fault):
-            damage.append(item)
-        else:
+        if isinstance(item, Record):
             whole = True
             yield item
+        elif len(damage) < limits.DAMAGED_LINES:
+            damage.append(item)
+        else:
+            unnamed += 1
     if damage and not whole:
         remedy = "Check the source's format, or export the file again."
         raise file.error(damage[0].place, "is cut short, or holds no JSON object", remedy)
     yield from damage
+    if unnamed:
+        yield Fault(file.ref, None, f"has {unnamed:,} more damaged lines", _TORN, "coverage")
 
 
 def sample(file: SourceFile, sign: str) -> list[Json]:
@@ -124,7 +136,7 @@ def holds_runs(file: SourceFile, values: Iterable[Json]) -> bool:
 def text_of(value: object) -> str | None:
     if isinstance(value, bool) or not isinstance(value, str | int | Decimal):
         return None
-    return str(value).encode(errors="replace").decode() or None
+    return str(value) or None
 
 
 def hash_of(value: object) -> str | None:

@@ -2,23 +2,18 @@
 
 import contextlib
 import copy
-import json
 import zipfile
 import zlib
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import IO, Any
 
 import zstandard
 
-from ruhroh_assets.core.faults import InputError
+from ruhroh_assets.core import limits
+from ruhroh_assets.core.json_text import JsonPastLimit, exact_number, load_json
 from ruhroh_assets.readers.base import SourceFile
 
-# An archive may unpack to the larger of the first two, and none of its entries beyond the third.
-ALWAYS_ALLOWED_BYTES = 256_000_000
-MAX_RATIO = 500
-MAX_ENTRY_BYTES = 1_000_000_000
-
+_CONVERT = "If you trust it, rewrite it with `inspect log convert --to json`."
 _ZSTANDARD = 93
 # The second is all that an evaluation has until it ends.
 _HEADERS = ("header.json", "_journal/start.json")
@@ -29,7 +24,7 @@ _DAMAGE = (
     EOFError,
     OSError,
     OverflowError,
-    RuntimeError,  # encryption, an unknown ZIP version, or JSON nested too deeply
+    RuntimeError,  # encryption, or an unknown ZIP version
     ValueError,
 )
 
@@ -42,11 +37,11 @@ class Archive:
         # A sample that was logged again has two entries, and the last one stands.
         self._entries = {entry.filename: entry for entry in self._zip.infolist()}
         sizes = [entry.file_size for entry in self._entries.values()]
-        allowed = max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * stream.seek(0, 2))
+        allowed = limits.unpacked_limit(stream.seek(0, 2), limits.LOG_ARCHIVE)
         if sum(sizes) > allowed:
-            raise self._too_large("unpacks to", allowed)
-        if max(sizes, default=0) > MAX_ENTRY_BYTES:
-            raise self._too_large("has an entry that unpacks to", MAX_ENTRY_BYTES)
+            raise limits.too_large(file.ref, allowed, "unpacks to a size", _CONVERT)
+        if max(sizes, default=0) > limits.FILE_BYTES:
+            raise limits.too_large(file.ref, limits.FILE_BYTES, "has an entry", _CONVERT)
 
     def header(self) -> Any:
         for name in _HEADERS:
@@ -63,7 +58,7 @@ class Archive:
 
     def _json(self, entry: zipfile.ZipInfo, place: str) -> Any:
         with self._reading(place):
-            return json.loads(self._unpacked(entry), parse_float=Decimal)
+            return load_json(self._unpacked(entry), exact_number)
 
     def _unpacked(self, entry: zipfile.ZipInfo) -> bytes:
         """Never more than the stated size, so an entry that understates it is only damaged."""
@@ -87,10 +82,8 @@ class Archive:
     def _reading(self, place: str | None) -> Iterator[None]:
         try:
             yield
+        except JsonPastLimit as error:
+            raise error.at(self._file.ref, place) from None
         except _DAMAGE:
             remedy = "Copy the log again once its evaluation has ended, or take it out."
             raise self._file.error(place, "is damaged or cut short", remedy) from None
-
-    def _too_large(self, what: str, limit: int) -> InputError:
-        remedy = "If you trust it, rewrite it with `inspect log convert --to json`."
-        return self._file.error(None, f"{what} more than the limit of {limit:,} bytes", remedy)

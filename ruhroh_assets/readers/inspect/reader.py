@@ -62,7 +62,7 @@ class InspectReader(Reader[InspectSettings]):
 def _evaluation_of(file: SourceFile) -> tuple[str, ...] | None:
     """Retries keep the task's id. vitals gives the same one to every evaluation of a task."""
     try:
-        if file.suffix == ".eval":
+        if file.suffix == ".eval" and file.start(1):
             with file.path.open("rb") as stream:
                 spec = parsed(Header, Archive(file, stream).header(), file).eval
         elif all(found := [key.search(opening(file)) for key in _IDS]):

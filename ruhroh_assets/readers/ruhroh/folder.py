@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from ruhroh_assets.core.contract import describe, field_path
 from ruhroh_assets.core.faults import LISTED_FAULTS, Fault, Gate
+from ruhroh_assets.core.limits import check_lines
 from ruhroh_assets.core.privacy import breaches
 from ruhroh_assets.readers.base import SourceFile, Unit
 from ruhroh_assets.readers.ruhroh.remarks import file_warnings
@@ -80,6 +81,7 @@ class RunFolder:
         earlier = len(self.faults)
         if ref and ref.sha256 != file.sha256:
             self.refuse(None, "does not match traceRef.sha256 in the result", "hashes", file)
+        check_lines(file.ref, file.content)
         trace = parse_trace(file.content)
         # Privacy first, so that a flood of other errors can't push it off the list.
         errors = sorted(trace.errors, key=lambda error: error.gate != "privacy")

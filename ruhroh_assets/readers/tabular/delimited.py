@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ruhroh_assets.core import limits
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.readers.base import SourceFile
@@ -20,7 +21,6 @@ from ruhroh_assets.readers.tabular import grid
 from ruhroh_assets.readers.tabular.grid import Grid
 
 _HEAD_BYTES = 1 << 18
-_MAX_CELL = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def read_delimited(
     layout, faults = find_layout(text, wanted), list[Fault]()
     if not layout.header:
         raise file.error(None, "has no header row", grid.EXPORT_AGAIN)
-    grid.check_shape(file, 0, len(layout.header))
+    limits.check_shape(file.ref, 0, len(layout.header))
     kept = grid.kept(layout.header, keep)
     if not (cells := _regular(text, layout, kept)):
         rows = _checked_rows(file, text, layout, faults)
@@ -68,6 +68,10 @@ def _regular(text: bytes, layout: Layout, kept: list[int]) -> Grid | None:
 
     Arrow forgives a quote that never closes and swallows the rows after it, hence the counts.
     """
+    lines = text.count(b"\n", layout.offset) + (not text.endswith(b"\n"))
+    # Arrow gives an empty line a cell in every column.
+    if lines * len(layout.header) > min(limits.CELLS, 2 * len(text)) or b"\n" not in text:
+        return None
     if text.count(b'"', text.rfind(b"\n", 0, -1) + 1) % 2:
         return None
     names = [str(index) for index in range(len(layout.header))]
@@ -85,7 +89,7 @@ def _regular(text: bytes, layout: Layout, kept: list[int]) -> Grid | None:
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != text.count(b"\n", layout.offset) + (not text.endswith(b"\n")):
+    if len(table) != lines:
         return None
     if any(pc.any(pc.starts_with(cells, ' "')).as_py() for cells in table.columns):
         return None  # Arrow takes a quote after a space for text
@@ -96,7 +100,7 @@ def _regular(text: bytes, layout: Layout, kept: list[int]) -> Grid | None:
 def _checked_rows(
     file: SourceFile, text: bytes, layout: Layout, faults: list[Fault]
 ) -> Iterator[tuple[int, list[str]]]:
-    csv.field_size_limit(_MAX_CELL)
+    csv.field_size_limit(limits.LINE_BYTES)
     source = io.BytesIO(text)
     source.seek(layout.offset)
     lines = io.TextIOWrapper(source, encoding="utf-8", newline="")
@@ -115,7 +119,8 @@ def _checked_rows(
             elif "".join(row).strip():
                 yield number, row
     except csv.Error:
-        problem = f"has a misplaced or unclosed quote, or a cell over {_MAX_CELL >> 20} MiB"
+        most = limits.size_text(limits.LINE_BYTES)
+        problem = f"has a misplaced or unclosed quote, or a cell over the limit of {most}"
         remedy = "Mend the quotes. If the file was cut short, export it again."
         raise file.error(f"row {number + 1}", problem, remedy) from None
     # Some programs leave off a row's empty last cells. They still end the line.

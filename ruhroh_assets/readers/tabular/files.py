@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 import charset_normalizer
 import pyarrow as pa
 
+from ruhroh_assets.core import limits
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.readers.base import SourceFile, Unit
 from ruhroh_assets.readers.tabular import delimited, grid, records, workbook
@@ -18,6 +19,7 @@ from ruhroh_assets.readers.tabular.grid import Grid
 
 _NAME = re.compile(r"\.(csv|tsv|tab|txt|jsonl|ndjson|parquet|xls[xm]?|ods)(\.gz)?$", re.IGNORECASE)
 _GZIP, PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_LIST_OF_RECORDS = re.compile(rb"\s*\[\s*\{")
 _ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be"]
 _SNIFFED_BYTES = 1 << 16
 _LARGE_BYTES = 1 << 22
@@ -38,8 +40,10 @@ def table_units(
     wanted = wanted_keys(columns, settings.columns.values())
 
     def is_table(file: SourceFile) -> bool:
-        names = (header_key(name) for name in read_header(file, wanted).names)
-        return len(wanted.intersection(names)) > 1
+        try:
+            return len(wanted.intersection(map(header_key, read_header(file, wanted).names))) > 1
+        except limits.PastLimit:
+            return False  # such as an archive that lies beside the tables
 
     return [Unit(f) for f in files if len(files) == 1 or _NAME.search(f.name) or is_table(f)]
 
@@ -78,23 +82,28 @@ def _is_jsonl(file: SourceFile, text: bytes) -> bool:
 
 
 def unpacked(file: SourceFile) -> bytes:
-    if len(file.content) > grid.MAX_BYTES:
-        raise grid.too_large(file, grid.MAX_BYTES)
+    """An archive is measured first, so that one past the limit takes no memory."""
     if not file.content.startswith(_GZIP):
         return file.content
-    limit = grid.unpacked_limit(len(file.content))
+    packed, size = io.BytesIO(file.content), 0
     try:
-        content = gzip.GzipFile(fileobj=io.BytesIO(file.content)).read(limit + 1)
+        with gzip.GzipFile(fileobj=packed) as stream:
+            while piece := stream.read(limits.MIB):
+                limits.check_unpacked(file.ref, size := size + len(piece), packed.tell())
+            stream.seek(0)
+            return stream.read(size)
     except (OSError, EOFError, zlib.error):
         raise file.error(None, "is a damaged or cut-short archive", grid.EXPORT_AGAIN) from None
-    if len(content) > limit:
-        raise grid.too_large(file, limit)
-    return content
 
 
 def whole_text(file: SourceFile) -> bytes:
     """The file as UTF-8, however it was packed or encoded."""
-    return _utf8(file, unpacked(file))
+    content = unpacked(file)
+    if not _LIST_OF_RECORDS.match(content):  # one document, whose lines mean nothing
+        limits.check_lines(file.ref, content)
+    if _is_large_utf8(content):
+        return content.removeprefix(codecs.BOM_UTF8)
+    return _utf8(file, content)
 
 
 def read_grid(
@@ -109,6 +118,7 @@ def read_grid(
         return records.read_parquet(file, content, keep)
     if content.startswith((_ZIP, _OLD_EXCEL)):
         return workbook.read_workbook(file, content, wanted, sheet)
+    limits.check_lines(file.ref, content)
     text = content if _is_large_utf8(content) else _utf8(file, content)
     if _is_jsonl(file, text[:_SNIFFED_BYTES].removeprefix(codecs.BOM_UTF8)):
         return records.read_jsonl(file, text.removeprefix(codecs.BOM_UTF8))
@@ -122,8 +132,7 @@ def sniff(file: SourceFile, columns: Sequence[Column]) -> Header:
 
 def read_header(file: SourceFile, wanted: Collection[str]) -> Header:
     try:
-        with file.path.open("rb") as stream:
-            head = stream.read(_SNIFFED_BYTES)
+        head = file.start(_SNIFFED_BYTES)
         if head.startswith(PARQUET):
             return Header(records.parquet_header(file))
         if head.startswith(_ZIP):
@@ -136,5 +145,7 @@ def read_header(file: SourceFile, wanted: Collection[str]) -> Header:
         if _is_jsonl(file, text):
             return Header(records.jsonl_header(text))
         return Header(delimited.find_layout(text, wanted).header)
+    except limits.PastLimit:
+        raise
     except (InputError, OSError, ValueError, zlib.error, pa.ArrowException):
         return Header([])

@@ -6,16 +6,13 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from ruhroh_assets.core import limits
 from ruhroh_assets.core.faults import LISTED_FAULTS, Fault, InputError
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.tabular.columns import header_key
 
-MAX_BYTES = 1 << 30  # of a file, and of what it unpacks to
-MAX_CELLS = 200_000_000
-MAX_COLUMNS = 2_000
 HEADER_ROWS = 50  # the header is among these
 BATCH_ROWS = 20_000
-SPLIT = "Split it into smaller files, or leave out the columns that aren't needed."
 EXPORT_AGAIN = "Export or copy it again."
 
 
@@ -29,21 +26,6 @@ class Grid:
     faults: list[Fault] = field(default_factory=list)
 
 
-def unpacked_limit(packed: int) -> int:
-    """Tables pack to about a tenth. An archive bomb packs to a thousandth."""
-    return min(MAX_BYTES, max(64 << 20, 250 * packed))
-
-
-def too_large(file: SourceFile, limit: int) -> InputError:
-    return file.error(None, f"holds more than the limit of {limit >> 20:,} MiB", SPLIT)
-
-
-def check_shape(file: SourceFile, rows: int, columns: int) -> None:
-    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        problem = f"has more than the limit of {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells"
-        raise file.error(None, problem, SPLIT)
-
-
 def note(faults: list[Fault], fault: Fault) -> None:
     """Keep a fault in a row's shape. A file with many of them is not worth reading on."""
     faults.append(fault)
@@ -53,7 +35,7 @@ def note(faults: list[Fault], fault: Fault) -> None:
 
 def likeness(row: Sequence[str], wanted: Collection[str]) -> tuple[int, int]:
     """How much a row looks like the header: the wanted names in it, then its filled cells."""
-    keys = {header_key(cell) for cell in row[:MAX_COLUMNS]} - {""}
+    keys = {header_key(cell) for cell in row[: limits.COLUMNS]} - {""}
     return len(keys.intersection(wanted)), len(keys)
 
 
@@ -76,7 +58,7 @@ def from_rows(file: SourceFile, header: list[str], rows: Iterable[tuple[int, lis
     chunks: list[list[pa.Array]] = [[] for _ in header]
     while batch := list(itertools.islice(remaining, BATCH_ROWS)):
         numbers += (number for number, _ in batch)
-        check_shape(file, len(numbers), width)
+        limits.check_shape(file.ref, len(numbers), width)
         even = (row[:width] + [""] * (width - len(row)) for _, row in batch)
         for column, cells in zip(chunks, zip(*even, strict=True), strict=True):
             column.append(pa.array(cells, pa.string()))

@@ -9,13 +9,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
+from ruhroh_assets.core import limits
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.json_text import Decoder, JsonPastLimit
+from ruhroh_assets.core.parquet_size import check_size
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.tabular import grid
 from ruhroh_assets.readers.tabular.grid import Grid
 
 # A number keeps the digits that were written.
-_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+_DECODER = Decoder(str, parse_int=str, parse_constant=str)
+_LONGEST_NAME = 1_000  # every inner field repeats it
 
 
 def _json_text(value: Any) -> str:
@@ -27,7 +31,7 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str | None]:
     for key, value in record.items():
         if type(value) is str or value is None:
             cells[prefix + key] = value
-        elif type(value) is dict:
+        elif type(value) is dict and len(prefix) + len(key) < _LONGEST_NAME:
             cells |= _flat(value, f"{prefix}{key}.")
         else:
             cells[prefix + key] = _json_text(value)
@@ -36,17 +40,10 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str | None]:
 
 def _record(line: bytes) -> dict[str, str | None] | None:
     try:
-        record = _decode(line.decode())
-        cells = _flat(record) if isinstance(record, dict) else None
-        if cells and (b"\\ud" in line or b"\\uD" in line):  # Arrow refuses half a surrogate pair
-            return {_whole(key): cell and _whole(cell) for key, cell in cells.items()}
-    except (ValueError, RecursionError):
+        record = _DECODER.load(line.decode())
+    except (json.JSONDecodeError, UnicodeError):
         return None
-    return cells
-
-
-def _whole(text: str) -> str:
-    return text.encode(errors="replace").decode()
+    return _flat(record) if isinstance(record, dict) else None
 
 
 def jsonl_header(text: bytes) -> list[str]:
@@ -61,7 +58,11 @@ def read_jsonl(file: SourceFile, text: bytes) -> Grid:
 
     def records() -> Iterator[dict[str, str | None]]:
         for number, line in enumerate(lines, 1):
-            if (record := _record(line)) is not None:
+            try:
+                record = _record(line)
+            except JsonPastLimit as error:
+                raise error.at(file.ref, f"line {number}") from None
+            if record is not None:
                 numbers.append(number)
                 yield record
             elif line.strip():
@@ -75,7 +76,7 @@ def read_jsonl(file: SourceFile, text: bytes) -> Grid:
     remaining = records()
     while batch := list(itertools.islice(remaining, grid.BATCH_ROWS)):
         new = sorted(set().union(*batch) - chunks.keys())
-        grid.check_shape(file, len(numbers), len(chunks) + len(new))
+        limits.check_shape(file.ref, len(numbers), len(chunks) + len(new))
         chunks |= {name: [pa.nulls(len(numbers) - len(batch), pa.string())] for name in new}
         for name, column in chunks.items():
             column.append(pa.array([record.get(name) for record in batch], pa.string()))
@@ -113,20 +114,11 @@ def _fields(schema: pa.Schema, keep: Collection[str] | None) -> list[str] | None
 def read_parquet(file: SourceFile, content: bytes, keep: Collection[str] | None) -> Grid:
     try:
         parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
-        facts = parquet.metadata
-        grid.check_shape(file, facts.num_rows, facts.num_columns)
-        size = sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups))
-        batches, unpacked, fields = [], 0, _fields(parquet.schema_arrow, keep)
-        # A dictionary can repeat one long value in every row, which the stated size doesn't show.
-        for batch in parquet.iter_batches(2_048, columns=fields) if size <= grid.MAX_BYTES else ():
-            batches.append(batch)
-            if (unpacked := unpacked + batch.nbytes) > grid.MAX_BYTES:
-                break
-        if max(size, unpacked) > grid.MAX_BYTES:
-            raise grid.too_large(file, grid.MAX_BYTES)
-        table = _unnested(pa.Table.from_batches(batches, None if batches else parquet.schema_arrow))
+        fields = _fields(parquet.schema_arrow, keep)
+        check_size(file.ref, content, parquet.metadata, fields)
+        table = _unnested(parquet.read(fields, use_threads=False))
         columns = [_as_text(column) for column in table.columns]
-    except (pa.ArrowException, OSError, ValueError):
+    except (pa.ArrowException, OSError, ValueError, OverflowError):
         problem = "is damaged, cut short, or has a Parquet column that can't be read as text"
         raise file.error(None, problem, grid.EXPORT_AGAIN) from None
     return Grid(table.column_names, columns, pa.arange(1, len(table) + 1))

@@ -6,8 +6,10 @@ import itertools
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any
 
+from ruhroh_assets.core import limits
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.base import SourceFile
@@ -16,15 +18,26 @@ from ruhroh_assets.readers.tabular.columns import header_key
 from ruhroh_assets.readers.tabular.grid import Grid
 
 
+def _check_size(file: SourceFile, content: bytes) -> None:
+    """openpyxl unpacks some parts whole, and `zipfile` cuts them to their stated size only then."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = archive.infolist()
+        limits.check_unpacked(file.ref, sum(part.file_size for part in members), len(content))
+        for member in members:
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise zipfile.BadZipFile
+            member.file_size += 1
+            with archive.open(member) as stream:
+                if sum(map(len, iter(partial(stream.read, limits.MIB), b""))) >= member.file_size:
+                    raise zipfile.BadZipFile
+
+
 @contextlib.contextmanager
 def _sheets(file: SourceFile, content: bytes) -> Iterator[list[Any]]:
     import openpyxl  # slow to import, and most studies have no workbook
 
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            limit = grid.unpacked_limit(len(content))
-            if sum(member.file_size for member in archive.infolist()) > limit:
-                raise grid.too_large(file, limit)
+        _check_size(file, content)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             yield list(book.worksheets)
@@ -38,7 +51,7 @@ def _sheets(file: SourceFile, content: bytes) -> Iterator[list[Any]]:
 def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some programs state too small a range
     for row in sheet.iter_rows(values_only=True):
-        yield ["" if value is None else str(value) for value in row[: grid.MAX_COLUMNS]]
+        yield ["" if value is None else str(value) for value in row[: limits.COLUMNS + 1]]
 
 
 def _header(sheet: Any, wanted: Collection[str]) -> tuple[int, list[str]]:
@@ -48,7 +61,7 @@ def _header(sheet: Any, wanted: Collection[str]) -> tuple[int, list[str]]:
 
 
 def workbook_header(file: SourceFile, wanted: Collection[str]) -> list[str]:
-    with _sheets(file, file.path.read_bytes()) as sheets:
+    with _sheets(file, file.content) as sheets:
         headers = [_header(sheet, wanted)[1] for sheet in sheets]
         return headers[grid.find_header(headers, wanted)]
 
@@ -76,6 +89,17 @@ def _choose(
     return fitting[0]
 
 
+def _filled(
+    file: SourceFile, rows: Iterator[tuple[int, list[str]]]
+) -> Iterator[tuple[int, list[str]]]:
+    """A workbook stores a text once, however many cells show it."""
+    size = 0
+    for number, row in rows:
+        if length := sum(map(len, row)):
+            limits.check_unpacked(file.ref, size := size + length, len(file.content))
+            yield number, row
+
+
 def read_workbook(
     file: SourceFile, content: bytes, wanted: Collection[str], name: str | None
 ) -> Grid:
@@ -84,5 +108,6 @@ def read_workbook(
         row, header = _header(sheet, wanted)
         if not header:
             raise file.error(None, "has no header row", grid.EXPORT_AGAIN)
+        limits.check_shape(file.ref, 0, len(header))
         below = itertools.islice(enumerate(_rows(sheet), 1), row, 1 << 20)  # Excel's last row
-        return grid.from_rows(file, header, (item for item in below if any(item[1])))
+        return grid.from_rows(file, header, _filled(file, below))

@@ -11,7 +11,6 @@ from ruhroh_assets.technical.adapters import AdapterManifest
 from ruhroh_assets.technical.budgets import ResourceBudgets
 
 TURNS = 2
-MAX_BYTES = 16_000_000  # of a fixture, or of what a command prints
 
 
 class Connector(Settings):

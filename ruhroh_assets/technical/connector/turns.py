@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from ruhroh_assets.core.contract import is_relative_path, problems, unique_keys
+from ruhroh_assets.core.contract import is_relative_path, problems
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.json_text import JsonPastLimit, load_json
+from ruhroh_assets.core.limits import DAMAGED_LINES, RECORDING_BYTES, too_large
 from ruhroh_assets.core.privacy import breaches, breaches_in_fragment
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.technical.agent_result import RunAgentResult
-from ruhroh_assets.technical.connector.protocol import MAX_BYTES
 from ruhroh_assets.technical.connector.report import Evidence, Outcome
 from ruhroh_assets.technical.observations import Observation
 from ruhroh_assets.technical.traces import TraceSpan, parse_trace
@@ -60,11 +61,11 @@ class Recording:
     @classmethod
     def parse(cls, name: str, content: bytes) -> "Recording":
         found = cls(name, content)
-        if len(content) > MAX_BYTES:
-            found._refuse(None, [f"has more than {MAX_BYTES:,} bytes"], "Keep a few short runs.")
+        if len(content) > RECORDING_BYTES:
+            found.faults += too_large(name, RECORDING_BYTES, remedy="Keep a few short runs.").faults
             return found
         for number, line in enumerate(content.splitlines(), 1):
-            if line.strip():
+            if line.strip() and len(found.faults) < DAMAGED_LINES:
                 found._add(f"line {number}", line)
         if not found.turns and not found.faults:
             found._refuse(None, ["has no turn"], _FORMAT)
@@ -75,8 +76,10 @@ class Recording:
 
     def _add(self, place: str, line: bytes) -> None:
         try:
-            document = json.loads(line, object_pairs_hook=unique_keys)
-        except (ValueError, RecursionError):
+            document = load_json(line, distinct_keys=True)
+        except JsonPastLimit as error:
+            return self._refuse(place, [error], error.remedy)
+        except ValueError:
             self._refuse(place, breaches_in_fragment(line), _REMOVE)
             return self._refuse(place, ["is not JSON with each key once"], _FORMAT)
         if private := _private(document):

@@ -176,3 +176,14 @@ def test_zeros_and_gaps_never_crash_or_promote(figures):
     }
     checked = check(evidenced(changes))
     assert checked.problems or "promoted" not in checked.assessment.overall_disposition
+
+
+@pytest.mark.parametrize(
+    ("unit", "total", "used"), [("1", "140", "1.4"), ("0", "40", "0.4"), ("1", "101", None)]
+)
+def test_a_total_that_overrules_a_coarse_figure_per_unit_gets_a_warning(unit, total, used):
+    document = edited(bare(dollars=("2", unit)), {"resources.dollars.observed_total": total})
+    said = f"resources.dollars.observed_per_unit: is {unit}, but the total makes it {used}"
+    assert [line.partition(", which")[0] for line in check(document).warnings] == [said] * bool(
+        used
+    )

@@ -357,7 +357,7 @@ def test_unreadable_input_is_refused(costs, path, value, message):
 
 
 def test_parquet_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("ruhroh_assets.billing.focus.parquet.MAX_CELLS", len(COST) - 1)
+    monkeypatch.setattr("ruhroh_assets.billing.focus.parquet.INLINE_CELLS", len(COST) - 1)
     with pytest.raises(ValueError, match="split the export"):
         import_datasets(request(parquet()), NOW)
 

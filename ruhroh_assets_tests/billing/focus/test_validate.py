@@ -193,7 +193,7 @@ def test_rules_other_than_the_pinned_model_give_no_verdict(validate):
 
 
 def test_oversized_output_is_refused(validate, monkeypatch):
-    monkeypatch.setattr(focus_runner, "MAX_OUTPUT_BYTES", 50)
+    monkeypatch.setattr(focus_runner, "VALIDATOR_BYTES", 50)
     assert "more than 50 bytes" in reason(validate())
 
 

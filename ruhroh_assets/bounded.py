@@ -1,0 +1,56 @@
+"""Reads a file that someone else supplies, if it is a plain one within a limit."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.limits import MIB, PastLimit, too_large
+
+
+@contextlib.contextmanager
+def _opening(name: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "not a path"
+        raise InputError(Fault(name, None, f"can't be opened ({cause})", remedy)) from None
+
+
+_CHECK = "Check that it exists and that you may read it."
+
+
+def check_file(path: Path, name: str, most: int, remedy: str = _CHECK) -> None:
+    """Without opening it: a pipe would wait for a writer, and a device may never end."""
+    with _opening(name, remedy):
+        status = path.stat()
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+        problem = "is a pipe, a socket or a device, and only plain files are read"
+        raise PastLimit(Fault(name, None, problem, "Save its content to a file, and name that."))
+    if status.st_size > most:
+        raise too_large(name, most)
+
+
+def read_file(path: Path, name: str, most: int, remedy: str = _CHECK) -> bytes:
+    """Raises `InputError`, which calls it `name`. `remedy` is for a file that can't be opened."""
+    check_file(path, name, most, remedy)
+    with _opening(name, remedy):
+        return path.read_bytes()
+
+
+def read_argument(path: Path, most: int) -> bytes:
+    """A command's one document is read once, so it may also come through a pipe."""
+    name, remedy, content = str(path), "Check the path.", bytearray()
+    if not path.is_fifo():
+        return read_file(path, name, most, remedy)
+    with _opening(name, remedy), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        os.set_blocking(pipe.fileno(), True)  # a pipe without a writer now reads as empty
+        while len(content) <= most and (piece := pipe.read(MIB)):
+            content += piece
+    if len(content) > most:
+        raise too_large(name, most)
+    if not content:
+        raise InputError(Fault(name, None, "is a pipe that gave nothing", "Name a plain file."))
+    return bytes(content)

@@ -1,0 +1,105 @@
+"""JSON from outside. What it gives is within the limits, and all of its text is Unicode."""
+
+import json
+import re
+from array import array
+from collections.abc import Callable
+from decimal import Decimal
+from itertools import accumulate
+from typing import Any
+
+from ruhroh_assets.core import limits
+from ruhroh_assets.core.contract import unique_keys
+from ruhroh_assets.core.faults import Fault
+
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # 1 and -1
+_OTHER = bytes(set(range(256)) - set(b'"[]{}'))
+_PIECE = 1 << 20
+_HIGH, _LOW = r"\\u[dD][89abAB][0-9a-fA-F]{2}", r"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+_ESCAPE = re.compile(rf"(\\\\|{_HIGH}{_LOW})|{_HIGH}|{_LOW}")
+
+
+class JsonPastLimit(ValueError):
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(problem)
+        self.remedy = remedy
+
+    def at(self, file: str, place: str | None = None) -> limits.PastLimit:
+        return limits.PastLimit(Fault(file, place, str(self), self.remedy))
+
+
+def _too_long() -> JsonPastLimit:
+    problem = f"has a number longer than the limit of {limits.DIGITS:,} digits, written out"
+    return JsonPastLimit(problem, "Correct it, or put it in quotes if it is not a figure.")
+
+
+def exact_number(text: str) -> Decimal:
+    """A few bytes such as `1e999999999` would fill the memory when they are added to."""
+    try:
+        number = Decimal(text)
+    except ArithmeticError:
+        raise _too_long() from None
+    if len(text) > limits.DIGITS or abs(number.adjusted()) > limits.DIGITS:
+        raise _too_long()
+    return number
+
+
+def check_depth(text: str) -> None:
+    """Python's own limit depends on the caller, and leaves none for the code that goes on."""
+    if text.count("[") + text.count("{") <= limits.DEPTH:
+        return
+    plain = text.encode(errors="replace")
+    if b"\\" in plain:
+        plain = plain.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks, depth, quoted = plain.translate(_STEPS, _OTHER).replace(b'""', b""), 0, 0
+    for start in range(0, len(marks), _PIECE):
+        parts = marks[start : start + _PIECE].split(b'"')
+        steps = array("b", b"".join(parts[quoted::2]))
+        if max(accumulate(steps, initial=depth)) > limits.DEPTH:
+            problem = f"is nested more than the limit of {limits.DEPTH} levels deep"
+            raise JsonPastLimit(problem, "Flatten it, or leave out the deep field.")
+        depth, quoted = depth + sum(steps), (quoted + len(parts) - 1) % 2
+
+
+def _mended(text: str) -> str:
+    """Text that was cut within a character ends in half of one, which nothing can store."""
+    if "\\ud" not in text and "\\uD" not in text:
+        return text
+    return _ESCAPE.sub(lambda found: found[1] or r"\ufffd", text)
+
+
+class Decoder(json.JSONDecoder):
+    """`number` makes each fraction. With `distinct_keys`, a repeated key raises `RepeatedKey`."""
+
+    def __init__(
+        self, number: Callable[[str], Any] = float, *, distinct_keys: bool = False, **options: Any
+    ) -> None:
+        pairs = unique_keys if distinct_keys else None
+        super().__init__(parse_float=number, object_pairs_hook=pairs, **options)
+
+    def raw_decode(self, s: str, idx: int = 0) -> tuple[Any, int]:
+        try:
+            return super().raw_decode(s, idx)
+        except ValueError as error:  # a plain one comes only from `int`
+            raise _too_long() if type(error) is ValueError else error from None
+
+    def load(self, content: str | bytes) -> Any:
+        """Raises `ValueError`. Bytes may be UTF-8, 16 or 32, with or without a mark."""
+        text = content if isinstance(content, str) else decoded(content)
+        return self.decode(checked(text))
+
+
+def decoded(content: bytes) -> str:
+    return content.decode(json.detect_encoding(content))
+
+
+def checked(text: str) -> str:
+    """For `Decoder.raw_decode`. Raises `JsonPastLimit`."""
+    check_depth(text)
+    return _mended(text)
+
+
+def load_json(
+    content: str | bytes, number: Callable[[str], Any] = float, *, distinct_keys: bool = False
+) -> Any:
+    return Decoder(number, distinct_keys=distinct_keys).load(content)

@@ -1,0 +1,138 @@
+"""warehouse.duckdb: views over the current artifacts of every window. It holds no data.
+
+The views read the store's immutable files, so whoever has it open keeps one consistent state.
+"""
+
+import contextlib
+import glob
+import json
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from importlib import resources
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+from filelock import FileLock
+
+from ruhroh_assets.billing.shares import SHARE_KEYS
+from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.tables import to_parquet, to_table
+from ruhroh_assets.human.events import WorkEvent
+from ruhroh_assets.pipeline import (
+    comparisons,
+    cost_reconciliation,
+    intervention_ledger,
+    provider_drift,
+    rebound,
+    technical_outcomes,
+)
+from ruhroh_assets.report.warehouse_listing import LISTING, VERSION
+from ruhroh_assets.study.disk import EXPORT, STORE, WAREHOUSE, write_atomically
+from ruhroh_assets.study.reading import storable
+from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.study.store import Store
+from ruhroh_assets.technical.runs import Run, Span
+
+_DOCUMENTS = {
+    "listings": LISTING,
+    "comparisons": comparisons.FILE,
+    "drift": provider_drift.FILE,
+    "rebound": rebound.ASSESSMENT,
+}
+_PARQUET = "read_parquet({}, filename = true, union_by_name = true, hive_partitioning = false)"
+# DuckDB opens nothing under a folder whose name has a backslash, or isn't UTF-8.
+_UNREADABLE = re.compile(r"[\\\ud800-\udfff]")
+_LARGEST = 2**26  # of a file that we wrote, in bytes, by far
+
+
+def _tables() -> dict[str, tuple[str, pa.Table]]:
+    """Each artifact with an empty table, which gives its view columns where no window has one."""
+    shares = pa.schema((name, pa.string()) for name in (*SHARE_KEYS, "amount"))
+    return {
+        "runs": (technical_outcomes.RUNS, storable(to_table(Run))),
+        "spans": (technical_outcomes.SPANS, storable(to_table(Span))),
+        "interventions": (intervention_ledger.EVENTS, storable(to_table(WorkEvent))),
+        "shares": (cost_reconciliation.SHARES, shares.empty_table()),
+    }
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _listings(sources: Sources) -> Iterator[bytes]:
+    for window_id in sources.windows:
+        # An export that is being replaced is absent for a moment. Its run rebuilds after this one.
+        with contextlib.suppress(FileNotFoundError):
+            content = (sources.study.folder / EXPORT / window_id / LISTING).read_bytes()
+            if VERSION.encode() in content:
+                yield content
+
+
+def _query(scan: str, columns: str, empty: Path, files: Mapping[str, Path]) -> str:
+    """`files` is by window, and two may share one. DuckDB takes each path for a glob pattern."""
+    paths = ", ".join(_literal(glob.escape(str(path))) for path in sorted({empty, *files.values()}))
+    owners = [f"({_literal(window)}, '{path.name}')" for window, path in files.items()]
+    values = ", ".join(["('', '')", *owners])
+    return (
+        f"SELECT window_id, {columns} FROM {scan.format(f'[{paths}]')} AS scanned "
+        f"JOIN (VALUES {values}) AS owners(window_id, name) ON right(filename, 64) = owners.name"
+    )
+
+
+def _stored_views(sources: Sources) -> Iterator[tuple[str, str]]:
+    store, files = Store(sources.study.folder.resolve()), defaultdict[str, dict[str, Path]](dict)
+    wanted = {*_DOCUMENTS.values(), *(path for path, _ in _tables().values())}
+    for content in _listings(sources):
+        window = json.loads(content)
+        files[LISTING][window["window_id"]] = store.keep(content)
+        for ref in window["artifacts"]:
+            if ref["path"] in wanted and (file := store.object_path(ref["sha256"])).exists():
+                files[ref["path"]][window["window_id"]] = file
+    for name, path in _DOCUMENTS.items():
+        columns = "content::JSON AS content"
+        yield name, _query("read_text({})", columns, store.keep(b"{}"), files[path])
+    for name, (path, empty) in _tables().items():
+        columns = "scanned.* EXCLUDE (filename)"
+        yield name, _query(_PARQUET, columns, store.keep(to_parquet(empty)), files[path])
+
+
+def _built(sources: Sources) -> bytes:
+    views = [f"CREATE VIEW stored.{name} AS {query};" for name, query in _stored_views(sources)]
+    views.append(f"CREATE VIEW stored.format AS SELECT '{VERSION}' AS version;")
+    script = resources.files(__package__).joinpath("warehouse.sql").read_text(encoding="utf-8")
+    # Not in the study, because DuckDB can't write where a folder's name has a question mark.
+    with tempfile.TemporaryDirectory() as scratch:
+        with duckdb.connect(file := Path(scratch, WAREHOUSE)) as connection:
+            connection.execute(
+                "\n".join(["BEGIN; CREATE SCHEMA stored;", *views, script, "COMMIT"])
+            )
+        return file.read_bytes()
+
+
+def _refuse_anothers(path: Path) -> None:
+    """By its bytes, because DuckDB can't open a file that an analyst has open for writing."""
+    if path.exists() and (
+        path.stat().st_size > _LARGEST or b"ruhroh_assets_warehouse_v" not in path.read_bytes()
+    ):
+        problem = "wasn't written by ruhroh-assets, and a run would replace it"
+        raise InputError(Fault(str(path), None, problem, "Move that file elsewhere."))
+
+
+def rebuild_warehouse(sources: Sources) -> None:
+    """Call it after the exports. Runs take turns here, so the last one sees them all."""
+    folder = sources.study.folder.resolve()
+    if _UNREADABLE.search(folder.as_posix()):
+        return
+    with FileLock(folder / STORE / "warehouse.lock"):
+        _refuse_anothers(folder / WAREHOUSE)
+        try:
+            content = _built(sources)
+        except duckdb.IOException as error:
+            raise OSError(None, str(error), str(folder / WAREHOUSE)) from None
+        # An analyst's log of changes belongs to the old file, and doesn't fit the new one.
+        (folder / f"{WAREHOUSE}.wal").unlink(missing_ok=True)
+        write_atomically(folder / WAREHOUSE, content)

@@ -1,0 +1,155 @@
+-- The views that analysts use. docs/warehouse.md lists them.
+--
+-- warehouse.py first makes a view in the schema `stored` for each kind of file, with `window_id`.
+-- A table has its own columns there, and a JSON document the one column `content`.
+
+CREATE VIEW windows AS
+SELECT
+    window_id,
+    (content ->> 'starts_at')::TIMESTAMPTZ AS starts_at,
+    (content ->> 'ends_at')::TIMESTAMPTZ AS ends_at,
+    content ->> 'baseline' AS baseline,
+    (content -> 'held_by')::VARCHAR[] AS held_by,
+    (content -> 'not_computed')::VARCHAR[] AS not_computed
+FROM stored.listings;
+COMMENT ON VIEW windows IS
+    'One row per window that has run. held_by has its failed errors, and not_computed the assets that have no rows in the other views.';
+
+CREATE VIEW artifacts AS
+SELECT window_id, unnest(from_json(
+    content -> 'artifacts', '[{"asset": "VARCHAR", "path": "VARCHAR", "sha256": "VARCHAR"}]'
+), recursive := true)
+FROM stored.listings;
+COMMENT ON VIEW artifacts IS 'One row per current artifact, with its path in evidence/<window>/ and its hash.';
+
+CREATE VIEW checks AS
+SELECT window_id, unnest(from_json(content -> 'checks', '[{
+    "asset": "VARCHAR", "name": "VARCHAR", "passed": "BOOLEAN", "message": "VARCHAR",
+    "accepted_by": "VARCHAR"
+}]'), recursive := true)
+FROM stored.listings;
+COMMENT ON VIEW checks IS 'One row per check of an asset. accepted_by names a review that accepts a warning.';
+
+CREATE VIEW targets AS
+WITH entries AS (
+    SELECT window_id, unnest(from_json(content -> 'targets', '[{
+        "target": "VARCHAR", "runs": "BIGINT", "accepted": "BIGINT", "excluded": "BIGINT",
+        "tokens": "BIGINT", "token_coverage": "VARCHAR", "tokens_per_accepted": "DOUBLE",
+        "currency": "VARCHAR",
+        "billed_total": "VARCHAR", "billed_coverage": "VARCHAR",
+        "billed_per_accepted": "VARCHAR", "billed_withheld": "VARCHAR",
+        "reported_total": "VARCHAR", "reported_coverage": "VARCHAR",
+        "reported_per_accepted": "VARCHAR", "reported_withheld": "VARCHAR",
+        "estimated_total": "VARCHAR", "estimated_coverage": "VARCHAR",
+        "estimated_per_accepted": "VARCHAR", "estimated_withheld": "VARCHAR"
+    }]'), recursive := true)
+    FROM stored.listings
+)
+SELECT * REPLACE (
+    billed_total::DECIMAL(38, 24) AS billed_total,
+    billed_per_accepted::DECIMAL(38, 24) AS billed_per_accepted,
+    reported_total::DECIMAL(38, 24) AS reported_total,
+    reported_per_accepted::DECIMAL(38, 24) AS reported_per_accepted,
+    estimated_total::DECIMAL(38, 24) AS estimated_total,
+    estimated_per_accepted::DECIMAL(38, 24) AS estimated_per_accepted
+)
+FROM entries;
+COMMENT ON VIEW targets IS
+    'One row per target and currency, with cost in its three views. A withheld cost per accepted outcome is NULL, and *_withheld says why. A total without complete coverage is a lower bound.';
+
+CREATE VIEW runs AS
+SELECT
+    window_id, run_id, target, scenario, task,
+    coalesce(status = 'passed' AND score = 1, false) AS accepted,
+    run.* EXCLUDE (window_id, run_id, target, scenario, task) REPLACE (cost::DECIMAL(38, 24) AS cost),
+    cost AS cost_text
+FROM stored.runs AS run;
+COMMENT ON VIEW runs IS
+    'One row per run of the cohort, failed ones too. cost is the run''s own figure, of the kind in cost_basis. NULL is not recorded, and never zero.';
+
+CREATE VIEW spans AS
+SELECT
+    window_id, run_id, trace_id, span_id,
+    span.* EXCLUDE (window_id, run_id, trace_id, span_id) REPLACE (cost::DECIMAL(38, 24) AS cost),
+    cost AS cost_text
+FROM stored.spans AS span;
+COMMENT ON VIEW spans IS
+    'One row per step of a trace, or logged call. A paid call has the kind inference. Its usage is part of its run''s, so don''t add the two.';
+
+CREATE VIEW interventions AS
+SELECT
+    window_id, event.kind, event.started_at, event.ended_at, event.minutes,
+    coalesce(event.started_at >= ends_at, false) AS after_window,
+    run.run_id, coalesce(run.target, named.target) AS target, event.file
+FROM stored.interventions AS event
+JOIN windows USING (window_id)
+LEFT JOIN (SELECT window_id, sha256(run_id) AS run_hash, run_id, target FROM runs) AS run
+    USING (window_id, run_hash)
+LEFT JOIN (
+    SELECT window_id, unnest(from_json(content -> 'target_hashes',
+        '[{"target_hash": "VARCHAR", "target": "VARCHAR"}]'), recursive := true)
+    FROM stored.listings
+) AS named USING (window_id, target_hash);
+COMMENT ON VIEW interventions IS
+    'One row per event of human work. One in the rework period has after_window, and may be in the next window too. run_id and target are NULL unless the window has that run or target.';
+
+CREATE VIEW billed_amounts AS
+SELECT
+    window_id, bill, target, run_id, kind, match_class, currency,
+    amount::DECIMAL(38, 24) AS amount, amount AS amount_text
+FROM stored.shares;
+COMMENT ON VIEW billed_amounts IS
+    'What each bill comes to for each run, target or nobody, by kind of charge. The rows add up to the bills, other traffic included. Never add across currencies.';
+
+CREATE VIEW pairs AS
+WITH scopes AS (
+    SELECT window_id, NULL AS scenario, content -> 'pairs' AS pairs FROM stored.comparisons
+    UNION ALL
+    SELECT window_id, key, value -> 'pairs' FROM stored.comparisons, json_each(content -> 'scenarios')
+), entries AS (
+    SELECT window_id, scenario, unnest(from_json(pairs, '[{
+        "a": "VARCHAR", "b": "VARCHAR", "metric": "VARCHAR", "view": "VARCHAR",
+        "estimate": "DOUBLE", "lower": "DOUBLE", "upper": "DOUBLE", "sharedTasks": "BIGINT",
+        "adjustedPValue": "DOUBLE", "verdict": "VARCHAR"
+    }]'), recursive := true)
+    FROM scopes
+)
+SELECT
+    window_id, scenario, a, b, metric, "view" AS cost_view, estimate, lower, upper,
+    sharedTasks AS shared_tasks, adjustedPValue AS adjusted_p_value, verdict
+FROM entries;
+COMMENT ON VIEW pairs IS
+    'One row per pair of targets and metric, on their shared tasks: b - a for the pass rate, else b / a, with a 95% interval. scenario is NULL for the whole window.';
+
+CREATE VIEW drift AS
+SELECT
+    window_id, content ->> '$.baselineRef.window' AS baseline, target.key AS target,
+    (target.value -> '$.report.classifications')::VARCHAR[] AS classifications,
+    measure.key AS metric,
+    (measure.value ->> 'baseline')::DOUBLE AS baseline_value,
+    (measure.value ->> 'current')::DOUBLE AS current_value,
+    (measure.value ->> 'estimate')::DOUBLE AS estimate,
+    (measure.value ->> '$.ci95.lower')::DOUBLE AS lower,
+    (measure.value ->> '$.ci95.upper')::DOUBLE AS upper,
+    measure.value ->> '$.withheld.reason' AS withheld
+FROM stored.drift
+CROSS JOIN json_each(content -> 'targets') AS target
+LEFT JOIN json_each(target.value -> 'measurements') AS measure ON true;
+COMMENT ON VIEW drift IS
+    'One row per target and metric, against the baseline: a difference for quality, else a ratio, with a 95% interval. classifications are the target''s.';
+
+CREATE VIEW rebound AS
+SELECT
+    window_id, content ->> 'overall_disposition' AS overall_disposition,
+    key AS resource, value ->> 'disposition' AS disposition, value ->> 'reason' AS reason,
+    (content -> 'rebound_fraction' ->> key)::DOUBLE AS rebound_fraction,
+    (value ->> '$.per_unit.baseline')::DECIMAL(38, 24) AS baseline_per_run,
+    (value ->> '$.per_unit.observed')::DECIMAL(38, 24) AS observed_per_run,
+    (value ->> '$.total.baseline')::DECIMAL(38, 24) AS baseline_total,
+    (value ->> '$.total.observed')::DECIMAL(38, 24) AS observed_total,
+    CASE WHEN key = 'dollars' THEN content ->> '$.total_cost.view' END AS cost_view,
+    CASE WHEN cost_view IS NOT NULL THEN content ->> '$.total_cost.currency' END AS currency
+FROM stored.rebound
+CROSS JOIN json_each(content -> 'resources');
+COMMENT ON VIEW rebound IS
+    'One row per resource, against the baseline. baseline_total is scaled to the length of the window.';

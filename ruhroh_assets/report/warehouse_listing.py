@@ -1,0 +1,83 @@
+"""What the warehouse needs to know of a window. Its export keeps it, so the two go stale as one."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ruhroh_assets.analysis.comparisons.contract import VIEWS, View
+from ruhroh_assets.core.canonical import document_bytes
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.time import format_instant
+from ruhroh_assets.human.events import target_hash
+from ruhroh_assets.pipeline import comparisons
+from ruhroh_assets.pipeline.comparisons_charts import why_withheld
+from ruhroh_assets.pipeline.gate import holding_names
+from ruhroh_assets.pipeline.graph import STEPS
+from ruhroh_assets.pipeline.state import WindowState
+
+LISTING = ".warehouse.json"
+VERSION = "ruhroh_assets_warehouse_v1"
+
+
+def _cost(target: Json, view: View, currency: str | None) -> Json:
+    own = target["views"].get(view)
+    if not own or not (own["totals"] or own.get("unpricedModels")):
+        return {"coverage": "unavailable", "withheld": f"no {view} cost"}
+    ratios = own.get("perAcceptedOutcome", {})
+    withheld = "in another currency" if ratios else why_withheld(target, view, own)
+    return {
+        "total": own["totals"].get(currency),
+        "coverage": own["coverage"],
+        "per_accepted": ratios.get(currency),
+        "withheld": None if currency in ratios else withheld,
+    }
+
+
+def _targets(state: WindowState, targets: Json) -> Iterator[Json]:
+    stored, costs = state.current.get("comparisons"), {}
+    if stored and stored.has(comparisons.FILE):
+        costs = stored.json(comparisons.FILE)["targets"]
+    for name, own in targets.items():
+        row = {"target": name, "runs": own["runs"], "accepted": own["accepted"]}
+        row |= {"excluded": own.get("excluded", 0), "tokens": own["tokens"].get("total")}
+        row |= {"token_coverage": own["tokens"]["coverage"]}
+        if not (cost := costs.get(name)):
+            yield row | {f"{view}_withheld": state.obstacle("comparisons") for view in VIEWS}
+            continue
+        row["tokens_per_accepted"] = cost.get("tokensPerAcceptedOutcome")
+        currencies = sorted({code for view in cost["views"].values() for code in view["totals"]})
+        for currency in currencies or [None]:
+            figures = {
+                f"{view}_{key}": value
+                for view in VIEWS
+                for key, value in _cost(cost, view, currency).items()
+            }
+            yield row | {"currency": currency} | figures
+
+
+def listing(state: WindowState) -> bytes:
+    window, summary = state.window, state.summary()
+    targets = {name: own for name, own in summary["targets"].items() if "runs" in own}
+    hashes = {name: target_hash(name) for name in targets}
+    sharing = Counter(hashes.values())  # a log can't tell names apart by their letter case
+    document = {
+        "version": VERSION,
+        "window_id": window.id,
+        "starts_at": window.start and format_instant(window.start),
+        "ends_at": window.end and format_instant(window.end),
+        "baseline": window.baseline,
+        "held_by": holding_names(state, ()),
+        "not_computed": [name for name in STEPS if state.obstacle(name)],
+        "artifacts": [
+            {"asset": name, **stored.ref(path)}
+            for name, stored in state.current.items()
+            for path in sorted(stored.entry.files)
+        ],
+        "checks": summary["checks"],
+        "targets": list(_targets(state, targets)),
+        "target_hashes": [
+            {"target_hash": own, "target": name}
+            for name, own in hashes.items()
+            if sharing[own] == 1
+        ],
+    }
+    return document_bytes(document)

@@ -1,0 +1,61 @@
+"""Small synthetic files for every reader. Each function writes its sample into a folder."""
+
+import gzip
+import json
+import shutil
+
+import pyarrow.csv
+import pyarrow.parquet
+
+from ruhroh_assets_tests.analysis.test_scale import EXPERIMENT, LINEAR
+from ruhroh_assets_tests.economy import ledgers
+from ruhroh_assets_tests.readers.eval_logs import example, write_eval
+from ruhroh_assets_tests.readers.test_tabular import workbook
+from ruhroh_assets_tests.support import FIXTURES
+
+RUNS = FIXTURES / "tables/runs.csv"
+_RUN = {"kind": "run", "ts": "2026-07-30T12:00:00Z", "runId": "r", "target": "a", "task": "t"}
+_RUN |= {"status": "ended", "accepted": True}
+_COPIED = [
+    *("ruhroh", "harbor", "inspect", "promptfoo", "swebench", "openhands"),
+    *("calls/otel.jsonl", "calls/responses.jsonl", "calls/mapped.jsonl"),
+    *("human/human-work.csv", "human/intervention-ledger.json"),
+    *("tables/runs.csv", "tables/runs.jsonl"),
+    *(f"bills/synthetic-{name}.csv" for name in ("anthropic-console", "openrouter-activity")),
+    *(f"bills/synthetic-{name}.csv" for name in ("bill", "focus")),
+]
+
+
+def _copy(name):
+    source = FIXTURES / name
+    if source.is_dir():
+        return lambda folder: shutil.copytree(source, folder, dirs_exist_ok=True)
+    return lambda folder: shutil.copy(source, folder)
+
+
+def _ledger(*more, **changes):
+    rows = [ledgers.row(tier, durationMs=5, **changes) for tier in ("cloud", "local")]
+    return lambda folder: ledgers.write_lines(folder / "cloud-ledger.jsonl", [*rows, *more])
+
+
+def _scale(folder):
+    (folder / "experiment.json").write_text(json.dumps(EXPERIMENT))
+    ledgers.write_lines(folder / "observations.jsonl", LINEAR[:3])
+
+
+def _workbook(folder):
+    rows = [line.split(",") for line in RUNS.read_text().splitlines()[:4]]
+    (folder / "runs.xlsx").write_bytes(workbook(runs=rows))
+
+
+SAMPLES = {name: _copy(name) for name in _COPIED} | {
+    "calls of a ledger": _ledger(),
+    "runs of a ledger": _ledger(_RUN, runId="r"),
+    "scale": _scale,
+    "xlsx": _workbook,
+    "eval": lambda folder: write_eval(folder / "a.eval", example("inspect")),
+    "gzip": lambda folder: (folder / "runs.csv.gz").write_bytes(gzip.compress(RUNS.read_bytes())),
+    "parquet": lambda folder: pyarrow.parquet.write_table(
+        pyarrow.csv.read_csv(RUNS), folder / "runs.parquet"
+    ),
+}
