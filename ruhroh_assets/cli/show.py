@@ -86,7 +86,7 @@ def _targets(state: WindowState) -> Figures | None:
         rows.append([*([""] * len(kept) if name == last else own), *cost])
         last = name
     cut = f"The report has {counted(len(rows) - _MOST_ROWS, 'more row')}."
-    note = " ".join(filter(None, [rows[_MOST_ROWS:] and cut, costs.note]))
+    note = " ".join(filter(None, [cut if rows[_MOST_ROWS:] else None, costs.note]))
     columns = [*(runs.columns[i] for i in kept), *costs.columns[1:-1]]
     return Figures(runs.title, columns, rows[:_MOST_ROWS], note)
 

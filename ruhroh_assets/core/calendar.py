@@ -49,6 +49,7 @@ class Calendar:
             # A period at the very edge of the calendar has no bound, so it is no window.
             with contextlib.suppress(OverflowError):
                 window = self.period(moment.as_py())
+                assert window.end
                 at = bisect.bisect_left(ordered, window.end, at, key=methodcaller("as_py"))
                 yield window
 

@@ -116,7 +116,7 @@ class Strays:
 
     @classmethod
     def of(cls, sources: Sources) -> "Strays":
-        return sources.once(cls, lambda: cls._count(sources))
+        return sources.once(cls._count, lambda: cls._count(sources))
 
     @classmethod
     def _count(cls, sources: Sources) -> "Strays":

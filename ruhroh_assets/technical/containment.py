@@ -111,7 +111,8 @@ def judge_budgets(
     runs: pa.Table, by_source: Mapping[str, Sequence[DeclaredLimit]]
 ) -> tuple[pa.Table, Json]:
     """The runs, each with the worst of its statuses, and each target's outcome if it has any."""
-    columns = {None: runs["budget_status"], **_declared_statuses(runs, by_source)}
+    columns: dict[DeclaredLimit | None, pa.Array] = {None: runs["budget_status"]}
+    columns.update(_declared_statuses(runs, by_source).items())
     if all(statuses.null_count == len(runs) for statuses in columns.values()):
         return runs, {}
     order = pa.array(STATUSES)

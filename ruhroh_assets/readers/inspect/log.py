@@ -158,9 +158,9 @@ class Sample(Part):
     completed_at: _Moment = None
     total_time: Annotated[float, Field(ge=0, lt=10**12)] | None = None
     events: list[_Event] = []
-    fingerprints: Annotated[list[tuple[str, str]], BeforeValidator(_fingerprints)] = Field(
-        [], validation_alias="events"
-    )
+    fingerprints: Annotated[
+        list[tuple[str, str]], BeforeValidator(_fingerprints), Field(validation_alias="events")
+    ] = []
     error: _Error | None = None
     error_retries: list[Part] | None = None
     limit: _Limit | None = None

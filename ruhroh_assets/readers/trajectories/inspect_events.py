@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydantic import ValidationError
@@ -109,6 +109,7 @@ def _moves(file: SourceFile, run_id: str, header: Header, sample: Any) -> list[M
 
 
 def _samples(file: SourceFile) -> Iterator[tuple[Header, Any]]:
+    samples: Iterable[Any]
     if file.suffix == ".eval":
         archive = Archive(file, io.BytesIO(file.content))
         header, samples = archive.header(), (sample for _, sample in archive.samples())
