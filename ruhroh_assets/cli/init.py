@@ -49,6 +49,11 @@ def init_study(folder: Path, paths: Sequence[Path], by_folder: bool) -> None:
         say(f"{nearby(source.path)}: {source.reader.title}, {counted(source.files, 'file')}")
         if proposed := _proposal(source.options):
             say(f"Read as: {proposed}. Change that in {STUDY_FILE} if it is wrong.", indent=2)
+        if source.lone_target:
+            name = source.lone_target.relative_to(source.path).parts[0]
+            hint = f"If the targets are the folders in {nearby(source.lone_target)}"
+            remedy = f"{hint}, make that the `path` in {STUDY_FILE}."
+            say(f"All of them are one target, {name}. {remedy}", "yellow", indent=2)
     for fault in (*found.failed_readers.values(), *found.past_limits()):
         say(str(fault), "yellow", errors=True)
     if found.suite:

@@ -30,6 +30,7 @@ class FoundSource:
     reader: Reader[Any]
     options: Json  # a `Path` is written relative to the study
     files: int
+    lone_target: Path | None = None  # where its files lie, if by folder they make one target
 
 
 @dataclass
@@ -162,7 +163,9 @@ def _sources_in(path: Path, by_folder: bool, found: Discovery) -> None:
             units = reader.units(files, settings)
             used |= {file.path for unit in units for file in (unit.main, *unit.others)}
             used |= {item for item in (found.suite, *options.values()) if isinstance(item, Path)}
-            found.sources.append(FoundSource(path, reader, options, len(matches)))
+            common = Path(os.path.commonpath([file.path.parent for file, _ in matches]))
+            lone = common if options.get("target") == "folder" and common != path else None
+            found.sources.append(FoundSource(path, reader, options, len(matches), lone))
         else:
             found.sources += _file_sources(path, reader, matches, own)
         files = [file for file in files if file.path not in used]

@@ -67,6 +67,14 @@ def test_names_harbor_targets_by_folder(tmp_path):
     assert (source.format, source.target) == ("harbor", "folder")
 
 
+def test_says_when_the_folder_above_the_targets_was_named(tmp_path):
+    for agent in "ab":
+        shutil.copytree(FIXTURES / "harbor", tmp_path / "all/board" / agent)
+    above = cli("init", tmp_path / "above", tmp_path / "all", "--target-by", "folder").output
+    right = cli("init", tmp_path / "right", tmp_path / "all/board", "--target-by", "folder").output
+    assert "All of them are one target, board." in above and "one target" not in right
+
+
 def test_the_commented_decision_invents_no_owner_or_date(tmp_path, results):
     cli("init", tmp_path, results)
     head, mark, block = (tmp_path / "study.yaml").read_text().partition("# decision:")
