@@ -1,6 +1,6 @@
 """Resource budgets. Limits are inclusive, and one that can't be observed has not held."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
@@ -17,7 +17,7 @@ from ruhroh_assets.core.contract import (
 )
 from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.technical.adapters import AdapterManifest, Enforcement, capabilities
-from ruhroh_assets.technical.envelope import Envelope, Runtime
+from ruhroh_assets.technical.envelope import Envelope
 from ruhroh_assets.technical.observations import RUNTIME_RESOURCES, Observation, Resource
 
 BudgetStatus = Literal["within", "exhausted", "overrun", "unobservable"]  # best first
@@ -196,13 +196,6 @@ def _outcome(
         status=worst(item.status for item in limits),
         limits=limits,
     )
-
-
-def before_turn(budgets: ResourceBudgets, runtime: Runtime) -> BudgetOutcome:
-    """May another turn start? Only the runtime's own limits can be checked yet."""
-    used: Mapping[str, float] = runtime.wire()
-    own = [limit for limit in budgets.limits if limit.resource in RUNTIME_RESOURCES]
-    return _outcome(((x, used[x.resource], "complete") for x in own), None, finished=False)
 
 
 def after_turn(

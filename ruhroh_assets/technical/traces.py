@@ -8,7 +8,6 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from ruhroh_assets.core import limits
-from ruhroh_assets.core.canonical import canonical_json
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
@@ -149,11 +148,6 @@ class Trace:
 
     def refuse(self, line: int, problems: Iterable[object], gate: Gate) -> None:
         self.errors += [TraceError(line, str(problem), gate) for problem in problems]
-
-
-def trace_bytes(spans: Iterable[TraceSpan]) -> bytes:
-    """The JSONL text that `traceRef.sha256` hashes."""
-    return b"".join(canonical_json(span.wire()) + b"\n" for span in spans)
 
 
 def _add_span(trace: Trace, line: int, document: object) -> None:

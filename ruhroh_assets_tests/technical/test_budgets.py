@@ -7,10 +7,9 @@ from ruhroh_assets.technical.budgets import (
     ProcessTermination,
     ResourceBudgets,
     after_turn,
-    before_turn,
     preflight,
 )
-from ruhroh_assets.technical.envelope import Envelope, Runtime
+from ruhroh_assets.technical.envelope import Envelope
 from ruhroh_assets_tests.ruhroh_documents import adapter_manifest, envelope, observation
 
 
@@ -89,12 +88,6 @@ def test_an_omitted_resource_or_another_currency_is_unobservable():
     found = outcome(limits, observation("a", tokens=1), observation("b", usd=2))
     assert [item.status for item in found.limits] == ["unobservable", "overrun", "unobservable"]
     assert (found.status, found.limits[0].coverage) == ("unobservable", "unavailable")
-
-
-def test_before_a_turn_only_the_runtime_is_checked():
-    wanted = budgets(limit("totalTokens"), limit("implementationIterations", 3))
-    runtimes = [Runtime(wallTimeMs=5, implementationIterations=n) for n in (2, 3)]
-    assert [before_turn(wanted, used).status for used in runtimes] == ["within", "exhausted"]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ruhroh_assets.technical.traces import TraceSpan, graph_errors, parse_trace, trace_bytes
+from ruhroh_assets.technical.traces import TraceSpan, graph_errors, parse_trace
 from ruhroh_assets_tests.ruhroh_documents import span
 
 SECRET = "tell-nobody"
@@ -20,7 +20,7 @@ def errors(content):
 def test_spans_may_come_in_any_order_and_survive_a_round_trip():
     trace = parse_trace(lines(CHILD, ROOT | {"links": ["span-child"]}))
     assert (len(trace.spans), trace.errors, trace.partial) == (2, [], False)
-    assert parse_trace(trace_bytes(trace.spans)) == trace
+    assert parse_trace(lines(*(item.wire() for item in trace.spans))) == trace
 
 
 @pytest.mark.parametrize(
