@@ -6,6 +6,7 @@ from ruhroh_assets import ssh_keygen
 from ruhroh_assets.analysis.rebound.checking import check, receipt
 from ruhroh_assets.analysis.rebound.contract import KEY
 from ruhroh_assets.analysis.rebound.result import Assessment
+from ruhroh_assets.analysis.rebound.slips import outside
 from ruhroh_assets.bounded import read_argument, read_file
 from ruhroh_assets.cli.rebound_summary import show_assessment
 from ruhroh_assets.cli.terminal import print_json, say
@@ -25,8 +26,10 @@ def _checked(name: str, content: bytes) -> tuple[Assessment | None, list[str], l
     file = YamlFile.parse(name, content)
     checked, errors = check(file.value), []
     within = (KEY,) if isinstance(file.value, dict) and KEY in file.value else ()
+    beside = [(key,) for key in outside(file.value)] if within else []
     for problem in checked.problems:
-        line = file.line((*within, *problem.location))
+        at = problem.location
+        line = file.line(at if at in beside else (*within, *at))
         place = ", ".join(filter(None, [name, f"line {line}", field_path(problem.location)]))
         errors.append(f"{place}: {problem.message}")
     return checked.assessment, errors, list(checked.warnings)

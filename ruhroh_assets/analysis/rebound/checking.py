@@ -1,22 +1,20 @@
 """Check a parsed document, and write the receipt of that check."""
 
-import difflib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from ruhroh_assets.analysis.rebound.assessing import Contradiction, assess
-from ruhroh_assets.analysis.rebound.contract import KEY, Accounting, Document
+from ruhroh_assets.analysis.rebound.contract import KEY, Accounting
 from ruhroh_assets.analysis.rebound.fields import PERIODS, RESOURCES
 from ruhroh_assets.analysis.rebound.figures import Pair, show
 from ruhroh_assets.analysis.rebound.invariants import Problem
 from ruhroh_assets.analysis.rebound.result import Assessment
+from ruhroh_assets.analysis.rebound.slips import misplaced, outside, problem_of
 from ruhroh_assets.core.canonical import json_sha256, sha256
-from ruhroh_assets.core.contract import Json, describe
+from ruhroh_assets.core.contract import Json
 
 MAX_PROBLEMS = 50
 
@@ -32,45 +30,17 @@ def check(document: object) -> Checked:
     """The block may stand alone, or under its key beside the other fields of a receipt."""
     if not isinstance(document, dict) or not document:
         return Checked(problems=(Problem((), f"must be an object with the key {KEY}."),))
-    if KEY in document and (strays := tuple(_strays(document))):
+    if strays := tuple(misplaced(document)):
         return Checked(problems=strays)
     try:
         accounting = Accounting.model_validate(document.get(KEY, document))
         assessment = assess(accounting)
     except ValidationError as error:
-        return Checked(problems=tuple(map(_problem, error.errors()[:MAX_PROBLEMS])))
+        return Checked(problems=tuple(map(problem_of, error.errors()[:MAX_PROBLEMS])))
     except Contradiction as error:
         return Checked(problems=tuple(error.problems[:MAX_PROBLEMS]))
-    return Checked(assessment, warnings=tuple(_warnings(accounting, assessment)))
-
-
-def _strays(document: Json) -> Iterator[Problem]:
-    """A block that lost its indent would otherwise be ignored."""
-    for key in ("demand", "resources", "downstream", "quality_and_value", "stratification"):
-        if key in document and isinstance(document[KEY], dict) and key not in document[KEY]:
-            yield Problem((key,), f"is outside {KEY}. Indent it.")
-
-
-@cache
-def _field_names() -> list[str]:
-    blocks = Document.model_json_schema()["$defs"].values()
-    return sorted({name for block in blocks for name in block["properties"]})
-
-
-def _problem(error: ErrorDetails) -> Problem:
-    at, message = error["loc"], describe(error)
-    if at[-1:] == ("[key]",):
-        noun = "resource" if at[-3] == "resources" else "dimension"
-        return Problem(at[:-1], f"is not a known {noun}. Use {error['ctx']['expected']}.")
-    if error["type"] == "extra_forbidden" and at[0] == "disposition_by_resource":
-        return Problem(at, f"is not a known resource. Use one of {', '.join(RESOURCES)}.")
-    if error["type"] == "extra_forbidden":
-        known = [name for name in _field_names() if name != at[-1]]
-        close = difflib.get_close_matches(str(at[-1]).lower(), known, n=1, cutoff=0.8)
-        remedy = f"Did you mean {close[0]}?" if close else "See docs/rebound/document.md."
-    else:
-        remedy = "Add it." if error["type"] == "missing" else "Correct it."
-    return Problem(at, f"{message}. {remedy}")
+    unread = (f"{key}: is outside {KEY}, so it isn't read." for key in outside(document))
+    return Checked(assessment, warnings=(*unread, *_warnings(accounting, assessment)))
 
 
 def _warnings(accounting: Accounting, assessment: Assessment) -> Iterator[str]:

@@ -6,8 +6,10 @@ from ruhroh_assets.analysis.rebound.contract import Accounting, Claim
 from ruhroh_assets.analysis.rebound.fields import RESOURCES
 from ruhroh_assets.analysis.rebound.invariants import Problem
 from ruhroh_assets.analysis.rebound.result import Assessment
+from ruhroh_assets.analysis.rebound.slips import OF_ONE_RESOURCE
 
 _WITHHOLDING = ("hold", "reject", "needs_evidence")
+_REMEDY = "Correct the claim, or leave it out."
 
 
 def unfounded(accounting: Accounting, assessment: Assessment) -> Iterator[Problem]:
@@ -15,7 +17,7 @@ def unfounded(accounting: Accounting, assessment: Assessment) -> Iterator[Proble
         claimed = getattr(accounting.disposition_by_resource, name, None)
         found = assessment.resources[name]
         if claimed and claimed != found.disposition:
-            message = f"claims {claimed}, but {found.disposition} follows. {found.reason}"
+            message = f"claims {claimed}, but {found.disposition} follows. {found.reason} {_REMEDY}"
             yield Problem(("disposition_by_resource", name), message)
     for index, claim in enumerate(accounting.claims):
         if objection := _objection(claim, accounting, assessment):
@@ -24,7 +26,8 @@ def unfounded(accounting: Accounting, assessment: Assessment) -> Iterator[Proble
     # While evidence is missing, the figures can't refute a different way of saying "not now".
     is_open = assessment.missing_evidence and claimed in _WITHHOLDING and overall in _WITHHOLDING
     if claimed and claimed != overall and not is_open:
-        message = f"claims {claimed}, but {overall} follows. {' '.join(assessment.reasons[:3])}"
+        why = " ".join(assessment.reasons[:3])
+        message = f"claims {claimed}, but {overall} follows. {_REMEDY} The grounds: {why}"
         yield Problem(("overall_disposition",), message)
 
 
@@ -38,7 +41,7 @@ def _objection(claim: Claim, accounting: Accounting, assessment: Assessment) -> 
             "Decide that separately, and cite it as the control change's decision_ref."
         )
     if claim.resource is None:
-        return "a rebound is of one resource, never of an aggregate. Name the resource."
+        return f"{OF_ONE_RESOURCE} Name the resource."
     if (found := assessment.disposition_by_resource[claim.resource]) != "strict_rebound":
         return f"needs a strict rebound, but {claim.resource} is {found}. Withdraw the claim."
     if claim.kind == "jevons" and assessment.causality != "evidence_cited":

@@ -13,6 +13,7 @@ from ruhroh_assets.analysis.rebound.fields import (
     Amount,
     AnyCase,
     Block,
+    Capitals,
     Delta,
     Dimension,
     Disposition,
@@ -76,7 +77,7 @@ class ResourceUse(Use):
     reason: str | None = None  # why figures are missing, and the remedy
     # For `dollars` alone. Without a currency it is USD.
     view: Annotated[Literal["reported", "billed", "estimated"], AnyCase] | None = None
-    currency: Currency | None = None
+    currency: Annotated[Currency, Capitals] | None = None
     refs: list[Reference] | None = None  # where the figures are kept, such as a ledger
 
 

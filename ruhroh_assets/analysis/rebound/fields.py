@@ -1,6 +1,7 @@
 """The field types of a rebound document, which people type by hand."""
 
 import decimal
+import re
 from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args
 
@@ -38,6 +39,8 @@ DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
 PERIODS: tuple[Period, ...] = get_args(Period)
 # What the specification's template has where nothing was filled in yet.
 _UNFILLED = ("", "|".join(get_args(Disposition)), "|".join(get_args(Overall)))
+# What people type where they have no answer.
+_NOTHING = ("none", "no", "false", "n/a", "na", "unknown", "tbd", "?", "_")
 
 
 class Block(Contract):
@@ -60,8 +63,18 @@ class Block(Contract):
         return self.model_dump(mode="json", exclude_none=True)
 
 
+def as_word(text: object) -> object:
+    """A word from a fixed list may be typed in any letter case, and with spaces or hyphens."""
+    return re.sub(r"[\s-]+", "_", text.strip().lower()) if isinstance(text, str) else text
+
+
+def says_nothing(text: object) -> bool:
+    return as_word(str(text)) in _NOTHING
+
+
 def _number(value: object) -> Decimal:
     """Keeps the digits as they were given: they say how far the figure was rounded."""
+    require(not says_nothing(value), "must be a number, or be left blank if it isn't known")
     try:
         number = Decimal(str(value))
     except decimal.InvalidOperation:
@@ -78,7 +91,9 @@ def _amount(value: object) -> Decimal:
 
 
 def _share(value: object) -> Decimal:
-    require((number := _amount(value)) <= 1, "must be from 0 to 1, like 0.85 for 85%")
+    rule = "must be from 0 to 1, like 0.85 for 85%"
+    require("%" not in str(value), rule)
+    require((number := _amount(value)) <= 1, rule)
     return number
 
 
@@ -93,5 +108,5 @@ Share = Annotated[Decimal, BeforeValidator(_share), _AS_GIVEN, _schema(minimum=0
 Length = Annotated[Amount, Field(gt=0)]
 # A computed amount, written as canonical decimal text.
 Exact = Annotated[Decimal, PlainSerializer(money_text, when_used="json")]
-# For a word from a fixed list, which may be typed in any letter case.
-AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+AnyCase = BeforeValidator(as_word)
+Capitals = BeforeValidator(lambda code: code.strip().upper() if isinstance(code, str) else code)

@@ -6,7 +6,13 @@ from decimal import Decimal
 from fractions import Fraction
 
 from ruhroh_assets.analysis.rebound.contract import Accounting, Stratum
-from ruhroh_assets.analysis.rebound.fields import DIMENSIONS, PERIODS, RESOURCES, Period
+from ruhroh_assets.analysis.rebound.fields import (
+    DIMENSIONS,
+    PERIODS,
+    RESOURCES,
+    Period,
+    says_nothing,
+)
 from ruhroh_assets.analysis.rebound.figures import (
     Figures,
     Rounded,
@@ -189,4 +195,6 @@ def _is_free_for_ever(accounting: Accounting) -> bool:
     if pricing is None or pricing.kind not in ("free_tier", "promotional"):
         return False
     limits = (pricing.expires, pricing.capacity_limit)
-    return all(str(limit).lower() in ("none", "never", "unlimited") for limit in limits)
+    return all(
+        says_nothing(limit) or str(limit).lower() in ("never", "unlimited") for limit in limits
+    )
