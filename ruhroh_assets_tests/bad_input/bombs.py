@@ -16,7 +16,7 @@ from ruhroh_assets_tests.readers.test_tabular import workbook
 
 HEADER = b"target,task,status,cost_usd\n"
 SPACES, GIB = b" " * MIB, 1024  # in pieces of that size
-SHEET = "xl/worksheets/sheet1.xml"
+SHEET = "xl/worksheets/sheet2.xml"  # the first is empty
 
 
 def gzipped(piece, count):

@@ -9,8 +9,12 @@ import pyarrow.parquet
 
 from ruhroh_assets_tests.analysis.test_scale import EXPERIMENT, LINEAR
 from ruhroh_assets_tests.economy import ledgers
+from ruhroh_assets_tests.focus_bills import JULY
+from ruhroh_assets_tests.pipeline import test_findings_step as steps
+from ruhroh_assets_tests.pipeline.test_focus_evidence import charges, invoice
 from ruhroh_assets_tests.readers.eval_logs import example, write_eval
 from ruhroh_assets_tests.readers.test_tabular import workbook
+from ruhroh_assets_tests.studies import write_csv
 from ruhroh_assets_tests.support import FIXTURES
 
 RUNS = FIXTURES / "tables/runs.csv"
@@ -48,10 +52,26 @@ def _workbook(folder):
     (folder / "runs.xlsx").write_bytes(workbook(runs=rows))
 
 
+def _trajectory(folder):
+    steps.harbor(folder, steps.WRITE, steps.REFUSED, steps.edit("a", "b"), steps.shell("cat > a"))
+    (folder / "study.yaml").unlink()
+
+
+def _focus_datasets(folder):
+    contract = {"ContractId": "c", "ContractCommitmentId": "1"}
+    applied = json.dumps({"Elements": [contract]})
+    write_csv(folder / "costs.csv", charges(InvoiceDetailId="1", ContractApplied=applied))
+    write_csv(folder / "invoice.csv", [invoice("1")])
+    write_csv(folder / "periods.csv", [{"InvoiceIssuerName": "Nimbus", **JULY}])
+    write_csv(folder / "contracts.csv", [contract])
+
+
 SAMPLES = {name: _copy(name) for name in _COPIED} | {
     "calls of a ledger": _ledger(),
     "runs of a ledger": _ledger(_RUN, runId="r"),
     "scale": _scale,
+    "trajectory": _trajectory,
+    "focus datasets": _focus_datasets,
     "xlsx": _workbook,
     "eval": lambda folder: write_eval(folder / "a.eval", example("inspect")),
     "gzip": lambda folder: (folder / "runs.csv.gz").write_bytes(gzip.compress(RUNS.read_bytes())),

@@ -10,6 +10,7 @@ from ruhroh_assets.cli.connector import _describe
 from ruhroh_assets.cli.rebound import _checked
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.pipeline.call_files import CALL_FILES
+from ruhroh_assets.pipeline.findings import _trajectories
 from ruhroh_assets.pipeline.pricing import read_table
 from ruhroh_assets.pipeline.run_files import RUN_FILES
 from ruhroh_assets.readers.base import SourceFile
@@ -63,7 +64,10 @@ def faults_of(study):
     feeds = (sources.gather(feed.gather, EVERYTHING) for feed in (RUN_FILES, CALL_FILES))
     faults = [*next(feeds).faults, *next(feeds).evidence.faults]
     faults += [fault for section in SECTIONS for fault in sources.evidence(section).faults]
-    return [fault for fault in faults if fault.gate != "coverage"]
+    faults = [fault for fault in faults if fault.gate != "coverage"]
+    if all(fault.at for fault in faults):  # or else no window gets that far
+        _trajectories(sources, EVERYTHING)
+    return faults
 
 
 def written(folder, name):

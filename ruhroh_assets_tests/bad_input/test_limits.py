@@ -179,6 +179,8 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory(tmp_path):
         capture_output=True,
         text=True,
         cwd=tmp_path,
+        # Arrow's own allocator reserves a whole GiB at once, which the cap would count as used.
+        env=os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system"},
         timeout=600,
     )
     for end in ends:

@@ -158,7 +158,7 @@ def python(code):
         (["a\0b"], "could not start"),
         (python("raise SystemExit('the plan')"), "ended with status 1"),
         (python("import os; os.kill(os.getpid(), 9)"), "was killed by signal 9"),
-        (python("while True: print('x' * 10**6)"), "printed more than 16,000,000 bytes"),
+        (python("while True: print('x' * 10**6)"), "printed more than 16 MiB"),
         (python("print('the plan')"), "line 1: is not JSON"),
         (python(""), "has no turn"),
     ],

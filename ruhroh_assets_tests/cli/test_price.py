@@ -124,7 +124,7 @@ def test_a_table_as_windows_saves_it(price, encoding):
     [
         (b'{"m": {"in": 1,}}', "line 1: is not valid JSON"),
         (b'{"m": {"in": 1}, "m": {"in": 2}}', "has the key m twice"),
-        (b"[" * 100_000, "is not valid JSON"),
+        (b"[" * 100_000, "limit of 100 levels"),
         (b"[]", "is not a table of prices"),
     ],
     ids=range(4),

@@ -90,7 +90,7 @@ def test_a_typed_profile_is_read_exactly(tmp_path, encoding):
         ("0.1", "-1", "`in` is not a price"),
         ('"m"', '"n"', r"named p-n\.json"),
         ('{"provider"', '{"version": "v9", "provider"', "version"),
-        ('["act"]', "[" * 5000, "not valid JSON"),
+        ('["act"]', "[" * 5000, "limit of 100 levels"),
     ],
     ids=range(7),
 )
