@@ -73,10 +73,11 @@ class Caps:
                 )
         return None
 
-    def over_budget(self, spending: Spending) -> str | None:
+    def over_budget(self, spending: Spending, batch: Decimal) -> str | None:
         for name, cap in self.among(SOFT):
-            if (spend := spending[name]).committed >= cap:
-                return f"Over budget for the {name} {spend.period}: {spend.against(cap)}"
+            if EXACT.add((spend := spending[name]).committed, batch) >= cap:
+                over = "Over" if spend.committed >= cap else "This batch could go over"
+                return f"{over} budget for the {name} {spend.period}: {spend.against(cap)}"
         return None
 
     def thresholds(self, spending: Spending) -> Iterator[tuple[dict[str, str], str]]:

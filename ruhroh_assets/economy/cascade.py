@@ -9,7 +9,7 @@ from ruhroh_assets.economy.brief.contract import Brief, fenced
 from ruhroh_assets.economy.brief.secrets import refuse_secrets
 from ruhroh_assets.economy.errors import CallFailed, Refused
 from ruhroh_assets.economy.governor import Governor
-from ruhroh_assets.economy.messages import Provider, Reply, Request
+from ruhroh_assets.economy.messages import Provider, Reply
 from ruhroh_assets.economy.results import Result, Review
 from ruhroh_assets.economy.router import Situation, cloud_trigger
 from ruhroh_assets.economy.session import Turn
@@ -26,6 +26,16 @@ _REVIEW = (
 _VERDICT = re.compile(r"(?:<think>.*?</think>)?\W*(?:verdict\W*)?(dis)?agree\b\W*(.*)", re.I | re.S)
 
 
+def clear_to_leave(brief: Brief, governor: Governor) -> None:
+    """Stores it, or refuses it for a secret."""
+    try:
+        refuse_secrets(brief)
+    except Refused as refusal:
+        governor.note("refused", {"rule": refusal.rule, "problem": refusal.problem})
+        raise
+    brief.store(governor.folder)
+
+
 @dataclass(kw_only=True)
 class Cascade:
     briefer: Briefer
@@ -34,7 +44,6 @@ class Cascade:
     local: Model | None
     cloud: Callable[[Brief], tuple[list[Model], list[str]]]  # best first, and why not the rest
     governor: Governor
-    cache_key: str
     _replies: list[Reply] = field(default_factory=list)
     _notes: list[str] = field(default_factory=list)
     _refusal: Refused | CallFailed | None = None  # the cloud's last
@@ -66,7 +75,7 @@ class Cascade:
         context = self.briefer.task.local_context
         extra = f"# Material\n{fenced(context)}\n\n" if context else ""
         for _ in range(attempts):
-            brief = self.briefer.build()
+            brief = self.briefer.build(local=True)
             try:
                 reply = self._send(self.local, brief, trigger, extra + brief.tail)
             except CallFailed as failure:  # an outage is no verdict, so it earns no escalation
@@ -97,12 +106,10 @@ class Cascade:
         if not models:
             return None
         try:
-            refuse_secrets(brief)
+            clear_to_leave(brief, self.governor)
         except Refused as refusal:
-            self.governor.note("refused", {"rule": refusal.rule, "problem": refusal.problem})
             self._missed(refusal)
             return None
-        brief.store(self.governor.folder)
         for model in models:
             try:
                 return self._send(model, brief, trigger, brief.tail)
@@ -144,17 +151,8 @@ class Cascade:
 
     def _send(self, model: Model, brief: Brief, trigger: str, tail: str) -> Reply:
         provider, name = model
-        request = Request(
-            model=name,
-            prefix=brief.prefix,
-            tail=tail,
-            max_output_tokens=self.briefer.task.max_output_tokens,
-            task_type=self.briefer.rule.task_type,
-            trigger=trigger,
-            cache_key=self.cache_key,
-            brief_hash=brief.hash,
-            distillation=brief.distillation,
-        )
+        limit, session_id = self.briefer.task.max_output_tokens, self.governor.scope.session_id
+        request = replace(brief.request(name, limit, trigger, session_id), tail=tail)
         self._replies.append(reply := provider.send(request))
         self.briefer.session.turns.append(Turn("assistant", reply.text, name))
         return reply

@@ -4,15 +4,15 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.economy import profiles
 from ruhroh_assets.economy.brief.build import Briefer
 from ruhroh_assets.economy.brief.contract import Brief
 from ruhroh_assets.economy.brief.files import delegated_files
 from ruhroh_assets.economy.brief.index import Bm25Index, Index
-from ruhroh_assets.economy.cascade import Cascade, Model
+from ruhroh_assets.economy.cascade import Cascade, Model, clear_to_leave
 from ruhroh_assets.economy.escalation import Requests
 from ruhroh_assets.economy.governor import Governor
+from ruhroh_assets.economy.messages import Request
 from ruhroh_assets.economy.results import Result
 from ruhroh_assets.economy.router import Situation, select
 from ruhroh_assets.economy.session import Session, Task
@@ -49,6 +49,13 @@ class Economy:
         """What the cloud would be sent now. Nothing is sent or stored."""
         return self._briefer(task).build()
 
+    def request(self, task: Task, model: str) -> Request:
+        """The task's brief, scanned and stored, for a provider's `submit`. It is not routed."""
+        clear_to_leave(brief := self.brief(task), self._governor)
+        return brief.request(
+            model, task.max_output_tokens, "batch", self._governor.scope.session_id
+        )
+
     def run(self, task: Task, verifier: Verifier | None = None) -> Result:
         """Raises `Refused` if no model may take it, and `CallFailed` if the last one is down."""
         briefer, governor = self._briefer(task), self._governor
@@ -67,7 +74,6 @@ class Economy:
                 local=self._local,
                 cloud=lambda brief: self._select(briefer, brief),
                 governor=governor,
-                cache_key=sha256(governor.scope.session_id)[:32],  # an id may name a person
             ).run()
 
     def _briefer(self, task: Task) -> Briefer:
@@ -76,7 +82,7 @@ class Economy:
         if own != self._workspace and own.is_relative_to(self._workspace):
             inside = f"{own.relative_to(self._workspace).as_posix()}/"
             files = {path: text for path, text in files.items() if not path.startswith(inside)}
-        return Briefer(self.session, task, TABLE[task.work], files, self._index)
+        return Briefer(self.session, task, TABLE[task.work], files, self._index, self._workspace)
 
     def _profiles(self) -> list[profiles.Profile]:
         """Read at each use, since the weekly recomputation may have rewritten them."""

@@ -3,8 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -29,12 +27,13 @@ from ruhroh_assets.economy.entries import (
 from ruhroh_assets.economy.errors import Refused
 from ruhroh_assets.economy.hooks import ConsentCard, Notice
 from ruhroh_assets.economy.ledger import Ledger
-from ruhroh_assets.economy.scopes import RunHandle, Scope, new_id
+from ruhroh_assets.economy.scopes import RunHandle, Scope, Scopes, new_id
 from ruhroh_assets.economy.tally import Tally
 from ruhroh_assets.economy.tariff import Estimate, LocalRate, Prices, Tariff
 from ruhroh_assets.prices.rates import Rates
 
 Client = TypeVar("Client")
+_PASS_SCOPE = "Start its thread with `contextvars.copy_context().run`, or give it a {} of its own."
 
 
 class Governor:
@@ -76,8 +75,7 @@ class Governor:
         self._ledger = Ledger(self.folder, zone)
         self._notifier, self._consent, self._egress = notifier, consent, egress
         self._breaker, self._clock = breaker, clock
-        self._outermost = Scope(session_id or new_id())
-        self._scope: ContextVar[Scope] = ContextVar("scope")
+        self._scopes = Scopes(session_id or new_id())
 
     def wrap(
         self,
@@ -94,18 +92,19 @@ class Governor:
 
     @property
     def scope(self) -> Scope:
-        return self._scope.get(self._outermost)
+        return self._scopes.current
 
     @contextmanager
     def session(self, session_id: str | None = None) -> Iterator[str]:
         """Processes that give the same id share the session's cap."""
-        with self._within(session_id=session_id or new_id(), turn_id=None) as scope:
-            yield scope.session_id
+        session_id = session_id or new_id()
+        with self._scopes.within("session", session_id=session_id, turn_id=None):
+            yield session_id
 
     @contextmanager
     def turn(self, turn_id: str | None = None, *, task_type: str | None = None) -> Iterator[str]:
-        turn_id = turn_id or new_id()
-        with self._within(turn_id=turn_id, task_type=task_type or self.scope.task_type):
+        turn_id, task_type = turn_id or new_id(), task_type or self.scope.task_type
+        with self._scopes.within("turn", turn_id=turn_id, task_type=task_type):
             yield turn_id
 
     @contextmanager
@@ -113,7 +112,7 @@ class Governor:
         """`task` names the problem and `target` the agent. Both are stored, so use ids."""
         run, status = RunHandle(new_id()), "error"
         facts: dict[str, Any] = {"task": str(task), "target": target, "scenario": scenario}
-        with self._within(run_id=run.id):
+        with self._scopes.within("run", run_id=run.id):
             self._record(Run(**self._stamp(), **facts, status="started"))
             try:
                 yield run
@@ -177,8 +176,11 @@ class Governor:
 
     def reserve_all(self, attempts: Sequence[Attempt]) -> list[Reservation]:
         """All of them or none. They have one provider and one tier."""
-        first = attempts[0]
+        first, missed = attempts[0], self._scopes.missed()
         try:
+            if first.tier == "cloud" and (caps := missed.intersection(self._caps.limits)):
+                problem = f"This call is outside the open {min(caps)}, and would escape its cap."
+                raise Refused("unscoped", problem, _PASS_SCOPE.format(min(caps)))
             if first.tier == "cloud" and self._breaker and self._breaker(first.provider):
                 raise _breaker_refusal(first.provider)
             admitted = self._admit(attempts, consented=False)
@@ -190,6 +192,9 @@ class Governor:
             self.note("refused", {"rule": refusal.rule} | facts)
             raise
         assert isinstance(admitted, list)
+        if "run" in missed and self.note("unscoped", {"callId": admitted[0].call_id}) == 1:
+            text = "A call is outside the open run, so that run's cost leaves it out."
+            self.notify(Notice("unscoped", f"{text} {_PASS_SCOPE.format('run')}"))
         if self._egress and first.tier == "cloud":
             for line in map(_egress_of, admitted, attempts):
                 self._egress(line)
@@ -261,7 +266,9 @@ class Governor:
         total = exact_sum(own.usd or Decimal() for own in estimates)
         if refusal := self._caps.hard_stop(spending, total):
             raise refusal
-        reason = self._caps.over_budget(spending)
+        # Only the call that crosses a soft cap needs no consent, in a batch as anywhere.
+        earlier = exact_sum(own.usd or Decimal() for own in estimates[:-1])
+        reason = self._caps.over_budget(spending, earlier)
         if gaps and not gaps[0].priced and self._caps.among(SOFT):
             reason = reason or f"{gaps[0].problem} in `prices`, so the budget can't count it"
         if not reason:
@@ -314,14 +321,6 @@ class Governor:
     def _record(self, entry: Entry) -> None:
         with self._ledger.locked():
             self._ledger.append(entry)
-
-    @contextmanager
-    def _within(self, **changes: Any) -> Iterator[Scope]:
-        token = self._scope.set(replace(self.scope, **changes))
-        try:
-            yield self.scope
-        finally:
-            self._scope.reset(token)
 
 
 def _breaker_refusal(provider: str) -> Refused:

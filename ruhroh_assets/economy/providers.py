@@ -19,6 +19,7 @@ from ruhroh_assets.economy.sdk.requests import attempt_of
 from ruhroh_assets.technical.usage_shapes import Shape, value_at
 
 _CHAT = "/v1/chat/completions"
+_IDS_PER_LINE = 10_000  # those of a whole batch may not fit in a line of the ledger
 
 
 def _sdk(name: str) -> Any:
@@ -107,7 +108,9 @@ class _Batching(_Provider):
             failed = Outcome(status="error", http_status=getattr(error, "status_code", None))
             calls = [self._governor.settle(own, failed) for own in reserved]
             raise self._failure(calls[0]) from error
-        self._governor.note("batch", {"batchId": batch_id, "callIds": " ".join(call_ids)})
+        for start in range(0, len(call_ids), _IDS_PER_LINE):
+            some = " ".join(call_ids[start : start + _IDS_PER_LINE])
+            self._governor.note("batch", {"batchId": batch_id, "callIds": some})
         return batch_id
 
     def collect(self, batch_id: str) -> list[Reply | CallFailed] | None:

@@ -126,7 +126,8 @@ class Tally:
         if event.name == "threshold":
             self.changed[f"threshold {sorted(event.details.items())}"] = True
         elif event.name == "batch" and {"batchId", "callIds"} <= event.details.keys():
-            self.changed[f"batch {event.details['batchId']}"] = event.details["callIds"].split()
+            key = f"batch {event.details['batchId']}"
+            self.changed[key] = [*self._get(key, ()), *event.details["callIds"].split()]
 
     def _salvage(self, line: bytes) -> None:
         """A line that may have been a paid call is charged as the dearest one so far."""

@@ -12,7 +12,7 @@ from ruhroh_assets.economy.brief.chunks import MAX_LINES, chunks_of
 from ruhroh_assets.economy.brief.contract import COMPRESSION_TARGET
 from ruhroh_assets.economy.brief.files import delegated_files
 from ruhroh_assets.economy.brief.index import Bm25Index
-from ruhroh_assets.economy.brief.outcomes import MAX_CHARACTERS, excerpt
+from ruhroh_assets.economy.brief.outcomes import MAX_CHARACTERS, WITHHELD, excerpt
 from ruhroh_assets.economy.brief.secrets import refuse_secrets, secret_in
 from ruhroh_assets.economy.errors import Refused
 from ruhroh_assets.economy.session import Outcome, Session, Task, Turn
@@ -27,10 +27,8 @@ def root(tmp_path):
 
 def brief_of(root, session=None, intent=INTENT, delegated=("src",), index=None):
     files = delegated_files(root, delegated)
-    briefer = Briefer(
-        session or long_session(), Task(intent), TABLE["feature"], files, index or Bm25Index()
-    )
-    return briefer.build()
+    session, index = session or long_session(), index or Bm25Index()
+    return Briefer(session, Task(intent), TABLE["feature"], files, index, root).build()
 
 
 def test_a_brief_has_the_state_and_the_failure_but_no_conversation(root):
@@ -96,6 +94,25 @@ def test_no_code_leaves_unless_it_is_delegated_whatever_the_index_knows(root):
 
     assert brief_of(root, delegated=()).fields.repo_context.files == ()
     assert brief_of(root, index=Eager()).fields.repo_context.files == ()
+
+
+@pytest.mark.parametrize(
+    "quote",
+    [
+        '  File "private.py", line 2, in share\n    {}',  # Python
+        ">       {}\n\nprivate.py:2: AssertionError",  # pytest
+        "at share (../private.py:2:5)\n    > 2 |     {}",  # Jest, Ruff and rustc
+        "\x1b[96mprivate.py\x1b[0m:2:5 - error\n\x1b[7m2\x1b[0m     {}",  # tsc
+    ],
+)
+def test_failing_output_quotes_only_code_that_was_delegated(root, quote):
+    code, own = "return 'UNDELEGATED'", "    return price - percent"
+    output = "\n".join([quote.format(code), "src/cart.py:7", own, FAILURE])
+    session = Session(outcomes=[Outcome("check", False, output)])
+    brief = brief_of(root, session)
+    assert code.encode() not in brief.content and WITHHELD in brief.tail
+    assert brief.fields.recent_outcomes[0].output.endswith(f"{own}\n{FAILURE}")
+    assert code in brief_of(root, session, delegated=["."]).fields.recent_outcomes[0].output
 
 
 def test_links_hidden_binary_and_special_files_are_not_read(root):

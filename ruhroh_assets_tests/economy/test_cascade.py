@@ -11,6 +11,7 @@ import pytest
 from ruhroh_assets.economy import (
     AnthropicProvider,
     CallFailed,
+    Commands,
     Economy,
     Governor,
     LocalProvider,
@@ -121,6 +122,26 @@ def test_an_attempt_that_was_applied_to_the_workspace_is_not_sliced(rig):
 
     rig.economy().run(FEATURE, applying)
     assert b"RAW-WRONG" not in rig.cloud.requests[0].content
+
+
+def test_a_traceback_is_whole_for_the_local_model_alone(rig):
+    (rig.root / "check.py").write_text("import sys\nassert input() == 'right', 'no' # PRIVATE\n")
+    result = rig.economy().run(FEATURE, Commands([sys.executable, "check.py"], cwd=rig.root))
+    assert result.verified and b"PRIVATE" in rig.local.requests[1].content
+    sent = rig.cloud.requests[0].content
+    assert b"AssertionError: no" in sent and b"PRIVATE" not in sent
+
+
+def test_a_task_that_can_wait_goes_in_a_batch_as_a_stored_brief(rig):
+    economy = rig.economy()
+    provider = OpenAIProvider(rig.governor, rig.cloud.openai())
+    (reply,) = provider.collect(provider.submit([economy.request(FEATURE, MODEL)]))
+    (call,) = rig.lines("call")
+    assert (reply.text, call.distilled, call.price_tier) == ("right", True, "batch")
+    assert (rig.root / f".aide/briefs/{call.brief_hash}.json").exists()
+    assert not any(mark in rig.cloud.requests[0].content for mark in (b"RAW-", b"LOCAL-ONLY"))
+    with pytest.raises(Refused, match="secret"):
+        economy.request(Task(f"Call it with sk-ant-{'a1' * 20}"), MODEL)
 
 
 def test_a_local_success_and_a_local_class_never_reach_the_cloud(rig):

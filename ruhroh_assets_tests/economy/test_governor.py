@@ -1,6 +1,8 @@
 import io
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from decimal import Decimal
 
 import pytest
@@ -148,6 +150,29 @@ def test_turns_and_sessions_have_hard_caps_of_their_own(tmp_path):
         spend(governor, "0.4")
     with governor.session(), governor.turn("1", task_type="plan"):
         assert spend(governor, "0.5").task_type == "plan"
+
+
+@pytest.mark.parametrize("block", ["turn", "session"])
+def test_a_thread_that_lost_its_scope_can_not_escape_a_hard_cap(tmp_path, block):
+    governor, attempt = governor_in(tmp_path, **{f"{block}_usd": 1}), costing_up_to("0.6")
+    with ThreadPoolExecutor(1) as pool:
+        with getattr(governor, block)():
+            spend(governor, "0.6")
+            assert pool.submit(refusal, governor, attempt).result().rule == "unscoped"
+            passed_on = pool.submit(copy_context().run, refusal, governor, attempt)
+            assert passed_on.result().rule == f"{block}_cap"
+            assert pool.submit(spend, governor, "0.6", tier="local").result()
+        assert pool.submit(spend, governor, "0.6").result()
+
+
+def test_a_call_that_misses_its_run_is_notified_once(tmp_path):
+    governor = governor_in(tmp_path, notifier=(notices := []).append)
+    with ThreadPoolExecutor(1) as pool, governor.run("task", target="agent"):
+        spend(governor, "0.1")
+        assert not notices
+        calls = list(pool.map(spend, [governor] * 2, ["0.1"] * 2))
+    assert [notice.name for notice in notices] == ["unscoped"]
+    assert [e.details["callId"] for e in lines(governor, "event")] == [c.call_id for c in calls]
 
 
 def test_a_model_without_a_price_is_never_free(tmp_path):

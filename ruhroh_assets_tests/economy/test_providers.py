@@ -12,6 +12,7 @@ from ruhroh_assets.economy import (
     OpenAIProvider,
     Refused,
     Request,
+    providers,
 )
 from ruhroh_assets.economy.entries import Distillation
 from ruhroh_assets_tests.economy.governed import committed, governor_in, lines
@@ -125,3 +126,27 @@ def test_a_batch_that_could_pass_a_cap_is_refused_whole(tmp_path, mock, name):
         provider.submit([REQUEST] * 2)
     assert not mock.requests and committed(governor) == 0
     assert provider.submit([REQUEST])
+
+
+def test_a_batch_that_goes_on_past_a_soft_cap_needs_consent(tmp_path, mock):
+    cards = []
+    governor = governor_in(tmp_path, daily_usd="0.02", consent=cards.append)
+    provider = provider_of("openai", governor, mock)
+    with pytest.raises(Refused, match="batch could go over budget"):
+        provider.submit([REQUEST] * 3)
+    assert not mock.requests and cards[0].estimate_usd > Decimal("0.04")
+    assert provider.submit([REQUEST] * 2) and len(cards) == 1  # only its last call crosses
+
+
+def test_a_long_batch_is_noted_over_several_lines(tmp_path, mock, monkeypatch):
+    monkeypatch.setattr(providers, "_IDS_PER_LINE", 2)
+    mock.queue(*map(Answer, "abcde"))
+    provider = provider_of("anthropic", governor := governor_in(tmp_path), mock)
+    replies = provider.collect(provider.submit([REQUEST] * 5))
+    assert [reply.text for reply in replies] == list("abcde") and len(lines(governor, "event")) == 3
+
+
+def test_a_request_that_no_brief_made_is_not_labelled_distilled(tmp_path, mock):
+    provider = provider_of("openai", governor := governor_in(tmp_path), mock)
+    provider.send(replace(REQUEST, distillation=None))
+    assert lines(governor, "call")[0].distilled is False

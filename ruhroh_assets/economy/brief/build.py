@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ruhroh_assets.economy.brief.chunks import Chunk
 from ruhroh_assets.economy.brief.contract import (
@@ -14,8 +15,9 @@ from ruhroh_assets.economy.brief.contract import (
     fenced,
     quoted,
 )
+from ruhroh_assets.economy.brief.files import undelegated_texts
 from ruhroh_assets.economy.brief.index import Index
-from ruhroh_assets.economy.brief.outcomes import recent_outcomes
+from ruhroh_assets.economy.brief.outcomes import recent_outcomes, without_code
 from ruhroh_assets.economy.session import Diagnostic, Outcome, Session, Task
 from ruhroh_assets.economy.work import Rule
 
@@ -34,10 +36,11 @@ class Briefer:
     rule: Rule
     files: Mapping[str, str]
     index: Index
+    workspace: Path
 
-    def build(self, questions: Sequence[str] = ()) -> Brief:
+    def build(self, questions: Sequence[str] = (), *, local: bool = False) -> Brief:
         session, intent = self.session, _paragraph(self.task.intent)
-        outcomes = recent_outcomes(session.outcomes)
+        outcomes = recent_outcomes(session.outcomes, str if local else self._screened)
         stable = self._slices(session.goal or intent, STABLE_CODE_TOKENS, [])
         now = " ".join([intent, *(outcome.output for outcome in outcomes)])
         further = self._slices(now, FURTHER_CODE_TOKENS, stable)
@@ -65,6 +68,10 @@ class Briefer:
         tokens = estimate_tokens("".join(sections.values()) + tail)
         raw = sum(estimate_tokens(text) for text in (intent, *(t.text for t in session.turns)))
         return Brief(fields.model_copy(update={"est_tokens_in": tokens}), sections, tail, raw)
+
+    def _screened(self, output: str) -> str:
+        private = undelegated_texts(self.workspace, output, self.files)
+        return without_code(output, private, self.files.values())
 
     def _slices(self, query: str, room: int, taken: list[Chunk]) -> list[Chunk]:
         """The best that fit, in the order of the files: a change of rank alone moves nothing."""

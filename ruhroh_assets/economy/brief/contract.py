@@ -10,6 +10,7 @@ from typing import Literal
 from ruhroh_assets.atomic import write_atomically
 from ruhroh_assets.core.canonical import document_bytes, sha256
 from ruhroh_assets.economy.entries import BRIEFS, Distillation, Record
+from ruhroh_assets.economy.messages import Request
 from ruhroh_assets.economy.session import Diagnostic, Outcome
 from ruhroh_assets.economy.work import BudgetClass, TaskType
 
@@ -109,6 +110,19 @@ class Brief:
             brief_tokens=self.fields.est_tokens_in,
             prefix_tokens=estimate_tokens(self.prefix),
             prefix={name: sha256(text) for name, text in self.sections.items()},
+        )
+
+    def request(self, model: str, max_output_tokens: int, trigger: str, session_id: str) -> Request:
+        return Request(
+            model=model,
+            prefix=self.prefix,
+            tail=self.tail,
+            max_output_tokens=max_output_tokens,
+            task_type=self.fields.task_type,
+            trigger=trigger,
+            cache_key=sha256(session_id)[:32],  # an id may name a person
+            brief_hash=self.hash,
+            distillation=self.distillation,
         )
 
     def store(self, folder: Path) -> None:

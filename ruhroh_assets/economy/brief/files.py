@@ -1,7 +1,9 @@
-"""The text of the files that the user delegated, and of no others."""
+"""The files that the user delegated, and the code in others that must stay here."""
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ruhroh_assets.economy.errors import Refused
@@ -27,6 +29,17 @@ def delegated_files(workspace: Path, delegated: Sequence[str | Path]) -> dict[st
                 raise Refused("delegation", problem, "Delegate only the folders that matter.")
     texts = {path.relative_to(root).as_posix(): _text(path) for path in found}
     return {name: text for name, text in sorted(texts.items()) if text}
+
+
+def undelegated_texts(workspace: Path, output: str, delegated: Mapping[str, str]) -> Iterator[str]:
+    """Of the other files that `output` names. By name alone, as a check may run in any folder."""
+    names = {word.rstrip(".") for word in re.findall(r"[\w.+@-]+", output)}
+    names = {name for name in names if "." in name}
+    for path in _files(workspace) if names else ():
+        own = path.relative_to(workspace).as_posix()
+        if path.name.rpartition(" ")[2] in names and own not in delegated:
+            with suppress(Refused):  # the check could not read it either
+                yield (_text(path) or "") if path.stat().st_size <= MAX_FILE_BYTES else ""
 
 
 def _checked(root: Path, given: str | Path) -> Path:

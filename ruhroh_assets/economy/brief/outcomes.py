@@ -1,7 +1,7 @@
 """The verdicts that still hold, and the part of a failure's output that explains it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ruhroh_assets.economy.session import Outcome
 
@@ -15,21 +15,50 @@ _TELLING = re.compile(
     r"|^(?:E|>) |^\s*File \"|\.\w+:\d+"
 )
 _PASSING = re.compile(r"\bPASSED\b|\.\.\. ok$|^\s*(?:ok|PASS|✓) ")
+# What test runners and compilers put before a line of code: markers, and a line's number.
+_GUTTER = re.compile(r"(?:E\s|[\s>|│❱:]|\d+(?=[\s|│:]))*")
+WITHHELD = "[code that was not delegated]"
 
 
-def recent_outcomes(outcomes: Sequence[Outcome]) -> tuple[Outcome, ...]:
+def recent_outcomes(
+    outcomes: Sequence[Outcome], screen: Callable[[str], str]
+) -> tuple[Outcome, ...]:
     """Each check's last verdict. Its earlier ones judged attempts that were dead ends."""
     latest: dict[str, Outcome] = {}
     for outcome in outcomes:
         latest.pop(outcome.check, None)
         latest[outcome.check] = outcome
     kept = sorted(latest.values(), key=lambda outcome: not outcome.passed)[-MAX_OUTCOMES:]
-    return tuple(Outcome(o.check, o.passed, "" if o.passed else excerpt(o.output)) for o in kept)
+    return tuple(
+        Outcome(o.check, o.passed, "" if o.passed else excerpt(o.output, screen)) for o in kept
+    )
 
 
-def excerpt(output: str) -> str:
+def without_code(output: str, private: Iterable[str], delegated: Iterable[str]) -> str:
+    """A traceback quotes whatever it passes through. Each run of private lines becomes a mark."""
+    if hidden := _code_lines(private):
+        hidden -= _code_lines(delegated)
+    shown: list[str] = []
+    for line in filter(str.strip, output.splitlines()):
+        if _bare(line) not in hidden:
+            shown.append(line)
+        elif shown[-1:] != [WITHHELD]:
+            shown.append(WITHHELD)
+    return "\n".join(shown)
+
+
+def _code_lines(texts: Iterable[str]) -> set[str]:
+    return {_bare(line) for text in texts for line in text.splitlines()} - {""}
+
+
+def _bare(line: str) -> str:
+    return _GUTTER.sub("", line, count=1).rstrip(" \t│")
+
+
+def excerpt(output: str, screen: Callable[[str], str] = str) -> str:
     """Short output whole. Otherwise the end, then the lines that tell of a failure, in order."""
-    lines = [_clipped(line) for line in _ESCAPES.sub("", output).splitlines() if line.strip()]
+    output = screen(_ESCAPES.sub("", output))
+    lines = [_clipped(line) for line in output.splitlines() if line.strip()]
     if sum(len(line) + 1 for line in lines) <= MAX_CHARACTERS:
         return "\n".join(lines)
     rows = range(len(lines))

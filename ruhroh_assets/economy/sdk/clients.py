@@ -39,8 +39,9 @@ class _GatedSync(_Gated, httpx2.Client):
         inner: httpx2.Client = self._inner
         if not (flight := self._gate.admit(request)):
             return inner.send(request, **options)
+        options["stream"] = True
         with flight.guarded():
-            response = inner.send(request, **options | {"stream": True})
+            response = inner.send(request, **options)
             if flight.is_stream(response):
                 return flight.watched(response)
             with closing(response):
@@ -58,8 +59,9 @@ class _GatedAsync(_Gated, httpx2.AsyncClient):
         # In a thread, since it may wait for another process or for a person's consent.
         if not (flight := await anyio.to_thread.run_sync(self._gate.admit, request)):
             return await inner.send(request, **options)
+        options["stream"] = True
         with flight.guarded():
-            response = await inner.send(request, **options | {"stream": True})
+            response = await inner.send(request, **options)
             if flight.is_stream(response):
                 return flight.watched(response)
             async with aclosing(response):

@@ -40,7 +40,7 @@ class Briefed:
             trigger=self.request.trigger,
             brief_hash=self.request.brief_hash,
             distillation=self.request.distillation,
-            distilled=True,
+            distilled=self.request.distillation is not None,
         )
 
 
