@@ -14,6 +14,7 @@ from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.pipeline.graph import STEPS
 from ruhroh_assets.pipeline.offers import accepted_note
 from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.study.bucket import is_remote
 from ruhroh_assets.study.product import Figures
 from ruhroh_assets.study.sources import Sources
 
@@ -23,6 +24,8 @@ _MOST_ROWS = 60
 
 def nearby(path: Path) -> str:
     """As a person in this folder would type it."""
+    if is_remote(path):
+        return str(path).rstrip("/")
     return min(os.path.relpath(path), os.path.normpath(path), key=len)
 
 

@@ -9,9 +9,8 @@ from typing import NoReturn
 
 from ruhroh_assets.cli.terminal import say
 from ruhroh_assets.core.faults import Fault, InputError
-from ruhroh_assets.defs.instance import STUDY_VARIABLE, open_instance
+from ruhroh_assets.defs.instance import STUDY_VARIABLE, dagster_home, open_instance
 from ruhroh_assets.pipeline.graph import STEPS
-from ruhroh_assets.study.disk import DAGSTER_HOME
 from ruhroh_assets.study.settings import Study
 
 _HOST = "127.0.0.1"  # the UI has no login
@@ -37,7 +36,7 @@ def serve(study: Path, port: int | None) -> NoReturn:
     sys.stdout.flush()
     # Started in the background, we inherit an ignored SIGINT; Dagster then ignores SIGTERM too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    os.chdir(folder / DAGSTER_HOME)
+    os.chdir(dagster_home(folder))
     os.environ.update({"DAGSTER_HOME": os.getcwd(), STUDY_VARIABLE: str(folder)})
     # `dagster dev` asks for `dg dev`, which needs thirty more packages.
     python = [sys.executable, "-W", "ignore", "-m", "dagster", "dev"]

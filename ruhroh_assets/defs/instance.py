@@ -1,5 +1,6 @@
 """A study's own Dagster instance, so that runs from the command line show in its UI."""
 
+import os
 from pathlib import Path
 
 import dagster as dg
@@ -7,10 +8,13 @@ from filelock import FileLock
 
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.defs.assets import WINDOWS
+from ruhroh_assets.defs.event_log import open_event_log
 from ruhroh_assets.defs.window_run import PARTITION_TAG
 from ruhroh_assets.pipeline.graph import STEPS
 from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.study.bucket import is_remote
 from ruhroh_assets.study.disk import DAGSTER_HOME, write_atomically
+from ruhroh_assets.study.locks import lock
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.store import Store
 
@@ -27,8 +31,23 @@ _UNFINISHED = [
 _SILENT_SECONDS = 120  # longer than a run takes to start and lock its window
 
 
+def dagster_home(study_folder: Path) -> Path:
+    """A study in S3 is shared, and so is its instance: $DAGSTER_HOME has the settings."""
+    if not is_remote(study_folder):
+        return study_folder / DAGSTER_HOME
+    home = os.environ.get("DAGSTER_HOME")
+    if not home or not Path(home, "dagster.yaml").is_file():
+        problem = "must name a folder with the cluster's dagster.yaml, for a study in S3"
+        raise InputError(Fault("DAGSTER_HOME", None, problem, "See docs/deployment.md."))
+    return Path(home).absolute()
+
+
 def open_instance(study_folder: Path) -> dg.DagsterInstance:
-    home = study_folder / DAGSTER_HOME
+    home = dagster_home(study_folder)
+    if is_remote(study_folder):
+        # Dagster would retry a database that is down, and end in a traceback. This says why.
+        with lock(study_folder / DAGSTER_HOME):
+            return dg.DagsterInstance.from_config(str(home))
     if "?" in str(home.absolute()):  # Dagster's SQLite address would end there
         problem = "has a question mark in its path, where Dagster can't keep its history"
         raise InputError(Fault(str(study_folder), None, problem, "Rename that folder."))
@@ -36,7 +55,7 @@ def open_instance(study_folder: Path) -> dg.DagsterInstance:
     with FileLock(home / "setup.lock"):
         if not (home / "dagster.yaml").exists():
             write_atomically(home / "dagster.yaml", _SETTINGS)
-        return dg.DagsterInstance.from_config(str(home))
+        return dg.DagsterInstance.local_temp(str(home), open_event_log(home))
 
 
 def needs_run(instance: dg.DagsterInstance, state: WindowState) -> bool:
@@ -69,7 +88,9 @@ def busy_windows(instance: dg.DagsterInstance, sources: Sources) -> set[str]:
             continue  # a review, whose window has a run of its own
         events = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
         silent = all(sources.now.timestamp() - e.timestamp > _SILENT_SECONDS for e in events)
-        queued = run.status == dg.DagsterRunStatus.QUEUED
+        # In a cluster, a starting run may be waiting for a worker. Dagster's monitor times that.
+        watched = run.status == dg.DagsterRunStatus.STARTING and instance.run_monitoring_enabled
+        queued = run.status == dg.DagsterRunStatus.QUEUED or watched
         if queued or not silent or (window_id in sources.windows and store.is_locked(window_id)):
             busy.add(window_id)
         elif events:

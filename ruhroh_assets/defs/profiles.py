@@ -14,6 +14,7 @@ from ruhroh_assets.pipeline.ledger_files import LEDGER_FILES, ledger_sources
 from ruhroh_assets.pipeline.provider_profiles import profiles_table
 from ruhroh_assets.readers.base import SourceFile, Unit
 from ruhroh_assets.readers.cloud_ledger import Records
+from ruhroh_assets.study.bucket import is_remote
 from ruhroh_assets.study.sources import Sources
 
 PROFILES_JOB = "recompute_profiles"
@@ -23,7 +24,8 @@ _NOTHING = f"No ledger of this study has a folder `{PROFILES}` beside it."
 def _ledgers(sources: Sources) -> dict[Path, SourceFile]:
     """Those that an agent routes from. Nothing is written beside a mere copy."""
     files = (file for source in ledger_sources(sources) for file in sources.files(source))
-    ledgers = {file.path.parent: file for file in files if file.name == LEDGER}
+    local = (file for file in files if not is_remote(file.path))
+    ledgers = {file.path.parent: file for file in local if file.name == LEDGER}
     return {folder: file for folder, file in ledgers.items() if (folder / PROFILES).is_dir()}
 
 

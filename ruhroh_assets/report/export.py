@@ -1,15 +1,15 @@
 """`evidence/<window>/`: the current artifacts under their own names, and the report."""
 
-import shutil
 from collections.abc import Collection, Iterator
 
 from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.window import is_window_id
 from ruhroh_assets.pipeline.lineage import digests
 from ruhroh_assets.pipeline.state import REPORT, WindowState
 from ruhroh_assets.report.html import render_report
 from ruhroh_assets.report.warehouse import rebuild_warehouse
 from ruhroh_assets.report.warehouse_listing import LISTING, listing
-from ruhroh_assets.study.disk import EXPORT, replace_folder
+from ruhroh_assets.study.disk import EXPORT, remove_folder, replace_folder
 from ruhroh_assets.study.reading import digest_of
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.store import Store
@@ -50,13 +50,14 @@ def retire_exports(sources: Sources, but: Collection[str] = ()) -> None:
     The store keeps both. The windows in `but` are about to run, which sees to theirs.
     """
     store, retired = Store(sources.study.folder), False
-    for window_id in (manifest.stem for manifest in store.manifests()):
-        mark = sources.study.folder / EXPORT / window_id / _MARK
-        if window_id in but or not mark.exists():
+    for mark in sorted((sources.study.folder / EXPORT).glob(f"[!.]*/{_MARK}")):
+        if (window_id := mark.parent.name) in but or not is_window_id(window_id):
             continue
         with store.lock(window_id):
+            if not mark.exists():  # another run has just removed it
+                continue
             if window_id not in sources.windows:
-                shutil.rmtree(mark.parent)
+                remove_folder(mark.parent, _MARK)
                 retired = True
             elif not is_exported(
                 sources, state := WindowState.of(sources, sources.window(window_id))

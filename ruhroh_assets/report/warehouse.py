@@ -15,7 +15,6 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
-from filelock import FileLock
 
 from ruhroh_assets.billing.shares import SHARE_KEYS
 from ruhroh_assets.core.faults import Fault, InputError
@@ -30,7 +29,9 @@ from ruhroh_assets.pipeline import (
     technical_outcomes,
 )
 from ruhroh_assets.report.warehouse_listing import LISTING, VERSION
+from ruhroh_assets.study.bucket import is_remote
 from ruhroh_assets.study.disk import EXPORT, STORE, WAREHOUSE, write_atomically
+from ruhroh_assets.study.locks import lock
 from ruhroh_assets.study.reading import storable
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.store import Store
@@ -45,6 +46,7 @@ _DOCUMENTS = {
 _PARQUET = "read_parquet({}, filename = true, union_by_name = true, hive_partitioning = false)"
 # DuckDB opens nothing under a folder whose name has a backslash, or isn't UTF-8.
 _UNREADABLE = re.compile(r"[\\\ud800-\udfff]")
+_GONE = "A file of this view is gone. Connect again, or run the study if it has moved."
 _LARGEST = 2**26  # of a file that we wrote, in bytes, by far
 
 
@@ -72,14 +74,17 @@ def _listings(sources: Sources) -> Iterator[bytes]:
                 yield content
 
 
-def _query(scan: str, columns: str, empty: Path, files: Mapping[str, Path]) -> str:
+def _query(
+    scan: str, columns: str, empty: Path, files: Mapping[str, Path], join: str = "JOIN"
+) -> str:
     """`files` is by window, and two may share one. DuckDB takes each path for a glob pattern."""
     paths = ", ".join(_literal(glob.escape(str(path))) for path in sorted({empty, *files.values()}))
     owners = [f"({_literal(window)}, '{path.name}')" for window, path in files.items()]
     values = ", ".join(["('', '')", *owners])
     return (
         f"SELECT window_id, {columns} FROM {scan.format(f'[{paths}]')} AS scanned "
-        f"JOIN (VALUES {values}) AS owners(window_id, name) ON right(filename, 64) = owners.name"
+        f"{join} (VALUES {values}) AS owners(window_id, name) "
+        "ON right(filename, 64) = owners.name WHERE window_id != ''"
     )
 
 
@@ -93,8 +98,9 @@ def _stored_views(sources: Sources) -> Iterator[tuple[str, str]]:
             if ref["path"] in wanted and (file := store.object_path(ref["sha256"])).exists():
                 files[ref["path"]][window["window_id"]] = file
     for name, path in _DOCUMENTS.items():
-        columns = "content::JSON AS content"
-        yield name, _query("read_text({})", columns, store.keep(b"{}"), files[path])
+        # Unlike `read_parquet`, `read_text` passes over a file that is gone.
+        columns = f"if(content IS NULL, error('{_GONE}'), content)::JSON AS content"
+        yield name, _query("read_text({})", columns, store.keep(b"{}"), files[path], "RIGHT JOIN")
     for name, (path, empty) in _tables().items():
         columns = "scanned.* EXCLUDE (filename)"
         yield name, _query(_PARQUET, columns, store.keep(to_parquet(empty)), files[path])
@@ -122,12 +128,31 @@ def _refuse_anothers(path: Path) -> None:
         raise InputError(Fault(str(path), None, problem, "Move that file elsewhere."))
 
 
+def warehouse_lock(folder: Path) -> contextlib.AbstractContextManager[object]:
+    return lock(folder / STORE / "warehouse.lock")
+
+
+def view_definitions(folder: Path) -> str:
+    """They name the files that it reads. From a copy, because an analyst may have it locked."""
+    if not (path := folder / WAREHOUSE).exists():
+        return ""
+    _refuse_anothers(path)
+    with tempfile.TemporaryDirectory() as scratch:
+        (copy := Path(scratch, WAREHOUSE)).write_bytes(path.read_bytes())
+        try:
+            with duckdb.connect(copy, read_only=True) as connection:
+                return str(connection.sql("SELECT sql FROM duckdb_views").fetchall())
+        except duckdb.Error:
+            problem = "is damaged, or in a newer format"
+            raise InputError(Fault(str(path), None, problem, "Run the study again.")) from None
+
+
 def rebuild_warehouse(sources: Sources) -> None:
     """Call it after the exports. Runs take turns here, so the last one sees them all."""
     folder = sources.study.folder.resolve()
-    if _UNREADABLE.search(folder.as_posix()):
+    if is_remote(folder) or _UNREADABLE.search(folder.as_posix()):
         return
-    with FileLock(folder / STORE / "warehouse.lock"):
+    with warehouse_lock(folder):
         _refuse_anothers(folder / WAREHOUSE)
         try:
             content = _built(sources)

@@ -11,10 +11,11 @@ from pydantic import ValidationError
 
 from ruhroh_assets import ssh_keygen
 from ruhroh_assets.core.canonical import sha256
-from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.faults import UPGRADE, Fault, InputError
 from ruhroh_assets.decision import basis
 from ruhroh_assets.decision.basis import Basis
 from ruhroh_assets.decision.statement import NAMESPACE, SIGNATURE, STATEMENT, SignedStatement
+from ruhroh_assets.study import bucket
 from ruhroh_assets.study.disk import DECISIONS, write_atomically
 
 FROZEN = "evidence"
@@ -29,7 +30,10 @@ class Revision:
 
     @classmethod
     def latest(cls, study: Path, window_id: str) -> "Revision | None":
-        names = (path.name for path in (study / DECISIONS / window_id).glob("*"))
+        names = {path.name for path in (study / DECISIONS / window_id).glob("*")}
+        if bucket.is_remote(study):
+            unfinished = (study / DECISIONS / window_id).glob(f"*/{bucket.UNFINISHED}")
+            names -= {path.parent.name for path in unfinished}
         numbers = [int(name) for name in names if re.fullmatch(r"[1-9][0-9]*", name)]
         return cls(study, window_id, max(numbers)) if numbers else None
 
@@ -44,6 +48,10 @@ class Revision:
     def error(self, path: str, problem: str) -> InputError:
         return InputError(Fault(f"{self.name}/{path}", None, problem, _RESTORE))
 
+    def unknown_format(self, path: str) -> InputError:
+        problem = "is in a format that this version can't read"
+        return InputError(Fault(f"{self.name}/{path}", None, problem, UPGRADE))
+
     def read(self, path: str) -> bytes:
         try:
             return (self.folder / path).read_bytes()
@@ -52,6 +60,11 @@ class Revision:
 
     def freeze(self, files: Mapping[str, bytes]) -> None:
         """Whole or not at all. The system refuses to rename a folder over one that has files."""
+        problem, remedy = "was signed in the meantime", "Read it, and sign again if need be."
+        if bucket.is_remote(self.folder):
+            if not bucket.create(self.folder, files.items()):
+                raise InputError(Fault(self.name, None, problem, remedy))
+            return
         draft = self.folder.with_name(f".{uuid.uuid4().hex}.partial")
         try:
             for path, content in files.items():
@@ -61,7 +74,6 @@ class Revision:
         except OSError:
             if not self.folder.exists():
                 raise
-            problem, remedy = "was signed in the meantime", "Read it, and sign again if need be."
             raise InputError(Fault(self.name, None, problem, remedy)) from None
         finally:
             shutil.rmtree(draft, ignore_errors=True)
@@ -87,7 +99,7 @@ class Signed:
                 revision, files, SignedStatement.model_validate_json(files[STATEMENT]), key
             )
         except ValidationError:
-            raise revision.error(STATEMENT, "is in a format that this version can't read") from None
+            raise revision.unknown_format(STATEMENT) from None
         own = signed.statement.predicate
         if (own.window, own.revision) != (revision.window_id, revision.number):
             problem = f"was signed for window {own.window}, as its revision {own.revision}"
@@ -106,5 +118,4 @@ class Signed:
         try:
             return Basis.model_validate_json(self.frozen(basis.FILE))
         except ValidationError:
-            problem = "is in a format that this version can't read"
-            raise self.revision.error(f"{FROZEN}/{basis.FILE}", problem) from None
+            raise self.revision.unknown_format(f"{FROZEN}/{basis.FILE}") from None

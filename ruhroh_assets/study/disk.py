@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import ruhroh_assets
-from ruhroh_assets.atomic import write_atomically as write_atomically
+from ruhroh_assets import atomic
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.readers.registry import plugins
+from ruhroh_assets.study import bucket
 
 # What the product keeps in a study's folder. None of it is ever read as a source.
 STORE, EXPORT, CACHE, DAGSTER_HOME = "store", "evidence", ".cache", ".dagster"
@@ -24,8 +25,33 @@ def code_version() -> str:
     return sha256(code + "\n".join(plugins().versions).encode())
 
 
+def write_atomically(path: Path, content: bytes) -> None:
+    (bucket.put if bucket.is_remote(path) else atomic.write_atomically)(path, content)
+
+
+def remove_folder(folder: Path, last: str) -> None:
+    """The file `last` shows whose the folder is, so it outlasts a kill."""
+    if bucket.is_remote(folder):
+        bucket.replace(folder, [(last, b"")])
+        (folder / last).unlink()
+    else:  # out of sight first, so that a kill leaves no part of it there
+        discard(old := folder.with_name(f".{folder.name}.old"))
+        discard(folder.rename(old))
+
+
+def discard(path: Path) -> None:
+    """A file or a local folder, if it is there."""
+    if not bucket.is_remote(path) and path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
 def replace_folder(folder: Path, files: Iterable[tuple[str, bytes]]) -> None:
     """A reader finds the old files, the new ones or none, never a mix. Hold the window's lock."""
+    if bucket.is_remote(folder):
+        bucket.replace(folder, files)
+        return
     new, old = (folder.with_name(f".{folder.name}.{state}") for state in ("new", "old"))
     try:
         shutil.rmtree(new, ignore_errors=True)  # left by a run that was killed

@@ -3,22 +3,36 @@
 import glob
 import itertools
 import os
+import re
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.study import bucket
+
+_HIDDEN = (".", "~$")  # `~$` marks the lock file of a workbook that is open in Excel
+
+
+@dataclass
+class RemoteFile(SourceFile):
+    status: bucket.Status  # from the listing, which spares a request for each file
 
 
 def source_root(path: Path) -> Path:
     """The folder that the names of a source's files start from."""
     if path.exists():
         return path if path.is_dir() else path.parent
+    if bucket.is_remote(path):
+        return next(folder for folder in path.parents if not glob.has_magic(str(folder)))
     return Path(*itertools.takewhile(lambda part: not glob.has_magic(part), path.parts))
 
 
 def list_files(path: Path, source_id: str, skip: Collection[Path] = ()) -> list[SourceFile]:
     """The files of a file, folder or glob pattern, by name, without hidden ones and `skip`."""
     root = source_root(path)
+    if bucket.is_remote(path):
+        return _in_bucket(path, root, source_id, skip)
     if path.exists():
         matches = [path]
     else:
@@ -32,6 +46,24 @@ def list_files(path: Path, source_id: str, skip: Collection[Path] = ()) -> list[
         SourceFile(Path(name), source_id, _printable(name[start:].replace(os.sep, "/")))
         for name in sorted(names)
         if not f"{os.path.normpath(name)}{os.sep}".startswith(own)
+    ]
+
+
+def _in_bucket(path: Path, root: Path, source_id: str, skip: Collection[Path]) -> list[SourceFile]:
+    from fsspec.utils import glob_translate
+
+    if status := bucket.status(path):
+        return [RemoteFile(path, source_id, path.name, status)]
+    parts = path.parts[len(root.parts) :]
+    # What a pattern matches may be a folder, which stands for all that is in it.
+    pattern = re.compile(glob_translate("/".join(parts) or "**"))
+    start, own = f"{str(root).rstrip('/')}/", tuple(f"{folder}/" for folder in skip)
+    return [
+        RemoteFile(root / name, source_id, name, status)
+        for name, status in bucket.below(root).items()
+        if any(map(pattern.match, itertools.accumulate(name.split("/"), "{}/{}".format)))
+        and not any(part.startswith(_HIDDEN) and part not in parts for part in name.split("/"))
+        and not f"{start}{name}/".startswith(own)
     ]
 
 
@@ -51,8 +83,7 @@ def _walk(path: str, seen: set[tuple[int, int]]) -> Iterator[str]:
     elif (identity := _identity(path)) not in seen:
         seen.add(identity)
         with os.scandir(path) as entries:
-            # `~$` marks the lock file of a workbook that is open in Excel.
-            visible = [entry for entry in entries if not entry.name.startswith((".", "~$"))]
+            visible = [entry for entry in entries if not entry.name.startswith(_HIDDEN)]
         for entry in sorted(visible, key=lambda entry: entry.name):
             if entry.is_dir():
                 yield from _walk(entry.path, seen)

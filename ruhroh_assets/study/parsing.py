@@ -4,7 +4,7 @@ import contextlib
 import io
 import zipfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -112,12 +112,17 @@ def _rows_of(table: pa.Table, units: list[str]) -> pa.Table:
 def _load(cache: Path) -> tuple[_Index, dict[str, pa.Table]]:
     """The cache only saves time, so one that is absent, damaged or outdated is an empty one."""
     unusable = contextlib.suppress(OSError, KeyError, ValueError, zipfile.BadZipFile)
-    with unusable, zipfile.ZipFile(cache) as archive:
+    with unusable, cache.open("rb") as file, zipfile.ZipFile(file) as archive:
         if archive.read("version").decode() == code_version():
             names = set(archive.namelist()) - {"index", "version"}
             tables = {name: from_parquet(archive.read(name)) for name in names}
             return _Index.model_validate_json(archive.read("index")), tables
     return _Index(), {}
+
+
+def is_outdated(cache: Path, source_ids: Collection[str]) -> bool:
+    """Whether it is a cache that no run would use."""
+    return cache.suffix == ".zip" and (cache.stem not in source_ids or not _load(cache)[0].units)
 
 
 def _save(cache: Path, index: _Index, tables: dict[str, pa.Table]) -> None:

@@ -30,6 +30,7 @@ from ruhroh_assets.decision.declaration import DecisionSettings
 from ruhroh_assets.readers.base import Section, SourceSettings
 from ruhroh_assets.readers.registry import plugins, readers_of
 from ruhroh_assets.readers.strata import ReboundSettings
+from ruhroh_assets.study.bucket import joined, locate
 from ruhroh_assets.study.windows import Windows, WindowSettings
 from ruhroh_assets.study.yaml_file import Location, YamlFile
 from ruhroh_assets.technical.budget_settings import BudgetSettings
@@ -109,7 +110,8 @@ class Study:
 
     @classmethod
     def open(cls, path: Path) -> "Study":
-        """`path` is the study's folder, or its `study.yaml`."""
+        """`path` is the study's folder, or its `study.yaml`. It may be `s3://...`."""
+        path = locate(path)
         file = path if path.name == STUDY_FILE else path / STUDY_FILE
         remedy = "Check the path, or start a study with `ruhroh-assets init STUDY PATH...`."
         document = YamlFile.parse(str(file), read_file(file, str(file), SETTINGS_BYTES, remedy))
@@ -120,7 +122,7 @@ class Study:
 
     def resolve(self, path: str) -> Path:
         """Relative paths start at the study."""
-        return self.folder / os.path.expanduser(path)
+        return joined(self.folder, os.path.expanduser(path))
 
 
 def _fault(document: YamlFile, error: ErrorDetails) -> Fault:

@@ -1,14 +1,14 @@
 """The evidence store: immutable files by hash, and a manifest per window that names them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import pyarrow as pa
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from ruhroh_assets.core.canonical import document_bytes, sha256
@@ -16,10 +16,12 @@ from ruhroh_assets.core.contract import Json, RelativePath, Sha256
 from ruhroh_assets.core.faults import Fault, InputError, Verdict
 from ruhroh_assets.core.tables import from_parquet
 from ruhroh_assets.core.window import WINDOW_ID_RULE, is_window_id
+from ruhroh_assets.study import locks
 from ruhroh_assets.study.disk import STORE, code_version, write_atomically
 from ruhroh_assets.study.product import Panel, Product
 
 FORMAT = "ruhroh_assets_store_v1"
+_PAUSE = "pause.lock"
 
 
 class Entry(BaseModel, frozen=True):
@@ -65,16 +67,32 @@ class Store:
             remedy = "If a newer ruhroh-assets wrote this study, upgrade."
             raise InputError(Fault(str(marker), None, f"is not in the format {FORMAT}", remedy))
 
-    def lock(self, window_id: str) -> FileLock:
-        """One writer at a time for each window. The system frees it if the writer is killed."""
-        return FileLock(self._manifest_path(window_id).with_suffix(".lock"), thread_local=False)
+    def _window_lock(self, window_id: str) -> AbstractContextManager[object]:
+        return locks.lock(self._manifest_path(window_id).with_suffix(".lock"))
+
+    @contextmanager
+    def lock(self, window_id: str) -> Iterator[None]:
+        """One writer at a time for each window. It is freed if the writer is killed."""
+        while True:
+            with self._window_lock(window_id):
+                if not locks.is_locked(self._root / _PAUSE):
+                    yield
+                    return
+            with locks.lock(self._root / _PAUSE):
+                pass
+
+    @contextmanager
+    def paused(self, window_ids: Iterable[str] = ()) -> Iterator[None]:
+        """No window is being written: earlier writers have ended, and later ones see the pause."""
+        with locks.lock(self._root / _PAUSE):
+            known = (path.stem for path in (self._root / "windows").glob("[!.]*"))
+            for window_id in filter(is_window_id, {*known, *window_ids}):
+                with self._window_lock(window_id):
+                    pass
+            yield
 
     def is_locked(self, window_id: str) -> bool:
-        try:
-            with self.lock(window_id).acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+        return locks.is_locked(self._manifest_path(window_id).with_suffix(".lock"))
 
     def manifests(self) -> list[Path]:
         """One for each window that has ever run, named after it."""
@@ -87,7 +105,7 @@ class Store:
         }
 
     def put(self, entry: Entry, files: Mapping[str, bytes]) -> "Stored":
-        """The bytes alone. They are named by their hash, so this needs no lock."""
+        """The bytes alone. They are named by their hash, so any window's lock will do."""
         if not (self._root / "format.json").exists():
             write_atomically(self._root / "format.json", document_bytes({"version": FORMAT}))
         for path, digest in entry.files.items():

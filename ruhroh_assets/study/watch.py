@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ruhroh_assets.core.window import Window
+from ruhroh_assets.study import bucket
 from ruhroh_assets.study.disk import DECISIONS, code_version
+from ruhroh_assets.study.listing import RemoteFile
 from ruhroh_assets.study.reading import digest_of
 from ruhroh_assets.study.reviews_file import REVIEWS_FILE
 from ruhroh_assets.study.settings import SECTIONS, STUDY_FILE
@@ -18,8 +20,10 @@ QUIET_SECONDS = 3  # a file that is younger may be one of several that belong to
 PATIENCE_SECONDS = 600  # a broken file that is older is reported, not waited for
 
 
-def _status(path: Path | str) -> tuple[int, int, int]:
+def _status(path: Path) -> bucket.Status:
     """With the change time, which `cp -p` and `touch` can't set back."""
+    if bucket.is_remote(path):
+        return bucket.status(path) or (-1, 0, 0)
     try:
         status = os.stat(path)
     except OSError:
@@ -35,13 +39,17 @@ class Snapshot:
 
     @classmethod
     def take(cls, sources: Sources, named_files: Iterable[str]) -> "Snapshot":
-        files: dict[str, tuple[int, int, int]] = {}
+        files: dict[str, bucket.Status] = {}
         for source in sources.declared:
             with contextlib.suppress(OSError):  # reading the source will report it
-                files |= {file.ref: _status(file.path) for file in sources.files(source)}
+                files |= {
+                    file.ref: file.status if isinstance(file, RemoteFile) else _status(file.path)
+                    for file in sources.files(source)
+                }
         folder, now = sources.study.folder, sources.now.timestamp()
         own = [folder / STUDY_FILE, folder / REVIEWS_FILE, *Store(folder).manifests()]
-        others: list[Path | str] = [*own, *sorted(folder.glob(f"{DECISIONS}/*/*/*")), *named_files]
+        signed = sorted(folder.glob(f"{DECISIONS}/*/*/*"))
+        others = [*own, *signed, *map(bucket.locate, named_files)]
         digest = digest_of(code_version(), files, [_status(path) for path in others])
         ages = ((ref, abs(now - status[2] / 1e9)) for ref, status in files.items())
         return cls(sources, digest, {ref: age for ref, age in ages if age < PATIENCE_SECONDS})
