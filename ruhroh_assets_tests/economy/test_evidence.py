@@ -103,6 +103,18 @@ def test_a_failed_attempt_is_part_of_the_cost_of_the_accepted_one(tmp_path, mock
     assert "egress" not in failed(state.summary())
 
 
+def test_a_model_without_a_price_is_named_and_leaves_a_lower_bound(study, mock):
+    governor = governor_of(study)
+    mock.queue(Answer(uncached=0, out=30_000), Answer(uncached=50_000, out=5_000))
+    for model in (MODEL, "unheard-of"):
+        with governor.run(model, target="agent") as run:
+            run.accepted = bool(ask(governor.wrap(mock.openai()), model))
+    summary = compute(study).summary()
+    cost = summary["targets"]["agent"]["cost"]
+    assert (cost["coverage"], cost["totals"]) == ("partial", {"USD": "0.3"})
+    assert "unheard-of" in failed(summary)["coverage"]
+
+
 def test_the_basis_and_coverage_of_each_kind_of_run(study, mock):
     governor, rated = governor_of(study), governor_of(study, local_rate="0.002")
     listed, capped = Governor(governor.folder), governor_of(study, turn_usd="0.000001")

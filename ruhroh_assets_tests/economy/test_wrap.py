@@ -4,7 +4,7 @@ import asyncio
 import gc
 import json
 import pickle
-import time
+import threading
 from decimal import Decimal
 
 import anthropic
@@ -17,6 +17,7 @@ from ruhroh_assets.economy.sdk.replies import EventWatcher
 from ruhroh_assets.economy.sdk.requests import attempt_of
 from ruhroh_assets_tests.economy.governed import committed, governor_in, lines
 from ruhroh_assets_tests.economy.mock_provider import KEY, MODEL, Answer, MockProvider
+from ruhroh_assets_tests.servers import eventually
 
 PROMPT = "a private prompt " * 600
 MESSAGES = [{"role": "user", "content": PROMPT}]
@@ -170,9 +171,7 @@ def test_a_stream_that_stops_early_is_not_free(governor, mock, api, how):
         del events
         with governor._ledger.locked():  # where the collector may well strike
             gc.collect()
-        deadline = time.monotonic() + 30
-        while not lines(governor, "call") and time.monotonic() < deadline:
-            time.sleep(0.01)
+        eventually(lambda: lines(governor, "call"))
     assert_charged_its_estimate(governor, "error" if how == "cut" else "cancelled")
 
 
@@ -187,6 +186,21 @@ def test_a_cancelled_task_is_not_free(governor, mock):
 
     asyncio.run(main())
     assert_charged_its_estimate(governor, "cancelled")
+
+
+def test_a_task_cancelled_while_it_is_admitted_sends_nothing(tmp_path, mock):
+    asked, answered = threading.Event(), threading.Event()
+    governor = governor_in(tmp_path, daily_usd=0, consent=lambda _: asked.set() or answered.wait())
+
+    async def main():
+        task = asyncio.create_task(ask(governor.wrap(mock.openai(asynchronous=True)), "chat"))
+        await asyncio.to_thread(asked.wait)
+        task.cancel()
+        await asyncio.wait([task])
+        answered.set()
+
+    asyncio.run(main())
+    assert eventually(lambda: committed(governor)) > 0 and not mock.requests
 
 
 @pytest.mark.parametrize("api", ["chat", "messages"])

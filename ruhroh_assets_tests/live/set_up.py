@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SERVER = "llama.cpp=9222=cpu*"  # its counters are what the test compares with
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ruhroh-assets/live"
 
 
@@ -21,13 +22,16 @@ def llama_server():
     if found := shutil.which("llama-server"):
         return Path(found)
     prefix = CACHE / "llama"
-    program = prefix / "bin/llama-server"
-    if not program.exists():
+    installed = prefix / "installed"  # written last, since an install may be cut off
+    if not installed.exists():
         if not shutil.which("micromamba"):
             raise Unavailable("Put llama-server on PATH, or micromamba, which can install it.")
         create = ["micromamba", "create", "-yq", "-p", prefix, "-c", "conda-forge"]
-        subprocess.run([*create, "llama.cpp=*=cpu*"], check=True)
-    return program
+        shutil.rmtree(prefix, ignore_errors=True)
+        if subprocess.run([*create, SERVER], check=False).returncode:
+            raise Unavailable(f"micromamba could not install {SERVER}. Put llama-server on PATH.")
+        installed.touch()
+    return prefix / "bin/llama-server"
 
 
 def model_file():

@@ -30,8 +30,10 @@ def server():
         pytest.skip(str(reason))
     with subprocess.Popen(list(map(str, command))) as process:
         try:
-            eventually(lambda: counters(f"http://127.0.0.1:{port}"))
-            yield f"http://127.0.0.1:{port}"
+            url = f"http://127.0.0.1:{port}"
+            eventually(lambda: process.poll() is not None or counters(url))
+            assert process.poll() is None, "llama-server stopped; its log is below"
+            yield url
         finally:
             process.terminate()
 
