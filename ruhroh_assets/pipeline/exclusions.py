@@ -44,7 +44,7 @@ def with_exclusions(step: Step) -> Step:
 
     def compute(inputs: Inputs) -> Product:
         product = step.compute(inputs)
-        if not product.panel.tables:
+        if not (product.panel.tables or product.panel.charts):
             return product
         counts = dict(_counts(step, inputs))
         tables = [

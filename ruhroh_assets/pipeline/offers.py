@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Verdict
-from ruhroh_assets.core.words import counted
+from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.pipeline.reviews import WindowReviews, signed
 from ruhroh_assets.technical.reviews import Action
 
@@ -41,6 +41,12 @@ def _for_identity(runs: Json) -> list[Offer]:
     ]
 
 
+def _whose(runs: Json, error: str) -> str:
+    """So that a person can tell which exclusion bears on the figure that they miss."""
+    targets = runs.get("targets_by_error", {}).get(error)
+    return f" (of {listed(targets, _MOST_ALIKE)})" if targets else ""
+
+
 def offers_for(verdict: Verdict, runs: Json, reviews: WindowReviews) -> list[Offer]:
     """`runs` is the summary of `technical_outcomes`."""
     if verdict.passed or reviews.acceptance(verdict):
@@ -51,7 +57,8 @@ def offers_for(verdict: Verdict, runs: Json, reviews: WindowReviews) -> list[Off
     lost = runs.get("likely_infrastructure", {}) if verdict.name in _MOVED_BY_LOST_RUNS else {}
     offers = [
         Offer(
-            f"Exclude {counted(count, 'run')} with {name}, likely lost to the infrastructure",
+            f"Exclude {counted(count, 'run')} with {name}{_whose(runs, name)}, "
+            "likely lost to the infrastructure",
             "exclude-error",
             name,
             f"Infrastructure failure: {name}",

@@ -1,22 +1,26 @@
 """Making a review: from what a person asks for to entries in reviews.yaml."""
 
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.core.canonical import document_bytes, sha256
-from ruhroh_assets.core.faults import ERRORS, Refused, RunFailed
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.core.faults import ERRORS, InputError, Refused, RunFailed
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.decision.bundle import holds_host_path
 from ruhroh_assets.pipeline import technical_outcomes
 from ruhroh_assets.pipeline.reviews import Standing
 from ruhroh_assets.pipeline.state import WindowState
-from ruhroh_assets.study.reviews_file import append_reviews, read_reviews, reviews_lock
+from ruhroh_assets.study.reviews_file import (
+    append_reviews,
+    read_reviews,
+    reviews_lock,
+    unfit_to_publish,
+)
 from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.study.windows import LATEST
 from ruhroh_assets.technical.errors import error_counts, error_names
 from ruhroh_assets.technical.identity import conflicting_targets
 from ruhroh_assets.technical.reviews import (
@@ -27,7 +31,6 @@ from ruhroh_assets.technical.reviews import (
     runs_sha256,
 )
 
-_LONGEST = {"reason": 1000, "role": 60}
 _LISTED = 20
 
 
@@ -41,16 +44,8 @@ class Request:
 
     def __post_init__(self) -> None:
         """Checked now, because the file keeps its entries and the public bundle shows them."""
-        for name, longest in _LONGEST.items():
-            text = _one_line(getattr(self, name))
-            if not any(map(str.isalnum, text)):
-                raise Refused(f"A review needs a {name}.")
-            if len(text) > longest or any(unicodedata.category(c) in ("Cc", "Cs") for c in text):
-                raise Refused(f"The {name} must be plain text of at most {longest:,} characters.")
-            if holds_host_path(document_bytes(text)):
-                raise Refused(f"The {name} goes into the public bundle, so it can't hold a path.")
-        if "@" in self.role:
-            raise Refused("The role is published, so give one such as `operator`, not a person.")
+        if why := unfit_to_publish("reason", self.reason) or unfit_to_publish("role", self.role):
+            raise Refused(why)
         if not self.subjects:
             raise Refused(f"Say what to {self.action.partition('-')[0]}.")
 
@@ -60,10 +55,6 @@ class _Match:
     subject: str
     sha256: str
     runs: tuple[str, ...] = ()
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
 
 
 def _nothing(problem: str, kind: str, there: Iterable[str]) -> Refused:
@@ -146,27 +137,58 @@ def _to_revoke(reviews: list[Review], typed: str) -> Review:
     raise _nothing(f"There is no review {typed[:80]!r} to revoke.", "Reviews", there)
 
 
+def _revocation(state: WindowState, earlier: list[Review], typed: str) -> _Match:
+    review = _to_revoke(earlier, typed)
+    if review.window != state.window.id:
+        raise Refused(
+            f"Review {review.id} is of window {review.window}, not {state.window.id}. "
+            "Revoke it by itself, without a window."
+        )
+    return _Match(str(review.id), review.sha256)
+
+
 def _matches(state: WindowState, request: Request, earlier: list[Review]) -> Iterator[_Match]:
     action = request.action
     cohort = None if action in ("accept", "revoke") else _cohort(state)
     for typed in request.subjects:
-        if action == "revoke":
-            review = _to_revoke([r for r in earlier if r.window == state.window.id], typed)
-            yield _Match(str(review.id), review.sha256)
-        elif action == "accept":
-            yield from _warnings(state, typed)
-        elif action == "exclude-error":
-            yield _by_error(state, cohort, typed)
-        elif action == "exclude-run":
-            yield _by_run(state, cohort, typed)
-        else:
-            yield _target(state, cohort, typed, action)
+        try:
+            if action == "revoke":
+                yield _revocation(state, earlier, typed)
+            elif action == "accept":  # with commas too, as `--fail-on` takes them
+                yield from (match for name in typed.split(",") for match in _warnings(state, name))
+            elif action == "exclude-error":
+                yield _by_error(state, cohort, typed)
+            elif action == "exclude-run":
+                yield _by_run(state, cohort, typed)
+            else:
+                yield _target(state, cohort, typed, action)
+        except Refused as refusal:
+            raise _done_before(state, action, typed) or refusal from None
+
+
+def _done_before(state: WindowState, action: Action, typed: str) -> Refused | None:
+    """Several checks offer the same command, so it is easily pasted twice."""
+    for own in state.standings:
+        review = own.review
+        if (
+            own.status == "in_force"
+            and review.action == action
+            and _spelled(typed, [review.subject])
+        ):
+            return Refused(f"Review {review.id} already {own.deed}.")
+    return None
 
 
 def window_of(sources: Sources, request: Request) -> str:
     earlier = read_reviews(sources.study.folder)  # a damaged file is refused before any work
     if request.window:
-        return sources.window(request.window).id
+        sources.select()  # a study with no window at all is no fault of the request
+        try:
+            return sources.window(request.window).id
+        except InputError as error:
+            if request.window.lower() == LATEST:
+                raise
+            raise Refused(str(error)) from None
     if request.action == "revoke":
         return _to_revoke(earlier, request.subjects[0]).window
     if len(windows := sources.select()) > 1:
@@ -187,8 +209,8 @@ def record(sources: Sources, state: WindowState, request: Request) -> list[Revie
                 at=format_instant(sources.now),
                 window=state.window.id,
                 action=request.action,
-                role=_one_line(request.role),
-                reason=_one_line(request.reason),
+                role=request.role,
+                reason=request.reason,
                 **vars(match),
             )
             for number, match in enumerate(matches, last + 1)

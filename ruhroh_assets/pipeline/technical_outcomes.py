@@ -31,7 +31,7 @@ from ruhroh_assets.technical.call_totals import CallTotals, with_call_totals
 from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.cohort import select_cohort
 from ruhroh_assets.technical.containment import judge_budgets
-from ruhroh_assets.technical.errors import likely_infrastructure
+from ruhroh_assets.technical.errors import likely_infrastructure, targets_with
 from ruhroh_assets.technical.gaps import Gap, coverage_verdict
 from ruhroh_assets.technical.identity import conflicting_targets, identity_verdict
 from ruhroh_assets.technical.runs import Run, Span
@@ -162,6 +162,7 @@ def _reviewed(product: Product, reviews: WindowReviews, runs: pa.Table) -> Produ
     undeclared = runs.select(["target", "target_declared"]).filter(~pc.field("target_declared"))
     open_to_review = {
         "likely_infrastructure": lost,
+        "targets_by_error": {name: targets_with(runs, name) for name in lost},
         "mixed_targets": list(conflicting_targets(runs)),
         "undeclared_targets": sorted(undeclared["target"].unique().to_pylist()),
     }

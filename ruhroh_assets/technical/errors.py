@@ -44,6 +44,13 @@ def likely_infrastructure(runs: pa.Table, marked: Collection[str]) -> dict[str, 
     }
 
 
+def targets_with(runs: pa.Table, error: str) -> list[str]:
+    """The one with the most such runs first."""
+    return list(
+        _commonest_first(runs["target"].filter(pc.equal(error_names(runs), error)).to_pylist())
+    )
+
+
 def own_failures(runs: pa.Table, marked: Collection[str]) -> dict[str, int]:
     """The runs that look like the agent's own doing: it ran out of something, or was judged."""
     names = zip(error_names(runs).to_pylist(), runs["status"].to_pylist(), strict=True)

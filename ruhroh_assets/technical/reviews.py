@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import model_validator
+from pydantic import AfterValidator, model_validator
 
 from ruhroh_assets.core.contract import Ordinal, Settings, Sha256, Text, Timestamp, require
 from ruhroh_assets.core.tables import rows_sha256
-from ruhroh_assets.technical.identity import Parts, parts_of, with_parts_named
+from ruhroh_assets.technical.identity import Parts, conflicting_targets, parts_of, with_parts_named
 
 Action = Literal["exclude-error", "exclude-run", "withdraw", "split", "accept", "revoke"]
 Status = Literal["in_force", "lapsed", "revoked"]
@@ -24,6 +24,13 @@ _FACTS = [
 ]
 
 
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+_Line = Annotated[Text, AfterValidator(one_line)]
+
+
 class Review(Settings):
     """One entry of reviews.yaml."""
 
@@ -32,8 +39,8 @@ class Review(Settings):
     window: Text
     action: Action
     subject: Text  # an error type, a run, a target, a check, or the id of another review
-    role: Text
-    reason: Text
+    role: _Line
+    reason: _Line
     sha256: Sha256  # of what was reviewed
     runs: tuple[Text, ...] = ()  # all that an exclusion will ever cover
 
@@ -80,6 +87,15 @@ class Rulings:
         return runs.filter(pc.or_(pc.equal(runs["target"], target), named))
 
 
+def _holds(review: Review, own: pa.Table) -> bool:
+    """The hash is of the runs alone, so what an edited entry says of them is tested too."""
+    if not len(own) or runs_sha256(own) != review.sha256:
+        return False
+    if review.action == "split":
+        return review.subject in conflicting_targets(own)
+    return not review.runs or pc.count_distinct(own["run_id"]).as_py() == len(review.runs)
+
+
 def rulings_of(reviews: Sequence[Review], runs: pa.Table) -> Rulings:
     """`runs` are all of the window's. A review holds while those that it covers are unchanged."""
     revoked = revoked_ids(reviews)
@@ -95,7 +111,7 @@ def rulings_of(reviews: Sequence[Review], runs: pa.Table) -> Rulings:
         own = (
             runs_named(runs, review.runs) if review.runs else rulings.runs_of(review.subject, runs)
         )
-        if not len(own) or runs_sha256(own) != review.sha256:
+        if not _holds(review, own):
             continue
         covered[review.id] = own
         if review.action == "split":

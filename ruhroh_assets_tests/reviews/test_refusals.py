@@ -35,6 +35,7 @@ def study(tmp_path):
         (("accept", "target_identity"), {}, "can't be accepted"),
         (("accept", "readable"), {}, "can't be accepted"),
         (("revoke", "1"), {}, "Reviews: none."),
+        (("withdraw", "m"), {"window": "june"}, "Its windows are all."),
         (("withdraw", "m"), {"reason": " \n"}, "needs a reason"),
         (("withdraw", "m"), {"reason": "\x1b[2Jgone"}, "plain text"),
         (("withdraw", "m"), {"reason": "See /home/kim/log"}, "can't hold a path"),
@@ -55,6 +56,26 @@ def test_the_window_must_be_named_where_there_are_several(tmp_path):
     assert review(tmp_path, "withdraw", "a", window="latest").standings[0].review.window == "july"
 
 
+@pytest.mark.parametrize(
+    ("asked", "deed"),
+    [
+        (("exclude-error", "SandboxError"), "excludes 2 runs with SandboxError"),
+        (("withdraw", "m"), "withdraws m"),
+        (("accept", "coverage"), "accepts the warning coverage"),
+    ],
+)
+def test_a_command_pasted_twice_names_the_review_that_did_it(study, asked, deed):
+    review(study, *asked)
+    with pytest.raises(Refused, match=f"Review 1 already {deed}"):
+        review(study, *asked)
+
+
+def test_a_review_of_another_window_is_not_called_unknown(tmp_path):
+    review(table_study(tmp_path, windows=MONTHS), "withdraw", "a", window="july")
+    with pytest.raises(Refused, match="Review 1 is of window july, not june"):
+        review(tmp_path, "revoke", "1", window="june")
+
+
 def test_runs_behind_a_blocking_gate_cannot_be_reviewed(tmp_path):
     table_study(tmp_path, [*run_rows(), run_rows()[0]])
     with pytest.raises(RunFailed, match="check consistent failed"):
@@ -73,6 +94,7 @@ def test_a_reason_comes_back_as_it_was_typed(study, text):
     [
         lambda old: b"\xef\xbb\xbf" + old.replace(b"\n", b"\r\n"),
         lambda old: old.rstrip(),
+        lambda old: old.replace(b"\n  ", b"\n"),
         lambda old: old + b"\n\n# a note",
     ],
 )
@@ -81,6 +103,34 @@ def test_a_file_saved_by_an_editor_can_be_added_to(study, saved):
     file = study / "reviews.yaml"
     file.write_bytes(saved(file.read_bytes()))
     assert statuses(review(study, "withdraw", "b")) == ["in_force", "in_force"]
+
+
+@pytest.mark.parametrize("rest", ["", "version: 1\n", "version: 1\nreviews: []\n"])
+def test_a_file_without_entries_can_be_added_to_and_keeps_its_comments(study, rest):
+    (file := study / "reviews.yaml").write_text(f"# Ask the operator.\n{rest}")
+    assert statuses(review(study, "withdraw", "m")) == ["in_force"]
+    assert file.read_text().startswith("# Ask the operator.\n")
+
+
+@pytest.mark.parametrize(
+    ("asked", "old", "new"),
+    [
+        (("withdraw", "b"), "action: withdraw", "action: split"),
+        (("exclude-error", "SandboxError"), "    runs:\n", "    runs:\n    - no-such-run\n"),
+    ],
+)
+def test_an_entry_edited_to_say_what_is_not_so_lapses(study, asked, old, new):
+    review(study, *asked)
+    file = study / "reviews.yaml"
+    file.write_text(file.read_text().replace(old, new))
+    assert statuses(compute(study)) == ["lapsed"]
+
+
+def test_a_reason_rewritten_over_several_lines_is_shown_on_one(study):
+    review(study, "withdraw", "m")
+    file = study / "reviews.yaml"
+    file.write_text(file.read_text().replace("Checked", "|\n      Checked\n      twice."))
+    assert compute(study).standings[0].sentence == "Review 1 withdraws m (operator: Checked twice)."
 
 
 def test_a_file_that_an_entry_would_break_is_left_alone(study):
@@ -97,6 +147,8 @@ def test_a_file_that_an_entry_would_break_is_left_alone(study):
     [
         ("version: 1", "version: 2", "line 2, version"),
         ("    reason: Checked\n", "", "reviews[0].reason: is required"),
+        ("role: operator", "role: kim@example.com", "line 9, reviews[0].role: can't be published"),
+        ("reason: Checked", "reason: See /home/kim/log", "can't hold a path"),
         ("id: 2", "id: 1", "two reviews have the id 1"),
         ("  - id: 2", "<<<<<<< HEAD\n  - id: 2", "is not YAML"),
     ],

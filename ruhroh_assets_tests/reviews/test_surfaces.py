@@ -12,7 +12,7 @@ from ruhroh_assets.defs.instance import open_instance
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.study.watch import Snapshot
-from ruhroh_assets_tests.reviews.making import mixed_study, review, with_lost_runs
+from ruhroh_assets_tests.reviews.making import lost, mixed_study, review, verdict, with_lost_runs
 from ruhroh_assets_tests.servers import BIN, browser_page, eventually, serving
 from ruhroh_assets_tests.studies import cli, compute, run_json, run_rows, table_study
 
@@ -42,6 +42,18 @@ def test_an_accepted_warning_passes_fail_on_and_is_still_shown(tmp_path):
     assert (check["passed"], check["accepted_by"], document["held_by"]) == (False, 1, {})
     assert "- Accepted: `coverage`." in summary.read_text()
     assert "reviewer: &lt;b&gt;Known" in (study / "evidence/all/report.html").read_text()
+
+
+def test_a_suggested_exclusion_says_whose_runs_they_are(tmp_path):
+    state = compute(table_study(tmp_path, [*with_lost_runs(), lost(20, "b", "DiskError")]))
+    purposes = [offer.purpose for offer in state.offers(verdict(state, "coverage"))]
+    assert purposes[0].startswith("Exclude 2 runs with SandboxError (of a), ")
+    assert purposes[1].startswith("Exclude 1 run with DiskError (of b), ")
+
+
+def test_warnings_are_accepted_as_fail_on_lists_them(tmp_path):
+    state = review(table_study(tmp_path, with_lost_runs()), "accept", "coverage, decision_ready")
+    assert [own.review.subject for own in state.standings] == ["coverage", "decision_ready"]
 
 
 def test_a_blocking_check_offers_only_to_run_again(tmp_path):
