@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from ruhroh_assets.cli.show import nearby
+from ruhroh_assets.cli.paths import nearby
 from ruhroh_assets.cli.terminal import say
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.faults import Fault, InputError

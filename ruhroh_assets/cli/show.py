@@ -1,32 +1,23 @@
 """A window in the terminal."""
 
-import os
 import re
-from pathlib import Path
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from ruhroh_assets.cli.paths import nearby
 from ruhroh_assets.cli.terminal import console, plain, say
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.pipeline.graph import STEPS
 from ruhroh_assets.pipeline.offers import accepted_note
 from ruhroh_assets.pipeline.state import WindowState
-from ruhroh_assets.study.bucket import is_remote
 from ruhroh_assets.study.product import Figures
 from ruhroh_assets.study.sources import Sources
 
 _WARNING_LINES = 3
 _MOST_ROWS = 60
-
-
-def nearby(path: Path) -> str:
-    """As a person in this folder would type it."""
-    if is_remote(path):
-        return str(path).rstrip("/")
-    return min(os.path.relpath(path), os.path.normpath(path), key=len)
 
 
 def show_table(figures: Figures) -> None:

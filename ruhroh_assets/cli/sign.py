@@ -8,8 +8,9 @@ from typing import NoReturn
 import typer
 
 from ruhroh_assets import ssh_keygen
+from ruhroh_assets.cli.paths import nearby
 from ruhroh_assets.cli.run import GATE_HELD, computed_windows
-from ruhroh_assets.cli.show import nearby, on_this_machine, show_table
+from ruhroh_assets.cli.show import on_this_machine, show_table
 from ruhroh_assets.cli.terminal import say
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.words import counted, listed

@@ -1,6 +1,7 @@
 """Tables move as Arrow. A table's columns are declared once, as a dataclass of one row."""
 
 import dataclasses
+import functools
 import hashlib
 import operator
 import typing
@@ -37,6 +38,7 @@ def _arrow_type(hint: Any) -> pa.DataType:
     return _TYPES[hint] if hint in _TYPES else _arrow_type(typing.get_args(hint)[0])
 
 
+@functools.cache
 def schema_of(kind: type[Row]) -> pa.Schema:
     hints = typing.get_type_hints(kind)
     return pa.schema([(f.name, _arrow_type(hints[f.name])) for f in dataclasses.fields(kind)])

@@ -2,9 +2,10 @@
 
 import glob
 import itertools
+import operator
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.study import bucket
 
 _HIDDEN = (".", "~$")  # `~$` marks the lock file of a workbook that is open in Excel
+_NAME = operator.attrgetter("name")
 
 
 @dataclass
@@ -30,9 +32,15 @@ def source_root(path: Path) -> Path:
 
 def list_files(path: Path, source_id: str, skip: Collection[Path] = ()) -> list[SourceFile]:
     """The files of a file, folder or glob pattern, by name, without hidden ones and `skip`."""
-    root = source_root(path)
     if bucket.is_remote(path):
-        return _in_bucket(path, root, source_id, skip)
+        return _in_bucket(path, source_root(path), source_id, skip)
+    names = local_names(path, skip)
+    return [SourceFile(Path(name), source_id, names[name]) for name in sorted(names)]
+
+
+def local_names(path: Path, skip: Collection[Path]) -> dict[str, str]:
+    """Each file's path, with its name within the source. As text: a `Path` costs as much again."""
+    root = source_root(path)
     if path.exists():
         matches = [path]
     else:
@@ -40,13 +48,23 @@ def list_files(path: Path, source_id: str, skip: Collection[Path] = ()) -> list[
         matches = [root / name for name in glob.glob(pattern, root_dir=root, recursive=True)]
     seen = {_identity(folder) for folder in skip if folder.is_dir()}
     own = tuple(f"{os.path.normpath(folder)}{os.sep}" for folder in skip)
-    names = {name for match in sorted(matches) for name in _walk(str(match), seen)}
-    start = len(os.path.join(root, ""))
-    return [
-        SourceFile(Path(name), source_id, _printable(name[start:].replace(os.sep, "/")))
-        for name in sorted(names)
-        if not f"{os.path.normpath(name)}{os.sep}".startswith(own)
-    ]
+
+    def is_own(name: str) -> bool:
+        return f"{os.path.normpath(name)}{os.sep}".startswith(own)
+
+    names: list[str] = []
+    for match in itertools.filterfalse(is_own, map(str, sorted(matches))):
+        if os.path.isdir(match):
+            _walk(match, seen, names)
+        else:
+            names.append(match)
+    # The walk has left out the folders in `skip`, and only its files remain to be.
+    start, endings = len(os.path.join(root, "")), tuple(item.name for item in skip)
+    return {
+        name: _printable(name[start:].replace(os.sep, "/"))
+        for name in names
+        if not (name.endswith(endings) and is_own(name))
+    }
 
 
 def _in_bucket(path: Path, root: Path, source_id: str, skip: Collection[Path]) -> list[SourceFile]:
@@ -68,7 +86,7 @@ def _in_bucket(path: Path, root: Path, source_id: str, skip: Collection[Path]) -
 
 
 def _printable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()
+    return name if name.isascii() else name.encode(errors="backslashreplace").decode()
 
 
 def _identity(folder: Path | str) -> tuple[int, int]:
@@ -76,16 +94,15 @@ def _identity(folder: Path | str) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _walk(path: str, seen: set[tuple[int, int]]) -> Iterator[str]:
+def _walk(folder: str, seen: set[tuple[int, int]], found: list[str]) -> None:
     """Follows links, since a linked job is still a job, but enters no folder twice."""
-    if not os.path.isdir(path):
-        yield path
-    elif (identity := _identity(path)) not in seen:
-        seen.add(identity)
-        with os.scandir(path) as entries:
-            visible = [entry for entry in entries if not entry.name.startswith(_HIDDEN)]
-        for entry in sorted(visible, key=lambda entry: entry.name):
-            if entry.is_dir():
-                yield from _walk(entry.path, seen)
-            elif entry.is_file() or entry.is_symlink():
-                yield entry.path
+    if (identity := _identity(folder)) in seen:
+        return
+    seen.add(identity)
+    for entry in sorted(os.scandir(folder), key=_NAME):
+        if entry.name.startswith(_HIDDEN):
+            continue
+        if entry.is_dir():
+            _walk(entry.path, seen, found)
+        elif entry.is_file() or entry.is_symlink():
+            found.append(entry.path)

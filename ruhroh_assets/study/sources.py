@@ -119,8 +119,14 @@ class Sources:
         return SourceFile(location, source_id, location.name)
 
     def files(self, source: Source) -> list[SourceFile]:
-        own = [self.study.folder / name for name in OWN_PATHS]
-        return list_files(self.study.resolve(source.settings.path), source.id, own)
+        """Listed once. Each caller gets copies, so that it hashes the very bytes that it reads."""
+        path = self.study.resolve(source.settings.path)
+        found = self.once(("files", source.id), lambda: list_files(path, source.id, self.own_paths))
+        return [replace(file) for file in found]
+
+    @property
+    def own_paths(self) -> list[Path]:
+        return [self.study.folder / name for name in OWN_PATHS]
 
     def root(self, source: Source) -> Path:
         """What `sources/<id>/` stands for on this machine."""
@@ -138,7 +144,7 @@ class Sources:
             exists = files or self.study.resolve(source.settings.path).exists()
             problem = f"holds no {reader.title}" if exists else "does not exist"
         except OSError as error:
-            problem = f"has a folder that can't be listed ({error.strerror})"
+            problem = f"has a folder that can't be listed ({error.strerror or type(error).__name__})"
         remedy = "Correct the path, which starts at the study's folder, or the format."
         path = Path(source.settings.path)
         # The verdict is stored and shown to others, so it holds no path of this machine.

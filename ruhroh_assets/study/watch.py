@@ -7,28 +7,40 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ruhroh_assets.core.window import Window
+from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.study import bucket
 from ruhroh_assets.study.disk import DECISIONS, code_version
-from ruhroh_assets.study.listing import RemoteFile
+from ruhroh_assets.study.listing import RemoteFile, local_names
 from ruhroh_assets.study.reading import digest_of
 from ruhroh_assets.study.reviews_file import REVIEWS_FILE
 from ruhroh_assets.study.settings import SECTIONS, STUDY_FILE
-from ruhroh_assets.study.sources import Sources
+from ruhroh_assets.study.sources import Source, Sources
 from ruhroh_assets.study.store import Store
 
 QUIET_SECONDS = 3  # a file that is younger may be one of several that belong together
 PATIENCE_SECONDS = 600  # a broken file that is older is reported, not waited for
 
 
-def _status(path: Path) -> bucket.Status:
+def _local_status(path: Path | str) -> bucket.Status:
     """With the change time, which `cp -p` and `touch` can't set back."""
-    if bucket.is_remote(path):
-        return bucket.status(path) or (-1, 0, 0)
     try:
         status = os.stat(path)
     except OSError:
         return -1, 0, 0
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _status(path: Path) -> bucket.Status:
+    return (bucket.status(path) or (-1, 0, 0)) if bucket.is_remote(path) else _local_status(path)
+
+
+def _statuses(sources: Sources, source: Source) -> dict[str, bucket.Status]:
+    """By each file's `ref`."""
+    path = sources.study.resolve(source.settings.path)
+    if bucket.is_remote(path):
+        return {f.ref: f.status for f in sources.files(source) if isinstance(f, RemoteFile)}
+    start, names = SourceFile(path, source.id, "").ref, local_names(path, sources.own_paths)
+    return {start + name: _local_status(file) for file, name in names.items()}
 
 
 @dataclass(frozen=True)
@@ -42,15 +54,12 @@ class Snapshot:
         files: dict[str, bucket.Status] = {}
         for source in sources.declared:
             with contextlib.suppress(OSError):  # reading the source will report it
-                files |= {
-                    file.ref: file.status if isinstance(file, RemoteFile) else _status(file.path)
-                    for file in sources.files(source)
-                }
+                files |= _statuses(sources, source)
         folder, now = sources.study.folder, sources.now.timestamp()
         own = [folder / STUDY_FILE, folder / REVIEWS_FILE, *Store(folder).manifests()]
         signed = sorted(folder.glob(f"{DECISIONS}/*/*/*"))
         others = [*own, *signed, *map(bucket.locate, named_files)]
-        digest = digest_of(code_version(), files, [_status(path) for path in others])
+        digest = digest_of(code_version(), [*files], [*files.values(), *map(_status, others)])
         ages = ((ref, abs(now - status[2] / 1e9)) for ref, status in files.items())
         return cls(sources, digest, {ref: age for ref, age in ages if age < PATIENCE_SECONDS})
 
