@@ -195,6 +195,18 @@ def plan(study: StudyFolder, window: WindowName = None, as_json: AsJson = False)
 
 
 @app.command()
+def prune(
+    study: StudyFolder,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+) -> None:
+    """Remove the stored files that nothing refers to. What is signed always stays."""
+    from ruhroh_assets.cli.prune import prune_study
+
+    with reporting_errors():
+        prune_study(study, dry_run)
+
+
+@app.command()
 def ui(study: StudyFolder, port: Port = None) -> None:
     """Serve the Dagster UI on 127.0.0.1, and run windows as their evidence changes."""
     from ruhroh_assets.cli.ui import serve

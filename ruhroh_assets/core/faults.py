@@ -10,6 +10,7 @@ BLOCKING = ("readable", "hashes", "privacy", "consistent")
 # These fail the command and hold the public bundle. Every other check is a warning.
 ERRORS = (*BLOCKING, "target_identity")
 LISTED_FAULTS = 20
+NEWER, UPGRADE = "is in a newer format", "Upgrade ruhroh-assets."
 
 Gate = Literal["readable", "hashes", "privacy", "consistent", "target_identity", "coverage"]
 

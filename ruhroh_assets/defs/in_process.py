@@ -13,9 +13,9 @@ from ruhroh_assets.study.store import Store
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def _cause(result: dg.ExecuteInProcessResult) -> str:
+def _cause(result: dg.ExecuteInProcessResult | None) -> str:
     """The innermost error of the first step that failed for another reason than a gate."""
-    for event in result.all_events:
+    for event in result.all_events if result else ():
         error = getattr(event.event_specific_data, "error", None)
         while error and error.cause and error.cls_name != "Failure":
             error = error.cause
@@ -40,7 +40,7 @@ def bring_up_to_date(
         )
     with Store(sources.study.folder).lock(window.id):
         state = WindowState.of(sources, window)
-        if result and not state.up_to_date:
+        if not state.up_to_date:
             raise RunFailed(_cause(result))
         # The run has exported already, but Dagster only logs a failure to do so.
         export(sources, state)

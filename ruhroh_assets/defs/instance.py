@@ -1,10 +1,14 @@
 """A study's own Dagster instance, so that runs from the command line show in its UI."""
 
+import contextlib
 import os
+import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock
+from sqlalchemy.exc import DBAPIError
 
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.defs.assets import WINDOWS
@@ -42,6 +46,22 @@ def dagster_home(study_folder: Path) -> Path:
     return Path(home).absolute()
 
 
+@contextlib.contextmanager
+def history_errors(study_folder: Path) -> Iterator[None]:
+    """SQLite is often the first to meet a full or read-only disk, and raises no `OSError`."""
+    try:
+        yield
+    except (DBAPIError, sqlite3.Error) as error:
+        if not isinstance(cause := getattr(error, "orig", error), sqlite3.Error):
+            raise
+        problem = f"can't keep Dagster's history ({cause})"
+        remedy = (
+            "Check that the disk has room and that you may write there, then run again. "
+            "If that folder is damaged, delete it: it holds no evidence."
+        )
+        raise InputError(Fault(str(dagster_home(study_folder)), None, problem, remedy)) from None
+
+
 def open_instance(study_folder: Path) -> dg.DagsterInstance:
     home = dagster_home(study_folder)
     if is_remote(study_folder):
@@ -52,7 +72,7 @@ def open_instance(study_folder: Path) -> dg.DagsterInstance:
         problem = "has a question mark in its path, where Dagster can't keep its history"
         raise InputError(Fault(str(study_folder), None, problem, "Rename that folder."))
     # Two first runs at once would both create the databases.
-    with FileLock(home / "setup.lock"):
+    with FileLock(home / "setup.lock"), history_errors(study_folder):
         if not (home / "dagster.yaml").exists():
             write_atomically(home / "dagster.yaml", _SETTINGS)
         return dg.DagsterInstance.local_temp(str(home), open_event_log(home))

@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.defs.definitions import JOB, build_definitions
 from ruhroh_assets.defs.in_process import bring_up_to_date
-from ruhroh_assets.defs.instance import open_instance, sync_partitions
+from ruhroh_assets.defs.instance import history_errors, open_instance, sync_partitions
 from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.report.export import retire_exports
 from ruhroh_assets.report.warehouse import rebuild_warehouse
@@ -15,7 +15,7 @@ from ruhroh_assets.study.sources import Sources
 def run_windows(sources: Sources, windows: Sequence[Window]) -> Generator[WindowState]:
     folder = sources.study.folder
     job = build_definitions(folder, lambda: sources).resolve_job_def(JOB)
-    with open_instance(folder) as instance:
+    with history_errors(folder), open_instance(folder) as instance:
         sync_partitions(instance, sources)
         retire_exports(sources, but=[window.id for window in windows])
         for window in windows:

@@ -18,6 +18,7 @@ from pydantic import (
     PlainSerializer,
     Tag,
     TypeAdapter,
+    ValidationError,
 )
 from pydantic.alias_generators import to_camel
 
@@ -146,6 +147,8 @@ Entry = Reservation | Call | Judgement | Run | Event
 # pydantic reads a JSON number as a float, and so would round it.
 _BARE_AMOUNT = re.compile(rb'(Usd"\s*:\s*)(\d[\d.eE+-]*)')
 
+_LATER_VERSION = re.compile(rb'"version"\s*:\s*"ruhroh_assets_(call_ledger|egress)_v(?!1")\d+"')
+
 
 def _kind(line: Any) -> Any:
     return line.get("kind", "call") if isinstance(line, dict) else None
@@ -169,6 +172,11 @@ def parse_entry(line: bytes | str) -> Entry:
     """Raises pydantic's `ValidationError`."""
     text = line.encode() if isinstance(line, str) else line
     return _any_entry().validate_json(_BARE_AMOUNT.sub(rb'\1"\2"', text))
+
+
+def is_newer(error: ValidationError, line: bytes) -> bool:
+    """Whether a later release wrote the line. Its kinds and fields may all be new."""
+    return error.errors()[0]["type"] != "json_invalid" and bool(_LATER_VERSION.search(line))
 
 
 def line_of(record: Record) -> bytes:

@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 from pydantic import ValidationError
 
 from ruhroh_assets.core.contract import problems
-from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.faults import NEWER, UPGRADE, Fault
 from ruhroh_assets.core.limits import DAMAGED_LINES, LEDGER_LINE_BYTES, size_text
-from ruhroh_assets.economy.entries import Call, Egress, Entry, Reservation
+from ruhroh_assets.economy.entries import Call, Egress, Entry, Reservation, is_newer
 from ruhroh_assets.technical.usage_shapes import Tokens
 
 T = TypeVar("T", bound=Entry | Egress)
@@ -53,6 +53,9 @@ def read_lines(name: str, text: bytes, parse: Callable[[bytes], T]) -> Lines[T]:
                 if _was_cut(content, error):
                     at = found.entries[-1].ts if found.entries else None
                     found.torn.append(Fault(name, place, "is cut short", _TORN, "coverage", at))
+                elif is_newer(error, content):
+                    found.bad.append(Fault(name, place, NEWER, UPGRADE))
+                    break
                 else:
                     found.bad.append(Fault(name, place, _problem(error), _CORRECT))
             else:

@@ -10,10 +10,11 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json
 
+from ruhroh_assets.core.faults import NEWER, UPGRADE, Fault, InputError
 from ruhroh_assets.core.money import EXACT
 from ruhroh_assets.core.time import EPOCH, parse_instant
 from ruhroh_assets.economy.caps import Spend, Spending, usd
-from ruhroh_assets.economy.entries import Call, Event, Reservation, parse_entry
+from ruhroh_assets.economy.entries import LEDGER, Call, Event, Reservation, is_newer, parse_entry
 
 FAILURES_TO_OPEN, OPEN_FOR = 3, timedelta(seconds=60)
 _ZERO = Decimal()
@@ -81,7 +82,10 @@ class Tally:
             elif isinstance(entry, Event):
                 self._note(entry)
             self.changed["latest"] = entry.ts.timestamp()
-        except (ValidationError, OverflowError):
+        except (ValidationError, OverflowError) as error:
+            if isinstance(error, ValidationError) and is_newer(error, line):
+                # What it spent is unknown, so no cap could be kept.
+                raise InputError(Fault(LEDGER, None, NEWER, UPGRADE)) from None
             self._salvage(line)
 
     def _charge(

@@ -3,10 +3,10 @@
 import json
 import re
 from contextlib import suppress
-from decimal import Decimal
 from typing import Any
 
 from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.json_text import exact_number
 from ruhroh_assets.economy.attempts import Outcome, Status
 from ruhroh_assets.technical.usage_shapes import (
     Shape,
@@ -24,7 +24,7 @@ _KEPT = ("model", "system_fingerprint", "service_tier", "status", "error")
 def json_object(content: bytes) -> Json:
     """Empty for anything else."""
     try:
-        return _object(json.loads(content, parse_float=Decimal))
+        return _object(json.loads(content, parse_float=exact_number))
     except (ValueError, RecursionError):
         return {}
 
