@@ -13,8 +13,17 @@ from ruhroh_assets.analysis.rebound.contract import (
     Pricing,
     ServiceLevel,
 )
-from ruhroh_assets.analysis.rebound.fields import Amount, AnyCase, Length
+from ruhroh_assets.analysis.rebound.fields import Amount, AnyCase, Dimension, Length
 from ruhroh_assets.core.contract import Settings, Text
+
+# The columns of a table of tasks, beside `task` and `scenario`. No other dimension is a task's.
+OF_TASKS: tuple[Dimension, ...] = (
+    "task_class",
+    "complexity",
+    "risk_tier",
+    "repository",
+    "tool_surface",
+)
 
 
 class Switch(Settings):

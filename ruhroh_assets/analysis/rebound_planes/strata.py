@@ -4,16 +4,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.rebound.fields import Dimension
+from ruhroh_assets.analysis.rebound_planes.settings import OF_TASKS
 from ruhroh_assets.technical.calls import look_up
 
-# The table's columns, beside `task` and `scenario`. The other dimensions are not a task's.
-OF_TASKS: tuple[Dimension, ...] = (
-    "task_class",
-    "complexity",
-    "risk_tier",
-    "repository",
-    "tool_surface",
-)
 UNLISTED = "not listed"
 
 
