@@ -73,34 +73,46 @@ class Withheld:
         return f"{self.reason} {self.remedy}"
 
 
-def strongest_view(target: Json) -> View | None:
+def _strongest_view(target: Json) -> View | None:
     """Of those with a cost per accepted outcome."""
     return next((v for v in VIEWS if "perAcceptedOutcome" in target["views"].get(v, ())), None)
 
 
-def best_costs(document: Json) -> tuple[list[BestCost], list[Withheld]]:
-    """By view and then cheapest first. Then why others have none, the commonest reason first."""
+def _named(targets: Sequence[str]) -> str:
+    """The table of costs names them all."""
+    return f"{len(targets):,} targets" if targets[3:] else listed(targets)
+
+
+def best_costs(document: Json, scenario: str | None = None) -> list[BestCost]:
+    """By view, and then cheapest first."""
     failed = {
         target["benchmarkTargetId"]
         for entry in document["frontiers"][:1]  # quality is the same in each
         for target in entry["frontier"]["targets"]
-        if target["quality"]["floorStatus"] == "failed"
+        for result in target["quality"]["scenarioResults"]
+        if result["floorStatus"] == "failed" and scenario in (None, result["scenarioId"])
     }
-    costs, lacking = [], defaultdict(list)
+    scope = document if scenario is None else document["scenarios"][scenario]
+    costs = (
+        BestCost(name, view, target["views"][view]["perAcceptedOutcome"], target, name in failed)
+        for name, target in scope["targets"].items()
+        if (view := _strongest_view(target))
+    )
+    return sorted(costs, key=lambda cost: cost.order)
+
+
+def withheld_costs(document: Json) -> list[Withheld]:
+    """Why the other targets have none, the commonest reason first."""
+    lacking: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name, target in document["targets"].items():
-        views = target["views"]
-        if view := strongest_view(target):
-            each = views[view]["perAcceptedOutcome"]
-            costs.append(BestCost(name, view, each, target, name in failed))
-        else:
-            shown = shown_views(target) or views
-            view = next(own for own in VIEWS if own in shown)
+        if not _strongest_view(target):
+            views = shown_views(target) or target["views"]
+            view = next(own for own in VIEWS if own in views)
             lacking[_WITHHELD.get(why_withheld(target, view, views[view]), _UNRECORDED)] += [name]
-    withheld = [
-        Withheld(f"Withheld for {listed(names, 2)}: {why}.", remedy)
+    return [
+        Withheld(f"Withheld for {_named(names)}: {why}.", remedy)
         for (why, remedy), names in sorted(lacking.items(), key=lambda own: -len(own[1]))
     ]
-    return sorted(costs, key=lambda cost: cost.order), withheld
 
 
 def cost_numbers(costs: Sequence[BestCost]) -> dict[str, float]:
@@ -124,13 +136,13 @@ def _span(document: Json, cost: BestCost, currency: str) -> Span:
         if own["objective"] == COST and "ci95" in own
         if math.isclose(own["value"], value, abs_tol=1e-6)
     )
-    interval = next(intervals, {})
+    interval: Json = next(intervals, {})
     return Span(value, interval.get("lower"), interval.get("upper"))
 
 
 def cost_charts(document: Json) -> Iterator[Chart]:
     """Views and currencies never share an axis."""
-    costs, withheld = best_costs(document)
+    costs, withheld = best_costs(document), withheld_costs(document)
     groups: dict[tuple[View, str], list[Point]] = defaultdict(list)
     for cost in costs:
         for code in cost.each:

@@ -97,18 +97,22 @@ def _headline(document: Json) -> str:
     )
 
 
+def _ranks_cost(terms: SuiteTerms) -> bool:
+    """Unless cost is an objective, every view has the frontier that `outcome_frontier` shows."""
+    return terms.efficiency is not None and COST in terms.efficiency.objectives
+
+
 def _frontiers(document: Json, terms: SuiteTerms) -> tuple[list[str], list[Figures]]:
     """Lines and tables. The frontier on cost as reported has its own section."""
     lines, tables = [], []
     for entry in document["frontiers"]:
-        if entry["view"] == "reported" or not terms.efficiency:
+        if entry["view"] == "reported" or not _ranks_cost(terms):
             continue
         panel = frontier_panel(entry["frontier"], terms, "with a complete cost in USD")
         title = f"Frontier on {entry['view']} cost"
         label = "" if entry["publishableCost"] else ", which can't be published"
         said = f"By {entry['view']} cost{label}. {panel.headline}"
-        available = entry["frontier"]["status"] == "available"
-        lines += [said] * (available and COST in terms.efficiency.objectives)
+        lines += [said] * (entry["frontier"]["status"] == "available")
         table = panel.tables[0]
         tables.append(replace(table, title=title, note=f"{said} {table.note}"))
     return lines, tables
@@ -145,10 +149,9 @@ def comparisons_panel(document: Json, terms: SuiteTerms | None) -> Panel:
     if document["prices"]["rates"]:
         tables.append(rates_table(document["prices"]))
     charts = [*cost_charts(document), *pair_charts(whole, parts)]
-    # Unless cost is an objective, every view has the frontier that `outcome_frontier` draws.
-    if terms and terms.efficiency and COST in terms.efficiency.objectives:
+    if terms and terms.efficiency and _ranks_cost(terms):
         for entry in (own for own in document["frontiers"] if own["view"] != "reported"):
             charts += frontier_charts(entry["frontier"], terms.efficiency, entry["view"])
-    rows, numbers = len(comparisons.targets), cost_numbers(best_costs(document)[0])
+    rows, numbers = len(comparisons.targets), cost_numbers(best_costs(document))
     lines += frontier_lines
     return Panel(_headline(document), tables, rows, numbers, lines, charts=charts)

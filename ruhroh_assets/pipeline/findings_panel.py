@@ -108,7 +108,7 @@ def findings_panel(entries: Sequence[Json], unused: Sequence[str]) -> Panel:
     ]
     parts = ((_found, found), (_clear, clear), (_unfed, unfed))
     tables = [table(own) for table, own in parts if own]
-    headline = "Not examined: the detectors need single calls. The report says how to add them."
+    headline = "Not examined: the detectors need single calls, and this window has none."
     if found or clear:
         tally = f"{len(confirmed):,} confirmed, {counted(len(candidates), 'candidate')}."
         limits = list(_limits(entries))
@@ -122,4 +122,4 @@ def findings_panel(entries: Sequence[Json], unused: Sequence[str]) -> Panel:
     lines += [f"The report has {len(found) - _LINES:,} more."] if found[_LINES:] else []
     lines += [f"A counter-case was not used: {reason}" for reason in unused]
     numbers = {"confirmed": len(confirmed), "candidates": len(candidates)}
-    return Panel(headline, tables, len(found), numbers, lines)
+    return Panel(headline, tables, len(found), numbers, lines, idle=not (found or clear or lines))

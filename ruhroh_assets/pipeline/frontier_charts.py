@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from ruhroh_assets.analysis.frontier.contract import COST, WALL_TIME
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.words import listed
+from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.pipeline.frontier_panel import COLUMNS, amount, weakest_scenario
 from ruhroh_assets.study.charts import Axis, Chart, Mark, Point, Span
-from ruhroh_assets.technical.terms import Efficiency
+from ruhroh_assets.technical.terms import Efficiency, Objective
 
 _MARKS: dict[str, Mark] = {"pareto": "solid", "ineligible": "alert"}
 _KEY: tuple[tuple[Mark, str], ...] = (
@@ -17,7 +17,7 @@ _KEY: tuple[tuple[Mark, str], ...] = (
 )
 
 
-def _axis(objective: str) -> Axis:
+def _axis(objective: Objective) -> Axis:
     return Axis(f"{COLUMNS[objective]}{amount(objective, 0)[1].replace(' ', ', ')}", log=True)
 
 
@@ -27,14 +27,14 @@ def _span(estimate: Json) -> Span:
     return Span(estimate["value"] / size, *ends)
 
 
-def _point(target: Json, objectives: list[str]) -> Point | None:
+def _point(target: Json, objectives: list[Objective]) -> Point | None:
     known = {own["objective"]: own for own in target["objectives"] if "value" in own}
     if not all(objective in known for objective in objectives):
         return None
     text = ", ".join("".join(amount(name, known[name]["value"])) for name in objectives)
     x, *y = (_span(known[name]) for name in objectives)
     mark = _MARKS.get(target["paretoStatus"], "hollow")
-    return Point(target["benchmarkTargetId"], text, x, mark, *y[:1])
+    return Point(target["benchmarkTargetId"], text, x, mark, y[0] if y else None)
 
 
 def frontier_charts(frontier: Json, efficiency: Efficiency, view: str) -> Iterator[Chart]:
@@ -43,7 +43,7 @@ def frontier_charts(frontier: Json, efficiency: Efficiency, view: str) -> Iterat
         return
     first, *others = efficiency.objectives
     for objectives in [[first, other] for other in others] or [[first]]:
-        points = {t["benchmarkTargetId"]: _point(t, [*objectives]) for t in frontier["targets"]}
+        points = {t["benchmarkTargetId"]: _point(t, objectives) for t in frontier["targets"]}
         lacking = listed((name for name, point in points.items() if not point), 3)
         withheld = f"Not drawn, as a figure is withheld: {lacking}. Record it on every run."
         note = "Lower is better. Lines are 95% bootstrap intervals."
@@ -61,6 +61,20 @@ def frontier_charts(frontier: Json, efficiency: Efficiency, view: str) -> Iterat
             note,
             (withheld,) if lacking else (),
         )
+
+
+def unreported_chart(frontier: Json) -> Chart | None:
+    """In the place of a frontier that lacks cost as reported, which most studies do."""
+    costs = [o for t in frontier["targets"] for o in t["objectives"] if o["objective"] == COST]
+    lacking = sum(own["coverage"]["status"] != "complete" for own in costs)
+    if frontier["status"] == "available" or not lacking:
+        return None
+    withheld = (
+        f"Withheld: for {lacking:,} of {counted(len(costs), 'target')}, not every run has a billed "
+        "or metered cost. Record what the provider charged for each run."
+    )
+    note = "Any frontier on estimated cost, or on a bill, is in `comparisons`, under Cost."
+    return Chart("Frontier", "scatter", (), view="reported", note=note, withheld=(withheld,))
 
 
 def quality_chart(frontier: Json, efficiency: Efficiency) -> Chart:

@@ -3,25 +3,14 @@
 from dataclasses import replace
 
 from ruhroh_assets.analysis.frontier.build import build_frontier
-from ruhroh_assets.analysis.frontier.contract import COST
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.pipeline import technical_outcomes
-from ruhroh_assets.pipeline.frontier_charts import frontier_charts, quality_chart
+from ruhroh_assets.pipeline.frontier_charts import frontier_charts, quality_chart, unreported_chart
 from ruhroh_assets.pipeline.frontier_panel import frontier_panel
 from ruhroh_assets.pipeline.step import Inputs, Step
-from ruhroh_assets.study.charts import Chart
 from ruhroh_assets.study.product import Panel, Product
 
 FILE = "outcome-frontier.json"
-_ONLY_REPORTED = Chart(
-    "Frontier",
-    "scatter",
-    (),
-    view="reported",
-    withheld=("Withheld. The table of what is missing has each reason and its remedy.",),
-    note="This frontier takes only cost that the runs report as billed or metered. Any on "
-    "estimated cost, or on a bill, is in `comparisons`, under Cost.",
-)
 
 
 def compute(inputs: Inputs) -> Product:
@@ -31,10 +20,8 @@ def compute(inputs: Inputs) -> Product:
     frontier = build_frontier(plane.runs, plane.terms)
     panel = frontier_panel(frontier, plane.terms)
     if terms := plane.terms.efficiency:
-        charts = [*frontier_charts(frontier, terms, "reported"), quality_chart(frontier, terms)]
-        if frontier["status"] != "available" and COST in terms.objectives:
-            charts.append(_ONLY_REPORTED)
-        panel = replace(panel, charts=charts)
+        charts = [*frontier_charts(frontier, terms, "reported"), unreported_chart(frontier)]
+        panel = replace(panel, charts=[*filter(None, charts), quality_chart(frontier, terms)])
     return Product(
         panel,
         {FILE: document_bytes(frontier)},

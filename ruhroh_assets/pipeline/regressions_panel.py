@@ -79,6 +79,17 @@ def findings(found: Regressions) -> list[str]:
     return lines
 
 
+def in_brief(found: Regressions) -> list[str]:
+    """For each target that regressed, one measure: its cost, if that is among them."""
+    lines = []
+    for name, series in found.targets.items():
+        if worse := _having(series, "regressed"):
+            change = min(worse, key=lambda own: not own.view)
+            old, new = (_figure(change, value) for value in (change.baseline, change.current))
+            lines.append(f"{name}: {_subject(change)} went from {old} to {new}.")
+    return lines
+
+
 def _open(name: str, series: Series) -> str:
     return f"{name} ({', '.join(map(_noun, _having(series, 'inconclusive', 'not_judged')))})"
 

@@ -6,29 +6,19 @@ from dataclasses import dataclass
 from ruhroh_assets.analysis.comparisons.contract import Regressions
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Verdict
-from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.pipeline import comparisons
-from ruhroh_assets.pipeline.comparisons_charts import BestCost, Withheld, best_costs, strongest_view
+from ruhroh_assets.pipeline import comparisons, decision_context, decision_packet
+from ruhroh_assets.pipeline.comparisons_charts import Withheld
 from ruhroh_assets.pipeline.decision_panel import TIERS
 from ruhroh_assets.pipeline.offers import Offer
-from ruhroh_assets.pipeline.regressions_panel import tally
+from ruhroh_assets.pipeline.regressions_panel import in_brief, tally
 from ruhroh_assets.pipeline.state import WindowState
+from ruhroh_assets.report.answer_costs import Costs, shown_costs
 from ruhroh_assets.study.product import Panel
 
-_MOST_TARGETS = 6
 _ADD_RUNS = "Add runs under `runs:` in study.yaml."
 # After errors: what overturns a decision, then what withholds a figure. Any other comes last.
 _URGENT_FIRST = ("rebound", "regression", "drift", "budget", "reconciled", "coverage")
-
-
-@dataclass(frozen=True)
-class Cost:
-    target: str
-    figure: str
-    view: str
-    accepted: str
-    caveat: str
 
 
 @dataclass(frozen=True)
@@ -37,6 +27,16 @@ class Item:
     text: str
     section: str  # the id of the section that has more
     alert: bool = False
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Claim:
+    label: str
+    finding: str
+    holds: bool | None  # None while the evidence can't say
+    why: str
+    section: str = "decision_packet"
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,11 @@ class NextStep:
 
 @dataclass(frozen=True)
 class Answer:
-    costs: Sequence[Cost]
-    cost_notes: Sequence[str]
-    withheld: Sequence[Withheld]
+    costs: Costs
     changes: Sequence[Item]
     decision: Sequence[Item]
-    claims: Sequence[Item]
+    subject: str | None  # the target that the claims are about
+    claims: Sequence[Claim]
     next_step: NextStep
 
 
@@ -83,78 +82,68 @@ def _fired(state: WindowState) -> list[Json]:
     return [rule for rule in _outcome(state).get("stop_rules", []) if rule["status"] == "fired"]
 
 
-def _cost(cost: BestCost, mixed: Sequence[str]) -> Cost:
-    accepted, runs = cost.target["accepted"], cost.target["runs"]
-    said = f"{accepted / runs:.0%} of {counted(runs, 'run')} accepted"
-    said += f", {cost.target['excluded']:,} excluded" if "excluded" in cost.target else ""
-    caveat = "quality floor not cleared" if cost.below_floor else ""
-    caveat = "runs of several systems" if cost.name in mixed else caveat
-    return Cost(cost.name, show_total(cost.each), cost.view, said, caveat)
+def _document(state: WindowState, asset: str, path: str) -> Json:
+    """Empty if the window has none."""
+    stored = state.current.get(asset)
+    return stored.json(path) if stored and stored.has(path) else {}
 
 
-def _fullest_scenario(document: Json, known: int) -> Iterator[str]:
-    counts = {
-        name: sum(bool(strongest_view(target)) for target in scope["targets"].values())
-        for name, scope in document["scenarios"].items()
-    }
-    if counts and counts[name := max(counts, key=counts.__getitem__)] > known:
-        yield f"Within {name} alone, {counts[name]:,} targets have a cost. They are under Cost."
+def _first_of(lines: Sequence[str], most: int) -> str:
+    more = [f"And {len(lines) - most:,} more."] if lines[most:] else []
+    return " ".join([*lines[:most], *more])
 
 
-def _costs(state: WindowState, document: Json) -> tuple[list[Cost], list[str], list[Withheld]]:
+def _costs(state: WindowState, document: Json) -> Costs:
     if not document.get("targets"):
         lack = Withheld("Withheld: this window has no runs.", _ADD_RUNS)
         if "comparisons" not in state.current or state.current["comparisons"].held:
             held = any(verdict.blocks for _, verdict in state.verdicts)
             lack = Withheld(_panel(state, "comparisons").headline, "Put that right first." * held)
-        return [], [], [lack]
-    costs, withheld = best_costs(document)
-    subject = _outcome(state).get("target")
-    first = sorted(costs, key=lambda cost: (cost.name != subject, cost.below_floor))
-    shown, notes = [cost for cost in costs if cost in first[:_MOST_TARGETS]], []
-    if rest := len(costs) - len(shown):
-        notes.append(f"The chart under Cost has {counted(rest, 'more target')}.")
-    if any(cost.view == "estimated" for cost in shown):
-        notes.append("An estimate can't be published. A bill under `bills:` gives a cost that can.")
-    notes += _fullest_scenario(document, len(costs))
+        return Costs([lack])
     mixed = state.current["technical_outcomes"].entry.summary.get("mixed_targets", [])
-    return [_cost(cost, mixed) for cost in shown], notes, withheld
+    return shown_costs(document, _outcome(state).get("target"), mixed)
 
 
 def _changes(state: WindowState, document: Json) -> Iterator[Item]:
     if not state.window.baseline:
         return
     failed = {verdict.name for _, verdict in failures(state)}
-    if regressions := document.get("regressions"):
-        said = tally(Regressions.model_validate(regressions))
+    if "regressions" in document:
+        found = Regressions.model_validate(document["regressions"])
+        said = _first_of(in_brief(found), 1) or tally(found)
         yield Item("Regression", said, "comparisons", "regression" in failed)
     for label, name in (("Drift", "provider_drift"), ("Rebound", "rebound")):
         panel, alert = _panel(state, name), label.lower() in failed
         said = panel.lines[0] if alert and panel.lines else panel.headline
-        yield Item(label, said, name, alert)
+        several = alert and label == "Drift" and panel.lines[1:]  # it has a line for each target
+        yield Item(label, said, name, alert, panel.headline if several else "")
 
 
 def _decision(state: WindowState) -> Iterator[Item]:
-    if not _outcome(state):
-        yield Item("", _panel(state, "decision_packet").headline, "decision_packet")
-        return
-    terms = _panel(state, "decision_context")
-    if not terms.idle:
-        yield Item("", terms.headline, "decision_context")
-    yield Item("", _panel(state, "decision_packet").headline, "decision_packet", any(_fired(state)))
-    for verdict in (own for _, own in failures(state) if own.name == "rebound"):
-        yield Item("Rebound", verdict.findings[0], "rebound", alert=True)
+    if context := _document(state, "decision_context", decision_context.FILE):
+        terms, hypothesis = _panel(state, "decision_context"), context["value"]["hypothesis"]
+        yield Item("", terms.headline, "decision_context", detail=hypothesis)
+    found = {verdict.name: verdict.findings for _, verdict in failures(state)}
+    said = _panel(state, "decision_packet").headline
+    still_open = [own for own in found.get("decision_ready", ()) if own not in said]
+    lapsed = not _outcome(state).get("signature", {}).get("holds", True)
+    yield Item("", said, "decision_packet", lapsed or any(_fired(state)), _first_of(still_open, 2))
+    if "rebound" in found:
+        yield Item("Rebound", found["rebound"][0], "rebound", alert=True)
 
 
-def _claims(state: WindowState) -> Iterator[Item]:
-    """`alert` marks what can't be claimed."""
-    for tier, found in _outcome(state).get("tiers", {}).items():
-        yield Item(TIERS[tier], found.replace("_", " "), "decision_packet", found != "supported")
+def _claims(state: WindowState) -> Iterator[Claim]:
+    tiers = _document(state, "decision_packet", decision_packet.FILE).get("tiers", {})
+    for name, label in TIERS.items():
+        if tier := tiers.get(name):
+            holds = {"supported": True, "not_supported": False}.get(tier["conclusion"])
+            why = "".join(tier["reasons"][:1])
+            yield Claim(label, tier["conclusion"].replace("_", " "), holds, why)
     claim = _panel(state, "benchmark_claim")
-    if "blockers" in claim.numbers:
-        count = int(claim.numbers["blockers"])
-        said = f"has {counted(count, 'blocker')}" if count else "publishable"
-        yield Item("Public claim", said, "benchmark_claim", bool(count))
+    if (count := claim.numbers.get("blockers")) is not None:
+        said = f"has {counted(int(count), 'blocker')}" if count else "publishable"
+        why = claim.tables[0].rows[0][0] if count else ""
+        yield Claim("Public claim", said, not count, why, "benchmark_claim")
 
 
 def _next_step(state: WindowState, withheld: Sequence[Withheld]) -> NextStep:
@@ -174,7 +163,8 @@ def _next_step(state: WindowState, withheld: Sequence[Withheld]) -> NextStep:
         offer = next((own for own in state.offers(verdict) if own.action != "accept"), None)
         if verdict.name == "coverage" and withheld and _outcome(state):  # it lists caveats first
             return NextStep(withheld[0].remedy, withheld[0].reason, offer)
-        why = f"The `{verdict.name}` check found: {verdict.findings[0]}"
+        # The decision has the first of these already.
+        why = verdict.findings[:2][-1] if verdict.name == "rebound" else verdict.findings[0]
         return NextStep(verdict.remedies[0], why, offer)
     if not _outcome(state):
         return NextStep(_ADD_RUNS, "A cost per outcome needs them.")
@@ -186,15 +176,13 @@ def _next_step(state: WindowState, withheld: Sequence[Withheld]) -> NextStep:
 
 
 def answer(state: WindowState) -> Answer:
-    stored = state.current.get("comparisons")
-    document = stored.json(comparisons.FILE) if stored and stored.has(comparisons.FILE) else {}
-    costs, notes, withheld = _costs(state, document)
+    document = _document(state, "comparisons", comparisons.FILE)
+    costs = _costs(state, document)
     return Answer(
         costs,
-        notes,
-        withheld,
         [*_changes(state, document)],
         [*_decision(state)],
+        _outcome(state).get("target"),
         [*_claims(state)],
-        _next_step(state, withheld),
+        _next_step(state, costs.withheld),
     )

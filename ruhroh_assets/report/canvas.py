@@ -13,6 +13,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 import matplotlib
+import numpy as np
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
@@ -24,7 +25,7 @@ from matplotlib.transforms import Affine2D
 from ruhroh_assets.study.charts import Mark
 
 WIDTH = 440  # legible on a phone, and two fit side by side
-INK, QUIET, GRID, PAPER = "#1b2430", "#596475", "#e1e5eb", "#ffffff"
+INK, QUIET, FAINT, GRID, PAPER = "#1b2430", "#596475", "#b9c1cc", "#e1e5eb", "#ffffff"
 COLOURS: dict[Mark, str] = {"solid": "#22577a", "hollow": "#596475", "alert": "#b4431c"}
 _DIAMOND = Path.unit_regular_polygon(4).transformed(Affine2D().scale(1.35))
 _SVG = "{http://www.w3.org/2000/svg}"
@@ -42,11 +43,11 @@ def width_of(text: str, size: float) -> float:
 
 
 def fitted(text: str, size: float, room: float) -> str:
-    """Cut in the middle, since names tend to differ at their ends."""
-    keep, short = min(len(text), int(room)) // 2, text
-    while keep > 1 and width_of(short, size) > room:
+    """Cut before the middle, since names tend to share their start and differ at their end."""
+    keep, short = min(len(text), int(room)), text
+    while keep > 4 and width_of(short, size) > room:
         keep -= 1
-        short = f"{text[:keep]}…{text[-keep:]}"
+        short = f"{text[: keep // 4]}…{text[keep // 4 - keep :]}"
     return short
 
 
@@ -87,7 +88,8 @@ class Canvas:
         *,
         dashed: bool = False,
     ) -> None:
-        self._shapes[0 if colour == GRID else 2, "none", colour, width, dashed].append(Path(points))
+        layer = 0 if colour in (GRID, FAINT) else 2
+        self._shapes[layer, "none", colour, width, dashed].append(Path(points))
 
     def bar(self, left: float, right: float, y: float, mark: Mark) -> None:
         box = Affine2D().scale(max(abs(right - left), 1), 10).translate(min(left, right), y - 5)
@@ -106,7 +108,7 @@ class Canvas:
         down = Affine2D().scale(1, -1).translate(0, height)
         for (layer, fill, edge, width, dashed), paths in self._shapes.items():
             whole = Path.make_compound_path(*paths)
-            path = Path(whole.vertices.round(1), whole.codes)  # fewer bytes, on any processor
+            path = Path(np.round(np.asarray(whole.vertices), 1), whole.codes)  # alike on any CPU
             patch = PathPatch(path, fc=fill, ec=edge, lw=width, ls="--" if dashed else "-")
             patch.set(transform=down, zorder=layer)
             figure.add_artist(patch)
@@ -122,7 +124,8 @@ class Canvas:
             matplotlib.rcdefaults()  # whatever the user's matplotlibrc says
             matplotlib.rcParams.update({"svg.fonttype": "none", "font.family": "DejaVu Sans"})
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-            FigureCanvasSVG(self._figure(height)).print_svg(drawn, metadata={"Date": None})
+            canvas = FigureCanvasSVG(self._figure(height))
+            canvas.print_svg(drawn, metadata={"Date": None})  # type: ignore[no-untyped-call]
         size = {"width": str(WIDTH), "height": str(height), "viewBox": f"0 0 {WIDTH} {height}"}
         font = {"font-family": "Helvetica, Arial, sans-serif"}
         root = ElementTree.Element("svg", {"xmlns": _SVG[1:-1], "role": "img"} | size | font)

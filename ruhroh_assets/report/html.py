@@ -1,6 +1,7 @@
 """report.html: one self-contained page for a window, held or not."""
 
 import functools
+from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time, timedelta
 
@@ -34,6 +35,7 @@ _FIRST = (
     "rebound",
     "findings",
 )
+_RESULTS = ("failed", "passed", "not assessed", "not applicable")
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ def _sections(sources: Sources, state: WindowState) -> list[Section]:
     if reviews.rows:
         ruled = Panel(f"{counted(len(reviews.rows), 'review')} of this window.", [reviews])
     checks, intake = checklist(state), intake_table(intakes(sources, state.window))
-    results = [row[1] for row in checks.rows]
-    tally = listed(f"{results.count(result)} {result}" for result in dict.fromkeys(results))
+    results = Counter(row[1] for row in checks.rows)
+    tally = listed(f"{results[own]} {own}" for own in _RESULTS if results[own])
     strays = Strays.of(sources).notes
     return [
         *sections,
@@ -80,8 +82,8 @@ def _period(window: Window) -> str:
     if start and end and is_midnight(start) and is_midnight(end):
         last = end - timedelta(days=1)
         return f"{start.astimezone(UTC).date()} to {last.astimezone(UTC).date()}, UTC"
-    bounds = [start and f"from {show_instant(start)}", end and f"before {show_instant(end)}"]
-    return ", ".join(filter(None, bounds)) or "all the study's evidence, whatever its date"
+    bounds = [f"{word} {show_instant(at)}" for word, at in (("from", start), ("before", end)) if at]
+    return ", ".join(bounds) or "all the study's evidence, whatever its date"
 
 
 def _prose(text: str) -> Markup:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ruhroh_assets.report.canvas import (
     COLOURS,
+    FAINT,
     GRID,
     INK,
     QUIET,
@@ -19,6 +20,8 @@ from ruhroh_assets.study.charts import Axis, Chart, Point
 
 _ROW = 36
 _SMALL = 12
+_NEAR = 1.3
+_MOST_NAMED = 12
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 
@@ -26,6 +29,8 @@ Box = tuple[float, float, float, float]  # left, top, right, bottom
 class _Scale:
     axis: Axis
     ticks: Sequence[float]
+    low: float
+    high: float
     log: bool
     start: float
     end: float
@@ -35,18 +40,18 @@ class _Scale:
         shown = [*values, *(value for value, _ in axis.lines)]
         low, high = min(shown), max(shown)
         if not (axis.log and 0 < 4 * low < high):
-            return cls(axis, round_ticks(low, high if high > low else low + 1), False, start, end)
+            ticks = round_ticks(low, high if high > low else low + 1)
+            return cls(axis, ticks, ticks[0], ticks[-1], False, start, end)
         powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
         steps = (1, 2, 5) if high < 30 * low else (1, 3) if high < 300 * low else (1,)
         ticks = [step * 10.0**power for power in powers for step in steps]
-        first = max((tick for tick in ticks if tick <= low), default=low)
-        last = min((tick for tick in ticks if tick >= high), default=high)
-        return cls(axis, [first, *(t for t in ticks if first < t < last), last], True, start, end)
+        # It ends at a tick only if one is near: the next may be ten times as far.
+        first = max((tick for tick in ticks if low / _NEAR <= tick <= low), default=low / _NEAR)
+        last = min((tick for tick in ticks if high <= tick <= high * _NEAR), default=high * _NEAR)
+        return cls(axis, [t for t in ticks if first <= t <= last], first, last, True, start, end)
 
     def __call__(self, value: float) -> float:
-        low, own, high = (
-            math.log(x) if self.log else x for x in (self.ticks[0], value, self.ticks[-1])
-        )
+        low, own, high = (math.log(x) if self.log else x for x in (self.low, value, self.high))
         return self.start + (self.end - self.start) * (own - low) / (high - low)
 
     @property
@@ -105,7 +110,7 @@ def _row(canvas: Canvas, chart: Chart, point: Point, x: _Scale, top: float) -> N
     y, span = top + 24, point.x
     canvas.line([(x.start, y), (x.end, y)], GRID)
     for value, label in chart.x.lines:
-        ends = [(x(value), y - 6), (x(value), y + 8)]
+        ends = [(x(value), y - 5), (x(value), y + 7)]
         canvas.line(ends, INK if label else QUIET, dashed=bool(label))
     if chart.kind == "bars":
         canvas.bar(x(point.start or 0), x(span.value), y, point.mark)
@@ -137,10 +142,10 @@ def _overlap(a: Box, b: Box) -> bool:
 def _places(
     labels: Sequence[str], dots: Sequence[tuple[float, float]], frame: Box
 ) -> list[Box | None]:
-    """For each label, a free corner of its dot."""
+    """For each label, a free corner of its dot. Dots beyond the labels are only kept clear."""
     taken: list[Box] = [(x - 5, y - 5, x + 5, y + 5) for x, y in dots]
     places: list[Box | None] = []
-    for label, (x, y) in zip(labels, dots, strict=True):
+    for label, (x, y) in zip(labels, dots, strict=False):
         width = width_of(label, _SMALL)
         corners = (
             (left, top, left + width, top + 12)
@@ -155,9 +160,15 @@ def _places(
 
 
 def scatter(chart: Chart) -> tuple[Canvas, float]:
-    """Names stand beside their dots if all fit. Otherwise numbers do, with a list below."""
+    """Names stand beside their dots if all fit. Otherwise numbers do, with a list below.
+
+    In a crowd only the solid marks are named, from left to right.
+    """
     points = [(point, point.y) for point in chart.points if point.y]
-    frame = left, top, right, bottom = 46, 32, WIDTH - 7, 260
+    crowded = len(points) > _MOST_NAMED
+    points.sort(key=lambda own: (crowded and own[0].mark != "solid", own[0].x.value))
+    named = [point for point, _ in points if point.mark == "solid" or not crowded]
+    frame = left, top, right, bottom = 46, 32, WIDTH - 7, 380 if crowded else 260
     x = _Scale.of(chart.x, (end for point, _ in points for end in point.x.ends), left, right)
     y = _Scale.of(chart.y, (end for _, span in points for end in span.ends), bottom, top)
     canvas, dots = Canvas(), [(x(point.x.value), y(span.value)) for point, span in points]
@@ -166,22 +177,26 @@ def scatter(chart: Chart) -> tuple[Canvas, float]:
         canvas.line([(left, y(tick)), (right, y(tick))], GRID)
         canvas.text(left - 6, y(tick) + 4, y.label(tick), _SMALL, QUIET, "right")
     for (point, span), (across, down) in zip(points, dots, strict=True):
-        canvas.line([(x(end), down) for end in point.x.ends], COLOURS[point.mark])
-        canvas.line([(across, y(end)) for end in span.ends], COLOURS[point.mark])
+        colour = COLOURS[point.mark] if point in named else FAINT
+        canvas.line([(x(end), down) for end in point.x.ends], colour)
+        canvas.line([(across, y(end)) for end in span.ends], colour)
         canvas.dot(across, down, point.mark)
     end = _key(canvas, chart, _x_axis(canvas, x, bottom))
-    labels = [point.label for point, _ in points]
+    labels = [point.label for point in named]
     if not all(places := _places(labels, dots, frame)):
         end += 6
-        for number, (point, _) in enumerate(points, 1):
+        for number, point in enumerate(named, 1):
             end += 16
             canvas.dot(10, end - 4, point.mark)
             canvas.text(22, end, f"{number}. {fitted(point.label, _SMALL, WIDTH - 50)}", _SMALL)
-        labels = [str(number) for number in range(1, len(points) + 1)]
+        labels = [str(number) for number in range(1, len(named) + 1)]
         places = _places(labels, dots, frame)
-    for label, place, (across, _) in zip(labels, places, dots, strict=True):
+    for label, place, (across, _) in zip(labels, places, dots, strict=False):
         if place and place[0] > across:
             canvas.text(place[0], place[3] - 2, label, _SMALL)
         elif place:
             canvas.text(place[2], place[3] - 2, label, _SMALL, align="right")
+    if len(named) < len(points):
+        end += 20
+        canvas.text(1, end, f"The table names the other {len(points) - len(named)}.", _SMALL, QUIET)
     return canvas, end

@@ -43,9 +43,9 @@ def _table(table: Figures, findings: str = "") -> str:
 def _heading(state: WindowState) -> str:
     window = state.window
     facts = [
-        window.start and f"from {show_instant(window.start)}",
-        window.end and f"before {show_instant(window.end)}",
-        window.baseline and f"against {window.baseline}",
+        f"from {show_instant(window.start)}" if window.start else "",
+        f"before {show_instant(window.end)}" if window.end else "",
+        f"against {window.baseline}" if window.baseline else "",
     ]
     return f"**Window {escape(window.id)}** {escape(', '.join(filter(None, facts)))}".strip()
 

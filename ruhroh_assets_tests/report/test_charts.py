@@ -67,6 +67,27 @@ def test_forty_targets_are_all_named_in_parts_on_one_scale():
     assert first["40"].get("x") == second["40"].get("x")
 
 
+def test_a_crowded_frontier_draws_every_target_and_names_those_on_it():
+    points = tuple(
+        Point(f"agent-{n}", "", Span(n), "hollow" if n % 10 else "solid", Span(50 - n))
+        for n in range(1, 41)
+    )
+    [svg] = pictures(Chart("Frontier", "scatter", points))
+    named = {text.split()[-1] for text in texts(svg) if "agent-" in text}
+    assert named == {"agent-10", "agent-20", "agent-30", "agent-40"}
+    assert "The table names the other 36." in texts(svg)
+    paths = ElementTree.fromstring(svg).iter(f"{SVG}path")
+    assert sum(own.get("d").count("M") for own in paths if "width: 1.4" in own.get("style")) == 40
+
+
+def test_a_cut_name_keeps_the_parts_that_tell_it_apart():
+    start = "some_organisation_with_a_long_name-alternative_agents"
+    names = [f"{start}/{agent}/claude-opus-4-6" for agent in ("acp-claude", "subagents")]
+    points = tuple(Point(name, "34% in commit0", Span(1)) for name in names)
+    cut = [text for text in texts(pictures(Chart("Cut", "dots", points))[0]) if "…" in text]
+    assert [text.rsplit("/", 2)[-2][-9:] for text in cut] == ["cp-claude", "subagents"]
+
+
 @pytest.mark.parametrize("value", [0, 1e-9, -5, 1e15])
 def test_one_figure_without_a_range_is_drawn(value):
     point = Point("a", "text", Span(value), y=Span(value))

@@ -13,10 +13,12 @@ from ruhroh_assets.report.html import render_report
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets_tests.servers import browser_page
+from ruhroh_assets_tests.signing import signed
 from ruhroh_assets_tests.studies import MONTHS, compute, run_row, run_rows, table_study
 from ruhroh_assets_tests.support import ROOT
 
 HOSTILE = ("<img src=x onerror=alert(1)>", "=1+1", "a|b", "</svg><script>$x^2$")
+SUITE = {"quality_floor": 0.3, "min_runs": 5, "objectives": ["cost", "tokens"]}
 
 
 def page_of(study, state):
@@ -43,13 +45,16 @@ def test_the_first_screen_of_the_demo_has_the_answer(demo):
     for said in (
         "medium 86% of 192 runs accepted 0.418 USD billed",
         "quality floor not cleared 0.567 USD billed",
-        "Regressed since june: small.",
+        "small: billed cost per accepted outcome went from 0.229 USD to 0.567 USD.",
         "the total rose from 47.05 USD to 69.39 USD",
-        "No stop rule fired.",
-        "Technical outcome supported Autonomous deflection not supported",
+        "The medium model fixes tickets well enough",
+        "No stop rule fired. 1 thing is still open. The decision is not signed.",
+        "What can be claimed for medium Technical outcome supported",
+        "Autonomous deflection not supported People stepped in",
         "Before you widen the route",
     ):
-        assert said in shown
+        assert shown.count(said) == 1, said
+    assert shown.count("The verdict on the switch") == 1
 
 
 def test_every_asset_has_a_section_and_every_figure_leads_to_its_hash(demo):
@@ -116,20 +121,46 @@ def test_a_withheld_cost_has_its_reason_and_remedy_in_its_place(tmp_path):
     study = table_study(tmp_path, [*run_rows(), gap])
     state = compute(study)
     found = answer(state)
-    assert [(cost.target, cost.view) for cost in found.costs] == [("a", "reported")]
+    assert [(cost.target, cost.view) for cost in found.costs.whole] == [("a", "reported")]
     said = "Withheld for b: some runs have no complete cost. Record the cost"
     assert said in first_screen(page_of(study, state))
     assert found.next_step.what.startswith("Record the cost")
 
 
-def test_the_first_screen_points_to_a_scenario_in_which_more_have_a_cost(tmp_path):
+def test_the_first_screen_shows_a_scenario_in_which_more_have_a_cost(tmp_path):
     rows = run_rows(("a", "b", "c"))
     rows += [run_row(name, 50 + n, scenario="other") for name in "abc" for n in range(6)]
     blank = dict.fromkeys(("cost", "currency", "cost_basis", "input_tokens", "output_tokens"), "")
     rows += [run_row(name, 70, scenario="other", **blank) for name in "bc"]
     rows.append(run_row("c", 71, **blank))
-    notes = answer(compute(table_study(tmp_path, rows))).cost_notes
-    assert notes == ["Within tickets alone, 2 targets have a cost. They are under Cost."]
+    study = table_study(tmp_path, rows)
+    shown = first_screen(page_of(study, compute(study)))
+    assert "Withheld for b and c" in shown and "In tickets alone, 2 targets have a cost." in shown
+    assert "In tickets alone a 83% of 12 runs accepted 0.271 USD reported b 83%" in shown
+
+
+def test_a_frontier_on_estimates_is_withheld_with_the_reason_in_its_place(tmp_path):
+    rows = [row | {"cost_basis": "estimated"} for row in run_rows()]
+    study = table_study(tmp_path, rows, suite=SUITE)
+    section = page_of(study, compute(study)).partition('<section id="outcome_frontier"')[2]
+    figure = words(section.partition("</figure>")[0])
+    assert "for 2 of 2 targets, not every run has a billed or metered cost. Record what" in figure
+    assert "`" not in figure
+
+
+def test_the_frontier_is_shown_once_where_cost_is_no_objective(demo):
+    assert "Frontier on" not in words(demo[2]) and "Frontier: tokens" in demo[2]
+
+
+def test_a_lapsed_signature_says_on_the_first_screen_what_changed(tmp_path):
+    study = signed.ready_study(tmp_path)
+    state = signed.sign(study, signed.run(study), signed.new_key(tmp_path, "owner"))
+    assert not answer(state).decision[1].alert
+    runs = study / "runs.csv"
+    runs.write_text(runs.read_text().replace(",9100,", ",9101,"))
+    item = answer(signed.run(study)).decision[1]
+    assert item.alert
+    assert "but the evidence has changed since" in item.text and "runs.csv changed" in item.detail
 
 
 def test_a_held_window_shows_its_gate_and_no_figure(tmp_path):
@@ -174,3 +205,18 @@ def test_the_demo_opens_offline_fits_a_phone_and_prints_whole(demo, tmp_path):
         page.emulate_media(media="print")
         assert page.locator("table:visible").count() == page.locator("table").count()
     assert (requests, errors) == ([report.as_uri()], [])
+
+
+@pytest.mark.slow
+def test_the_answer_for_forty_targets_fits_one_screen(tmp_path):
+    names = [*HOSTILE, *(f"some-organisation/agent-{n}" for n in range(36))]
+    windows = [MONTHS[0], MONTHS[1] | {"baseline": "june"}]
+    study = table_study(tmp_path, run_rows(names, (6, 7)), windows=windows, suite=SUITE)
+    (report := tmp_path / "report.html").write_text(page_of(study, compute(study, "july")), "utf-8")
+    with browser_page(1280, 800) as page:
+        page.goto(report.as_uri())
+        box = page.locator(".next .what").bounding_box()
+        assert box["y"] + box["height"] < 800
+        assert page.locator("img, script").count() == 0
+        page.set_viewport_size({"width": 360, "height": 740})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360

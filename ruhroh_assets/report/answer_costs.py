@@ -1,0 +1,61 @@
+"""The costs that the first screen has room for."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.money import show_total
+from ruhroh_assets.core.words import counted
+from ruhroh_assets.pipeline.comparisons_charts import BestCost, Withheld, best_costs, withheld_costs
+
+_MOST_ROWS = 6
+
+
+@dataclass(frozen=True)
+class Cost:
+    target: str
+    figure: str
+    view: str
+    accepted: str
+    caveat: str
+
+
+@dataclass(frozen=True)
+class Costs:
+    withheld: Sequence[Withheld]
+    whole: Sequence[Cost] = ()
+    # Where most targets lack a cost over the whole window: those of one scenario, by its name.
+    partial: dict[str, list[Cost]] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+def _cost(cost: BestCost, mixed: Collection[str]) -> Cost:
+    accepted, runs = cost.target["accepted"], cost.target["runs"]
+    said = f"{accepted / runs:.0%} of {counted(runs, 'run')} accepted"
+    said += f", {cost.target['excluded']:,} excluded" if "excluded" in cost.target else ""
+    caveat = "quality floor not cleared" if cost.below_floor else ""
+    caveat = "runs of several systems" if cost.name in mixed else caveat
+    return Cost(cost.name, show_total(cost.each), cost.view, said, caveat)
+
+
+def shown_costs(document: Json, subject: str | None, mixed: Collection[str]) -> Costs:
+    """`subject` is the decision's target, and `mixed` are the targets that aren't one system."""
+
+    def rows(costs: Sequence[BestCost], room: int) -> list[Cost]:
+        first = sorted(costs, key=lambda c: (c.name != subject, c.name in mixed, c.below_floor))
+        return [_cost(cost, mixed) for cost in costs if cost in first[:room]]
+
+    costs = best_costs(document)
+    whole, partial, notes = rows(costs, _MOST_ROWS), {}, []
+    if rest := len(costs) - len(whole):
+        notes.append(f"The chart under Cost has {counted(rest, 'more target')}.")
+    scenarios = {name: best_costs(document, name) for name in document["scenarios"]}
+    name, fullest = max(scenarios.items(), key=lambda own: len(own[1]), default=("", []))
+    if len(fullest) > len(costs):
+        notes.append(f"In {name} alone, {len(fullest):,} targets have a cost. They are under Cost.")
+        room = _MOST_ROWS - 1 - len(whole)  # the heading takes a row
+        if room > 1 and len(fullest) >= 2 * len(costs):
+            partial[name] = rows(fullest, room)
+    if any(cost.view == "estimated" for own in (whole, *partial.values()) for cost in own):
+        notes.append("An estimate can't be published. A bill under `bills:` gives a cost that can.")
+    return Costs(withheld_costs(document), whole, partial, notes)
