@@ -119,6 +119,8 @@ def _show_floors(floors: list[Json]) -> list[Json]:
 
 
 def _settled(plan: Json) -> Iterator[str]:
+    if excluded := [f"{counted(n, 'run')} of {name}" for name, n in plan["excluded"].items()]:
+        yield f"Excluded by review: {listed(excluded, len(excluded))}."
     if alike := sum(entry["status"] == "alike" for entry in plan["comparisons"]):
         yield f"Settled as alike, with no difference that matters: {counted(alike, 'comparison')}."
     if missed := [entry["target"] for entry in plan["floors"] if entry["status"] == "missed"]:

@@ -40,6 +40,7 @@ def plan_of(inputs: Inputs) -> Json | None:
         "version": "ruhroh_assets_plan_v1",
         "window": inputs.window.id,
         "targets": [*compared["targets"]],
+        "excluded": dict(technical_outcomes.excluded(inputs.upstream["technical_outcomes"])),
         "floors": floors,
         "comparisons": pairs,
         "unjudged": compared["unjudged"],

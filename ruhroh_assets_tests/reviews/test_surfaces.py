@@ -44,6 +44,11 @@ def test_an_accepted_warning_passes_fail_on_and_is_still_shown(tmp_path):
     assert "reviewer: &lt;b&gt;Known" in (study / "evidence/all/report.html").read_text()
 
 
+def test_a_plan_says_what_was_excluded(tmp_path):
+    review(table_study(tmp_path, with_lost_runs()), "exclude_error", "SandboxError")
+    assert "Excluded by review: 2 runs of a." in cli("plan", tmp_path).stdout
+
+
 def test_a_suggested_exclusion_says_whose_runs_they_are(tmp_path):
     state = compute(table_study(tmp_path, [*with_lost_runs(), lost(20, "b", "DiskError")]))
     purposes = [offer.purpose for offer in state.offers(verdict(state, "coverage"))]
