@@ -15,7 +15,9 @@ def _opening(name: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "not a path"
+        cause = "not a path"
+        if isinstance(error, OSError):
+            cause = error.strerror or type(error).__name__  # S3's errors have no `strerror`
         raise InputError(Fault(name, None, f"can't be opened ({cause})", remedy)) from None
 
 

@@ -77,6 +77,12 @@ def below(folder: Path) -> dict[str, Status]:
     }
 
 
+def get(path: Path) -> bytes:
+    """In one request, where `read_bytes` takes two."""
+    files, key = _key(path)
+    return bytes(files.cat_file(key, max_concurrency=1))
+
+
 def put(path: Path, content: bytes) -> None:
     """S3 shows an object whole or not at all."""
     confirm_locks()

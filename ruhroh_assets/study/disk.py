@@ -25,6 +25,13 @@ def code_version() -> str:
     return sha256(code + "\n".join(plugins().versions).encode())
 
 
+def read_if_there(path: Path) -> bytes | None:
+    try:
+        return bucket.get(path) if bucket.is_remote(path) else path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     (bucket.put if bucket.is_remote(path) else atomic.write_atomically)(path, content)
 

@@ -17,7 +17,7 @@ from ruhroh_assets.core.faults import Fault, InputError, Verdict
 from ruhroh_assets.core.tables import from_parquet
 from ruhroh_assets.core.window import WINDOW_ID_RULE, is_window_id
 from ruhroh_assets.study import locks
-from ruhroh_assets.study.disk import STORE, code_version, write_atomically
+from ruhroh_assets.study.disk import STORE, code_version, read_if_there, write_atomically
 from ruhroh_assets.study.product import Panel, Product
 
 FORMAT = "ruhroh_assets_store_v1"
@@ -63,7 +63,7 @@ class Store:
     def __init__(self, study_folder: Path) -> None:
         self._root = study_folder / STORE
         marker = self._root / "format.json"
-        if marker.exists() and f'"{FORMAT}"'.encode() not in marker.read_bytes():
+        if (stated := read_if_there(marker)) is not None and f'"{FORMAT}"'.encode() not in stated:
             remedy = "If a newer ruhroh-assets wrote this study, upgrade."
             raise InputError(Fault(str(marker), None, f"is not in the format {FORMAT}", remedy))
 
@@ -140,8 +140,7 @@ class Store:
 
     def get(self, digest: str) -> bytes | None:
         """The bytes on disk, or None unless they have that hash."""
-        path = self.object_path(digest)
-        content = path.read_bytes() if path.exists() else None
+        content = read_if_there(self.object_path(digest))
         return content if content is not None and sha256(content) == digest else None
 
     def object_path(self, digest: str) -> Path:
@@ -155,8 +154,9 @@ class Store:
 
     def _manifest(self, window_id: str) -> Manifest:
         path = self._manifest_path(window_id)
+        content = read_if_there(path)
         try:
-            return Manifest.model_validate_json(path.read_bytes()) if path.exists() else Manifest()
+            return Manifest() if content is None else Manifest.model_validate_json(content)
         except ValidationError:
             remedy = "Upgrade ruhroh-assets, or delete the file and run the window again."
             problem = "is damaged, or in a newer format"
