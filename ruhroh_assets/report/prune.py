@@ -1,4 +1,4 @@
-"""Removes what nothing refers to. It errs towards keeping: any hash in a kept file is a reference."""
+"""Removes what nothing refers to. To be safe, any hash in a kept file is a reference."""
 
 import contextlib
 import re
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.report.warehouse import view_definitions, warehouse_lock
 from ruhroh_assets.report.warehouse_listing import LISTING
 from ruhroh_assets.study import bucket
@@ -45,7 +46,9 @@ def _roots(folder: Path, store: Store) -> Iterator[bytes]:
         store.entries(manifest.stem)  # one that can't be read may refer to anything
         yield manifest.read_bytes()
     yield from (path.read_bytes() for path in (folder / EXPORT).glob(f"[!.]*/{LISTING}"))
-    yield from (path.read_bytes() for path in _files(folder / DECISIONS))
+    for path in _files(folder / DECISIONS):
+        yield (content := path.read_bytes())
+        yield sha256(content).encode()
     yield view_definitions(folder).encode()
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -107,7 +108,9 @@ def test_the_options_of_a_source(tmp_path, name):
 def study_file(path):
     sources = Sources(Study.open(path))
     for source in sources.declared:
-        sources.files(source)
+        sources.root(source)
+        with suppress(OSError):  # reading the source makes that a fault
+            sources.files(source)
     sources.select()
     return []
 

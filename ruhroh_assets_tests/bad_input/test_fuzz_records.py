@@ -13,7 +13,7 @@ from ruhroh_assets.billing.records import csv_records, ndjson_records
 from ruhroh_assets.cli.economy import report
 from ruhroh_assets.decision.bundle import MANIFEST
 from ruhroh_assets.economy.profiles import read_profiles, seed
-from ruhroh_assets.economy.sdk.replies import EventWatcher, outcome_of
+from ruhroh_assets.economy.sdk.replies import EventWatcher, json_object, outcome_of
 from ruhroh_assets.economy.tally import Tally
 from ruhroh_assets.technical.usage_shapes import Shape
 from ruhroh_assets.verification.verify import verify_bundle
@@ -67,6 +67,10 @@ def test_a_providers_stream(shape):
         watcher = EventWatcher(hide_usage=False)
         assert watcher.feed(stream[:99]) + watcher.feed(stream[99:]) + watcher.flush() == stream
         assert outcome_of(shape, watcher.reply, "openrouter").status in ("ok", "error")
+
+
+def test_a_number_past_all_bounds_in_a_reply_is_no_error_for_the_caller():
+    assert json_object(b'{"cost": 1e%s}' % (b"9" * 30)) == {}
 
 
 JUNIT = b'<?xml version="1.0" encoding="utf-8"?><testsuite failures="1"><testcase name="A :: x">'

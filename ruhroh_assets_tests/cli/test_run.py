@@ -98,6 +98,11 @@ def test_a_source_without_files_holds_the_window(tmp_path, path, problem):
     assert f"study.yaml, runs[0].path: {path} {problem}" in message
 
 
+def test_a_path_that_the_system_refuses_holds_the_window(tmp_path):
+    write_settings(tmp_path, runs=[{"path": "a" * 300, "format": "harbor"}])
+    assert "File name too long" in cli("run", tmp_path, exits=3).stdout
+
+
 def test_an_unknown_window_is_an_error_in_json_too(tmp_path):
     result = cli("run", table_study(tmp_path), "--window", "../x", "--json", exits=1)
     assert "Its windows are all" in json.loads(result.stdout)["errors"][0]
