@@ -45,7 +45,7 @@ def test_an_accepted_warning_passes_fail_on_and_is_still_shown(tmp_path):
 
 
 def test_a_plan_says_what_was_excluded(tmp_path):
-    review(table_study(tmp_path, with_lost_runs()), "exclude_error", "SandboxError")
+    review(table_study(tmp_path, with_lost_runs()), "exclude-error", "SandboxError")
     assert "Excluded by review: 2 runs of a." in cli("plan", tmp_path).stdout
 
 
