@@ -5,7 +5,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from ruhroh_assets.bounded import read_file
 from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.limits import SETTINGS_BYTES
+
+_NAMED_KEY = re.compile(rb"^[ \t]*[^#\s]\S*[ \t].*\S[ \t]+AAAA", re.MULTILINE)
 
 
 def _run(
@@ -46,6 +50,13 @@ def signing_key(content: bytes, signature: bytes, namespace: str) -> str | None:
     said = _ask("check-novalidate", signature, "-n", namespace, content=content)
     found = re.search(r"SHA256:\S+", said or "")
     return found[0] if found else None
+
+
+def require_signers(signers: Path) -> None:
+    """To ssh-keygen, a file that it can't make sense of only lacks the key."""
+    remedy = "Name a UTF-8 file with a line `NAME PUBLIC_KEY` for each person whom you trust."
+    if not _NAMED_KEY.search(read_file(signers, str(signers), SETTINGS_BYTES, remedy)):
+        raise InputError(Fault(str(signers), None, "has no key with a name before it", remedy))
 
 
 def signer(content: bytes, signature: bytes, namespace: str, signers: Path) -> str | None:

@@ -7,7 +7,7 @@ from ruhroh_assets.analysis.rebound.checking import check, receipt
 from ruhroh_assets.analysis.rebound.contract import KEY
 from ruhroh_assets.analysis.rebound.result import Assessment
 from ruhroh_assets.analysis.rebound.slips import outside
-from ruhroh_assets.bounded import read_argument, read_file
+from ruhroh_assets.bounded import read_argument
 from ruhroh_assets.cli.rebound_summary import show_assessment
 from ruhroh_assets.cli.terminal import print_json, say
 from ruhroh_assets.core.canonical import document_bytes, sha256
@@ -38,7 +38,7 @@ def _checked(name: str, content: bytes) -> tuple[Assessment | None, list[str], l
 def _review(unsigned: Json, signature: Path, signers: Path) -> Json:
     """Who signed these very bytes, by a key that `signers` lists."""
     content = read_argument(signature, SETTINGS_BYTES)
-    read_file(signers, str(signers), SETTINGS_BYTES)
+    ssh_keygen.require_signers(signers)
     reviewer = ssh_keygen.signer(document_bytes(unsigned), content, NAMESPACE, signers)
     if not reviewer:
         problem = f"is not a signature of this receipt by a key in {signers}"

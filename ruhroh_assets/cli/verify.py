@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from ruhroh_assets import ssh_keygen
 from ruhroh_assets.cli.terminal import print_json, say
-from ruhroh_assets.core.faults import LISTED_FAULTS, Fault, InputError
+from ruhroh_assets.core.faults import LISTED_FAULTS
 from ruhroh_assets.verification.verify import Verification, verify_bundle
 
 
@@ -33,9 +34,8 @@ def _show(result: Verification) -> None:
 
 
 def verify_folder(folder: Path, signers: Path | None, as_json: bool) -> int:
-    if signers and not signers.is_file():
-        remedy = "Name a file with a line `NAME PUBLIC_KEY` for each person whom you trust."
-        raise InputError(Fault(str(signers), None, "is not a file", remedy))
+    if signers:
+        ssh_keygen.require_signers(signers)
     result = verify_bundle(folder, signers)
     if as_json:
         verdict = {"ok": not result.errors, "proves": result.proves}

@@ -197,7 +197,28 @@ def test_a_wrong_path_has_a_remedy_and_json_stays_one_document(july, tmp_path):
     assert "STUDY/evidence/WINDOW/public" in cli("verify", july.study, exits=1).stdout
     found = json.loads(cli("verify", tmp_path / "absent", "--json", exits=1).stdout)
     assert not found["ok"] and "can't be opened" in found["errors"][0]
-    assert "is not a file" in cli("verify", tmp_path, "--signers", tmp_path / "x", exits=1).output
+    assert "can't be opened" in cli("verify", tmp_path, "--signers", tmp_path / "x", exits=1).output
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "exits"),
+    [
+        ("", "utf-8", 1),
+        ("{key}", "utf-8", 1),
+        ("# me@example.com {key}", "utf-8", 1),
+        ("me@example.com {key}", "utf-16", 1),
+        ('# Owners\r\nme@example.com namespaces="ruhroh-assets-decision"\t{key}', "utf-8", 0),
+    ],
+)
+def test_a_signers_file_that_names_no_key_is_blamed_and_not_the_bundle(
+    july, tmp_path, text, encoding, exits
+):
+    key = july.key.with_suffix(".pub").read_text()
+    (signers := tmp_path / "signers").write_text(text.format(key=key), encoding)
+    folder = write(tmp_path / "bundle", july.signed)
+    said = " ".join(cli("verify", folder, "--signers", signers, exits=exits).output.split())
+    assert ("has no key with a name before it" if exits else "me@example.com signed") in said
+    assert "does not verify" not in said
 
 
 def test_each_of_our_public_roles_has_a_contract():
