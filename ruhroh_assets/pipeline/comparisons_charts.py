@@ -160,7 +160,7 @@ def cost_charts(document: Json) -> Iterator[Chart]:
             Axis(f"{code} per accepted outcome"),
             key=(("alert", "has not cleared the quality floor"),),
             view=view,
-            note=f"Failed runs are paid for too.{lines}",
+            note=f"Each cost includes the runs that failed.{lines}",
             withheld=tuple(map(str, withheld)),
         )
         withheld = []

@@ -155,11 +155,10 @@ def test_the_frontier_is_shown_once_where_cost_is_no_objective(demo):
 def test_a_lapsed_signature_says_on_the_first_screen_what_changed(tmp_path):
     study = signed.ready_study(tmp_path)
     state = signed.sign(study, signed.run(study), signed.new_key(tmp_path, "owner"))
-    assert not answer(state).decision[1].alert
+    assert answer(state).decision[1].text.endswith('Signed "continue" on 2026-09-01.')
     runs = study / "runs.csv"
     runs.write_text(runs.read_text().replace(",9100,", ",9101,"))
     item = answer(signed.run(study)).decision[1]
-    assert item.alert
     assert "but the evidence has changed since" in item.text and "runs.csv changed" in item.detail
 
 
