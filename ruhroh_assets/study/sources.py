@@ -130,7 +130,11 @@ class Sources:
 
     def root(self, source: Source) -> Path:
         """What `sources/<id>/` stands for on this machine."""
-        return source_root(self.study.resolve(source.settings.path))
+        path = self.study.resolve(source.settings.path)
+        try:
+            return source_root(path)
+        except OSError:  # reading the source reports it
+            return path
 
     def _read(self, source: Source) -> Reading:
         reader = readers_of(source.section)[source.settings.format]
