@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow test-live lint constraints
+.PHONY: install demo test test-slow test-live test-cluster bench lint constraints
 
 install: .venv/installed
 
@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/ruhroh-assets demo
 
 test: install
-	$(BIN)/pytest -n auto --maxprocesses 4 -m 'not slow and not live'
+	$(BIN)/pytest -n auto --maxprocesses 4 -m 'not slow and not live and not cluster'
 
 # Real servers, a real browser (chromium on PATH) and a built wheel.
 test-slow: install
@@ -26,6 +26,15 @@ test-live: install
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[live]'
 	$(BIN)/python ruhroh_assets_tests/live/set_up.py
 	$(BIN)/pytest -m live -rs ruhroh_assets_tests/live
+
+# Real PostgreSQL, Redis, SeaweedFS and two workers, on loopback. See docs/deployment.md.
+test-cluster: install
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[cluster]'
+	$(BIN)/pytest -m cluster ruhroh_assets_tests/cluster
+
+# The table in docs/speed.md, or some of it: make bench ROWS='100k sensor' TERMINAL_BENCH=FOLDER
+bench: install
+	$(BIN)/python benchmarks/speed.py $(ROWS)
 
 lint: install
 	$(BIN)/ruff check .

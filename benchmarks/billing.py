@@ -6,9 +6,7 @@ python benchmarks/billing.py [ROWS ...]
 import hashlib
 import json
 import random
-import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections import Counter, defaultdict
@@ -16,8 +14,10 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
+from measuring import PROGRAM, measure
+
 REPEATS = 5
-COMMAND = [Path(sys.executable).with_name("ruhroh-assets"), "economics", "billing-reconcile-v2"]
+COMMAND = [PROGRAM, "economics", "billing-reconcile-v2"]
 REF = {"path": "synthetic.json", "sha256": "0" * 64}
 # Calls are a minute apart, and a row may lie 40 s from its call. Midway, it fits two.
 SECONDS_LATE = {"exact": 2, "bounded": 2, "ambiguous": 30, "unmatched": 2}
@@ -93,28 +93,19 @@ def workload(rows: int) -> tuple[dict, Counter]:
     }, Counter(f"{join}Rows" for join in joins)
 
 
-def children_cpu() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def cpu_seconds(rows: int, file: Path) -> list[float]:
     given, coverage = workload(rows)
     file.write_text(json.dumps(given))
     totals = defaultdict(Decimal)
     for line in given["billing"]["records"]:
         totals[line["unit"]] += Decimal(line["net"])
-    seconds = []
-    for _ in range(REPEATS):
-        before = children_cpu()
-        done = subprocess.run([*COMMAND, file, "--json"], check=True, capture_output=True)
-        seconds.append(children_cpu() - before)
-    output = json.loads(done.stdout)["output"]
+    costs = [measure(*COMMAND, file, "--json") for _ in range(REPEATS)]
+    output = json.loads(costs[-1].printed)["output"]
     assert Counter(output["coverage"]) == coverage
     assert {
         c["currency"]: Decimal(c["assignedTotalDecimal"]) for c in output["currencies"]
     } == totals
-    return seconds
+    return [cost.seconds for cost in costs]
 
 
 if __name__ == "__main__":

@@ -5,15 +5,15 @@ python benchmarks/focus_bill.py [ROWS]
 
 import csv
 import json
-import os
 import random
-import subprocess
 import sys
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from measuring import PROGRAM, measure
 
 HOURS, TARGETS, REPEATS = 30 * 24, 8, 3
 JULY = datetime(2026, 7, 1, tzinfo=UTC)
@@ -82,24 +82,13 @@ def write_runs(path: Path) -> None:
     path.write_text("".join(["run_id,target,task,started_at,score\n", *lines]))
 
 
-def measure(folder: Path, *command: str | Path) -> tuple[float, int, bytes]:
-    """The whole process's CPU seconds, its peak memory in MiB, and what it printed."""
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, cwd=folder, **pipes) as process:
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10, printed
-
-
 def first_run(folder: Path, settings: dict, totals: dict[str, Decimal]) -> tuple[float, int]:
     """In a new study, so that nothing is cached."""
     with TemporaryDirectory() as name:
         for source in ("bill.csv", "runs.csv"):
             Path(name, source).symlink_to(folder / source)
         Path(name, "study.yaml").write_text(json.dumps({"version": 1} | settings))
-        program = Path(sys.executable).with_name("ruhroh-assets")
-        seconds, peak, printed = measure(folder, program, "run", name, "--json")
+        seconds, peak, printed = measure(PROGRAM, "run", name, "--json")
     [window] = json.loads(printed)["windows"].values()
     assert {code: Decimal(text) for code, text in window["bills"]["totals"].items()} == totals
     return seconds, peak
@@ -112,7 +101,7 @@ def main(rows: int) -> None:
         write_runs(folder / "runs.csv")
         results = {label: [] for label in ("bare DuckDB", *STUDIES)}
         for _ in range(REPEATS):
-            results["bare DuckDB"].append(measure(folder, sys.executable, "-c", BARE)[:2])
+            results["bare DuckDB"].append(measure(sys.executable, "-c", BARE, folder=folder)[:2])
             for label, settings in STUDIES.items():
                 results[label].append(first_run(folder, settings, totals))
         print(f"{rows:,} rows, {(folder / 'bill.csv').stat().st_size >> 20} MiB\n")

@@ -1,7 +1,10 @@
 """Synthetic studies on disk, and ways to run them."""
 
 import csv
+import functools
 import json
+import tempfile
+from pathlib import Path
 
 import duckdb
 from typer.testing import CliRunner
@@ -67,8 +70,27 @@ def table_study(folder, rows=None, **settings):
     return folder
 
 
+@functools.cache
+def _empty_history():
+    from ruhroh_assets.defs.instance import open_instance
+
+    with tempfile.TemporaryDirectory() as folder:
+        open_instance(Path(folder)).dispose()
+        return {file.relative_to(folder): file.read_bytes() for file in Path(folder).rglob("*.db")}
+
+
+def _give_history(study):
+    """Creating Dagster's empty databases is a sixth of a small run, and the same every time."""
+    if (study / "study.yaml").is_file() and not (study / ".dagster").exists():
+        for name, content in _empty_history().items():
+            (study / name).parent.mkdir(parents=True, exist_ok=True)
+            (study / name).write_bytes(content)
+
+
 def cli(*arguments, exits=0):
     """The command in this process. An exception that escapes it fails the test."""
+    if arguments[:1] == ("run",) and exits in (0, 3):
+        _give_history(Path(arguments[1]))
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == exits, result.output
     return result
