@@ -159,7 +159,8 @@ def test_a_lapsed_signature_says_on_the_first_screen_what_changed(tmp_path):
     runs = study / "runs.csv"
     runs.write_text(runs.read_text().replace(",9100,", ",9101,"))
     item = answer(signed.run(study)).decision[1]
-    assert "but the evidence has changed since" in item.text and "runs.csv changed" in item.detail
+    assert "but the evidence has changed since" in item.text
+    assert item.detail.startswith("Signature 1 no longer holds: sources/table/runs.csv")
 
 
 def test_a_held_window_shows_its_gate_and_no_figure(tmp_path):
