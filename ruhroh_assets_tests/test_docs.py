@@ -67,5 +67,7 @@ def test_the_api_page_lists_exactly_the_public_names():
         module = importlib.import_module(name)
         assert sorted(re.findall(r"`(\w+)`", cells)) == sorted(module.__all__)
         assert all(hasattr(module, item) for item in module.__all__)
-        for below, item in re.findall(r"`([a-z.]+)\.(\w+)`(?:,| \|$)", text, re.MULTILINE):
-            assert callable(pkgutil.resolve_name(f"{name}.{below}:{item}"))
+    below = re.findall(r"`([a-z.]+)\.(\w+)`", sections[-1].partition("| Use | Name |")[2])
+    assert below
+    for module, item in below:
+        assert callable(pkgutil.resolve_name(f"ruhroh_assets.economy.{module}:{item}"))
