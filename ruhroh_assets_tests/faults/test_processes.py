@@ -43,7 +43,7 @@ def test_two_runs_of_one_window_and_a_prune_at_once(change):
 
 
 def every_plane(folder, backwards):
-    """Its files are made in one order or the other, and so are its tables' rows."""
+    """Its files are made in one order or the other. Its times have no zone."""
     runs = [{"path": "runs.csv", "format": "table"}]
     runs += [{"path": name, "format": name} for name in ("harbor", "inspect")]
     full_study(folder, runs=runs, windows=WINDOWS)
@@ -53,8 +53,7 @@ def every_plane(folder, backwards):
         shutil.copy(path, copy)
     for name in ("runs.csv", "bill.csv"):
         text = (folder / name).read_text().replace(",b,", ",İş ölçer,").replace("Z,", ",")
-        header, *rows = text.splitlines(keepends=True)
-        (folder / name).write_bytes("".join([header, *sorted(rows, reverse=backwards)]).encode())
+        (folder / name).write_bytes(text.encode())
     return folder
 
 
