@@ -119,7 +119,7 @@ def findings_panel(entries: Sequence[Json], unused: Sequence[str]) -> Panel:
         f"{_found_in(entry)}, with {_stake(entry)} at stake. {_next(entry)}"
         for entry in found[:_LINES]
     ]
-    lines += [f"The report has {len(found) - _LINES:,} more."] if found[_LINES:] else []
+    lines += [f"The report's table has {len(found) - _LINES:,} more."] if found[_LINES:] else []
     lines += [f"A counter-case was not used: {reason}" for reason in unused]
     numbers = {"confirmed": len(confirmed), "candidates": len(candidates)}
     return Panel(headline, tables, len(found), numbers, lines, idle=not (found or clear or lines))

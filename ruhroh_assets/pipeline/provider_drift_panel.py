@@ -163,7 +163,7 @@ def drift_panel(targets: Json, baseline: str, margins: Margins) -> Panel:
     columns = ["Target", "Measure", "Baseline", "Now", "Change (95% interval)", "Holm p", "Remark"]
     shown = notable(targets) or list(targets)
     lines = [in_short(name, targets[name]) for name in shown[:_LINES]]
-    lines += [f"The report has {len(shown) - _LINES:,} more."] if shown[_LINES:] else []
+    lines += [f"The report's table has {len(shown) - _LINES:,} more."] if shown[_LINES:] else []
     charts = [_chart(metric, targets, baseline, margins) for metric in _LABELS]
     return Panel(
         f"{counted(len(targets), 'target')} against {baseline}: {tally}.",
