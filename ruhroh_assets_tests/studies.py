@@ -90,7 +90,7 @@ def _give_history(study):
 def cli(*arguments, exits=0):
     """The command in this process. An exception that escapes it fails the test."""
     if arguments[:1] == ("run",) and exits in (0, 3):
-        _give_history(Path(arguments[1]))
+        _give_history(Path(str(arguments[1])))
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == exits, result.output
     return result

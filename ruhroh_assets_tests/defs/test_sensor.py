@@ -95,6 +95,20 @@ def test_a_killed_run_does_not_hold_its_window_for_ever(tmp_path, daemon):
     assert daemon.instance.get_run_by_id(run.run_id).is_failure
 
 
+@pytest.mark.parametrize(("monitored", "asked"), [(True, ["june"]), (False, ["june", "july"])])
+def test_a_run_that_waits_for_a_worker_is_left_to_the_monitor(tmp_path, monitored, asked):
+    table_study(tmp_path, run_rows(months=(6, 7)), windows=MONTHS)
+    (home := tmp_path / ".dagster").mkdir()
+    (home / "dagster.yaml").write_text(f"run_monitoring: {{enabled: {monitored}}}")
+    with open_instance(tmp_path) as instance:
+        daemon, tags = Daemon(tmp_path, instance), {"dagster/partition": "july"}
+        job, status = daemon.defs.resolve_job_def(JOB), dg.DagsterRunStatus.STARTING
+        run = instance.create_run_for_job(job, status=status, tags=tags)
+        instance.report_engine_event("It is with the broker.", run)
+        daemon.ahead = timedelta(minutes=3)
+        assert daemon.tick(launch=False) == asked
+
+
 def test_a_half_written_result_waits_and_is_then_reported(tmp_path, daemon):
     shutil.copytree(FIXTURES / "harbor", tmp_path / "jobs")
     write_settings(tmp_path, runs=[{"path": "jobs", "format": "harbor"}])
