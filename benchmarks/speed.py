@@ -149,7 +149,9 @@ def idle_tick(scratch: Path) -> Iterator[Line]:
     def tick(expected: str | None) -> float:
         nonlocal cursor, now
         now += timedelta(seconds=5)
-        context = dg.build_sensor_context(instance, cursor, definitions=defs)
+        context = dg.build_sensor_context(
+            instance, cursor, definitions=defs, instance_ref=instance.get_ref()
+        )
         started = time.process_time()
         result = sensor.evaluate_tick(context)
         cursor = result.cursor

@@ -45,7 +45,7 @@ def schema_of(kind: type[Row]) -> pa.Schema:
 
 
 def to_table(kind: type[Row], rows: Sequence[Row] = ()) -> pa.Table:
-    schema = schema_of(kind)
+    schema = schema_of(kind)  # type: ignore[arg-type]  # the class is hashable, unlike its rows
     columns = [list(map(operator.attrgetter(name), rows)) for name in schema.names]
     return pa.table(columns, schema=schema)
 

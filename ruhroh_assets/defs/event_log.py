@@ -33,7 +33,7 @@ class OpenEventLog(SqliteEventLogStorage):
         super().__init__(base_dir, inst_data)
 
     @classmethod
-    def from_config_value(  # type: ignore[override]  # as in Dagster's own class
+    def from_config_value(
         cls, inst_data: ConfigurableClassData | None, config_value: Mapping[str, Any]
     ) -> "OpenEventLog":
         return cls(config_value["base_dir"], inst_data)

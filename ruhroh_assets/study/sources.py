@@ -148,7 +148,8 @@ class Sources:
             exists = files or self.study.resolve(source.settings.path).exists()
             problem = f"holds no {reader.title}" if exists else "does not exist"
         except OSError as error:
-            problem = f"has a folder that can't be listed ({error.strerror or type(error).__name__})"
+            cause = error.strerror or type(error).__name__
+            problem = f"has a folder that can't be listed ({cause})"
         remedy = "Correct the path, which starts at the study's folder, or the format."
         path = Path(source.settings.path)
         # The verdict is stored and shown to others, so it holds no path of this machine.
