@@ -1,15 +1,39 @@
 """The command line. Each command imports what it needs when it runs, so that all start quickly."""
 
+import atexit
 import gc
+import os
+import sys
 
 from ruhroh_assets.cli.app import app
+from ruhroh_assets.cli.terminal import cause_of, say
+
+
+def _leave(status: int) -> None:
+    """Ends the process before Python takes itself apart.
+
+    An Arrow thread may still have to release a buffer that Python owns. If it asks for the GIL
+    during that teardown, the process aborts, and a finished command looks as if it had crashed.
+    """
+    try:
+        for stream in filter(None, (sys.stderr, sys.stdout)):
+            stream.flush()
+    except BrokenPipeError:
+        status = 1  # silently, as Typer does
+    except OSError as error:
+        status = 1
+        say(cause_of(error), "red", errors=True)
+    os._exit(status)
 
 
 def main() -> None:
     # Imports and results make a million objects that last, and Python would search them for
-    # garbage again and again, last of all as it exits. That took a fifth of a run's time.
+    # garbage again and again. That took a fifth of a run's time.
     gc.set_threshold(100_000)
+    status = 1
+    atexit.register(lambda: _leave(status))  # first, so that it runs after the libraries' handlers
     try:
         app(prog_name="ruhroh-assets")
-    finally:
-        gc.freeze()
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        raise

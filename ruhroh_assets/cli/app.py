@@ -243,7 +243,9 @@ def economics(
     """Run one of Ruhroh's economics commands on a file."""
     from ruhroh_assets.cli.economics import run_command
 
-    raise typer.Exit(run_command(command, file, as_json))
+    with reporting_errors():
+        status = run_command(command, file, as_json)
+    raise typer.Exit(status)
 
 
 @app.command()
@@ -253,7 +255,8 @@ def schema(
     """List the contracts that `economics validate` knows, or print one's JSON Schema."""
     from ruhroh_assets.cli.economics import show_schema
 
-    show_schema(name)
+    with reporting_errors():
+        show_schema(name)
 
 
 connector = typer.Typer(help="Test a connector's records and budgets.", no_args_is_help=True)
