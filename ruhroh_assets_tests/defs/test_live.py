@@ -44,7 +44,7 @@ def test_the_sensor_updates_only_the_window_of_a_new_run(tmp_path):
         assert plane["targets"]["b"]["runs"] == 13
         with browser_page() as page:
             page.goto(f"{url}/assets/technical_outcomes?view=events")
-            page.get_by_role("cell", name=name, exact=True).wait_for()
+            page.get_by_role("cell", name=name, exact=True).first.wait_for()
 
 
 def test_plain_dagster_dev_runs_the_demo(tmp_path):
