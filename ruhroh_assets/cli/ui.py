@@ -26,13 +26,17 @@ def _free_port(wanted: int | None) -> int:
     raise InputError(Fault(f"Port {wanted}", None, problem, "Choose another with --port."))
 
 
+def _graph_address(port: int) -> str:
+    """Without the sources, whose many edges would push the planes off the screen."""
+    groups = dict.fromkeys(step.group for step in STEPS.values())
+    expanded = ",".join(f"global@global:{group}" for group in groups)
+    return f"http://{_HOST}:{port}/asset-groups~not%20group%3Asources/?expanded={expanded}"
+
+
 def serve(study: Path, port: int | None) -> NoReturn:
     folder, port = Study.open(study).folder, _free_port(port)
     open_instance(folder).dispose()
-    groups = dict.fromkeys(["sources", *(step.group for step in STEPS.values())])
-    expanded = ",".join(f"global@global:{group}" for group in groups)
-    say(f"\nThe UI is up in a few seconds; Ctrl-C stops it.\nhttp://{_HOST}:{port}/asset-groups"
-        f"?expanded={expanded}", "bold")  # fmt: skip
+    say(f"\nThe UI is up in a few seconds; Ctrl-C stops it.\n{_graph_address(port)}", "bold")
     sys.stdout.flush()
     # Started in the background, we inherit an ignored SIGINT; Dagster then ignores SIGTERM too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
