@@ -6,7 +6,7 @@ also write a plain camelCase dict, with `compact` to leave absent fields out.
 
 import re
 from collections import Counter
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -16,6 +16,7 @@ from pydantic import (
     Field,
     GetCoreSchemaHandler,
     ValidationError,
+    model_validator,
 )
 from pydantic.alias_generators import to_camel
 from pydantic_core import CoreSchema, ErrorDetails
@@ -115,6 +116,16 @@ class Ref(Contract):
 
 class VersionedRef(Ref):
     version: Opt[Text] = None
+
+
+class Bounds(Contract):
+    lower: float
+    upper: float
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        require(self.lower <= self.upper, "lower must not be above upper")
+        return self
 
 
 def require(condition: object, message: str) -> None:

@@ -12,17 +12,9 @@ from numpy.typing import NDArray
 from ruhroh_assets.core.money import EXACT
 from ruhroh_assets.prices.call_cost import BUCKETS, steps_of, unit_prices
 from ruhroh_assets.prices.rates import Quote, Rates
+from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
 
 Numbers = NDArray[Any]
-COUNTS = (
-    "input_tokens",
-    "cached_input_tokens",
-    "cache_write_tokens",
-    "cache_write_1h_tokens",
-    "output_tokens",
-    "reasoning_tokens",
-    "total_tokens",
-)
 NO_TOKENS, NO_MODEL = "no token counts", "no model name"
 _SECONDS_A_DAY = 86_400
 
@@ -87,7 +79,7 @@ def _choose(
 
 def _quantities(usage: pa.Table) -> list[Numbers]:
     """How much of each bucket. Every token is in exactly one."""
-    given, read, _, hour, output, reasoning, _ = (counts_of(usage[name]) for name in COUNTS)
+    given, read, _, hour, output, reasoning, _ = (counts_of(usage[name]) for name in TOKEN_FIELDS)
     written = counts_of(pc.coalesce(usage["cache_write_tokens"], usage["cache_write_1h_tokens"]))
     calls = counts_of(usage["model_calls"])
     return [

@@ -13,7 +13,6 @@ from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.coverage import Coverage, roll_up
 from ruhroh_assets.core.money import exact_sum
 from ruhroh_assets.prices.amounts import (
-    COUNTS,
     NO_TOKENS,
     Amounts,
     Bucket,
@@ -25,6 +24,7 @@ from ruhroh_assets.prices.book import RateBook
 from ruhroh_assets.prices.rates import Item, Quote, Quotes, wire_quotes
 from ruhroh_assets.prices.table import PriceTable
 from ruhroh_assets.technical.calls import IS_CALL
+from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
 
 CURRENCY = "USD"
 _FACTS = ("run_id", "span_id", "model", "provider", "price_tier", "started_at")
@@ -37,7 +37,7 @@ class PricedUsage:
 
     runs: pa.Table  # run_id, cost and coverage, in the order of the runs
     # What was priced: each call, and each run that went by its own totals (with no `span_id`).
-    # `_FACTS`, `COUNTS`, cost, coverage, `gap` (why it has no cost) and `key` (within `keys`).
+    # `_FACTS`, `TOKEN_FIELDS`, cost, coverage, `gap` (why it has no cost) and `key` (in `keys`).
     parts: pa.Table
     keys: list[tuple[Item, date | None] | None]
     quotes: Quotes
@@ -88,7 +88,7 @@ def total_of(*tables: pa.Table) -> tuple[dict[str, Decimal], Coverage]:
 
 def _parts(runs: pa.Table, spans: pa.Table) -> tuple[pa.Table, Numbers]:
     """What there is to price, and the position of each part's run, or -1."""
-    calls = spans.select([*_FACTS, *COUNTS, "kind", "summed"]).filter(IS_CALL)
+    calls = spans.select([*_FACTS, *TOKEN_FIELDS, "kind", "summed"]).filter(IS_CALL)
     owner = pc.index_in(calls["run_id"], runs["run_id"].combine_chunks(), skip_nulls=True)
     owners = np.asarray(owner.fill_null(-1))
     # A trace that only times its calls has nothing to price. The spare place is for -1.
@@ -105,7 +105,7 @@ def _parts(runs: pa.Table, spans: pa.Table) -> tuple[pa.Table, Numbers]:
         "started_at": pc.coalesce(calls["started_at"], of_run["started_at"]),
         "model_calls": pc.if_else(calls["summed"].fill_null(False), None, 1),
     }
-    names = [*_FACTS, *COUNTS, "model_calls"]
+    names = [*_FACTS, *TOKEN_FIELDS, "model_calls"]
     single = pa.table({name: filled[name] if name in filled else calls[name] for name in names})
     whole = runs.append_column("span_id", pa.nulls(len(runs), pa.string())).select(names)
     kept, rest = by_calls[owners], ~by_calls[:-1]
@@ -169,7 +169,7 @@ def price_usage(runs: pa.Table, spans: pa.Table, book: RateBook) -> PricedUsage:
     }
     return PricedUsage(
         _run_costs(runs, amounts, owners, tokens, complete),
-        pa.table({name: parts[name] for name in (*_FACTS, *COUNTS)} | results),
+        pa.table({name: parts[name] for name in (*_FACTS, *TOKEN_FIELDS)} | results),
         keys,
         quotes,
         book.table,

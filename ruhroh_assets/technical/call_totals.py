@@ -13,16 +13,8 @@ from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.money import money_text, totals_by_currency, totals_text
 from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.runs import COST_BASES, CostBasis
+from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
 
-_TOKENS = (
-    "input_tokens",
-    "cached_input_tokens",
-    "cache_write_tokens",
-    "cache_write_1h_tokens",
-    "output_tokens",
-    "reasoning_tokens",
-    "total_tokens",
-)
 _NAMES = ("provider", "model")
 _ROUNDING = Decimal("0.005")  # harnesses round cost, so this share of it is no disagreement
 
@@ -77,7 +69,7 @@ def _sums_by_run(spans: pa.Table) -> dict[str, Json]:
     sums = calls.group_by("run_id", use_threads=False).aggregate(
         [
             ([], "count_all"),
-            *((name, "sum") for name in _TOKENS),
+            *((name, "sum") for name in TOKEN_FIELDS),
             *((name, "count") for name in ("total_tokens", "cost")),
             *((name, "list") for name in ("currency", "cost")),
             *((name, "distinct", pc.CountOptions("all")) for name in (*_NAMES, "cost_basis")),
@@ -99,8 +91,8 @@ def _taken(run: Json, sums: Json, cost: dict[str, Decimal], torn: bool) -> Json:
     }
     if run["model_calls"] is None:
         taken["model_calls"] = calls
-    if sums["total_tokens_count"] and all(run[name] is None for name in _TOKENS):
-        taken |= {name: sums[f"{name}_sum"] for name in _TOKENS}
+    if sums["total_tokens_count"] and all(run[name] is None for name in TOKEN_FIELDS):
+        taken |= {name: sums[f"{name}_sum"] for name in TOKEN_FIELDS}
         taken["token_coverage"] = _coverage(sums["total_tokens_count"], calls, torn)
     if cost and run["cost"] is None:
         (currency, amount), *others = totals_text(cost).items()

@@ -6,10 +6,10 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruhroh_assets.prices.amounts import COUNTS, price_rows
+from ruhroh_assets.prices.amounts import price_rows
 from ruhroh_assets.prices.call_cost import call_cost, most_cost
 from ruhroh_assets.prices.rates import RATE_NAMES, Quote, Rates
-from ruhroh_assets.technical.usage_shapes import Tokens
+from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS, Tokens
 
 prices = st.integers(0, 10**7).map(lambda n: None if n % 11 == 5 else Decimal(n).scaleb(-5))
 flat = dict.fromkeys(RATE_NAMES.values(), prices)
@@ -26,7 +26,9 @@ calls = st.tuples(st.builds(Tokens, wholes, parts, parts, parts, wholes, parts),
 
 @given(quotes, st.lists(calls, min_size=5, max_size=10))
 def test_one_call_costs_what_its_row_in_a_table_does(quote, rows):
-    columns = {name: pa.array([getattr(t, name) for t, _ in rows], pa.int64()) for name in COUNTS}
+    columns = {
+        name: pa.array([getattr(t, name) for t, _ in rows], pa.int64()) for name in TOKEN_FIELDS
+    }
     facts = {"model": ["m"] * len(rows), "model_calls": [1] * len(rows)}
     usage = pa.table(columns | facts | {"started_at": [at for _, at in rows]})
     texts = price_rows(usage, [quote], np.zeros(len(rows), int))[0].text().to_pylist()

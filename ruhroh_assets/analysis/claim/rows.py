@@ -10,6 +10,7 @@ from ruhroh_assets.analysis.claim.agreement import is_quotient, require_same
 from ruhroh_assets.analysis.frontier.contract import FloorStatus, MetricCoverage
 from ruhroh_assets.analysis.frontier.dominance import Label
 from ruhroh_assets.core.contract import (
+    Bounds,
     Count,
     Json,
     NonNegative,
@@ -26,17 +27,7 @@ FALLBACK = "legacy_execution_adapter:"
 _ADDITIVE = ("runsWithUsage", "runsWithCost", "runsWithTokens", "totalCostUsd", "totalTokens")
 
 
-class Bounds(OpenContract):
-    lower: float
-    upper: float
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        require(self.lower <= self.upper, "lower must not be above upper")
-        return self
-
-
-class ConfidenceInterval(Bounds):
+class ConfidenceInterval(Bounds, OpenContract):
     method: str
     confidence_level: Confidence
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from ruhroh_assets.core.contract import (
+    Bounds,
     Contract,
     Count,
     Distinct,
@@ -56,16 +57,6 @@ class Margins(Contract):
     latency_ratio: Positive
     consumption_ratio: Positive
     price_ratio: Positive
-
-
-class Bounds(Contract):
-    lower: float
-    upper: float
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        require(self.lower <= self.upper, "lower must not be above upper")
-        return self
 
 
 class RateBounds(Bounds):

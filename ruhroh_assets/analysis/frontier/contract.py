@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from ruhroh_assets.analysis.frontier import dominance
 from ruhroh_assets.analysis.frontier.dominance import Label
 from ruhroh_assets.core.contract import (
+    Bounds,
     Contract,
     Count,
     Json,
@@ -55,15 +56,14 @@ class Methodology(EfficiencyTerms):
     dominance: Literal["pareto_minimize_with_robust_ci_v1"]
 
 
-class Interval(Contract):
+class Interval(Bounds):
     method: Literal["wilson", "bootstrap_percentile"]
     confidence_level: Confidence
     lower: NonNegative
     upper: NonNegative
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        require(self.lower <= self.upper, "lower must not be above upper")
+    def _a_rate(self) -> Self:
         require(self.method != "wilson" or self.upper <= 1, "upper must not be above 1")
         return self
 

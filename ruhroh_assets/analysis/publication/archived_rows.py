@@ -5,11 +5,10 @@ from typing import Self
 from pydantic import model_validator
 
 from ruhroh_assets.analysis.claim.agreement import is_quotient
-from ruhroh_assets.analysis.claim.rows import Bounds
-from ruhroh_assets.core.contract import NonNegative, OpenContract, Opt, Rate, Text, require
+from ruhroh_assets.core.contract import Bounds, NonNegative, OpenContract, Opt, Rate, Text, require
 
 
-class IntervalV1(Bounds):
+class IntervalV1(Bounds, OpenContract):
     method: Text
     confidence_level: float
 
