@@ -135,6 +135,7 @@ class Store:
     def forget_rates(self, window_id: str) -> None:
         """What was computed at those rates goes first, so that none of it can stay current."""
         with self.lock(window_id):
+            self._manifest(window_id)  # refuses a newer one
             self._manifest_path(window_id).unlink(missing_ok=True)
             self.rates_path(window_id).unlink(missing_ok=True)
 

@@ -17,14 +17,19 @@ from ruhroh_assets_tests.studies import cli, compute, failed
     [
         ("study.yaml", b'"version": 1', b'"version": 2', ["run", "prune"]),
         ("store/format.json", b"_v1", b"_v10", ["run", "prune"]),
-        ("store/windows/july.json", b"manifest_v1", b"manifest_v2", ["run", "prune"]),
+        (
+            "store/windows/july.json",
+            b"manifest_v1",
+            b"manifest_v2",
+            ["run", "run --reprice", "prune"],
+        ),
         ("store/rates/july.json", b"_v1", b"_v2", ["run"]),
     ],
 )
 def test_a_newer_study_stops_the_command(change, name, old, new, commands):
     (change.study / name).write_bytes(newer := change.start[name].replace(old, new))
     for command in commands:
-        message = cli(command, change.study, exits=1).stderr
+        message = cli(*command.split(), change.study, exits=1).stderr
         assert name in message and "newer" in message
     assert (change.study / name).read_bytes() == newer
     assert all((change.study / own).exists() for own in change.start if own.startswith("store"))
