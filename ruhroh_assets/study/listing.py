@@ -34,8 +34,8 @@ def list_files(path: Path, source_id: str, skip: Collection[Path] = ()) -> list[
     """The files of a file, folder or glob pattern, by name, without hidden ones and `skip`."""
     if bucket.is_remote(path):
         return _in_bucket(path, source_root(path), source_id, skip)
-    names = local_names(path, skip)
-    return [SourceFile(Path(name), source_id, names[name]) for name in sorted(names)]
+    names = sorted(local_names(path, skip).items(), key=operator.itemgetter(1))
+    return [SourceFile(Path(name), source_id, relative) for name, relative in names]
 
 
 def local_names(path: Path, skip: Collection[Path]) -> dict[str, str]:
@@ -86,7 +86,8 @@ def _in_bucket(path: Path, root: Path, source_id: str, skip: Collection[Path]) -
 
 
 def _printable(name: str) -> str:
-    return name if name.isascii() else name.encode(errors="backslashreplace").decode()
+    """The name's bytes as UTF-8, whatever the locale took them for."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _identity(folder: Path | str) -> tuple[int, int]:

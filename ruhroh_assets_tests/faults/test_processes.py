@@ -49,7 +49,8 @@ def every_plane(folder, backwards):
     full_study(folder, runs=runs, windows=WINDOWS)
     paths = [path for own in runs[1:] for path in (FIXTURES / own["path"]).rglob("*.json")]
     for path in sorted(paths, reverse=backwards):
-        (copy := folder / path.relative_to(FIXTURES)).parent.mkdir(parents=True, exist_ok=True)
+        kind, *within = path.relative_to(FIXTURES).parts
+        (copy := folder.joinpath(kind, "läufe", *within)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy)
     for name in ("runs.csv", "bill.csv"):
         text = (folder / name).read_text().replace(",b,", ",İş ölçer,").replace("Z,", ",")
