@@ -15,13 +15,13 @@ from ruhroh_assets.commands.dispatch import result, without_collection
 from ruhroh_assets.commands.registry import NAMES, SCHEMAS, json_schema
 from ruhroh_assets.core.contract import Json, RepeatedKey
 from ruhroh_assets.core.faults import InputError
-from ruhroh_assets.core.json_text import Decoder, JsonPastLimit, check_depth, decoded
+from ruhroh_assets.core.json_text import Decoder, JsonPastLimit, check_limits, decoded
 from ruhroh_assets.core.limits import FILE_BYTES
 
 
 def _answer(command: Command, file: Path) -> Json:
     try:
-        check_depth(text := decoded(read_argument(file, FILE_BYTES)))
+        check_limits(text := decoded(read_argument(file, FILE_BYTES)))
         given = Decoder(distinct_keys=True).decode(text)  # the dispatcher refuses half a character
     except InputError as error:
         problem = f"{error.faults[0].problem}. {error.faults[0].remedy}"

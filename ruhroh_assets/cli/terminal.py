@@ -12,10 +12,10 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from ruhroh_assets.core.faults import InputError, RunFailed, describe_os_error
+from ruhroh_assets.core.faults import NO_MEMORY, InputError, RunFailed, describe_os_error
 
 _WIDTH_WHEN_PIPED = 160
-EXPECTED = (InputError, RunFailed, OSError)  # what a person can put right
+EXPECTED = (InputError, RunFailed, OSError, MemoryError)  # what a person can put right
 
 
 def console(*, errors: bool = False) -> Console:
@@ -43,6 +43,8 @@ def print_json(document: object) -> None:
 
 
 def cause_of(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return NO_MEMORY
     return describe_os_error(error) if isinstance(error, OSError) else str(error)
 
 

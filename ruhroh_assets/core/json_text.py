@@ -3,7 +3,7 @@
 import json
 import re
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from itertools import accumulate
 from typing import Any
@@ -13,7 +13,7 @@ from ruhroh_assets.core.contract import unique_keys
 from ruhroh_assets.core.faults import Fault
 
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # 1 and -1
-_OTHER = bytes(set(range(256)) - set(b'"[]{}'))
+_BYTES = bytes(range(256))
 _PIECE = 1 << 20
 _HIGH, _LOW = r"\\u[dD][89abAB][0-9a-fA-F]{2}", r"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _ESCAPE = re.compile(rf"(\\\\|{_HIGH}{_LOW})|{_HIGH}|{_LOW}")
@@ -44,21 +44,38 @@ def exact_number(text: str) -> Decimal:
     return number
 
 
-def check_depth(text: str) -> None:
-    """Python's own limit depends on the caller, and leaves none for the code that goes on."""
-    if text.count("[") + text.count("{") <= limits.DEPTH:
-        return
+def _unquoted(text: str, marks: bytes) -> Iterator[bytes]:
+    """Those of `marks` that stand outside strings, in pieces."""
     plain = text.encode(errors="replace")
     if b"\\" in plain:
         plain = plain.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks, depth, quoted = plain.translate(_STEPS, _OTHER).replace(b'""', b""), 0, 0
-    for start in range(0, len(marks), _PIECE):
-        parts = marks[start : start + _PIECE].split(b'"')
-        steps = array("b", b"".join(parts[quoted::2]))
+    other = _BYTES.translate(None, b'"' + marks)
+    kept, quoted = plain.translate(None, other).replace(b'""', b""), 0
+    for start in range(0, len(kept), _PIECE):
+        parts = kept[start : start + _PIECE].split(b'"')
+        yield b"".join(parts[quoted::2])
+        quoted = (quoted + len(parts) - 1) % 2
+
+
+def _check_depth(text: str) -> None:
+    """Python's own limit depends on the caller, and leaves none for the code that goes on."""
+    if text.count("[") + text.count("{") <= limits.DEPTH:
+        return
+    depth = 0
+    for piece in _unquoted(text, b"[]{}"):
+        steps = array("b", piece.translate(_STEPS))
         if max(accumulate(steps, initial=depth)) > limits.DEPTH:
             problem = f"is nested more than the limit of {limits.DEPTH} levels deep"
             raise JsonPastLimit(problem, "Flatten it, or leave out the deep field.")
-        depth, quoted = depth + sum(steps), (quoted + len(parts) - 1) % 2
+        depth += sum(steps)
+
+
+def check_limits(text: str) -> None:
+    """A value as short as `[]` takes thirty times its length in memory, so they are counted."""
+    most = limits.JSON_VALUES
+    if len(text) > most and sum(map(len, _unquoted(text, b",[{"))) > most:
+        raise JsonPastLimit(f"has more than the limit of {most:,} values", limits.SPLIT)
+    _check_depth(text)
 
 
 def _mended(text: str) -> str:
@@ -95,7 +112,7 @@ def decoded(content: bytes) -> str:
 
 def checked(text: str) -> str:
     """For `Decoder.raw_decode`. Raises `JsonPastLimit`."""
-    check_depth(text)
+    check_limits(text)
     return _mended(text)
 
 

@@ -26,6 +26,7 @@ DAMAGED_LINES = 1_000  # that are named one by one
 
 DEPTH = 100
 DIGITS = 4_300  # of a number, written out in full. It is Python's own limit for a whole number.
+JSON_VALUES = 20_000_000  # in a document or a line
 YAML_VALUES = 200_000  # once aliases are expanded
 
 SPLIT = "Split it into smaller files, or leave out what isn't needed."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from ruhroh_assets.core.faults import InputError, Refused, RunFailed, describe_os_error
+from ruhroh_assets.core.faults import NO_MEMORY, InputError, Refused, RunFailed, describe_os_error
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.pipeline.state import WindowState
 from ruhroh_assets.report.export import export
@@ -26,6 +26,8 @@ def as_failure() -> Iterator[None]:
         raise dg.Failure(str(error), allow_retries=False) from None
     except OSError as error:
         raise dg.Failure(describe_os_error(error), allow_retries=False) from None
+    except MemoryError:
+        raise dg.Failure(NO_MEMORY, allow_retries=False) from None
 
 
 @dataclass(frozen=True)

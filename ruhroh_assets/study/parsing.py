@@ -13,13 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.core.faults import NO_MEMORY, Fault, InputError, RunFailed
 from ruhroh_assets.core.tables import Row, from_parquet, to_parquet, to_table
 from ruhroh_assets.readers.base import Batch, Item, LeftOut, Reader, SourceFile, SourceSettings
 from ruhroh_assets.study.disk import code_version, write_atomically
 from ruhroh_assets.study.reading import Reading, digest_of
 
 _ROWS_PER_BATCH = 50_000
+_SEAL = 64  # bytes
 
 
 class _Parsed(BaseModel):
@@ -83,6 +85,8 @@ def parse_source(
                     found.add(item)
         except InputError as error:
             found.faults += error.faults
+        except MemoryError:  # no fault of the evidence, so no verdict is stored
+            raise RunFailed(f"{name}: {NO_MEMORY}") from None
         if len(found.faults) == faults:
             index.units[name] = _Parsed(key=key, left_out=found.left_out[left_out:])
         for file in (unit.main, *unit.others):
@@ -109,15 +113,21 @@ def _rows_of(table: pa.Table, units: list[str]) -> pa.Table:
     return table if pc.all(kept).as_py() else table.filter(kept)
 
 
+def _seal(body: bytes) -> bytes:
+    """The archive's comment. A zip's own checksums don't cover its list of members."""
+    return digest_of(code_version(), sha256(body)).encode()
+
+
 def _load(cache: Path) -> tuple[_Index, dict[str, pa.Table]]:
     """The cache only saves time, so one that is absent, damaged or outdated is an empty one."""
-    unusable = contextlib.suppress(OSError, KeyError, ValueError, zipfile.BadZipFile)
-    with unusable, cache.open("rb") as file, zipfile.ZipFile(file) as archive:
-        if archive.read("version").decode() == code_version():
-            names = set(archive.namelist()) - {"index", "version"}
-            tables = {name: from_parquet(archive.read(name)) for name in names}
-            return _Index.model_validate_json(archive.read("index")), tables
-    return _Index(), {}
+    content = b""
+    with contextlib.suppress(OSError):
+        content = cache.read_bytes()
+    if content[-_SEAL:] != _seal(content[:-_SEAL]):
+        return _Index(), {}
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        tables = {n: from_parquet(archive.read(n)) for n in archive.namelist() if n != "index"}
+        return _Index.model_validate_json(archive.read("index")), tables
 
 
 def is_outdated(cache: Path, source_ids: Collection[str]) -> bool:
@@ -128,9 +138,11 @@ def is_outdated(cache: Path, source_ids: Collection[str]) -> bool:
 def _save(cache: Path, index: _Index, tables: dict[str, pa.Table]) -> None:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr("version", code_version())
+        archive.comment = bytes(_SEAL)
         archive.writestr("index", index.model_dump_json())
         for name, table in tables.items():
             archive.writestr(name, to_parquet(table))
+    body = content.getvalue()[:-_SEAL]
+    content.close()
     with contextlib.suppress(OSError):
-        write_atomically(cache, content.getvalue())
+        write_atomically(cache, body + _seal(body))

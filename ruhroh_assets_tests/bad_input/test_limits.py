@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import random
@@ -40,6 +41,14 @@ def test_json_is_read_up_to_its_depth_whatever_its_text_holds(text):
     assert load_json(nested(DEPTH)) == json.loads(nested(DEPTH))
     with pytest.raises(JsonPastLimit, match=DEEP):
         load_json(nested(DEPTH + 1))
+
+
+def test_json_is_read_up_to_its_number_of_values_whatever_its_text_holds(monkeypatch):
+    monkeypatch.setattr(limits, "JSON_VALUES", 4)
+    assert load_json(r'["[,\",{,,", {"a": 1}, 2]') == ['[,",{,,', {"a": 1}, 2]
+    for text in ("[1, 2, 3, 4, 5]", "[[[[[1]]]]]"):
+        with pytest.raises(JsonPastLimit, match="4 values"):
+            load_json(text)
 
 
 def test_half_a_character_is_replaced():
@@ -118,6 +127,8 @@ def sources():
     yield "false.parquet", "table", bombs.parquet_that_understates(), UNPACKS
     yield "line.csv", "table", bombs.HEADER + b"a" * 100 * MIB, LONG
     yield "line.jsonl", "otel", b'{"a": "' + b"a" * 100 * MIB, LONG
+    lists = gzip.compress(b'{"x": [' + b"[]," * 20 * MIB + b"[]]}\n")
+    yield "lists.jsonl.gz", "table", lists, "20,000,000 values"
     yield "deep.json", "promptfoo", b"[" * 5 * MIB, DEEP
     yield "deep.jsonl", "table", b'{"a":' * MIB, DEEP
     yield "exponent.jsonl", "responses", b'{"usage": {"cost": 1e999999999}}\n', DIGITS

@@ -4,10 +4,18 @@ import shutil
 import pytest
 
 from ruhroh_assets.readers.harbor import HarborReader
+from ruhroh_assets.readers.run_table import RunTableReader
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.study.sources import Sources
 from ruhroh_assets.technical.runs import Run
-from ruhroh_assets_tests.studies import run_row, run_rows, table_study, write_csv, write_settings
+from ruhroh_assets_tests.studies import (
+    cli,
+    run_row,
+    run_rows,
+    table_study,
+    write_csv,
+    write_settings,
+)
 from ruhroh_assets_tests.support import FIXTURES
 
 
@@ -42,6 +50,26 @@ def test_a_damaged_cache_is_an_empty_one(tmp_path):
     first = runs_of(table_study(tmp_path))
     (tmp_path / ".cache/table.zip").write_bytes(b"PK")
     assert runs_of(tmp_path) == first
+
+
+def test_no_flipped_bit_in_a_caches_list_of_members_changes_the_rows(tmp_path):
+    first = runs_of(table_study(tmp_path))
+    whole = (cache := tmp_path / ".cache/table.zip").read_bytes()
+    for place in range(whole.index(b"PK\x01\x02"), len(whole)):
+        cache.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        assert runs_of(tmp_path) == first, place
+
+
+def test_running_out_of_memory_names_the_file_and_stores_no_verdict(tmp_path, monkeypatch):
+    monkeypatch.setattr(RunTableReader, "read", lambda *_: [bytes(1 << 62)])
+    message = cli("run", table_study(tmp_path), exits=1).stderr
+    assert "sources/table/runs.csv" in message and "memory" in message
+    assert not (tmp_path / "store/windows/all.json").exists()
+
+
+def test_a_command_that_runs_out_of_memory_says_so(monkeypatch):
+    monkeypatch.setattr("ruhroh_assets.cli.economics.read_argument", lambda *_: bytes(1 << 62))
+    assert "memory" in cli("economics", "validate", "large.json", exits=1).stderr
 
 
 def test_a_table_is_read_whatever_its_name(tmp_path):
