@@ -8,10 +8,10 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from statistics import NormalDist
 from typing import Literal
 
 from pydantic import ConfigDict
-from scipy.special import ndtri, stdtr, stdtrit
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     ALPHA,
@@ -43,7 +43,14 @@ from ruhroh_assets.analysis.paired import (
 from ruhroh_assets.analysis.paired.compare import compared_tasks, trial_variance
 from ruhroh_assets.core.contract import Contract, Json
 from ruhroh_assets.core.money import EXACT, per_unit, totals_by_currency, totals_text
-from ruhroh_assets.core.stats import Z_95, effective_runs, wilson, within_variance
+from ruhroh_assets.core.stats import (
+    Z_95,
+    effective_runs,
+    t_cdf,
+    t_quantile,
+    wilson,
+    within_variance,
+)
 from ruhroh_assets.core.window import Margins, Window
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets.technical.totals import Totals, totals_by_target
@@ -187,12 +194,12 @@ class OpenPair:
         if error >= self.error:
             return 0.0
         movement = math.sqrt(self.error**2 - error**2)
-        clear = float(stdtrit(freedom, 1 - self.alpha / 2)) * error
-        alike = min(clear, max(0.0, self.margin - float(stdtrit(freedom, 0.975)) * error))
+        clear = t_quantile(freedom, 1 - self.alpha / 2) * error
+        alike = min(clear, max(0.0, self.margin - t_quantile(freedom, 0.975) * error))
 
         def within(bound: float) -> float:
             low, high = ((end - self.estimate) / movement for end in (-bound, bound))
-            return float(stdtr(self.freedom, high) - stdtr(self.freedom, low))
+            return t_cdf(self.freedom, high) - t_cdf(self.freedom, low)
 
         return 1 - within(clear) + within(alike)
 
@@ -226,7 +233,7 @@ def more_runs_at_best(rate: float, runs: float, floor: float) -> int | None:
 def more_runs_at_rate(rate: float, runs: float, floor: float) -> int | None:
     """Return the runs that would put the interval on the rate's side of the floor, were it true."""
     spread = Z_95 * math.sqrt(floor * (1 - floor))
-    spread += float(ndtri(POWER)) * math.sqrt(rate * (1 - rate))
+    spread += NormalDist().inv_cdf(POWER) * math.sqrt(rate * (1 - rate))
     return _fewest(lambda more: abs(rate - floor) * math.sqrt(runs + more) >= spread)
 
 

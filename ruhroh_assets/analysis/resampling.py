@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ruhroh_assets.core.stats import MIN_VALID_ROUNDS, ROUNDS, Z_95, percentile
+from ruhroh_assets.core.stats import MIN_VALID_ROUNDS, ROUNDS, Z_95, percentile, t_quantile
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -123,7 +123,6 @@ def small_sample_factor(residuals: Floats, strata: Sequence[int]) -> float:
     The bootstrap takes the sample's spread as known. Student's t allows for its error, on
     Satterthwaite's degrees of freedom, which are few where a few rows hold most of the spread.
     """
-    from scipy.special import stdtrit
 
     rows, freedom = len(residuals), float(len(residuals) - len(strata))
     stratum = np.repeat(np.arange(len(strata)), strata)
@@ -133,7 +132,7 @@ def small_sample_factor(residuals: Floats, strata: Sequence[int]) -> float:
         squares = (centred / largest) ** 2
         if (excess := math.fsum(squares**2) / math.fsum(squares) ** 2 - 1 / rows) > 0:
             freedom = min(freedom, 2 / excess)
-    return round(bias * float(stdtrit(freedom, 0.975)) / Z_95, 6)
+    return round(bias * t_quantile(freedom, 0.975) / Z_95, 6)
 
 
 def tail_factor(means: Floats, residuals: Floats) -> float:

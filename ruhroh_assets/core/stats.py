@@ -1,4 +1,4 @@
-"""Statistics small enough for contracts to check, so in plain Python."""
+"""Basic statistics. Contracts check figures with them, so SciPy is imported only on use."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,20 @@ ROUNDS = 1000  # of a bootstrap
 MIN_VALID_ROUNDS = 950  # with fewer, its interval is withheld
 # Variance added between tasks. A few tasks, or a few failures, can't show that trials are unlike.
 _DOUBT = 1.0
+
+
+def t_quantile(freedom: float, p: float) -> float:
+    """Return the value that Student's t stays below with the chance `p`."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, p))
+
+
+def t_cdf(freedom: float, t: float) -> float:
+    """Return the chance that Student's t is below `t`."""
+    from scipy.special import stdtr
+
+    return float(stdtr(freedom, t))
 
 
 def wilson(p: float, n: float) -> tuple[float, float]:

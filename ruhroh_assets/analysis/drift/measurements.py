@@ -3,10 +3,9 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypedDict, overload
+from typing import TYPE_CHECKING, TypedDict, overload
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -29,6 +28,9 @@ from ruhroh_assets.analysis.tasks import clusters_of, effective_size
 from ruhroh_assets.core.stats import wilson
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MIN_RUNS = 20  # with fewer, the p95 is just the slowest run
 DAY_SPREAD = 0.2  # of log wall time between days: assumed, until the runs show their own
@@ -117,6 +119,8 @@ class _Times:
 
     @property
     def logs(self) -> "pd.Series[float]":
+        import pandas as pd
+
         return pd.Series(self._log(self.times), self.runs.index)
 
     @property
@@ -143,7 +147,7 @@ class _Times:
         return (DAY_SPREAD / days) ** 2, max(observed, math.log(self.p95.value / without) ** 2)
 
 
-def _between_days(cells: pd.DataFrame) -> float:
+def _between_days(cells: "pd.DataFrame") -> float:
     """Return the variance of `excess` between days, by a one-way analysis of variance."""
     by_day, count = cells.groupby("day")["excess"], len(cells)
     if not 1 < by_day.ngroups < count:  # with a day to each, the bootstrap has it already
@@ -270,6 +274,8 @@ class Measured:
 
 def _weights(a: TaskSums, b: TaskSums, design: Design) -> list["pd.Series[float]"]:
     """Return each side's weight for every task that is compared."""
+    import pandas as pd
+
     if design == "unpaired":
         return [pd.Series(sample.weights, sample.means.index) for sample in samples(a, b)]
     first, second = (sums.weights.loc[shared_tasks(a, b)] for sums in (a, b))
@@ -278,6 +284,8 @@ def _weights(a: TaskSums, b: TaskSums, design: Design) -> list["pd.Series[float]
 
 def _pass_rate(sums: TaskSums, weights: "pd.Series[float] | None") -> PassRate:
     """Return one side's rate as it is compared or, without `weights`, over all of its tasks."""
+    import pandas as pd
+
     if weights is None:
         rates = sums.tasks["accepted"] / sums.tasks["runs"]
         weights = pd.Series(1 / len(rates), rates.index)

@@ -5,18 +5,20 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
-import pandas as pd
 import pyarrow as pa
-from scipy.special import stdtrit
 
 from ruhroh_assets.analysis.findings.finding import CounterCase
 from ruhroh_assets.analysis.findings.patterns import Measured
 from ruhroh_assets.analysis.findings.traces import family
 from ruhroh_assets.analysis.paired import Withheld, pass_rate_difference, task_sums
+from ruhroh_assets.core.stats import t_quantile
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.identity import conflicting_targets
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LEAST_FALL = 0.25  # of the pattern in a run
 # The experiment changes the agent. What the agent is given, and how it is judged, must stay.
@@ -109,7 +111,7 @@ def _is_clear_of_noise(savings: "pd.Series[float]") -> bool:
     if len(savings) < 2:
         return False
     error = savings.std() / math.sqrt(len(savings))
-    return bool(savings.mean() > stdtrit(len(savings) - 1, 0.975) * error)
+    return bool(savings.mean() > t_quantile(len(savings) - 1, 0.975) * error)
 
 
 def try_counter_case(

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from scipy.special import bdtr
 
 from ruhroh_assets.core.money import per_unit
 from ruhroh_assets.human.work import Period
@@ -119,6 +118,8 @@ def covered_days(windows: list[Days], runs: list[pa.Table]) -> list[Days]:
 
 
 def _thin(days: Days, counts: NDArray[np.int64], busy: int) -> Iterator[int]:
+    from scipy.special import bdtr
+
     is_low = counts * _THIN <= min(busy, counts.max())
     usual = np.median(counts[~is_low])
     for stretch in _stretches(is_low.tolist()):

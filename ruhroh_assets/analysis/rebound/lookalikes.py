@@ -8,9 +8,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -24,6 +24,9 @@ from ruhroh_assets.analysis.rebound.resources import COST
 from ruhroh_assets.analysis.rebound.samples import Samples, mix_change
 from ruhroh_assets.analysis.rebound.sides import Side, Sides, dates_of, named_scenarios, source_ids
 from ruhroh_assets.core.words import listed
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Mask = NDArray[np.bool_]
 _MATERIAL_PART = 0.05  # of a window's runs, cost or tokens
@@ -154,8 +157,10 @@ class _Move:
     is_inward: bool
 
 
-def _counts(sides: Sides, runs: list[pa.Table], scale: float) -> pd.DataFrame:
+def _counts(sides: Sides, runs: list[pa.Table], scale: float) -> "pd.DataFrame":
     """Return the runs by target and scenario, with the baseline as long as the window."""
+    import pandas as pd
+
     kept = (side.kept(table) for side, table in zip(sides, runs, strict=True))
     keys = (pa.table({"target": x["target"], "scenario": named_scenarios(x)}) for x in kept)
     old, new = (table.to_pandas().value_counts() for table in keys)

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -29,6 +29,9 @@ from ruhroh_assets.analysis.rebound.standard_errors import (
 )
 from ruhroh_assets.analysis.resampling import Floats
 from ruhroh_assets.technical.calls import with_column
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _NOTABLE_SHIFT = 0.1  # of the runs
 # Rounding, such as a bill's to cents, moves figures that have no other noise.
@@ -71,8 +74,10 @@ def _fixed_weights(rows: Rows, kind: Codes) -> Floats:
     return np.asarray(share[kind] / share.sum() * rows.by_period(rows.runs)[rows.period] / runs)
 
 
-def mix_change(periods: Sequence[pd.DataFrame], columns: Sequence[str]) -> str | None:
+def mix_change(periods: Sequence["pd.DataFrame"], columns: Sequence[str]) -> str | None:
     """Say which kind of work gained or lost the largest share of the runs, if that is notable."""
+    import pandas as pd
+
     for column in columns:
         counts = (rows[column].value_counts(normalize=True) for rows in periods)
         shares = pd.concat(counts, axis=1, keys=["old", "new"]).fillna(0).sort_index()
@@ -92,8 +97,10 @@ def period_frame(
     review: Review,
     failing: Sequence[str],
     strata: Mapping[Dimension, pa.ChunkedArray],
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """Return a row for each run, and one for each day's human work that names no run."""
+    import pandas as pd
+
     figures = {
         name: runs[column].cast(pa.float64(), safe=False).fill_null(0)
         for name, column in zip(_OF_RUNS, _COLUMNS, strict=True)
@@ -122,7 +129,7 @@ def period_frame(
 class Samples:
     """Gives the noise of a quantity in a stratum, or in the whole."""
 
-    periods: Sequence[pd.DataFrame]  # each from `period_frame`
+    periods: Sequence["pd.DataFrame"]  # each from `period_frame`
     days: Sequence[Days | None]
     dimensions: Sequence[Dimension]
     planned: bool  # so the volume has no noise
@@ -139,11 +146,15 @@ class Samples:
 
     @cached_property
     def kind_codes(self) -> dict[str, Codes]:
+        import pandas as pd
+
         return {name: pd.factorize(self.frame[name], sort=True)[0] + 1 for name in self.kinds}
 
     @cached_property
-    def frame(self) -> pd.DataFrame:
+    def frame(self) -> "pd.DataFrame":
         """Return both periods' rows, with tasks and days numbered across them."""
+        import pandas as pd
+
         numbered, first = [], 0
         for period, (rows, days) in enumerate(zip(self.periods, self.days, strict=True)):
             kept = days.kept if days else [0]

@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from ruhroh_assets.analysis.resampling import Floats
+from ruhroh_assets.core.stats import t_quantile
 
 Codes = NDArray[np.int64]
 _FEW_TASKS = 5
@@ -30,7 +30,7 @@ class Error:
 
     def half_width(self, level: float) -> float:
         """Return the half-width of the interval that has `level` in each tail."""
-        return math.hypot(*(stdtrit(df, level) * math.sqrt(part) for part, df in self.parts))
+        return math.hypot(*(t_quantile(df, level) * math.sqrt(part) for part, df in self.parts))
 
 
 UNKNOWN = Error(((math.inf, 1),))

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from ruhroh_assets.analysis.planning import OpenPair
 from ruhroh_assets.analysis.recommendation.document import (
@@ -23,6 +22,7 @@ from ruhroh_assets.analysis.recommendation.document import (
 from ruhroh_assets.analysis.recommendation.figures import money
 from ruhroh_assets.analysis.recommendation.runs import Field, Flags
 from ruhroh_assets.analysis.resampling import Floats, significant, tail_factor
+from ruhroh_assets.core.stats import t_quantile
 
 ALIKE = 0.05  # of the leader's expected cost
 # The chance of a false lead. The promise is 5%, and on skewed costs a t test errs a little more.
@@ -132,6 +132,8 @@ class Savings:
 
     def p_values(self, per_failure: Floats) -> Floats:
         """Return one-sided p-values, which are small where the saving is real."""
+        from scipy.special import stdtr
+
         saving, error, freedom = self.at(per_failure)
         return np.asarray(stdtr(freedom, -saving / error))
 
@@ -143,7 +145,7 @@ class Savings:
 
 def amount_of(pair: OpenPair) -> Amount:
     """Return a saving, with an interval that is above zero exactly where it is clear."""
-    half = float(stdtrit(pair.freedom, 1 - pair.alpha / 2)) * (pair.error - _NO_ERROR)
+    half = t_quantile(pair.freedom, 1 - pair.alpha / 2) * (pair.error - _NO_ERROR)
     ends = (money(pair.estimate - half), money(pair.estimate + half))
     return {"value": money(pair.estimate), "lower": ends[0], "upper": ends[1]}
 
@@ -265,7 +267,7 @@ class Leader:
 
 
 def _is_alike(pair: OpenPair) -> bool:
-    half = float(stdtrit(pair.freedom, 0.975)) * (pair.error - _NO_ERROR)
+    half = t_quantile(pair.freedom, 0.975) * (pair.error - _NO_ERROR)
     return abs(pair.estimate) + half <= pair.margin
 
 

@@ -4,14 +4,13 @@ import math
 from decimal import Decimal
 
 import numpy as np
-from scipy.special import stdtrit
 
 from ruhroh_assets.analysis.recommendation.document import Amount, TargetFigures
 from ruhroh_assets.analysis.recommendation.runs import ByTask, Costed
 from ruhroh_assets.analysis.resampling import Floats, significant, tail_factor, widened
 from ruhroh_assets.analysis.tasks import effective_size
 from ruhroh_assets.core.money import money_text
-from ruhroh_assets.core.stats import wilson
+from ruhroh_assets.core.stats import t_quantile, wilson
 
 
 def money(estimate: float) -> str:
@@ -32,9 +31,7 @@ def _ratio(costs: Floats, per: Floats, shares: Floats, hidden: float) -> Amount:
     top, bottom = top / top.sum(), bottom / bottom.sum()
     moves = np.log((1 - top).clip(1e-15) / (1 - bottom).clip(1e-15))
     freedom = min(len(top) - 1, 1 + 1 / float(np.square(top).sum()))
-    half = float(stdtrit(freedom, 0.975)) * math.hypot(
-        moves.std() * math.sqrt(len(top) - 1), unseen
-    )
+    half = t_quantile(freedom, 0.975) * math.hypot(moves.std() * math.sqrt(len(top) - 1), unseen)
     lower, upper = widened(
         (value / math.e, value * math.e), value, (half, half * tail_factor(costs, top - bottom))
     )
