@@ -6,8 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from benchmarks.verdicts import KINDS, Agent, Result, draw
-from ruhroh_assets.analysis.findings.counter_cases import LEAST_FALL, try_counter_case
-from ruhroh_assets.analysis.findings.finding import CounterCase
+from ruhroh_assets.analysis.findings.counter_cases import LEAST_FALL, CounterCase, try_counter_case
 from ruhroh_assets.analysis.findings.patterns import Measured, Stake
 
 # Quality has a wide margin here, so that the fall in the pattern alone decides.

@@ -17,10 +17,13 @@ from benchmarks.verdicts import (
     draw,
     truth,
 )
-from ruhroh_assets.analysis.recommendation.cascade import cascade_of
-from ruhroh_assets.analysis.recommendation.choice import Leader, best_at
-from ruhroh_assets.analysis.recommendation.figures import cost_figures
-from ruhroh_assets.analysis.recommendation.runs import Costed, Field, cohort_of
+from ruhroh_assets.analysis.recommendation.choice import Leader, best_at, cascade_of
+from ruhroh_assets.analysis.recommendation.figures import (
+    Costed,
+    PairedTargets,
+    cohort_of,
+    cost_figures,
+)
 
 _SIZES = (2, 5, 20)
 _PER_FAILURE = 0.3  # a run costs about 0.1
@@ -45,7 +48,7 @@ def _targets(study: Study, agents: Sequence[Agent]) -> list[Costed]:
     ]
 
 
-def _clear_choice(field: Field, per_failure: float) -> int | None:
+def _clear_choice(field: PairedTargets, per_failure: float) -> int | None:
     row = best_at(field, per_failure)
     return None if Leader(field, row).lead(per_failure)["rivals"] else row
 
@@ -60,7 +63,7 @@ def _no_gain_at(kind: Kind) -> float:
     """Return the cost of a failure at which a second, equal target saves just what it costs."""
     # A task's size is independent of its ease, so leaving its spread out only removes noise.
     [study] = draw(replace(kind, tasks=50_000, spreads=(0, 0, 0)), 1, seed=1)
-    field = Field(_targets(study, [Agent()] * 2))
+    field = PairedTargets(_targets(study, [Agent()] * 2))
     first, second = field.failed
     return float((first * field.most[1]).sum() / (first * (1 - second)).sum())
 
@@ -76,9 +79,13 @@ def _leads(kind: Kind, studies: int) -> Iterator[Result]:
             study, [_BETTER, _CHEAP, _STRONG, *_EQUAL[: sizes[-1]]]
         )
         for size, lead in zip(sizes, leads, strict=False):
-            lead.false_findings.append(_clear_choice(Field(equal[:size]), _PER_FAILURE) is not None)
-            lead.power.append(_clear_choice(Field([better, *equal[1:size]]), _PER_FAILURE) == 0)
-        field = Field([cheap, strong])
+            lead.false_findings.append(
+                _clear_choice(PairedTargets(equal[:size]), _PER_FAILURE) is not None
+            )
+            lead.power.append(
+                _clear_choice(PairedTargets([better, *equal[1:size]]), _PER_FAILURE) == 0
+            )
+        field = PairedTargets([cheap, strong])
         level.false_findings.append(_clear_choice(field, break_even) is not None)
         level.power.append(_clear_choice(field, 4 * break_even) == 1)
         cost = cost_figures(equal[0], field.shares, human=False)["cost_per_accepted_outcome"]
@@ -93,7 +100,7 @@ def _cascades(kind: Kind, studies: int) -> Iterator[Result]:
     for study in draw(replace(kind, tasks=5 * kind.tasks), max(1, studies // 2)):
         equal = _targets(study, _EQUAL)
         for size, row in zip(_SIZES, rows, strict=True):
-            field = Field(equal[:size])
+            field = PairedTargets(equal[:size])
             row.false_findings.append(bool(cascade_of(field, no_gain)))
             row.power.append(bool(cascade_of(field, _DEAR_FAILURE)))
     yield from rows

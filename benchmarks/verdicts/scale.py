@@ -7,8 +7,7 @@ import numpy as np
 from benchmarks.verdicts import Kind, Result, draw
 from benchmarks.verdicts.synthetic import table
 from ruhroh_assets.analysis.scale.experiments import SIZES, TargetAnalysis
-from ruhroh_assets.analysis.scale.fitting import analyze_target
-from ruhroh_assets.analysis.scale.growth import clear_fit
+from ruhroh_assets.analysis.scale.fitting import analyze_target, clear_fit
 from ruhroh_assets.analysis.scale.scale_analysis import series_of
 
 _CURVES = {"T(1)": np.ones_like, "T(log_n)": lambda n: 1 + np.log2(n), "T(n)": lambda n: n}

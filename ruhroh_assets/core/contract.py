@@ -112,6 +112,8 @@ Rate = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 Ordinal = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
 SchemaUrl = Annotated[Opt[str], Field(alias="$schema")]
+# Some contracts must have a `$schema`. Which URL it holds is at most a warning.
+StatedSchemaUrl = Annotated[str, Field(alias="$schema")]
 
 
 class Ref(Contract):

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import model_validator
-
-from ruhroh_assets.core.contract import Contract, RelativePath, Sha256, Text, field_path, require
+from ruhroh_assets.core.contract import field_path
 
 MAX_DEPTH = 32
 _BANNED = {
@@ -120,21 +118,3 @@ def contract_of(role: str) -> str:
 def is_public(role: str) -> bool:
     """Return whether an artifact in this role may be published. An unknown role may not."""
     return PUBLICITY.get(role) == "public" or role in _ADDED_PUBLIC_ROLES
-
-
-class ArtifactReference(Contract):
-    version: Literal["ruhroh_evidence_artifact_reference_v1"]
-    role: Text
-    contract_version: Text
-    path: RelativePath
-    sha256: Sha256
-    classification: Literal["public", "internal", "restricted"]
-
-    @model_validator(mode="after")
-    def _fits_its_role(self) -> "ArtifactReference":
-        require(self.role in PUBLICITY, "role is not one of Ruhroh's artifact roles")
-        contract = contract_of(self.role)
-        require(self.contract_version == contract, f"contractVersion must be {contract}")
-        allowed = self.classification != "public" or is_public(self.role)
-        require(allowed, f"classification can't be public for the role {self.role}")
-        return self

@@ -16,7 +16,7 @@ from ruhroh_assets.analysis.drift.provider_drift import ProviderDrift
 from ruhroh_assets.analysis.findings.wasted_work import Findings, extent
 from ruhroh_assets.analysis.frontier.outcome_frontier import OutcomeFrontier
 from ruhroh_assets.analysis.rebound.verdict import Rebound, in_packet
-from ruhroh_assets.analysis.scale.growth import describe_growth
+from ruhroh_assets.analysis.scale.fitting import describe_growth
 from ruhroh_assets.analysis.scale.scale_analysis import ScaleAnalysis
 from ruhroh_assets.analysis.subscriptions.document import SubscriptionFees
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation

@@ -20,7 +20,7 @@ from ruhroh_assets.readers.base import SourceFile, Unit
 from ruhroh_assets.readers.cloud_ledger import Records
 from ruhroh_assets.report.views.economy import profiles_table
 from ruhroh_assets.review.record import Request, record, window_of
-from ruhroh_assets.sources.ledger import ledger_files, ledger_sources
+from ruhroh_assets.sources.cloud_ledger import ledger_files, ledger_sources
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.study.settings import Study

@@ -15,8 +15,8 @@ from ruhroh_assets.report.markdown import escape
 from ruhroh_assets.report.source_tables import intake_table
 from ruhroh_assets.report.view import TextTable
 from ruhroh_assets.sources.catalog import SOURCE_ASSETS
+from ruhroh_assets.sources.cloud_ledger import ledger_sources
 from ruhroh_assets.sources.intake import intakes
-from ruhroh_assets.sources.ledger import ledger_sources
 from ruhroh_assets.sources.reading import Evidence
 from ruhroh_assets.sources.reviews import REVIEWS_FILE
 from ruhroh_assets.sources.source_asset import SourceAsset, Versioned, study_file

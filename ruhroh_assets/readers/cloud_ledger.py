@@ -27,7 +27,7 @@ from ruhroh_assets.economy.entries import (
 from ruhroh_assets.economy.health import Mismatch, mismatches
 from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, SourceSettings, Unit
 from ruhroh_assets.readers.calls.records import hash_of, name_of, opaque_id
-from ruhroh_assets.readers.eval_logs import set_tokens
+from ruhroh_assets.readers.json_fields import set_tokens
 from ruhroh_assets.readers.tabular.files import whole_text
 from ruhroh_assets.technical.calls import with_call_totals
 from ruhroh_assets.technical.model_usage import extras_text, unknown_text

@@ -13,9 +13,9 @@ from ruhroh_assets.core.contract import Json, Text, compact, problems
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, SourceSettings, Unit
-from ruhroh_assets.readers.eval_logs import error_type, known_text
 from ruhroh_assets.readers.harbor_trial import Trial, system_of
 from ruhroh_assets.readers.harbor_usage import TRAJECTORY, set_consumption
+from ruhroh_assets.readers.json_fields import error_type, known_text
 from ruhroh_assets.technical.identity import RunAudit
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets.technical.usage_shapes import first_at

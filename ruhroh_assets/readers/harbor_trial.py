@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 
 from ruhroh_assets.core.canonical import json_sha256
 from ruhroh_assets.core.contract import Json, compact
-from ruhroh_assets.readers.eval_logs import (
+from ruhroh_assets.readers.json_fields import (
     Dollars,
     Instant,
     Label,

@@ -16,7 +16,14 @@ from ruhroh_assets.core.money import exact_sum
 from ruhroh_assets.prices.price_list import canonical_model
 from ruhroh_assets.readers.base import SourceFile, Unit
 from ruhroh_assets.readers.calls.lookalikes import counts_in
-from ruhroh_assets.readers.eval_logs import (
+from ruhroh_assets.readers.harbor_trial import (
+    AgentResult,
+    Counts,
+    System,
+    Trial,
+    TrialStep,
+)
+from ruhroh_assets.readers.json_fields import (
     Dollars,
     Label,
     Part,
@@ -25,13 +32,6 @@ from ruhroh_assets.readers.eval_logs import (
     plain_name,
     set_estimate,
     set_tokens,
-)
-from ruhroh_assets.readers.harbor_trial import (
-    AgentResult,
-    Counts,
-    System,
-    Trial,
-    TrialStep,
 )
 from ruhroh_assets.readers.systems import provider_and_model
 from ruhroh_assets.technical.model_usage import (

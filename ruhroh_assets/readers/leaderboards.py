@@ -14,7 +14,7 @@ from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.money import exact_sum, per_unit, show_money
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.base import Item, SourceFile
-from ruhroh_assets.readers.eval_logs import (
+from ruhroh_assets.readers.json_fields import (
     Dollars,
     Name,
     Part,

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, RootModel
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, SourceSettings, Unit
-from ruhroh_assets.readers.eval_logs import (
+from ruhroh_assets.readers.json_fields import (
     Dollars,
     Instant,
     Name,

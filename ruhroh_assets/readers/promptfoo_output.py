@@ -8,7 +8,14 @@ from typing import Any
 from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from ruhroh_assets.readers.eval_logs import Dollars, Instant, Name, Part, TokenCount, logged_tokens
+from ruhroh_assets.readers.json_fields import (
+    Dollars,
+    Instant,
+    Name,
+    Part,
+    TokenCount,
+    logged_tokens,
+)
 from ruhroh_assets.technical import usage_shapes
 from ruhroh_assets.technical.model_usage import unknown_fields
 

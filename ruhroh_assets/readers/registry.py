@@ -53,7 +53,7 @@ _BUILT_IN = (
     "swebench:SweBenchReader",
     "openhands:OpenHandsReader",
     "bills.focus:FocusReader",
-    "ledger:LedgerReader",
+    "human_work:HumanWorkReader",
     "run_table:RunTableReader",
     "bills.table:BillTableReader",
 )

@@ -18,7 +18,7 @@ from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.money import CostBasis
 from ruhroh_assets.core.tables import schema_of
 from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, Unit
-from ruhroh_assets.readers.eval_logs import plain_name
+from ruhroh_assets.readers.json_fields import plain_name
 from ruhroh_assets.readers.table_outcomes import (
     SCORE,
     STATUS,

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ruhroh_assets.analysis.scale.experiments import ScaleExperiment, ScaleObservation
-from ruhroh_assets.analysis.scale.series import ExperimentRow, SessionRow
+from ruhroh_assets.analysis.scale.scale_analysis import ExperimentRow, SessionRow
 from ruhroh_assets.core.contract import Json, OpenContract, Opt, Timestamp, problems
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.time import Bound, parse_instant

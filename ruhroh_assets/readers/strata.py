@@ -8,7 +8,7 @@ from ruhroh_assets.analysis.rebound.declarations import OF_TASKS, ReboundTerms
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.base import SourceFile
-from ruhroh_assets.readers.eval_logs import plain_name
+from ruhroh_assets.readers.json_fields import plain_name
 from ruhroh_assets.readers.run_table import TASK
 from ruhroh_assets.readers.tabular import Column, TableSettings, load_table
 

@@ -19,7 +19,7 @@ from ruhroh_assets.core.contract import Json, Text
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, SourceSettings, Unit
-from ruhroh_assets.readers.eval_logs import (
+from ruhroh_assets.readers.json_fields import (
     Dollars,
     Instant,
     Name,

@@ -9,7 +9,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic.alias_generators import to_snake
 
-from ruhroh_assets.readers.eval_logs import fingerprint
+from ruhroh_assets.readers.json_fields import fingerprint
 
 _SETTING = re.compile(r"(?:^|_)(?:api_base|api_host|base_url|endpoint|^url)$")
 _VENDORS = re.compile(

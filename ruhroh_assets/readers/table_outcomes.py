@@ -8,7 +8,7 @@ from typing import get_args
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.readers.eval_logs import ERROR_TYPE, OTHER_ERROR
+from ruhroh_assets.readers.json_fields import ERROR_TYPE, OTHER_ERROR
 from ruhroh_assets.readers.tabular import Column, Header, Table, header_key
 from ruhroh_assets.readers.tabular.cells import convert_each, truth_of
 from ruhroh_assets.readers.tabular.columns import as_yaml, ignoring

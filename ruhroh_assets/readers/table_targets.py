@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.core.canonical import canonical_json
-from ruhroh_assets.readers.eval_logs import plain_name
+from ruhroh_assets.readers.json_fields import plain_name
 from ruhroh_assets.readers.systems import system_settings
 from ruhroh_assets.readers.tabular import Header, Table, header_key
 from ruhroh_assets.readers.tabular.cells import text_for_each_row

@@ -13,7 +13,13 @@ from ruhroh_assets.analysis.findings.traces import DATED, Move, family
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.readers.base import Item, Reader, SourceFile, Unit
-from ruhroh_assets.readers.eval_logs import (
+from ruhroh_assets.readers.harbor import HarborReader, HarborSettings
+from ruhroh_assets.readers.harbor_trial import Trial
+from ruhroh_assets.readers.harbor_usage import trajectories
+from ruhroh_assets.readers.inspect import InspectReader, InspectSettings
+from ruhroh_assets.readers.inspect.events import Usage, flagged_events
+from ruhroh_assets.readers.inspect.log import Archive, Header, Sample
+from ruhroh_assets.readers.json_fields import (
     Instant,
     Label,
     Part,
@@ -22,12 +28,6 @@ from ruhroh_assets.readers.eval_logs import (
     plain_name,
     set_tokens,
 )
-from ruhroh_assets.readers.harbor import HarborReader, HarborSettings
-from ruhroh_assets.readers.harbor_trial import Trial
-from ruhroh_assets.readers.harbor_usage import trajectories
-from ruhroh_assets.readers.inspect import InspectReader, InspectSettings
-from ruhroh_assets.readers.inspect.events import Usage, flagged_events
-from ruhroh_assets.readers.inspect.log import Archive, Header, Sample
 from ruhroh_assets.readers.ruhroh import TRACE, RuhrohReader, RuhrohSettings
 from ruhroh_assets.readers.systems import provider_and_model
 from ruhroh_assets.technical.runs import Run

@@ -27,13 +27,20 @@ from ruhroh_assets.core.contract import (
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.ruhroh import billing_inputs as contracts
-from ruhroh_assets.ruhroh.billing_inputs import NormalizedBillingRowV1, NormalizedBillingRowV2
-from ruhroh_assets.ruhroh.billing_reconciliation import (
+from ruhroh_assets.ruhroh.billing_contracts import (
     TOLERANCE,
+    AssignedTarget,
+    BillingMappingProfileV1,
+    BillingMappingProfileV2,
+    BillingSourceManifestV1,
+    BillingSourceManifestV2,
     N,
+    NormalizedBillingRowV1,
+    NormalizedBillingRowV2,
     Part,
     Tally,
+    TechnicalEconomicFact,
+    WeightedTarget,
     currency_entries,
     is_within,
     require_balance,
@@ -49,7 +56,7 @@ from ruhroh_assets.ruhroh.billing_records import (
 )
 
 R = TypeVar("R", NormalizedBillingRowV1, NormalizedBillingRowV2)
-Target = TypeVar("Target", contracts.WeightedTarget, contracts.AssignedTarget)
+Target = TypeVar("Target", WeightedTarget, AssignedTarget)
 
 _REASONS = {
     "exact": "one fact has this request id",
@@ -79,14 +86,14 @@ class _Rows(OpenContract, Generic[R]):
 class _Request(OpenContract):
     reconciliation_id: Text
     created_at: Opt[Timestamp] = None
-    technical_facts: list[contracts.TechnicalEconomicFact]
+    technical_facts: list[TechnicalEconomicFact]
 
 
 class _RequestV1(_Request):
     benchmark_claim_ref: VersionedRef
-    billing_source: contracts.BillingSourceManifestV1
+    billing_source: BillingSourceManifestV1
     billing_source_ref: VersionedRef
-    mapping_profile: contracts.BillingMappingProfileV1
+    mapping_profile: BillingMappingProfileV1
     mapping_profile_ref: VersionedRef
     billing: Annotated[
         _Text | _Records | _Rows[NormalizedBillingRowV1], Field(discriminator="format")
@@ -95,9 +102,9 @@ class _RequestV1(_Request):
 
 class _RequestV2(_Request):
     benchmark_claim_ref: Ref
-    billing_source: contracts.BillingSourceManifestV2
+    billing_source: BillingSourceManifestV2
     billing_source_ref: Ref
-    mapping_profile: contracts.BillingMappingProfileV2
+    mapping_profile: BillingMappingProfileV2
     mapping_profile_ref: Ref
     billing: Annotated[_Records | _Rows[NormalizedBillingRowV2], Field(discriminator="format")]
 
@@ -176,7 +183,7 @@ def _head(request: _RequestV1 | _RequestV2, now: datetime) -> Json:
     }
 
 
-def _scaled(targets: list[contracts.WeightedTarget]) -> list[contracts.WeightedTarget]:
+def _scaled(targets: list[WeightedTarget]) -> list[WeightedTarget]:
     """Return the weights scaled to sum to 1. Three times 0.33 would lose money."""
     whole = math.fsum(target.weight for target in targets)
     return [target.model_copy(update={"weight": target.weight / whole}) for target in targets]

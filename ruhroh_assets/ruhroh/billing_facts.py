@@ -15,7 +15,7 @@ from ruhroh_assets.billing.amounts import MatchClass
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.tables import arrow_file
 from ruhroh_assets.core.time import EPOCH, parse_instant
-from ruhroh_assets.ruhroh.billing_inputs import Matching, TechnicalEconomicFact
+from ruhroh_assets.ruhroh.billing_contracts import Matching, TechnicalEconomicFact
 from ruhroh_assets.ruhroh.billing_records import Line
 
 _MICROSECOND = timedelta(microseconds=1)

@@ -19,13 +19,13 @@ from ruhroh_assets.billing.amounts import cell_text, parse_amount, trimmed_text
 from ruhroh_assets.core.canonical import json_sha256, sha256
 from ruhroh_assets.core.contract import Json, is_distinct, require
 from ruhroh_assets.core.time import parse_instant
-from ruhroh_assets.ruhroh.billing_inputs import (
+from ruhroh_assets.ruhroh.billing_contracts import (
     BillingMappingProfileV1,
     BillingMappingProfileV2,
+    N,
     NormalizedBillingRowV1,
     NormalizedBillingRowV2,
 )
-from ruhroh_assets.ruhroh.billing_reconciliation import N
 
 CURRENCY = re.compile("[A-Z]{3}")
 _DOUBLE = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")

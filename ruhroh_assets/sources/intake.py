@@ -8,12 +8,13 @@ from typing import TypedDict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.analysis.scale.series import SessionRow
+from ruhroh_assets.analysis.scale.scale_analysis import SessionRow
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.readers.base import Section
 from ruhroh_assets.sources.agent_work import all_agent_calls_in_no_run
 from ruhroh_assets.sources.bills import bill_files, placing_times_of_bills
+from ruhroh_assets.sources.diagnostics import scale_files
 from ruhroh_assets.sources.reading import Reading
 from ruhroh_assets.sources.runs import (
     all_calls,
@@ -24,7 +25,6 @@ from ruhroh_assets.sources.runs import (
     run_evidence,
     run_files,
 )
-from ruhroh_assets.sources.scale import scale_files
 from ruhroh_assets.sources.study_sources import EVERYTHING, Sources
 from ruhroh_assets.study.settings import SECTIONS, Recurrence
 from ruhroh_assets.technical.calls import IS_CALL

@@ -21,7 +21,7 @@ from ruhroh_assets.core.tables import Row
 from ruhroh_assets.human.ledger import WorkEvent
 from ruhroh_assets.human.work import is_date
 from ruhroh_assets.readers.base import LeftOut, Section, SourceFile
-from ruhroh_assets.readers.ledger import LedgerSettings, load_work
+from ruhroh_assets.readers.human_work import HumanWorkSettings, load_work
 from ruhroh_assets.readers.run_table import DERIVED_ID, RunTableSettings, load_runs
 from ruhroh_assets.sources.reading import Reading
 from ruhroh_assets.sources.unread_columns import UnreadColumn, shared_columns, unread_columns
@@ -60,7 +60,7 @@ class _Export:
 
     file: str
     content: tuple[str | None, ...]  # the hash of its bytes, and its sheet
-    settings: RunTableSettings | LedgerSettings
+    settings: RunTableSettings | HumanWorkSettings
     unread: Callable[[], dict[str, UnreadColumn]]
     rows: dict[_Record, list[_Row]] = field(default_factory=lambda: defaultdict(list))
     has_ids: bool = False
@@ -243,7 +243,7 @@ def _unread(
         raise file.error(None, "changed while it was being read", "Try again.")
     if isinstance(settings, RunTableSettings):
         return unread_columns(load_runs(file, settings))
-    assert isinstance(settings, LedgerSettings)
+    assert isinstance(settings, HumanWorkSettings)
     return unread_columns(load_work(file, settings))
 
 
@@ -320,7 +320,7 @@ def without_repeats(
             cache(partial(_unread, files_of, reading, file)),
         )
         for reading in readings
-        if isinstance(settings := reading.settings, RunTableSettings | LedgerSettings)
+        if isinstance(settings := reading.settings, RunTableSettings | HumanWorkSettings)
         for file, hashes in reading.hashes.items()
     }
     if len(files) < 2:

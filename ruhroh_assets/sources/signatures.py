@@ -24,13 +24,13 @@ from ruhroh_assets.sources.agent_work import (
 )
 from ruhroh_assets.sources.bills import bill_files
 from ruhroh_assets.sources.decision import value_records
+from ruhroh_assets.sources.diagnostics import scale_files
 from ruhroh_assets.sources.human_work import work_evidence
 from ruhroh_assets.sources.prices import price_table
 from ruhroh_assets.sources.reading import Evidence, Reading, digest_of
 from ruhroh_assets.sources.rebound import strata_table
 from ruhroh_assets.sources.reviews import reviews
 from ruhroh_assets.sources.runs import call_evidence, run_evidence, run_files
-from ruhroh_assets.sources.scale import scale_files
 from ruhroh_assets.sources.source_asset import source_asset
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.sources.subscriptions import period_terms, subscription_files

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from ruhroh_assets.analysis.findings.finding import CounterCases
+from ruhroh_assets.analysis.findings.counter_cases import CounterCases
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.readers.base import Section
 from ruhroh_assets.sources.reading import digest_of

@@ -15,7 +15,7 @@ from ruhroh_assets.core.faults import BLOCKING, Fault
 from ruhroh_assets.core.tables import Row, to_table
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.changes.git import clone_faults
-from ruhroh_assets.readers.eval_logs import plain_name
+from ruhroh_assets.readers.json_fields import plain_name
 from ruhroh_assets.readers.run_table import COLUMNS
 from ruhroh_assets.readers.tabular import header_key, sniff
 from ruhroh_assets.sources.discovery import Discovery, FoundSource

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -28,14 +28,14 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from ruhroh_assets.analysis.findings.finding import CounterCases
+from ruhroh_assets.analysis.findings.counter_cases import CounterCases
 from ruhroh_assets.billing.subscriptions import SubscriptionSettings
 from ruhroh_assets.core.contract import Settings, describe, field_path, require
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.limits import SETTINGS_BYTES
 from ruhroh_assets.core.money import EXACT, money_text
 from ruhroh_assets.core.time import Bound
-from ruhroh_assets.core.typed_settings import ZoneName
+from ruhroh_assets.core.typed_settings import CurrencySetting, MoneySetting, ZoneName
 from ruhroh_assets.core.window import WINDOW_ID_RULE, Calendar, Every, Margins, Window, is_window_id
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.declaration import DecisionSettings, PublicSettings
@@ -44,7 +44,6 @@ from ruhroh_assets.io.files import read_file
 from ruhroh_assets.readers.base import Section, SourceSettings
 from ruhroh_assets.readers.registry import plugins, readers_of
 from ruhroh_assets.readers.strata import ReboundSettings
-from ruhroh_assets.study.costs import CostSettings
 from ruhroh_assets.study.yaml_file import Location, YamlFile
 from ruhroh_assets.technical.declared_budgets import BudgetSettings
 from ruhroh_assets.technical.identity import Declared
@@ -195,6 +194,29 @@ def _suite(value: object) -> SuiteSettings | str:
 
 
 Source = Annotated[SerializeAsAny[SourceSettings], PlainValidator(_source)]
+
+
+class SteeringMinutes(Settings):
+    """The minutes that a person is taken to spend on each event in agent logs."""
+
+    prompt: MoneySetting
+    interrupt: MoneySetting
+    rejection: MoneySetting
+
+
+class CostSettings(Settings):
+    """What a person's time and a failed task cost."""
+
+    currency: CurrencySetting | None = None
+    human_per_hour: MoneySetting | None = None
+    per_failure: MoneySetting | None = None
+    minutes_per: SteeringMinutes | None = None
+
+    @model_validator(mode="after")
+    def _rates_have_a_currency(self) -> Self:
+        has_rate = self.human_per_hour is not None or self.per_failure is not None
+        require(self.currency or not has_rate, "needs its rates' currency, such as `currency: USD`")
+        return self
 
 
 def _rebound_per_hour(rebound: ReboundSettings | None) -> Decimal | None:

@@ -14,13 +14,13 @@ from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.registry import all_readers
 from ruhroh_assets.ruhroh.connector.protocol import Recording
 from ruhroh_assets.ruhroh.connector.steps import judge_privacy
+from ruhroh_assets.sources.diagnostics import trajectories
 from ruhroh_assets.sources.discovery import discover
 from ruhroh_assets.sources.prices import read_table
 from ruhroh_assets.sources.reviews import read_reviews
 from ruhroh_assets.sources.runs import call_files, run_files
 from ruhroh_assets.sources.scaffold import study_text
 from ruhroh_assets.sources.study_sources import EVERYTHING, Sources
-from ruhroh_assets.sources.trajectories import trajectories
 from ruhroh_assets.study.settings import SECTIONS, Study
 from ruhroh_assets_tests.bad_input.mutations import OTHERS, SCALE, SEED, TEXTS, TIMES, mutated
 from ruhroh_assets_tests.bad_input.samples import SAMPLES

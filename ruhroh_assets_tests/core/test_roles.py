@@ -2,8 +2,9 @@ import pytest
 from pydantic import ValidationError
 
 from ruhroh_assets.core.canonical import document_bytes
-from ruhroh_assets.core.privacy import ArtifactReference, contract_of, is_public
+from ruhroh_assets.core.privacy import contract_of, is_public
 from ruhroh_assets.decision.bundle import holds_host_path
+from ruhroh_assets.ruhroh.publication.publish import ArtifactReference
 from ruhroh_assets_tests.decision.samples import ref
 
 

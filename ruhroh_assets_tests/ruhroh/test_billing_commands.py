@@ -9,7 +9,7 @@ import pytest
 
 from ruhroh_assets.core.canonical import json_sha256, sha256
 from ruhroh_assets.ruhroh.billing_commands import billing_reconcile, billing_reconcile_v2
-from ruhroh_assets.ruhroh.billing_reconciliation import CostReconciliationV1, CostReconciliationV2
+from ruhroh_assets.ruhroh.billing_contracts import CostReconciliationV1, CostReconciliationV2
 from ruhroh_assets.ruhroh.billing_records import row_sha256
 
 NOW = datetime(2026, 9, 1, tzinfo=UTC)

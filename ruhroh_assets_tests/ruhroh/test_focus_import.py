@@ -14,7 +14,7 @@ import pytest
 
 from ruhroh_assets.billing.focus_spec import RELATIONSHIPS
 from ruhroh_assets.core.canonical import json_sha256, sha256
-from ruhroh_assets.ruhroh.billing_inputs import NormalizedBillingRowV2
+from ruhroh_assets.ruhroh.billing_contracts import NormalizedBillingRowV2
 from ruhroh_assets.ruhroh.focus_contracts import DatasetBundle, ImportReport
 from ruhroh_assets.ruhroh.focus_import import import_datasets
 

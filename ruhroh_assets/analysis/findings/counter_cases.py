@@ -5,15 +5,18 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Annotated, Self, TypedDict
 
 import pyarrow as pa
+from pydantic import AfterValidator, Field, model_validator
 
-from ruhroh_assets.analysis.findings.finding import CounterCase
+from ruhroh_assets.analysis.findings.detectors import DetectorId
 from ruhroh_assets.analysis.findings.patterns import Measured
 from ruhroh_assets.analysis.findings.traces import family
 from ruhroh_assets.analysis.paired import Withheld, pass_rate_difference, task_sums
+from ruhroh_assets.core.contract import Settings, Text, is_distinct, require
 from ruhroh_assets.core.stats import t_quantile
+from ruhroh_assets.core.window import Margins
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.identity import conflicting_targets
 
@@ -32,6 +35,30 @@ _FIXED = {
 _SAME_TOKENS = ("cache_misuse", "unpinned_model_alias")  # removing these saves no tokens
 
 
+class CounterCase(Settings):
+    """An entry of `counter_cases` in study.yaml: an experiment that can confirm a finding."""
+
+    detector: DetectorId
+    target: Text
+    against: Text  # the same agent, with the change that should remove the pattern
+    quality_margin: Annotated[float, Field(gt=0, lt=1)] = Margins.quality
+
+    @model_validator(mode="after")
+    def _is_another_target(self) -> Self:
+        require(self.against != self.target, "needs another target under `against`")
+        return self
+
+
+def _one_each(cases: list[CounterCase]) -> list[CounterCase]:
+    # Trying several until one passes would confirm by chance.
+    distinct = is_distinct((case.detector, case.target) for case in cases)
+    require(distinct, "may name one counter-case for each target and detector")
+    return cases
+
+
+CounterCases = Annotated[list[CounterCase], AfterValidator(_one_each)]
+
+
 class Comparison(TypedDict, total=False):
     """A target beside its counter-case. Each list has the target's figure, and then the other's."""
 
@@ -43,7 +70,7 @@ class Comparison(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Trial:
+class CaseResult:
     """A counter-case's result. Each list says why one of Ruhroh's three flags is false."""
 
     uncontrolled: list[str]
@@ -116,18 +143,18 @@ def _is_clear_of_noise(savings: "pd.Series[float]") -> bool:
 
 def try_counter_case(
     case: CounterCase, runs: Mapping[str, pa.Table], found: Mapping[str, Measured], min_runs: int
-) -> Trial:
+) -> CaseResult:
     """Test a counter-case for control, quality and coverage. `runs` and `found` are by target."""
     names = case.target, case.against
     if case.against not in runs:
-        return Trial([absent(case.against, list(runs))], [], [], {})
+        return CaseResult([absent(case.against, list(runs))], [], [], {})
     unit = "changes" if case.detector == "rework" else "tokens"
     both = pa.concat_tables(_with_pattern(runs[name], found[name], unit) for name in names)
     sums = task_sums(both, ("pattern", "total_tokens"))
     a, b = (sums[name] for name in names)
     shared = a.tasks.index.intersection(b.tasks.index)
     if not len(shared):
-        return Trial([f"{case.against} ran none of its tasks."], [], [], {})
+        return CaseResult([f"{case.against} ran none of its tasks."], [], [], {})
 
     def by_task(column: str) -> list["pd.Series[float]"]:
         return [(side.tasks[column] / side.tasks["runs"]).loc[shared] for side in (a, b)]
@@ -187,4 +214,4 @@ def try_counter_case(
     if bounds:
         figures["passRateDifferenceCi95"] = [round(bound, 6) for bound in bounds]
     figures["qualityMargin"] = case.quality_margin
-    return Trial(uncontrolled, unequal, incomplete, figures, pattern)
+    return CaseResult(uncontrolled, unequal, incomplete, figures, pattern)

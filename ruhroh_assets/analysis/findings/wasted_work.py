@@ -13,15 +13,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.cost_views import Pricer
-from ruhroh_assets.analysis.findings import finding, patterns
+from ruhroh_assets.analysis.findings import patterns
 from ruhroh_assets.analysis.findings.counter_cases import (
+    CaseResult,
     Comparison,
-    Trial,
+    CounterCase,
     absent,
     try_counter_case,
 )
-from ruhroh_assets.analysis.findings.detectors import ADVICE, DETECTORS, build_findings
-from ruhroh_assets.analysis.findings.finding import CounterCase, DetectorId, Measurements, Status
+from ruhroh_assets.analysis.findings.detectors import (
+    ADVICE,
+    DETECTORS,
+    DetectorId,
+    FindingsDocument,
+    Measurements,
+    Status,
+    build_findings,
+)
 from ruhroh_assets.analysis.findings.patterns import Measured
 from ruhroh_assets.analysis.findings.traces import (
     NO_RUN,
@@ -115,11 +123,11 @@ class Findings(Artifact):
     details: FindingsDetails
 
     @cached_property
-    def document(self) -> finding.Findings | None:
+    def document(self) -> FindingsDocument | None:
         """Ruhroh's findings, without any money. None where there are no runs or calls."""
         if not self.has(self.FILE):
             return None
-        return finding.Findings.model_validate(self.json(self.FILE))
+        return FindingsDocument.model_validate(self.json(self.FILE))
 
     @cached_property
     def entries(self) -> list[DetectorEntry]:
@@ -137,7 +145,7 @@ class Result:
     traces: Sequence[Trace]
     size: int  # how many runs, or traces in no run, the target has
     case: CounterCase | None = None
-    trial: Trial | None = None
+    verdict: CaseResult | None = None
 
     @property
     def observable(self) -> bool:
@@ -171,9 +179,13 @@ class Result:
                 {"id": trace.id, "file": trace.file, "tokens": tokens[trace.id]}
                 for trace in largest
             ]
-        if self.case and self.trial:
-            against, trial = self.case.against, self.trial
-            entry["counterCase"] = {"target": against, "reasons": trial.reasons, **trial.figures}
+        if self.case and self.verdict:
+            against, verdict = self.case.against, self.verdict
+            entry["counterCase"] = {
+                "target": against,
+                "reasons": verdict.reasons,
+                **verdict.figures,
+            }
         return entry
 
 
@@ -258,12 +270,12 @@ def measure(
     for case in (case for case in cases if case.target in by_target):
         found: Mapping[str, Measured] = {n: results[case.detector, n].found for n in by_target}
         result = results[case.detector, case.target]
-        result.case, result.trial = case, try_counter_case(case, by_target, found, min_runs)
+        result.case, result.verdict = case, try_counter_case(case, by_target, found, min_runs)
     # Only now, since a target may also be another's counter-case.
     for result in tried:
-        if result.detector == "unnecessary_reasoning" and result.trial and result.trial.per_run:
+        if result.detector == "unnecessary_reasoning" and result.verdict and result.verdict.per_run:
             patterns.against_lower_effort(
-                result.found, *(round(n, 2) for n in result.trial.per_run)
+                result.found, *(round(n, 2) for n in result.verdict.per_run)
             )
     return list(results.values())
 
@@ -282,11 +294,11 @@ def _assessment(result: Result, refs: Mapping[tuple[str, str], Json]) -> Json:
         "evidenceRefs": [refs[result.detector, result.target]],
         "confounders": [ADVICE[result.detector].confounder] if shown else [],
     }
-    if result.case and result.trial:
+    if result.case and result.verdict:
         theirs = refs.get((result.detector, result.case.against))
-        assessment["counterEvidence"] = result.trial.reasons
+        assessment["counterEvidence"] = result.verdict.reasons
         assessment["controlledCountercase"] = {
-            **result.trial.flags,
+            **result.verdict.flags,
             "evidenceRefs": [theirs] if theirs else [],
         }
     return assessment

@@ -1,4 +1,4 @@
-"""The best target for each cost of a failure, whether its lead is clear, and what would settle it.
+"""The best target for each cost of a failure, or two in turn, and whether its lead is clear.
 
 A target's expected cost of a task is a straight line in the cost of a failure. Where some of its
 runs lack a cost, it leads at its dearest and follows at its cheapest, so that they decide nothing.
@@ -10,18 +10,19 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ruhroh_assets.analysis.comparisons.comparisons_v1 import ALPHA
 from ruhroh_assets.analysis.planning import OpenPair
 from ruhroh_assets.analysis.recommendation.document import (
     Amount,
+    Cascade,
     Choice,
     Experiment,
     FailureCosts,
     Lead,
     Unsettled,
 )
-from ruhroh_assets.analysis.recommendation.figures import money
-from ruhroh_assets.analysis.recommendation.runs import Field, Flags
-from ruhroh_assets.analysis.resampling import Floats, significant, tail_factor
+from ruhroh_assets.analysis.recommendation.figures import Flags, PairedTargets, money
+from ruhroh_assets.analysis.resampling import Floats, Indices, shuffled, significant, tail_factor
 from ruhroh_assets.core.stats import t_quantile
 
 ALIKE = 0.05  # of the leader's expected cost
@@ -30,14 +31,20 @@ _ALPHA = 0.04
 _REACH = 4  # standard errors; with fewer, heavy tails give a dearer leader more than that chance
 _NO_ERROR = 1e-150  # stands in for an error of zero, as between two free targets
 _STEPS = 400  # at which a range of failure costs is searched for a clear lead
+_CASCADE_TASKS = 20  # the fewest, for its two halves together
+_CASCADE_LEVEL = ALPHA / 2  # one-sided, for the one pair that was fixed beforehand
+_CASCADE_ASSUMPTION = (
+    "It assumes that you detect every failure at no cost, that the second target starts afresh, "
+    "and that only a task which both fail costs you a failure."
+)
 
 
-def means(values: Floats, shares: Floats) -> Floats:
+def _means(values: Floats, shares: Floats) -> Floats:
     """Return each row's weighted mean, rounded so that of two equal rows neither wins."""
     return np.array([significant(mean) for mean in (values * shares).sum(axis=1)])
 
 
-def cheapest(costs: Floats, failures: Floats, per_failure: float) -> int:
+def _cheapest(costs: Floats, failures: Floats, per_failure: float) -> int:
     """Return the row with the lowest expected cost. A tie goes to the one that fails less."""
     expected = np.array([significant(cost) for cost in costs + per_failure * failures])
     return int(np.lexsort((failures, expected))[0])
@@ -51,7 +58,7 @@ class _Range(NamedTuple):
 
 def _envelope(costs: Floats, failures: Floats) -> Iterator[_Range]:
     """Yield the rows that are cheapest in turn, as a failure costs more."""
-    row, start = cheapest(costs, failures, 0), 0.0
+    row, start = _cheapest(costs, failures, 0), 0.0
     while len(safer := np.flatnonzero(failures < failures[row])):
         crossings = (costs[safer] - costs[row]) / (failures[row] - failures[safer])
         end = float(money(crossings.min()))
@@ -80,7 +87,7 @@ def _unseen(costs: Floats, shares: Floats) -> float:
     return math.sqrt(max(0.0, upwards**2 - seen**2))
 
 
-class Savings:
+class _Savings:
     """What one way to do the tasks saves over each of its rivals, at any cost of a failure.
 
     Each is a paired t test by task, with the jackknife's error.
@@ -99,7 +106,7 @@ class Savings:
         For each pair, `trials` are those of a task, and `hidden` is a variance that no task shows.
         """
         differences = [theirs - mine for mine, theirs in zip(ours, rivals, strict=True)]
-        self._cost, self._failures = (means(each, shares)[:, None] for each in differences)
+        self._cost, self._failures = (_means(each, shares)[:, None] for each in differences)
         self._tasks = round(1 / float(np.square(shares).sum()), 9)
         pull = shares / (1 - shares).clip(1e-15) * math.sqrt(1 - 1 / len(shares))
         moves = [
@@ -143,7 +150,7 @@ class Savings:
         return OpenPair(saving, error, freedom, margin, 2 * level)
 
 
-def amount_of(pair: OpenPair) -> Amount:
+def _amount_of(pair: OpenPair) -> Amount:
     """Return a saving, with an interval that is above zero exactly where it is clear."""
     half = t_quantile(pair.freedom, 1 - pair.alpha / 2) * (pair.error - _NO_ERROR)
     ends = (money(pair.estimate - half), money(pair.estimate + half))
@@ -153,36 +160,36 @@ def amount_of(pair: OpenPair) -> Amount:
 class Leader:
     """One target against all of the others."""
 
-    def __init__(self, field: Field, row: int) -> None:
-        self._field, self._row = field, row
-        self._rivals = np.delete(np.arange(len(field.names)), row)
+    def __init__(self, paired: PairedTargets, row: int) -> None:
+        self._paired, self._row = paired, row
+        self._rivals = np.delete(np.arange(len(paired.names)), row)
         # Any of the targets might have come first by luck, so they share that chance.
-        self._level = _ALPHA / len(field.names)
-        self._savings = self._against(field.most[row], field.least)
+        self._level = _ALPHA / len(paired.names)
+        self._savings = self._against(paired.most[row], paired.least)
 
-    def _against(self, costs: Floats, rival_costs: Floats) -> Savings:
-        field, rivals = self._field, self._rivals
-        trials = np.minimum(field.trials[self._row], field.trials[rivals])
-        theirs = rival_costs[rivals], field.failed[rivals]
-        dearer = means(costs - rival_costs[rivals], field.shares).clip(0)
-        hidden = field.pooled[self._row] + field.pooled[rivals]
-        hidden = hidden + (dearer * _unseen(costs, field.shares)) ** 2
-        return Savings((costs, field.failed[self._row]), theirs, field.shares, trials, hidden)
+    def _against(self, costs: Floats, rival_costs: Floats) -> _Savings:
+        paired, rivals = self._paired, self._rivals
+        trials = np.minimum(paired.trials[self._row], paired.trials[rivals])
+        theirs = rival_costs[rivals], paired.failed[rivals]
+        dearer = _means(costs - rival_costs[rivals], paired.shares).clip(0)
+        hidden = paired.pooled[self._row] + paired.pooled[rivals]
+        hidden = hidden + (dearer * _unseen(costs, paired.shares)) ** 2
+        return _Savings((costs, paired.failed[self._row]), theirs, paired.shares, trials, hidden)
 
     def is_clear(self, per_failure: Floats) -> Flags:
         """Return where it clearly beats every rival, even if all uncounted time was its own."""
-        field, savings = self._field, self._savings
-        if (at_stake := field.at_stake[self._row]) == math.inf:
+        paired, savings = self._paired, self._savings
+        if (at_stake := paired.at_stake[self._row]) == math.inf:
             return np.zeros(len(per_failure), np.bool_)
         clear = savings.p_values(per_failure).max(axis=0) < self._level
         if at_stake:
-            savings = self._against(field.most[self._row] + at_stake, field.least)
+            savings = self._against(paired.most[self._row] + at_stake, paired.least)
             clear &= savings.p_values(per_failure).max(axis=0) < self._level
         return np.asarray(clear)
 
     def clear_within(self, start: float, end: float) -> FailureCosts | None:
         """Return the longest stretch of these failure costs in which its lead is clear."""
-        scale = float(self._field.most.mean()) or 1.0
+        scale = float(self._paired.most.mean()) or 1.0
         reach = end - start if end < math.inf else 1e6 * max(start, scale)
         steps = np.geomspace(min(scale, reach) / 1e3, reach, _STEPS)
         steps = np.concatenate([steps, np.linspace(0, reach, _STEPS)])
@@ -195,11 +202,11 @@ class Leader:
         first, after = edges[np.diff(edges).argmax()]
         return _failure_costs(costs[first], end if after == len(costs) else costs[after - 1])
 
-    def _open(self, savings: Savings, per_failure: float) -> dict[int, OpenPair]:
+    def _open(self, savings: _Savings, per_failure: float) -> dict[int, OpenPair]:
         """Return the rivals that it doesn't clearly beat, by row, the nearest first."""
-        field, at = self._field, np.array([per_failure])
-        expected = field.most[self._row] + per_failure * field.failed[self._row]
-        margin = ALIKE * float((field.shares * expected).sum())
+        paired, at = self._paired, np.array([per_failure])
+        expected = paired.most[self._row] + per_failure * paired.failed[self._row]
+        margin = ALIKE * float((paired.shares * expected).sum())
         pairs = {
             int(self._rivals[place]): savings.pair(int(place), per_failure, self._level, margin)
             for place in np.flatnonzero(savings.p_values(at)[:, 0] >= self._level)
@@ -208,10 +215,10 @@ class Leader:
 
     def lead(self, per_failure: float) -> Lead:
         """Return its lead. That is clear if no rivals are left."""
-        names, unbeaten = self._field.names, self._open(self._savings, per_failure)
+        names, unbeaten = self._paired.names, self._open(self._savings, per_failure)
         nearest = int(self._savings.at(np.array([per_failure]))[0].argmin())
-        saving = amount_of(self._savings.pair(nearest, per_failure, self._level))
-        several = len(self._field.shares) > 1
+        saving = _amount_of(self._savings.pair(nearest, per_failure, self._level))
+        several = len(self._paired.shares) > 1
         return {
             "over": names[self._rivals[nearest]],
             "saving": saving if several else {"value": saving["value"]},
@@ -221,33 +228,33 @@ class Leader:
 
     def experiment(self, per_failure: float) -> Experiment | None:
         """Return the cheapest runs that have an 80% chance to settle each open pair, if any do."""
-        field, unbeaten = self._field, self._open(self._savings, per_failure)
-        if len(field.shares) < 2 or all(map(_is_alike, unbeaten.values())):
+        paired, unbeaten = self._paired, self._open(self._savings, per_failure)
+        if len(paired.shares) < 2 or all(map(_is_alike, unbeaten.values())):
             return None
         rows = [self._row, *unbeaten]
-        gaps = {row: field.targets[row].missing for row in rows if field.targets[row].missing}
+        gaps = {row: paired.targets[row].missing for row in rows if paired.targets[row].missing}
         if gaps:
             # Runs of other tasks leave the gaps as they are, so first see whether those decide it.
-            kindest = self._open(self._against(field.least[self._row], field.most), per_failure)
+            kindest = self._open(self._against(paired.least[self._row], paired.most), per_failure)
             if not kindest or any(pair.estimate < 0 for pair in unbeaten.values()):
                 return self._planned("missing_costs", sum(gaps.values()), gaps)
         pairs = {row: pair for row, pair in unbeaten.items() if not _is_alike(pair)}
-        rows, tasks, plans = [self._row, *pairs], len(field.shares), []
+        rows, tasks, plans = [self._row, *pairs], len(paired.shares), []
         if count := _enough([pair.more_tasks(tasks) for pair in pairs.values()]):
-            runs = {row: math.ceil(count * field.trials[row]) for row in rows}
+            runs = {row: math.ceil(count * paired.trials[row]) for row in rows}
             plans.append(self._planned("new_tasks", count, runs))
         if count := _enough([self._more_trials(*item, per_failure) for item in pairs.items()]):
             plans.append(self._planned("more_trials", count, dict.fromkeys(rows, count * tasks)))
         return min(plans, key=lambda plan: (float(plan["cost"]), plan["runs"]), default=None)
 
     def _more_trials(self, rival: int, pair: OpenPair, per_failure: float) -> int | None:
-        field, variance = self._field, 0.0
-        for target in (field.targets[self._row], field.targets[rival]):
+        paired, variance = self._paired, 0.0
+        for target in (paired.targets[self._row], paired.targets[rival]):
             values = target.most + per_failure * target.by_task.runs.failed
-            if (part := target.by_task.trial_variance(values, field.shares)) is None:
+            if (part := target.by_task.trial_variance(values, paired.shares)) is None:
                 return None
             variance += part
-        return pair.more_trials(float(field.trials[[self._row, rival]].mean()), variance)
+        return pair.more_trials(float(paired.trials[[self._row, rival]].mean()), variance)
 
     def _planned(
         self,
@@ -255,7 +262,7 @@ class Leader:
         count: int,
         runs: dict[int, int],
     ) -> Experiment:
-        targets = self._field.targets
+        targets = self._paired.targets
         cost = sum(n * (targets[row].most - targets[row].human).mean() for row, n in runs.items())
         return {
             "kind": kind,
@@ -276,28 +283,30 @@ def _enough(counts: list[int | None]) -> int | None:
     return None if None in counts else max(filter(None, counts))
 
 
-def best_at(field: Field, per_failure: float) -> int:
+def best_at(paired: PairedTargets, per_failure: float) -> int:
     """Return the row of the target with the lowest expected cost of a task."""
-    return cheapest(means(field.most, field.shares), means(field.failed, field.shares), per_failure)
+    return _cheapest(
+        _means(paired.most, paired.shares), _means(paired.failed, paired.shares), per_failure
+    )
 
 
-def choices(field: Field) -> list[Choice]:
+def choices(paired: PairedTargets) -> list[Choice]:
     """Return the target to use for each cost of a failure, in rising order."""
     found = []
-    lines = means(field.most, field.shares), means(field.failed, field.shares)
+    lines = _means(paired.most, paired.shares), _means(paired.failed, paired.shares)
     for row, start, end in _envelope(*lines):
         span = _failure_costs(start, end)
-        choice: Choice = {"from": span["from"], "to": span["to"], "target": field.names[row]}
-        if len(field.names) > 1 and (clear := Leader(field, row).clear_within(start, end)):
+        choice: Choice = {"from": span["from"], "to": span["to"], "target": paired.names[row]}
+        if len(paired.names) > 1 and (clear := Leader(paired, row).clear_within(start, end)):
             choice["clear_within"] = clear
         found.append(choice)
     return found
 
 
-def unsettled(field: Field) -> list[Unsettled]:
+def unsettled(paired: PairedTargets) -> list[Unsettled]:
     """Return where a target would be the choice at the lower end of its cost, but not the upper."""
     least, most, failures = (
-        means(x, field.shares) for x in (field.least, field.most, field.failed)
+        _means(x, paired.shares) for x in (paired.least, paired.most, paired.failed)
     )
     sure = {row: (start, end) for row, start, end in _envelope(most, failures)}
     found: list[Unsettled] = []
@@ -306,5 +315,58 @@ def unsettled(field: Field) -> list[Unsettled]:
         for _, start, end in (r for r in _envelope(hopeful, failures) if r.row == row):
             low, high = sure.get(row, (end, end))
             spans = [span for span in ((start, low), (high, end)) if span[0] < span[1]]
-            found += [{**_failure_costs(*span), "target": field.names[row]} for span in spans]
+            found += [{**_failure_costs(*span), "target": paired.names[row]} for span in spans]
     return sorted(found, key=lambda span: float(span["from"]))
+
+
+def _best_pair(paired: PairedTargets, tasks: Indices, per_failure: float) -> tuple[int, int]:
+    """Return the two rows with the lowest expected cost on these tasks, in their order."""
+    costs, failed, shares = paired.most[:, tasks], paired.failed[:, tasks], paired.shares[tasks]
+    alone = costs + per_failure * failed
+    expected = (costs * shares).sum(axis=1)[:, None] + np.einsum(
+        "at,bt->ab", failed * shares, alone
+    )
+    np.fill_diagonal(expected, np.inf)
+    # The first of the equals, since einsum may add in any order.
+    first, then = np.argwhere(expected <= expected.min() * (1 + 1e-9))[0]
+    return int(first), int(then)
+
+
+def _routing(first: str, then: str) -> str:
+    models = f"local=(local_provider, {first!r}), cloud=[(cloud_provider, {then!r})]"
+    return f'Economy(governor, {models}).run(Task(intent, work="feature"), verifier)'
+
+
+def cascade_of(paired: PairedTargets, per_failure: float) -> Cascade | None:
+    """Return the pair that half of the tasks choose, if on the rest it beats every target."""
+    tasks = len(paired.shares)
+    if len(paired.names) < 2 or tasks < _CASCADE_TASKS:
+        return None
+    if any(target.by_task.retried for target in paired.targets):
+        return None
+    chosen_on, scored_on = np.split(shuffled(tasks), [tasks // 2])
+    first, then = _best_pair(paired, chosen_on, per_failure)
+    least, most, failed = (x[:, scored_on] for x in (paired.least, paired.most, paired.failed))
+    shares = paired.shares[scored_on] / paired.shares[scored_on].sum()
+    # By task, since what one target fails the other often fails too.
+    ours = most[first] + failed[first] * most[then], failed[first] * failed[then]
+    trials = np.minimum(paired.trials, paired.trials[[first, then]].min())
+    pooled = paired.pooled + paired.pooled[[first, then]].sum()
+    savings, at = _Savings(ours, (least, failed), shares, trials, pooled), np.array([per_failure])
+    if savings.p_values(at).max() >= _CASCADE_LEVEL:
+        return None
+    best = int(savings.at(at)[0].argmin())
+    cost, failures = _means(np.array(ours), shares)
+    return {
+        "first": paired.names[first],
+        "then": paired.names[then],
+        "per_failure": money(per_failure),
+        "chosen_on": len(chosen_on),
+        "scored_on": len(scored_on),
+        "pass_rate": significant(1 - failures),
+        "cost_per_task": money(cost),
+        "over": paired.names[best],
+        "saving": _amount_of(savings.pair(best, per_failure, _CASCADE_LEVEL)),
+        "assumption": _CASCADE_ASSUMPTION,
+        "routing": _routing(paired.names[first], paired.names[then]),
+    }

@@ -202,7 +202,7 @@ class TargetAnalysis(Contract):
         return self
 
 
-class ScaleAnalysis(Contract):
+class AnalysisDocument(Contract):
     """The growth curve that best fits each target's tokens, where quality met the floor."""
 
     schema_url: SchemaUrl = None

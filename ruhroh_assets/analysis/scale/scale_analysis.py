@@ -1,22 +1,29 @@
 """The value of `scale_analysis`: a window's experiments, from scale files and from run tables."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
-from typing import NotRequired, TypedDict
+from typing import ClassVar, NotRequired, TypedDict
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.analysis.scale import experiments
-from ruhroh_assets.analysis.scale.experiments import SIZES, Design, ScaleObservation, TargetAnalysis
-from ruhroh_assets.analysis.scale.fitting import analyze_experiment
-from ruhroh_assets.analysis.scale.growth import Growth, growth_of
-from ruhroh_assets.analysis.scale.series import Series
+from ruhroh_assets.analysis.scale.experiments import (
+    SIZES,
+    AnalysisDocument,
+    Design,
+    ScaleExperiment,
+    ScaleObservation,
+    TargetAnalysis,
+    misfit,
+)
+from ruhroh_assets.analysis.scale.fitting import Growth, analyze_experiment, growth_of
 from ruhroh_assets.core.artifact import Artifact, blocking_verdicts
 from ruhroh_assets.core.canonical import document_bytes, sha256
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.tables import Row
 from ruhroh_assets.core.time import EPOCH, format_instant
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
@@ -31,6 +38,78 @@ _PASSED = {
 _UNCHECKED = "A run table can't show that sessions were fresh, or that batches were prefix-nested."
 _LEVEL_IDS = {n: f"n-{n}" for n in SIZES}
 _AT_A_LEVEL = pc.field("n").isin(SIZES)
+
+
+@dataclass(slots=True, kw_only=True)
+class ExperimentRow(Row):
+    TABLE: ClassVar[str] = "scale_experiments"
+
+    document: str  # JSON of a `ScaleExperiment`
+
+
+@dataclass(slots=True, kw_only=True)
+class SessionRow(Row):
+    TABLE: ClassVar[str] = "scale_sessions"
+
+    document: str  # JSON of a `ScaleObservation`
+    started_at: datetime | None = None
+
+
+@dataclass
+class Series:
+    """One experiment, with the sessions that were observed under it."""
+
+    design: Design
+    contract: ScaleExperiment | None = None  # None where a run table stands in for it
+    sessions: list[ScaleObservation] = field(default_factory=list)
+    latest: datetime | None = None
+
+
+@dataclass
+class Joined:
+    """Experiments and their observations, matched by id, since a file may have either or both."""
+
+    series: dict[str, Series] = field(default_factory=dict)
+    faults: list[Fault] = field(default_factory=list)
+    copies: list[str] = field(default_factory=list)  # the file of each repeated session
+
+    @classmethod
+    def of(cls, experiments: Sequence[ExperimentRow], sessions: Sequence[SessionRow]) -> "Joined":
+        joined = cls()
+        joined.faults = [*joined._declare(experiments), *joined._observe(sessions)]
+        return joined
+
+    def _declare(self, rows: Sequence[ExperimentRow]) -> Iterator[Fault]:
+        for row in rows:
+            given = ScaleExperiment.model_validate_json(row.document)
+            if self.series.setdefault(given.id, Series(Design.of(given), given)).contract != given:
+                problem = "has the id of another experiment, with other terms"
+                remedy = "Remove one of them, or give each experiment its own id."
+                yield Fault(row.file, row.place, problem, remedy, "consistent")
+
+    def _observe(self, rows: Sequence[SessionRow]) -> Iterator[Fault]:
+        seen: dict[tuple[str, ...], SessionRow] = {}
+        for row in rows:
+            item = ScaleObservation.model_validate_json(row.document)
+            series = self.series.get(item.experiment_id)
+            key = (item.experiment_id, item.target_id, item.level_id, item.sample_id)
+            first = seen.setdefault(key, row)
+            if not (series and series.contract):
+                problem = "has observations of an experiment that no source declares"
+                remedy = "Add the experiment's file under `scale:`, or correct `experimentId`."
+                yield Fault(row.file, None, problem, remedy, "consistent")
+            elif departure := misfit(series.contract, item):
+                remedy = "Correct the observation, or the experiment's levels."
+                yield Fault(row.file, row.place, departure, remedy, "consistent")
+            elif first is row:
+                series.sessions.append(item)
+                series.latest = max(filter(None, [series.latest, row.started_at]), default=None)
+            elif first.file != row.file and first.document == row.document:
+                self.copies.append(row.file)
+            else:
+                problem = f"sampleId: is also in {first.file}, {first.place}"
+                remedy = "Remove one of them, or give each session its own sampleId."
+                yield Fault(row.file, row.place, problem, remedy, "consistent")
 
 
 @dataclass(frozen=True)
@@ -86,7 +165,7 @@ class ScaleAnalysis(Artifact):
 
 
 def _targets(analysis: Json) -> list[TargetAnalysis]:
-    return experiments.ScaleAnalysis.model_validate(analysis).targets
+    return AnalysisDocument.model_validate(analysis).targets
 
 
 def analyze_window(outcomes: TechnicalOutcomes, given: WindowExperiments) -> ScaleAnalysis:

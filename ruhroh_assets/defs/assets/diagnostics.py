@@ -5,10 +5,9 @@ from ruhroh_assets.analysis.drift.provider_drift import ProviderDrift, compare_w
 from ruhroh_assets.analysis.findings.wasted_work import Findings, find_wasted_work
 from ruhroh_assets.analysis.scale.scale_analysis import ScaleAnalysis, analyze_window
 from ruhroh_assets.defs.window_asset import window_asset
+from ruhroh_assets.sources.diagnostics import ScaleFiles, Trajectories
 from ruhroh_assets.sources.prices import WindowPrices
-from ruhroh_assets.sources.scale import ScaleFiles
 from ruhroh_assets.sources.source_asset import StudyFile
-from ruhroh_assets.sources.trajectories import Trajectories
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 
 

@@ -11,7 +11,6 @@ from pydantic import Field
 from ruhroh_assets.core.contract import Json, Text
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.readers.base import Item, Reader, SourceFile, SourceSettings, Unit
-from ruhroh_assets.readers.eval_logs import opening, parsed, reordered
 from ruhroh_assets.readers.inspect.conditions import (
     GRADER_FAILED,
     changed_settings,
@@ -20,6 +19,7 @@ from ruhroh_assets.readers.inspect.conditions import (
 )
 from ruhroh_assets.readers.inspect.evaluation import CANCELLED, Evaluation
 from ruhroh_assets.readers.inspect.log import Archive, Header, Spec, read_log
+from ruhroh_assets.readers.json_fields import opening, parsed, reordered
 
 # Anchored, since the listing in a bundle of logs holds whole headers one level down.
 _OPENING = re.compile(r'\s*\{\s*(?:"(?:version|status)"\s*:[^,{]+,\s*)*"eval"\s*:\s*\{')

@@ -9,9 +9,9 @@ from typing import Any
 
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.readers.eval_logs import fingerprint, known_text, plain_name
 from ruhroh_assets.readers.inspect.events import GRADER_ROLE, Call
 from ruhroh_assets.readers.inspect.log import Header, Headline, Log, Sample
+from ruhroh_assets.readers.json_fields import fingerprint, known_text, plain_name
 from ruhroh_assets.readers.systems import endpoint_setting, system_settings
 from ruhroh_assets.technical.usage_shapes import value_at
 

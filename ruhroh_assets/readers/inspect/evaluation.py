@@ -11,7 +11,6 @@ from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.readers.base import Item, LeftOut, SourceFile
-from ruhroh_assets.readers.eval_logs import OTHER_ERROR, fingerprint, plain_name
 from ruhroh_assets.readers.inspect.conditions import GRADER_FAILED, Judge, controls_of, identity_of
 from ruhroh_assets.readers.inspect.log import Header, Log, Sample
 from ruhroh_assets.readers.inspect.spending import (
@@ -26,6 +25,7 @@ from ruhroh_assets.readers.inspect.spending import (
     summed,
     total,
 )
+from ruhroh_assets.readers.json_fields import OTHER_ERROR, fingerprint, plain_name
 from ruhroh_assets.technical.runs import Run, Span
 from ruhroh_assets.technical.usage_shapes import Tokens
 

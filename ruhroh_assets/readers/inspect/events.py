@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.readers.eval_logs import (
+from ruhroh_assets.readers.json_fields import (
     Dollars,
     Instant,
     Label,

@@ -20,8 +20,8 @@ from ruhroh_assets.core import limits
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.json_text import JsonPastLimit, exact_number, load_json
 from ruhroh_assets.readers.base import SourceFile
-from ruhroh_assets.readers.eval_logs import Instant, Name, Part, fingerprint, parsed, plain_name
 from ruhroh_assets.readers.inspect.events import Call, Moment, Object, Usage, calls_in
+from ruhroh_assets.readers.json_fields import Instant, Name, Part, fingerprint, parsed, plain_name
 from ruhroh_assets.technical import usage_shapes
 
 _CONVERT = "If you trust it, rewrite it with `inspect log convert --to json`."

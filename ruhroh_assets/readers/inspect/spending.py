@@ -10,15 +10,15 @@ from decimal import Decimal
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.money import EXACT, exact_sum
-from ruhroh_assets.readers.eval_logs import (
+from ruhroh_assets.readers.inspect.conditions import grader_models, grader_roles, role_models
+from ruhroh_assets.readers.inspect.events import Call, Usage
+from ruhroh_assets.readers.inspect.log import Header, Sample
+from ruhroh_assets.readers.json_fields import (
     plain_name,
     set_estimate,
     set_tokens,
     without_zeros,
 )
-from ruhroh_assets.readers.inspect.conditions import grader_models, grader_roles, role_models
-from ruhroh_assets.readers.inspect.events import Call, Usage
-from ruhroh_assets.readers.inspect.log import Header, Sample
 from ruhroh_assets.readers.systems import provider_and_model, region_at
 from ruhroh_assets.technical.model_usage import Extra, ModelUsage, usage_columns
 from ruhroh_assets.technical.runs import Consumption, Run

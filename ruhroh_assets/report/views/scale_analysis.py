@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ruhroh_assets.analysis.scale.experiments import TargetAnalysis
-from ruhroh_assets.analysis.scale.growth import clear_fit, curve_name, describe_growth, growth_of
+from ruhroh_assets.analysis.scale.fitting import clear_fit, curve_name, describe_growth, growth_of
 from ruhroh_assets.analysis.scale.scale_analysis import ScaleAnalysis
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.report.view import AssetView, TextTable

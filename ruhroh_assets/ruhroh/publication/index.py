@@ -20,12 +20,12 @@ from ruhroh_assets.core.contract import (
     Opt,
     RelativePath,
     SchemaUrl,
+    StatedSchemaUrl,
     Text,
     Timestamp,
     require,
 )
-from ruhroh_assets.ruhroh.publication.archived import EvidenceCounts, TotalsV1
-from ruhroh_assets.ruhroh.publication.bundle import StatedSchemaUrl
+from ruhroh_assets.ruhroh.publication.claim_v1 import EvidenceCounts, TotalsV1
 
 
 class IndexSource(OpenContract):

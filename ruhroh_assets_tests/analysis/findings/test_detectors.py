@@ -1,7 +1,6 @@
 import pytest
 
-from ruhroh_assets.analysis.findings.detectors import build_findings
-from ruhroh_assets.analysis.findings.finding import Findings
+from ruhroh_assets.analysis.findings.detectors import FindingsDocument, build_findings
 from ruhroh_assets_tests.analysis.documents import NOW, changed, refusal
 from ruhroh_assets_tests.analysis.findings.samples import ASSESSMENT, FLAGS, OTHER, TRACE
 
@@ -10,7 +9,7 @@ SEEN, UNSEEN, BLIND = ("confirmed", "high"), ("candidate", "low"), ("not_observa
 
 def build(*assessments):
     document = build_findings({"assessments": list(assessments)}, NOW)
-    Findings.model_validate(document)
+    FindingsDocument.model_validate(document)
     return document
 
 
@@ -124,4 +123,4 @@ def test_created_at_must_be_a_real_time():
 )
 def test_stored_findings_must_agree_with_themselves(path, value):
     stored = changed(build(ASSESSMENT), path, value)
-    assert path.split(".")[-1] in refusal(Findings.model_validate, stored)
+    assert path.split(".")[-1] in refusal(FindingsDocument.model_validate, stored)

@@ -6,7 +6,8 @@ from decimal import Decimal
 
 import pytest
 
-from ruhroh_assets.analysis.findings.finding import CounterCase, Findings
+from ruhroh_assets.analysis.findings.counter_cases import CounterCase
+from ruhroh_assets.analysis.findings.detectors import FindingsDocument
 from ruhroh_assets.analysis.findings.traces import NO_RUN, Move, moves_table
 from ruhroh_assets.analysis.findings.wasted_work import estimated_cost, judge, measure
 from ruhroh_assets.core.tables import to_table
@@ -57,7 +58,7 @@ def examine(detector, spans, runs=None, cases=(), target="a"):
     moves = moves_table(runs, to_table(Span, spans), to_table(Move))
     results = measure(runs, moves, cases, 5)
     document = judge(results, {"path": "evidence.json", "sha256": "0" * 64}, START)
-    Findings.model_validate(document)
+    FindingsDocument.model_validate(document)
     [result] = [r for r in results if (r.detector, r.target) == (detector, target)]
     finding = {f["id"]: f for f in document["findings"]}.get(f"{detector}:{target}:suite")
     book = RateBook(parse_table(RATES, "rates"))

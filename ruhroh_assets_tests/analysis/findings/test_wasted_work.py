@@ -9,8 +9,8 @@ import pytest
 from ruhroh_assets.analysis.findings.wasted_work import Findings
 from ruhroh_assets.readers.ruhroh import TRACE
 from ruhroh_assets.report.views import view_of
+from ruhroh_assets.sources.diagnostics import trajectories
 from ruhroh_assets.sources.study_sources import Sources
-from ruhroh_assets.sources.trajectories import trajectories
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets_tests.analysis.findings.trajectories import (
     REFUSED,

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from ruhroh_assets.analysis.scale.experiments import SIZES, ScaleAnalysis
+from ruhroh_assets.analysis.scale.experiments import SIZES, AnalysisDocument
 from ruhroh_assets.analysis.scale.fitting import _draws, analyze_scale
 from ruhroh_assets_tests.analysis.documents import NOW, changed, refusal
 from ruhroh_assets_tests.analysis.scale.samples import EXPERIMENT, LINEAR, REQUEST, sample
@@ -13,7 +13,7 @@ from ruhroh_assets_tests.analysis.scale.samples import EXPERIMENT, LINEAR, REQUE
 
 def targets(observations, experiment=EXPERIMENT):
     analysis = analyze_scale({"experiment": experiment, "observations": observations}, NOW)
-    ScaleAnalysis.model_validate(analysis)
+    AnalysisDocument.model_validate(analysis)
     return analysis["targets"]
 
 
@@ -152,7 +152,7 @@ def test_bad_input_is_refused_by_its_path(path, value, said):
 )
 def test_a_stored_analysis_must_agree_with_itself(path, value, said):
     stored = changed(analyze_scale(REQUEST, NOW), f"targets.0.{path}", value)
-    assert said in refusal(ScaleAnalysis.model_validate, stored)
+    assert said in refusal(AnalysisDocument.model_validate, stored)
 
 
 def test_extreme_numbers_give_a_refusal_or_a_finite_result():

@@ -48,7 +48,7 @@ def said(state):
 def of_runs(tmp_path):
     def run(rows, **settings):
         state = compute(table_study(tmp_path, rows, **settings), until="scale_analysis")
-        experiments.ScaleAnalysis.model_validate(
+        experiments.AnalysisDocument.model_validate(
             state.current["scale_analysis"].json(ScaleAnalysis.FILE)
         )
         return window_json(state)["scale"], said(state)

@@ -8,9 +8,9 @@ from pydantic import BaseModel, create_model
 
 from ruhroh_assets.analysis.claim.claim_v2 import ClaimDocument
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import Pair
-from ruhroh_assets.analysis.findings.finding import Findings
+from ruhroh_assets.analysis.findings.detectors import FindingsDocument
 from ruhroh_assets.analysis.frontier.frontier_v1 import FrontierDocument
-from ruhroh_assets.analysis.scale.experiments import ScaleAnalysis
+from ruhroh_assets.analysis.scale.experiments import AnalysisDocument
 from ruhroh_assets.decision.declaration import PublicSettings
 from ruhroh_assets.decision.public.comparison import PAIR_FIELDS
 from ruhroh_assets.decision.public.fields import FIELDS
@@ -43,9 +43,9 @@ CONTRACTS = [
     ),
     (FIELDS["benchmark-claim"], ClaimDocument),
     (FIELDS["decision-packet"], PacketDocument),
-    (FIELDS["findings"], Findings),
+    (FIELDS["findings"], FindingsDocument),
     (FIELDS["outcome-frontier"], FrontierDocument),
-    (FIELDS["scale-analysis"], ScaleAnalysis),
+    (FIELDS["scale-analysis"], AnalysisDocument),
     (PAIR_FIELDS, Pair),
 ]
 

@@ -5,7 +5,7 @@ import json
 
 from ruhroh_assets.core.contract import schema_url
 from ruhroh_assets.core.privacy import contract_of
-from ruhroh_assets.ruhroh.publication.bundle import BUNDLE_ROLES, PUBLICATION_ROLES
+from ruhroh_assets.ruhroh.publication.publish import BUNDLE_ROLES, PUBLICATION_ROLES
 from ruhroh_assets_tests.analysis.claim.claims import claim_of, rivals
 
 NOW = "2026-07-01T00:00:00.000Z"

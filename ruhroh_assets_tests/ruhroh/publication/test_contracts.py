@@ -6,20 +6,20 @@ from pydantic import ValidationError
 
 from ruhroh_assets.analysis.claim.claim_v2 import agrees
 from ruhroh_assets.core.contract import problems
-from ruhroh_assets.ruhroh.publication import archived, bundle, check, index
+from ruhroh_assets.ruhroh.publication import claim_v1, index, publish
 from ruhroh_assets_tests.ruhroh.publication.documents import document
 from ruhroh_assets_tests.support import assert_fits_ruhroh_schema, needs_shared
 
 MODELS = {
-    "benchmark-claim-v1": archived.BenchmarkClaimV1,
-    "benchmark-summary-v1": archived.BenchmarkSummaryV1,
-    "benchmark-summary-v2": check.BenchmarkSummary,
-    "compare-v2": check.Compare,
-    "publication-v2": bundle.PublicationRecord,
-    "publish-bundle-v1": bundle.PublishBundleV1,
-    "publish-bundle-v2": bundle.PublishBundle,
-    "publish-check-v1": check.PublishCheckV1,
-    "publish-check-v2": check.PublishCheck,
+    "benchmark-claim-v1": claim_v1.BenchmarkClaimV1,
+    "benchmark-summary-v1": claim_v1.BenchmarkSummaryV1,
+    "benchmark-summary-v2": publish.BenchmarkSummary,
+    "compare-v2": publish.Compare,
+    "publication-v2": publish.PublicationRecord,
+    "publish-bundle-v1": publish.PublishBundleV1,
+    "publish-bundle-v2": publish.PublishBundle,
+    "publish-check-v1": publish.PublishCheckV1,
+    "publish-check-v2": publish.PublishCheck,
     "claim-index-v1": index.ClaimIndexV1,
     "claim-index-v2": index.ClaimIndex,
 }

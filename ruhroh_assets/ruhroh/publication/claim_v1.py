@@ -23,10 +23,10 @@ from ruhroh_assets.core.contract import (
     Positive,
     Rate,
     Sha256,
+    StatedSchemaUrl,
     Text,
     require,
 )
-from ruhroh_assets.ruhroh.publication.bundle import StatedSchemaUrl
 from ruhroh_assets.technical.suite import Confidence
 
 Method = Literal[

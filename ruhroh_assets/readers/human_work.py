@@ -83,7 +83,7 @@ class CompletePeriod(Settings):
         return self
 
 
-class LedgerSettings(RecordSettings):
+class HumanWorkSettings(RecordSettings):
     complete: CompletePeriod | None = None  # the log holds all human work of this period
     kinds: dict[str, Kind] = {}  # the log's own words for them
 
@@ -112,11 +112,11 @@ def _ruhroh_ledger(file: SourceFile) -> Iterator[Item]:
         )
 
 
-def _words(settings: LedgerSettings) -> dict[str, Kind]:
+def _words(settings: HumanWorkSettings) -> dict[str, Kind]:
     return _KINDS | {header_key(word): kind for word, kind in settings.kinds.items()}
 
 
-def load_work(file: SourceFile, settings: LedgerSettings) -> Table:
+def load_work(file: SourceFile, settings: HumanWorkSettings) -> Table:
     words = _words(settings)
     header = read_header(file, wanted_keys(COLUMNS, settings.columns.values()))
     columns = [replace(c, words=frozenset(words)) if c is _KIND else c for c in COLUMNS]
@@ -159,7 +159,7 @@ def _minutes(row: Json, zone: ZoneInfo) -> float | None:
     return float((end - start).total_seconds() / 60)
 
 
-def _spreadsheet(file: SourceFile, settings: LedgerSettings) -> Iterator[Item]:
+def _spreadsheet(file: SourceFile, settings: HumanWorkSettings) -> Iterator[Item]:
     words, table = _words(settings), load_work(file, settings)
     kinds = table.meanings("kind", lambda word: words.get(header_key(word)))
     remedy = f"Use {', '.join(KINDS)}, or map your word on this source: `kinds: {{fix: rework}}`."
@@ -189,11 +189,11 @@ def _spreadsheet(file: SourceFile, settings: LedgerSettings) -> Iterator[Item]:
         )
 
 
-class LedgerReader(Reader[LedgerSettings]):
+class HumanWorkReader(Reader[HumanWorkSettings]):
     name = "ledger"
     title = "logs of human work"
     section = "human_work"
-    settings = LedgerSettings
+    settings = HumanWorkSettings
     appendable = True
 
     def recognise(self, file: SourceFile) -> Json | None:
@@ -206,11 +206,11 @@ class LedgerReader(Reader[LedgerSettings]):
         is_timed = header.found(COLUMNS) & _DURATIONS
         return {} if header.fits(COLUMNS) and is_timed and not is_other else None
 
-    def units(self, files: Sequence[SourceFile], settings: LedgerSettings) -> Iterable[Unit]:
+    def units(self, files: Sequence[SourceFile], settings: HumanWorkSettings) -> Iterable[Unit]:
         ledgers = [file for file in files if file.suffix == ".json"]
         tables = table_units(files, COLUMNS, settings)
         return [*(unit for unit in tables if unit.main.suffix != ".json"), *map(Unit, ledgers)]
 
-    def read(self, unit: Unit, settings: LedgerSettings) -> Iterable[Item]:
+    def read(self, unit: Unit, settings: HumanWorkSettings) -> Iterable[Item]:
         file = unit.main
         return _ruhroh_ledger(file) if file.suffix == ".json" else _spreadsheet(file, settings)

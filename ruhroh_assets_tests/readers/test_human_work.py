@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.human.ledger import LogScope, WorkEvent
 from ruhroh_assets.readers.base import SourceFile, Unit
-from ruhroh_assets.readers.ledger import LedgerReader, LedgerSettings
+from ruhroh_assets.readers.human_work import HumanWorkReader, HumanWorkSettings
 from ruhroh_assets_tests.decision.samples import ruhroh_ledger
 from ruhroh_assets_tests.support import FIXTURES
 
@@ -21,12 +21,12 @@ def source(path):
 
 
 def settings(**options):
-    return LedgerSettings.model_validate({"path": "log", "format": "ledger"} | options)
+    return HumanWorkSettings.model_validate({"path": "log", "format": "ledger"} | options)
 
 
 def read(path, **options):
     try:
-        return list(LedgerReader().read(Unit(source(path)), settings(**options)))
+        return list(HumanWorkReader().read(Unit(source(path)), settings(**options)))
     except InputError as error:
         return list(error.faults)
 
@@ -147,7 +147,7 @@ def test_ruhrohs_ledger_states_its_own_coverage(log):
 
 
 def test_recognition(log):
-    recognise = LedgerReader().recognise
+    recognise = HumanWorkReader().recognise
     assert [recognise(source(path)) for path in (FIXTURES / "human").iterdir()] == [{}, {}]
     assert recognise(source(log("date,type,hours,cost\n2026-07-02,gpu,3,12\n"))) is None
     for header in ("Start,End,Activity", "Date,Type,Duration"):
