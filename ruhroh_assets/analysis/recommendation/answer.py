@@ -426,7 +426,7 @@ def recommend(
 ) -> Recommendation:
     """Return which target to use in a window that has runs. `run_costs` are from `comparisons`."""
     terms, ranked = outcomes.terms, frontier.document
-    runs = outcomes.runs.filter(pc.paired("scenario").isin(terms.scenario_ids))
+    runs = outcomes.runs.filter(pc.field("scenario").isin(terms.scenario_ids))
     runs = runs.filter(~IS_AGENT_WORK)  # people chose its targets, so none is shown to be better
     if not (len(runs) and ranked):
         return Recommendation()
