@@ -1,5 +1,7 @@
 """The agent logs that `price` is given. They are large, so only their usage is read."""
 
+import contextlib
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,17 +12,21 @@ from pydantic import ValidationError
 
 from ruhroh_assets.core.contract import Json, problems
 from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.limits import MIB
 from ruhroh_assets.core.tables import to_table
+from ruhroh_assets.io.workers import spread
 from ruhroh_assets.readers.agent_logs.reader import AgentLogSettings, ClaudeCodeReader, CodexReader
 from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.sources.listing import size_of
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets.technical.session_records import Records, settled
-from ruhroh_assets.technical.sessions import SOURCE_ID, call_spans
+from ruhroh_assets.technical.sessions import SOURCE_ID, Record, call_spans
 
 if TYPE_CHECKING:
     from ruhroh_assets.sources.intake import IntakeCounts
 
 _READERS = ClaudeCodeReader(), CodexReader()
+_WORTH_A_PROCESS = 400 * MIB  # of logs, whose usage takes as long to read as it does to start
 
 
 class FoundUsage(NamedTuple):
@@ -67,13 +73,15 @@ def logged_usage(files: Sequence[SourceFile], given: Sequence[str]) -> FoundUsag
     except ValidationError as error:
         raise settings_error(error) from None
     logs = [(r, file) for r in _READERS for file in files if r.recognise(file) is not None]
-    records = Records()
-    for reader, file in logs:
-        try:
-            for record in reader.records(file, key=None):
-                records.add(record)
-        except InputError as error:
-            raise InputError(replace(error.faults[0], file=str(file.path))) from None
+    jobs = [functools.partial(reader.records, file, None) for reader, file in logs]
+    records, size = Records(), sum(size_of(file) for _, file in logs)
+    with contextlib.closing(spread(jobs, list[Record], size // _WORTH_A_PROCESS)) as results:
+        for (_, file), result in zip(logs, results, strict=True):
+            try:
+                for record in result():
+                    records.add(record)
+            except InputError as error:
+                raise InputError(replace(error.faults[0], file=str(file.path))) from None
     found = settled(records)
     calls = list(map(settings.complete, found.calls)) if any(settings.facts) else found.calls
     counts: IntakeCounts = {

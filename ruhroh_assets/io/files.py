@@ -1,12 +1,14 @@
-"""Reads a supplied file within a limit, and writes a file whole or not at all."""
+"""Reads a supplied file within a limit, checks that it has only grown, and writes one whole."""
 
 import contextlib
 import functools
+import hashlib
 import os
 import stat
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, NamedTuple
 
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.limits import MIB, PastLimit, too_large
@@ -77,3 +79,32 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+class Prefix(NamedTuple):
+    """The start of a file that may grow, as it was when it was read."""
+
+    size: int
+    sha256: str
+
+    def verified_in(self, stream: IO[bytes]) -> "RunningHash | None":
+        """Read this many bytes, and return their hash to go on with, or None if any differs."""
+        read = RunningHash(stream, self.size)
+        return read if read.prefix == self else None
+
+
+class RunningHash:
+    """The hash of what has been read of a file. It starts with a stream's next `size` bytes."""
+
+    def __init__(self, stream: IO[bytes], size: int = 1 << 62) -> None:
+        self.size, self._hash = 0, hashlib.sha256()
+        while piece := stream.read(min(size - self.size, MIB)):
+            self.update(piece)
+
+    def update(self, content: bytes) -> None:
+        self.size += len(content)
+        self._hash.update(content)
+
+    @property
+    def prefix(self) -> Prefix:
+        return Prefix(self.size, self._hash.hexdigest())

@@ -1,9 +1,11 @@
 """A window's part of the work in agent logs: for `production`, and as rows of the planes."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,13 +14,14 @@ from ruhroh_assets.analysis.production.planes import (
     RUNS_REF,
     STEERING_REF,
     AgentWork,
+    ByDay,
     PlacedWork,
     interventions_of,
     placed_work,
     runs_of,
     spans_of,
 )
-from ruhroh_assets.analysis.production.work import Work
+from ruhroh_assets.analysis.production.work import Link, Work
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import BLOCKING, Fault, InputError
 from ruhroh_assets.core.tables import rows_sha256, storable, to_table
@@ -71,9 +74,26 @@ def _reached_by_losses(sources: Sources) -> list[Fault]:
     return [*reached_by(lost, _work(sources), sources.windows.values())]
 
 
+class _Index:
+    """The study's work, arranged so that a window looks only at its part."""
+
+    def __init__(self, sources: Sources) -> None:
+        work, logs = _work(sources), all_agent_logs(sources)
+        faults = dict.fromkeys([*logs.faults, *work.faults, *_reached_by_losses(sources)])
+        self.faults = ByDay([*faults], lambda fault: [fault.at])
+        self.pieces = ByDay(_all_pieces(sources), PlacedWork.times)
+        self.left_out = ByDay(work.left_out, lambda item: [item[1]])
+        self.links = defaultdict[str, list[Link]](list)  # by change
+        for link in work.links:
+            self.links[link.change_id].append(link)
+
+
+def _index(sources: Sources) -> _Index:
+    return sources.once(_Index, lambda: _Index(sources))
+
+
 def _faults(sources: Sources, window: Window) -> list[Fault]:
-    reached = sources.once(_reached_by_losses, lambda: _reached_by_losses(sources))
-    faults = dict.fromkeys([*all_agent_logs(sources).faults, *_work(sources).faults, *reached])
+    faults = _index(sources).faults.near(window)
     return [fault for fault in faults if fault.at is None or window.holds(fault.at)]
 
 
@@ -82,10 +102,12 @@ def agent_work(sources: Sources, window: Window) -> AgentWork:
     """Coding agents' logs and the git history: each piece of work, with its calls, its steering
     and what became of it. It holds no prompt, code, message, path or name.
     """
-    settings, work = sources.study.settings, _work(sources)
-    pieces = [*filter(None, (piece.within(window) for piece in _all_pieces(sources)))]
-    changes = {piece.change.id for piece in pieces if piece.change}
-    links = [link for link in work.links if link.change_id in changes]
+    settings, index = sources.study.settings, _index(sources)
+    pieces = [*filter(None, (piece.within(window) for piece in index.pieces.near(window)))]
+    links = [link for piece in pieces if piece.change for link in index.links[piece.change.id]]
+    links.sort(key=lambda link: (link.commit_sha, link.session_id))
+    reasons = (reason for reason, at in index.left_out.near(window) if not at or window.holds(at))
+    left_out = dict(sorted(Counter(reasons).items()))
     spans, minutes = spans_of(pieces), _declared_minutes(sources)
     damage = [*{f.finding: f for f in _faults(sources, window) if f.check == "coverage"}.values()]
     facts = [
@@ -93,11 +115,9 @@ def agent_work(sources: Sources, window: Window) -> AgentWork:
         for p in pieces
     ]
     named = bool(settings.agent_logs), bool(settings.changes)
-    notes = damage, work.left_out, [piece.clone_ends_at for piece in pieces]
-    digest = digest_of(named, facts, rows_sha256(spans), links, minutes, notes)
-    return AgentWork(
-        named[0], pieces, spans, links, named[1], minutes, damage, work.left_out, digest
-    )
+    notes = damage, left_out, [piece.clone_ends_at for piece in pieces]
+    digest = sha256(msgspec.json.encode((named, facts, rows_sha256(spans), links, minutes, notes)))
+    return AgentWork(named[0], pieces, spans, links, named[1], minutes, damage, left_out, digest)
 
 
 def _readings(

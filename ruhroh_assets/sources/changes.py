@@ -1,12 +1,9 @@
 """What became of the work in a study's agent logs, by the sources under `changes`."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-
-import msgspec
+from datetime import UTC, datetime
 
 from ruhroh_assets.analysis.production.history import History, Period, period_of
 from ruhroh_assets.analysis.production.pull_requests import (
@@ -16,23 +13,20 @@ from ruhroh_assets.analysis.production.pull_requests import (
 )
 from ruhroh_assets.analysis.production.tracing import trace_work
 from ruhroh_assets.analysis.production.work import Work
-from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.io import bucket
 from ruhroh_assets.readers.base import LeftOut
 from ruhroh_assets.readers.changes.git import GitSettings, Known, Unusable, read_history
 from ruhroh_assets.readers.changes.github import SUFFIXES, read_pull_requests
 from ruhroh_assets.sources.agent_logs import all_agent_logs, fingerprint_key
+from ruhroh_assets.sources.log_files import load_cache, save_cache
 from ruhroh_assets.sources.parsing import without
-from ruhroh_assets.sources.reading import digest_of
 from ruhroh_assets.sources.study_sources import Source, Sources
-from ruhroh_assets.study.disk import CACHE, code_version, read_if_there, write_atomically
-from ruhroh_assets.study.key import key_id
+from ruhroh_assets.study.disk import CACHE
 from ruhroh_assets.study.settings import STUDY_FILE
 from ruhroh_assets.technical.sessions import Fingerprint
 
 OTHER_REPOSITORY = "a pull request of another repository"
-_SEAL = 64  # bytes
 
 
 @dataclass(frozen=True)
@@ -43,21 +37,7 @@ class Kept:
     pulls: Sequence[PullRequest]  # the project's, each once
     repositories: set[Fingerprint]
     faults: Sequence[Fault]
-    left_out: dict[str, int]  # by reason
-
-
-def _seal(key: bytes, body: bytes) -> bytes:
-    return digest_of(code_version(), key_id(key), sha256(body)).encode()
-
-
-def _load(cache: Path, key: bytes) -> Known:
-    """Return the cache's contents. One that is absent, damaged or outdated is empty."""
-    content = b""
-    with contextlib.suppress(OSError):
-        content = read_if_there(cache) or b""
-    if content[-_SEAL:] != _seal(key, body := content[:-_SEAL]):
-        return Known()
-    return msgspec.msgpack.decode(body, type=Known)
+    left_out: Sequence[tuple[str, datetime | None]]
 
 
 def _history(sources: Sources, source: Source, pulls: Sequence[PullRequest]) -> History:
@@ -70,13 +50,12 @@ def _history(sources: Sources, source: Source, pulls: Sequence[PullRequest]) -> 
     forever = float("inf")
     period = period_of(logs) or Period(0 if logs.edits else forever, forever)
     cache = sources.study.folder / CACHE / f"{source.id}.history"
-    known = _load(cache, key)
-    before = len(known.commits), len(known.diffs)
+    known = load_cache(cache, key, Known) or Known()
+    sources.report("Reading the git history")
+    before = known.tip, known.start, len(known.diffs)
     history = read_history(path, source.settings, key, period, pulls, known)
-    if before != (len(known.commits), len(known.diffs)):
-        body = msgspec.msgpack.encode(known)
-        with contextlib.suppress(OSError):
-            write_atomically(cache, body + _seal(key, body))
+    if before != (known.tip, known.start, len(known.diffs)):
+        save_cache(cache, key, known)
     return history
 
 
@@ -125,14 +104,19 @@ def _read(sources: Sources) -> Kept:
             histories.append(_history(sources, source, pulls))
     repositories = repositories_of(histories, pulls)
     ours = [pull for pull in pulls if pull.repository in repositories]
-    left_out = Counter(item.reason for item in items if isinstance(item, LeftOut))
-    left_out[OTHER_REPOSITORY] = len(pulls) - len(ours)
+    left_out = [(item.reason, item.at) for item in items if isinstance(item, LeftOut)]
+    # Each is in the window where it was opened, so that a new one leaves the others as they are.
+    others = (pull.created or pull.as_of for pull in pulls if pull.repository not in repositories)
+    left_out += (
+        (OTHER_REPOSITORY, datetime.fromtimestamp(at, UTC) if at else None) for at in others
+    )
     faults = list(dict.fromkeys(item for item in items if isinstance(item, Fault)))
-    return Kept(histories, ours, repositories, faults, dict(sorted((+left_out).items())))
+    return Kept(histories, ours, repositories, faults, left_out)
 
 
 def _work(sources: Sources) -> Work:
     kept = _read(sources)
+    sources.report("Linking sessions to changes")
     work = trace_work(all_agent_logs(sources), kept.histories, kept.pulls, kept.repositories)
     return replace(work, faults=kept.faults, left_out=kept.left_out)
 

@@ -72,6 +72,8 @@ class Intake:
 
 
 def _intakes(sources: Sources, window: Window, section: Section) -> Iterator[Intake]:
+    if not getattr(sources.study.settings, section):  # agent logs also give runs and calls
+        return
     if section == "runs":
         runs = run_files.load(sources, window)
         for part in run_evidence(sources, window).readings:

@@ -21,6 +21,14 @@ class RemoteFile(SourceFile):
     status: bucket.Status  # from the listing, which spares a request for each file
 
 
+def size_of(file: SourceFile) -> int:
+    """Return a listed file's size, or 0 where reading it will say what is wrong."""
+    try:
+        return file.status[0] if isinstance(file, RemoteFile) else file.path.stat().st_size
+    except OSError:
+        return 0
+
+
 def source_root(path: Path) -> Path:
     """Return the folder that the names of a source's files start from."""
     if path.exists():

@@ -1,31 +1,34 @@
 """Reads a study's agent logs and collections into one set of records, and collects new ones."""
 
 import contextlib
-import hashlib
+import functools
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import pyarrow as pa
-import zstandard
 
 from ruhroh_assets.core import limits
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import Fault, InputError
-from ruhroh_assets.io.files import check_file, read_file
+from ruhroh_assets.io.files import read_file
+from ruhroh_assets.io.workers import cores, spread
 from ruhroh_assets.readers.agent_logs.collection import SUFFIX, collected_records, collection_bytes
 from ruhroh_assets.readers.agent_logs.reader import (
     AgentLogReader,
     AgentLogSettings,
+    Bookmark,
     session_in_name,
 )
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.registry import readers_of
-from ruhroh_assets.sources.listing import list_files
+from ruhroh_assets.sources.listing import list_files, size_of
 from ruhroh_assets.sources.parsing import without
 from ruhroh_assets.sources.reading import Reading, digest_of
 from ruhroh_assets.sources.vanished import remember, seen_records, vanished
@@ -48,53 +51,72 @@ from ruhroh_assets.technical.sessions import (
     Folder,
     Record,
     call_spans,
+    fingerprint_text,
     session_ref,
 )
 
+T = TypeVar("T")
+Report = Callable[[str], None]  # is told how long work is getting on
 _RECORDS_PER_FILE = 100_000
 _SEAL = 64  # bytes
-_RECORDS = msgspec.msgpack.Decoder(list[Record])
+_WORTH_A_PROCESS = 64 * limits.MIB  # of logs, which take as long to parse as it does to start
 
 
-class _ParseCache:
-    """Each log's records by the hash of its bytes, so that it holds no path."""
+def _seal(key: bytes, body: bytes) -> bytes:
+    return digest_of(code_version(), key_id(key), sha256(body)).encode()
 
-    def __init__(self, path: Path, key: bytes) -> None:
-        self._path, self._key = path, key
-        self._earlier: dict[str, bytes] = {}
-        self._used: dict[str, bytes] = {}
-        with contextlib.suppress(OSError):
-            content = read_if_there(path) or b""
-            if content[-_SEAL:] == self._seal(body := content[:-_SEAL]):
-                self._earlier = msgspec.msgpack.decode(body, type=dict[str, bytes])
 
-    def _seal(self, body: bytes) -> bytes:
-        return digest_of(code_version(), key_id(self._key), sha256(body)).encode()
+def load_cache(path: Path, key: bytes, kind: type[T]) -> T | None:
+    """Return what `save_cache` wrote, or None if that is absent, damaged or outdated."""
+    with contextlib.suppress(OSError):
+        content = read_if_there(path) or b""
+        if content[-_SEAL:] == _seal(key, body := content[:-_SEAL]):
+            return msgspec.msgpack.decode(body, type=kind)
+    return None
 
-    def records(self, reader: AgentLogReader, file: SourceFile) -> list[Record]:
-        """Return a log's records, and parse it only if it has changed. Raises `InputError`."""
-        try:
-            check_file(file.path, "", 1 << 60)
-            size = file.path.stat().st_size
-            with file.path.open("rb") as stream:
-                digest = hashlib.file_digest(stream, "sha256").hexdigest()
-        except (OSError, InputError):
-            return reader.records(file, self._key)  # it says what is wrong
-        name = digest_of(reader.name, session_in_name(file), digest)
-        if packed := self._earlier.get(name):
-            self._used[name] = packed
-            return _RECORDS.decode(zstandard.decompress(packed))
-        records = reader.records(file, self._key)
-        with contextlib.suppress(OSError):
-            if file.path.stat().st_size == size:  # or else it grew, and has another hash by now
-                self._used[name] = zstandard.compress(msgspec.msgpack.encode(records), 1)
-        return records
 
-    def save(self) -> None:
-        if self._used.keys() != self._earlier.keys():
-            body = msgspec.msgpack.encode(self._used)
-            with contextlib.suppress(OSError):
-                write_atomically(self._path, body + self._seal(body))
+def save_cache(path: Path, key: bytes, value: object) -> None:
+    body = msgspec.msgpack.encode(value)
+    with contextlib.suppress(OSError):
+        write_atomically(path, body + _seal(key, body))
+
+
+def _parsed(
+    logs: Sequence[tuple[AgentLogReader, SourceFile]], key: bytes, cache: Path, report: Report
+) -> Iterator[list[Record] | InputError]:
+    """Yield each log's records. Every byte is hashed, and only those that are new are parsed."""
+    earlier, reached = load_cache(cache, key, dict[int, Bookmark]) or {}, {}
+    # The cache must hold no path.
+    names = [
+        fingerprint_text(key, f"{reader.name} {session_in_name(file)} {file.ref}")
+        for reader, file in logs
+    ]
+    known = [earlier.get(name) for name in names]
+    with ThreadPoolExecutor(cores()) as threads:  # hashing releases the GIL
+        same = []
+        for found in threads.map(lambda was, log: was and was.is_all_of(log[1]), known, logs):
+            same.append(found)
+            report(f"Checking agent logs ({len(same):,} of {len(logs):,})")
+    changed = [(*log, was) for log, was, fits in zip(logs, known, same, strict=True) if not fits]
+    jobs = [functools.partial(reader.read_on, file, key, was) for reader, file, was in changed]
+    size = sum(abs(size_of(file) - (was.prefix.size if was else 0)) for _, file, was in changed)
+    results = spread(jobs, tuple[Bookmark | None, bytes], size // _WORTH_A_PROCESS)
+    with contextlib.closing(results):
+        for place, ((reader, _), bookmark) in enumerate(zip(logs, known, strict=True)):
+            report(f"Reading agent logs ({place + 1:,} of {len(logs):,})")
+            try:
+                if bookmark and same[place]:
+                    parser = bookmark.parser
+                else:
+                    bookmark, parser = next(results)()
+            except InputError as error:
+                yield error
+                continue
+            if bookmark:
+                reached[names[place]] = bookmark
+            yield reader.restored(parser).finish()
+    if reached != earlier:
+        save_cache(cache, key, reached)
 
 
 def collections_in(study_folder: Path) -> list[Path]:
@@ -116,14 +138,14 @@ class StudyLogs:
     seen: pa.Table | None = None  # by earlier runs
 
     @classmethod
-    def read(cls, study: Study) -> "StudyLogs":
+    def read(cls, study: Study, report: Report = lambda _: None) -> "StudyLogs":
         found = cls(study)
         try:
             if study.settings.agent_logs:
                 found.key = study_key(study.folder)
                 found.seen = seen_records(study.folder)
                 found._read_collections()
-                found._read_logs()
+                found._read_logs(report)
         except InputError as error:
             found.faults += error.faults
         return found
@@ -149,38 +171,32 @@ class StudyLogs:
             found.append((f"agent_logs[{index}]", reader, settings))
         return found
 
-    def _read_logs(self) -> None:
-        folder = self.study.folder
-        cache = _ParseCache(folder / CACHE / f"{SOURCE_ID}.records", self.key)
+    def _read_logs(self, report: Report) -> None:
+        folder, found = self.study.folder, list[tuple[AgentLogReader, SourceFile]]()
         collected = {event.agent for event in self.records if isinstance(event, AgentCall)}
         for place, reader, settings in self._sources:
             path = self.study.resolve(settings.path)
             try:
-                files = list_files(path, SOURCE_ID, [folder / name for name in WRITTEN_PATHS])
+                files = list_files(path, place, [folder / name for name in WRITTEN_PATHS])
             except OSError as error:
                 problem = f"has a folder that can't be listed ({error.strerror or 'refused'})"
                 self.faults.append(Fault(STUDY_FILE, place, problem, "Check its permissions."))
                 continue
             files = without(files, settings.skip)
             logs = [file for file in files if reader.recognise(file) is not None]
-            for file in logs:
-                self._add(cache, reader, file)
+            found += ((reader, file) for file in logs)
             if not logs and reader.name in collected:
                 self.empty.append(place)
             elif not logs:
                 problem = f"holds no {reader.title}" if files or path.exists() else "does not exist"
                 remedy = "Correct the path, which starts at the study's folder, or the format."
                 self.faults.append(Fault(STUDY_FILE, f"{place}.path", problem, remedy))
-        cache.save()
-
-    def _add(self, cache: _ParseCache, reader: AgentLogReader, file: SourceFile) -> None:
-        try:
-            records = cache.records(reader, file)
-        except InputError as error:
-            self.faults += error.faults
-            return
-        for record in filter(self.records.add, records):
-            self.fresh["" if isinstance(record, Folder) else record.session, record.id] = record
+        for records in _parsed(found, self.key, folder / CACHE / f"{SOURCE_ID}.records", report):
+            if isinstance(records, InputError):
+                self.faults += records.faults
+                continue
+            for record in filter(self.records.add, records):
+                self.fresh["" if isinstance(record, Folder) else record.session, record.id] = record
 
     @property
     def uncollected(self) -> frozenset[str]:

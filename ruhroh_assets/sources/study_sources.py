@@ -16,7 +16,7 @@ from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.readers.base import Section, SourceFile, SourceSettings
 from ruhroh_assets.readers.registry import readers_of
 from ruhroh_assets.sources.listing import list_files, source_root
-from ruhroh_assets.sources.log_files import StudyLogs
+from ruhroh_assets.sources.log_files import Report, StudyLogs
 from ruhroh_assets.sources.parsing import parse_source
 from ruhroh_assets.sources.reading import Evidence, Reading
 from ruhroh_assets.sources.repeats import without_repeats
@@ -121,6 +121,7 @@ class Sources:
         self.study = study
         self.now = now or datetime.now(UTC)
         self.named_files: set[Path] = set()  # what `file` was asked for; the sensor watches them
+        self.report: Report = lambda _: None  # set it to show the progress of long reading
         self._evidence: dict[Section, Evidence] = {}
         self._computed: dict[Hashable, Any] = {}
 
@@ -201,7 +202,7 @@ class Sources:
 
     @cached_property
     def agent_logs(self) -> StudyLogs:
-        return StudyLogs.read(self.study)
+        return StudyLogs.read(self.study, self.report)
 
     def evidence(self, section: Section) -> Evidence:
         """Return what a section's sources hold. `.within(window)` narrows it."""

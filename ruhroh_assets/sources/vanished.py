@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.analysis.production.planes import ByDay
 from ruhroh_assets.analysis.production.work import SETTLING, Piece, Work
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.tables import from_parquet, to_parquet
@@ -123,8 +124,9 @@ def reached_by(missing: pa.Table, work: Work, windows: Iterable[Window]) -> Iter
         for row in rows.to_pylist()
     }
     problem = "has lost records of another window, which may bear on work that began in this one"
+    by_day = ByDay(work.pieces, lambda piece: [piece.started_at])
     for window in (window for window in windows if not len(window.select(missing))):
-        pieces = [piece for piece in work.pieces if window.holds(piece.started_at)]
+        pieces = [piece for piece in by_day.near(window) if window.holds(piece.started_at)]
         for session, span in spans.items():
             if hit := next((p for p in pieces if _may_rest_on(p, session, span, work)), None):
                 ref = session_ref(session)

@@ -5,6 +5,7 @@ Code, paths and branches appear only as keyed fingerprints, which never enter an
 """
 
 import hashlib
+import operator
 import posixpath
 import re
 from collections.abc import Sequence
@@ -224,12 +225,19 @@ def _unknown_usage(call: AgentCall) -> str | None:
 
 def call_spans(calls: Sequence[AgentCall]) -> pa.Table:
     """Return the calls as `Span` rows of no run, in the same order. A trace is a session."""
-    usages = [call.usage for call in calls]
-    columns = {name: [getattr(usage, name) for usage in usages] for name in Usage.__struct_fields__}
+    # In parts, whose calls stay in the processor's cache from one column to the next.
+    parts = [_spans(calls[at : at + 2048]) for at in range(0, len(calls) or 1, 2048)]
+    return pa.concat_tables(parts).combine_chunks()
+
+
+def _spans(calls: Sequence[AgentCall]) -> pa.Table:
+    usages, sessions = [call.usage for call in calls], [call.session for call in calls]
+    refs = {session: session_ref(session) for session in set(sessions)}
+    columns = {name: [*map(operator.attrgetter(name), usages)] for name in Usage.__struct_fields__}
     columns |= {
         "unknown_usage": list(map(_unknown_usage, calls)),
-        "file": [session_ref(call.session) for call in calls],
-        "trace_id": [call.session for call in calls],
+        "file": [refs[session] for session in sessions],
+        "trace_id": sessions,
         "span_id": [call.id for call in calls],
         "provider": [call.provider for call in calls],
         "model": [call.model for call in calls],

@@ -85,7 +85,7 @@ def test_nothing_private_is_kept(tmp_path):
         repr(found),
         repr(sources(tmp_path).evidence("agent_logs").refs),
         gzip.decompress(collection.read_bytes()),
-        [(name, zstandard.decompress(packed)) for name, packed in cache.items()],
+        [(name, zstandard.decompress(kept["parser"])) for name, kept in cache.items()],
         from_parquet((tmp_path / "store/agent-logs-seen.parquet").read_bytes()).to_pylist(),
     ]
     assert len(found.faults) == 2 and all(kept) and "secret" not in str(kept)

@@ -62,7 +62,7 @@ def test_init_finds_the_sources_and_no_text_is_kept(study):
     work = work_of(study)
     (change,) = work.changes
     assert (change.state, change.pull_request, change.review_rounds) == ("accepted", 1, 0)
-    assert (work.faults, work.left_out) == ([], {OTHER_REPOSITORY: 1})
+    assert (work.faults, work.left_out) == ([], [(OTHER_REPOSITORY, day(1))])
     assert list(study.glob(".cache/*.history"))
     kept = b"".join(path.read_bytes() for path in study.rglob("*") if path.is_file())
     assert not any(text.encode() in kept for text in (SECRET, "Zed Person", "topic-1"))

@@ -1,8 +1,9 @@
 """Links sessions to commits: by the lines that they wrote, and the commits that they made."""
 
 import bisect
+import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -43,9 +44,22 @@ def _marks(edit: Edit) -> set[Fingerprint]:
 
 
 class _Match(NamedTuple):
+    """Lines of an edit that a commit has."""
+
     edit: int  # its place in the logs
     path: Fingerprint
-    line: Fingerprint
+    lines: set[Fingerprint]
+
+
+def _count(matches: Sequence[_Match]) -> int:
+    """Return the number of distinct lines in each file, added up."""
+    if len(matches) == 1:
+        return len(matches[0].lines)
+    return len({(match.path, line) for match in matches for line in match.lines})
+
+
+def _union(sets: Iterable[Iterable[Fingerprint]]) -> set[Fingerprint]:
+    return set[Fingerprint]().union(*sets)
 
 
 @dataclass
@@ -85,7 +99,9 @@ class Linker:
         self.linked = Linked()
         self._logs = logs
         self._times = [seconds(edit) for edit in logs.edits]
-        self._subagents = {c.id: c.subagent for c in logs.calls if c.agent == "codex"}
+        self._subagents = {
+            c.id: c.subagent for c in logs.calls if c.subagent and c.agent == "codex"
+        }
         self._commits: list[tuple[Commit, Landing, Diff]] = sorted(
             (
                 (commit, landing, history.diffs.get(Between.of(commit), ()))
@@ -97,19 +113,25 @@ class Linker:
         )
         self.paths = {file.path for *_, diff in self._commits for file in diff}
         self.paths.update(*(history.paths for history in histories))
-        self._unused: dict[Fingerprint, dict[Fingerprint, list[int]]] = defaultdict(dict)
+        # The edits that wrote each line of each file, until a commit has used them.
+        self._unused: dict[Fingerprint, dict[Fingerprint, tuple[int, ...]]] = defaultdict(dict)
         self._edits_of: dict[tuple[str, Fingerprint], list[int]] = defaultdict(list)
-        self._taken: dict[str, set[tuple[Fingerprint, ...]]] = {}  # each commit's linked lines
-        files: dict[Fingerprint, set[Fingerprint]] = defaultdict(set)
+        self._taken: dict[str, list[tuple[Fingerprint, tuple[Fingerprint, ...]]]] = {}  # by commit
+        files: dict[Fingerprint | None, list[Edit]] = defaultdict(list)
         for place, edit in enumerate(logs.edits):
-            paths = self._paths_of(edit)
+            paths, marks = self._paths_of(edit), _marks(edit)
+            files[next(iter(paths or edit.path), None)].append(edit)
             for path in paths:
                 self._edits_of[edit.session, path].append(place)
-            for line in _marks(edit):
-                files[line].update(paths[:1] or edit.path[:1])
-                for path in paths or [_ELSEWHERE]:
-                    self._unused[path].setdefault(line, []).append(place)
-        self._common = {line for line, paths in files.items() if len(paths) >= _COMMON_FILES}
+            for path in paths or [_ELSEWHERE]:
+                writers = self._unused[path]
+                again = {line: (*writers[line], place) for line in writers.keys() & marks}
+                writers |= dict.fromkeys(marks, (place,)) | again
+        files.pop(None, None)
+        counts = Counter[Fingerprint]()
+        for edits in files.values():
+            counts.update(_union(map(_marks, edits)))
+        self._common = {line for line, count in counts.items() if count >= _COMMON_FILES}
 
     def _paths_of(self, edit: Edit) -> list[Fingerprint]:
         """Return the repository's files that an edit may be of, wherever its folder lay."""
@@ -131,28 +153,28 @@ class Linker:
         """Return each unused writing of one of the file's lines, from before a moment."""
 
         def under(path: Fingerprint | None, lines: set[Fingerprint]) -> list[_Match]:
-            writers = self._unused.get(path, {}) if path else {}
-            return [
-                _Match(edit, path or 0, line)
-                for line in sorted(writers.keys() & lines)
-                for edit in writers[line]
-                if self._is_before(edit, moment)
-            ]
+            if not path or not (writers := self._unused.get(path)):
+                return []
+            by_edit = defaultdict[int, set[Fingerprint]](set)
+            for line in writers.keys() & lines:
+                for edit in writers[line]:
+                    by_edit[edit].add(line)
+            edits = (edit for edit in by_edit if self._is_before(edit, moment))
+            return [_Match(edit, path, by_edit[edit]) for edit in edits]
 
         added = set(file.added)
-        lines = added | {~line for line in file.removed}
+        lines = added.union(map(operator.invert, file.removed))
         if found := under(file.path, lines) + under(file.renamed_from, lines):
             return found
         moved = under(_ELSEWHERE, added)  # the file may have got its name after it was written
-        count = len({match.line for match in moved})
-        return moved if count >= max(_FEWEST_LINES, len(added) / 2) else []
+        return moved if moved and _count(moved) >= max(_FEWEST_LINES, len(added) / 2) else []
 
     def _is_enough(self, matches: Sequence[_Match], commit: Commit, diff: Diff) -> bool:
         """Return whether one session's lines in a commit are more than chance."""
-        edits, count = self._logs.edits, len({match[1:] for match in matches})
+        edits, count = self._logs.edits, _count(matches)
         added = sum(len(set(file.added)) for file in diff)
         size = added or sum(len(set(file.removed)) for file in diff)
-        rare = len({match.line for match in matches} - self._common)
+        rare = len(_union(match.lines for match in matches) - self._common)
         is_recent = any(
             (self._times[match.edit] or commit.authored) >= commit.authored - REACH
             for match in matches
@@ -161,7 +183,7 @@ class Linker:
             return rare >= _MANY_LINES or rare >= max(_FEWEST_LINES, size / 2)
         if count >= size / 2 and (rare or count >= size):
             return True
-        written = len({line for match in matches for line in _marks(edits[match.edit])})
+        written = len(_union(_marks(edits[match.edit]) for match in matches))
         if rare >= _FEWEST_LINES:
             return rare >= _MANY_LINES or count >= _FAIR_SHARE * min(size, written)
         # A small fix in a large squash is little of the commit, but much of the session's work.
@@ -170,37 +192,44 @@ class Linker:
         return rare > 0 and rare >= len(theirs) * (0.5 if count >= _FEWEST_LINES else 1)
 
     def _link_lines(self, commit: Commit, landing: Landing, diff: Diff, moment: Seconds) -> None:
-        edits = self._logs.edits
-        matches = [match for file in diff for match in self._matches(file, moment)]
-        by_session: dict[str, list[_Match]] = defaultdict(list)
-        for match in matches:
-            by_session[edits[match.edit].session].append(match)
-        taken = self._taken.setdefault(commit.sha, set())
+        edits, by_session = self._logs.edits, defaultdict[str, list[_Match]](list)
+        for file in diff:
+            for match in self._matches(file, moment):
+                by_session[edits[match.edit].session].append(match)
+        if not by_session:
+            return
+        linked, taken = self._taken.setdefault(commit.sha, []), defaultdict[int, set[int]](set)
+        for path, lines in linked:
+            taken[path].update(lines)
 
         # Where several wrote a line, it goes to the one that wrote most, and then to the latest.
         def rank(session: str) -> tuple[int, int]:
-            theirs = by_session[session]
-            return len({match[1:] for match in theirs}), max(match.edit for match in theirs)
+            return _count(by_session[session]), max(match.edit for match in by_session[session])
 
         for session in sorted(by_session, key=rank, reverse=True):
-            theirs = [match for match in by_session[session] if match[1:] not in taken]
+            left = ((edit, path, lines - taken[path]) for edit, path, lines in by_session[session])
+            theirs = [_Match(*match) for match in left if match[2]]
             if not theirs or not self._is_enough(theirs, commit, diff):
                 continue
-            lines = {match[1:] for match in theirs}
-            taken |= lines
-            self.linked.add(commit.sha, session, landing.id, "lines", len(lines))
+            self.linked.add(commit.sha, session, landing.id, "lines", _count(theirs))
+            helped = defaultdict[str, list[_Match]](list)
             for match in theirs:
+                taken[match.path] |= match.lines
+                linked.append((match.path, tuple(match.lines)))
                 self._use(match, landing)
-            helped = {(self._subagents.get(edits[m.edit].call or ""), m[1:]) for m in theirs}
-            for name, count in Counter(name for name, _ in helped if name).items():
-                link = Link(commit.sha, name, landing.id, "lines", count, session)
+                if name := self._subagents.get(edits[match.edit].call or ""):
+                    helped[name].append(match)
+            for name, matches in helped.items():
+                link = Link(commit.sha, name, landing.id, "lines", _count(matches), session)
                 self.linked.of_subagents.setdefault((commit.sha, name), link)
 
     def _use(self, match: _Match, landing: Landing) -> None:
-        writers, path = self._unused[match.path][match.line], self._logs.edits[match.edit].path
-        if match.edit in writers:
-            writers.remove(match.edit)
-        self.linked.kept[match.edit][landing.id] += 1
+        writers, path = self._unused[match.path], self._logs.edits[match.edit].path
+        alone = (match.edit,)
+        for line in match.lines:
+            if (edits := writers.pop(line, alone)) != alone:
+                writers[line] = tuple(edit for edit in edits if edit != match.edit)
+        self.linked.kept[match.edit][landing.id] += len(match.lines)
         if match.path in path:
             self.linked.depths[match.edit] = path.index(match.path) + 1
 

@@ -3,11 +3,14 @@
 A change or an abandoned piece of work is a run. Other work is in no run, and keeps its calls.
 """
 
+import bisect
+import operator
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
+from typing import Generic, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,6 +35,7 @@ from ruhroh_assets.technical.sessions import (
 )
 from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
 
+T = TypeVar("T")
 RUNS_REF, CALLS_REF, STEERING_REF, TALK_REF = (
     f"sources/{SOURCE_ID}/{name}"
     for name in ("changes", "other-calls", "steering", "talk-without-edits")
@@ -48,8 +52,28 @@ INTERVENTIONS: Mapping[str, Kind] = {
 }
 _RUN_KINDS = ("accepted", "reverted", "abandoned")
 _SCENARIO, _MIXED = "changes", "mixed"
+_TOKENS = operator.attrgetter(*(f"usage.{name}" for name in TOKEN_FIELDS))
 _MAIN_SHARE = 0.9  # of the tokens, for work to be one agent's or one model's
 _NO_TARGET = target_hash("\nin no run")  # an event without a target would go to a sole one
+
+
+class ByDay(Generic[T]):
+    """Finds the items that a window may hold, without a look at all the others."""
+
+    def __init__(self, items: Sequence[T], times: Callable[[T], Iterable[datetime | None]]) -> None:
+        self._items, self._places = items, defaultdict[date | None, list[int]](list)
+        for place, item in enumerate(items):
+            for day in {at and at.astimezone(UTC).date() for at in times(item)}:
+                self._places[day].append(place)
+        self._days = sorted(filter(None, self._places))
+
+    def near(self, window: Window) -> list[T]:
+        """Return, in order, the items with a time on one of the window's days or without any."""
+        first = window.start.astimezone(UTC).date() if window.start else date.min
+        last = window.end.astimezone(UTC).date() if window.end else date.max
+        days = self._days[bisect.bisect_left(self._days, first) : bisect.bisect(self._days, last)]
+        places = {place for day in (None, *days) for place in self._places[day]}
+        return [self._items[place] for place in sorted(places)]
 
 
 @dataclass(frozen=True)
@@ -66,6 +90,11 @@ class PlacedWork:
     is_linked: bool
     run: Run | None
     clone_ends_at: datetime | None  # as in `Piece`
+
+    def times(self) -> list[datetime | None]:
+        """Return the times by which `within` goes."""
+        events = () if self.run else (*self.calls, *self.steering)
+        return [self.started_at, *(event.at for event in events if event.at)]
 
     def within(self, window: Window) -> "PlacedWork | None":
         """Return what belongs to a window: all of a run that starts there, or records by time."""
@@ -131,9 +160,9 @@ def _run_of(
         token_coverage="complete" if is_whole else "partial",
         model_calls=None if any(call.summed for call in calls) else len(calls),
     )
-    for name in TOKEN_FIELDS:
-        counts = [n for call in calls if (n := getattr(call.usage, name)) is not None]
-        setattr(run, name, sum(counts) if counts or not calls else None)
+    columns = [*zip(*map(_TOKENS, calls), strict=True)] or [(0,)] * len(TOKEN_FIELDS)
+    for name, counts in zip(TOKEN_FIELDS, columns, strict=True):
+        setattr(run, name, sum(filter(None, counts)) if counts.count(None) < len(counts) else None)
     return run
 
 

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -184,9 +185,11 @@ class Rewrites:
         if end > self._history.latest:
             return None
         for file in self._history.diff(landing):
-            lines = Counter(line for line in file.added if line not in self._moved(place))
+            lines = Counter(itertools.filterfalse(self._moved(place).__contains__, file.added))
             lost: Counter[Fingerprint] = Counter()
             for later, diff in self._later(file.path, place, end) if lines else ():
+                if lines.keys().isdisjoint(diff.removed + diff.added):
+                    continue
                 moved = self._moved(later)
                 lost.update(line for line in diff.removed if line in lines and line not in moved)
                 lost.subtract(line for line in diff.added if line in lines and line not in moved)

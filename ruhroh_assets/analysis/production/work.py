@@ -3,8 +3,8 @@
 Nothing here holds a fingerprint or any text, so all of it may enter an artifact.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -81,7 +81,8 @@ class Work:
     latest: datetime | None = None  # the latest time in the evidence
     has_history: bool = False  # without a clone, work that is linked to no change is undecided
     faults: Sequence[Fault] = ()  # of the sources under `changes`; they belong to every window
-    left_out: Mapping[str, int] = field(default_factory=dict)  # saved pull requests, by reason
+    # The reason and time of each saved record that isn't used. An undated one is in every window.
+    left_out: Sequence[tuple[str, datetime | None]] = ()
 
     @property
     def changes(self) -> list[Change]:

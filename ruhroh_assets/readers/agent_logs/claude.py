@@ -1,7 +1,6 @@
 """Claude Code's transcripts, and its headless JSON and stream output."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
@@ -23,6 +22,7 @@ from ruhroh_assets.readers.agent_logs.parser import (
 )
 from ruhroh_assets.technical.sessions import (
     AgentCall,
+    Record,
     Spawn,
     Steering,
     SteeringKind,
@@ -123,7 +123,7 @@ class _Tool:
 
     id: str
     call: str | None
-    request: _Input | Command
+    command: Command | None  # or else it is an edit, whose request is held
 
 
 _LINE = msgspec.json.Decoder(_Line).decode
@@ -182,10 +182,8 @@ def _provider(message_id: str, model: str | None) -> str | None:
 
 
 class ClaudeParser(LogParser):
-    def __init__(self, key: bytes | None, session: str) -> None:
-        super().__init__(key, session)
-        self._calls: dict[str, AgentCall] = {}
-        self._tools: dict[str, _Tool] = {}
+    _calls: dict[str, AgentCall] = {}
+    _tools: dict[str, _Tool] = {}
 
     def take(self, line: bytes) -> None:
         if not self.key and self._holds_no_usage(line):
@@ -220,7 +218,7 @@ class ClaudeParser(LogParser):
         if kind == "assistant" and isinstance(message, _Message):
             call = self._add_call(record, message, subagent)
             if self.key and b'"tool_use"' in line:
-                self._tools.update(self._tool_uses(message, call))
+                self._add_tool_uses(message, call)
         elif kind == "user" and isinstance(message, _Message):
             if message.usage != NOTHING or record.usage != NOTHING:
                 self.check_known(line)
@@ -257,7 +255,7 @@ class ClaudeParser(LogParser):
         if message.model == "<synthetic>":  # a notice of Claude Code's own
             return None
         if message.usage == NOTHING:
-            self.add_gap("damaged", self.number, b"")
+            self.add_gap("damaged", self.number, 0)
             return None
         usage, given = call_usage(message.usage), message.id or self._unique(record.uuid)
         # A side question replays messages under new request ids, and gateways send none.
@@ -299,15 +297,17 @@ class ClaudeParser(LogParser):
             )
             self.records.append(total)
 
-    def _tool_uses(self, message: _Message, call: str | None) -> Iterator[tuple[str, _Tool]]:
+    def _add_tool_uses(self, message: _Message, call: str | None) -> None:
         for block in _blocks(message.content):
             if (block.name in _EDITORS or block.name in _SHELLS) and (
                 given := _part(_Input, block.input)
             ):
                 name = self._unique(block.id)
-                command = Command.of(given.command, name, self.origin())
-                if request := given if block.name in _EDITORS else command:
-                    yield block.id, _Tool(name, call, request)
+                if block.name in _EDITORS:
+                    self._tools[block.id] = _Tool(name, call, None)
+                    self.hold(f"edit {block.id}", given)
+                elif command := Command.of(given.command, name, self.origin()):
+                    self._tools[block.id] = _Tool(name, call, command)
 
     def _add_user(
         self, record: _Line, message: _Message, line: bytes, subagent: str | None
@@ -328,12 +328,13 @@ class ClaudeParser(LogParser):
         by_person = not (subagent or record.stream_session)
         results = [block for block in blocks if block.type == "tool_result"]
         for block in results:
+            tool = self._tools.pop(block.tool_use_id, None)
+            request = self.release(f"edit {block.tool_use_id}")
             if block.is_error and by_person and _text(_blocks(block.content)).startswith(_REJECTED):
                 self._add_steering("rejection", block.tool_use_id)
-                self._tools.pop(block.tool_use_id, None)
-            elif tool := self._tools.pop(block.tool_use_id, None):
+            elif tool:
                 result = _part(_Result, details) if len(results) == 1 else None
-                self._add_result(tool, block, result or _Result())
+                self._add_result(tool, tool.command or request, block, result or _Result())
         if by_person and not results and (kind := _steering(record, _text(blocks))):
             self._add_steering(kind, record.uuid)
 
@@ -341,8 +342,9 @@ class ClaudeParser(LogParser):
         event = Steering(id=record_id(kind, self._unique(name)), **self.origin(), kind=kind)
         self.records.append(event)
 
-    def _add_result(self, tool: _Tool, block: _Block, result: _Result) -> None:
-        request = tool.request
+    def _add_result(
+        self, tool: _Tool, request: Command | _Input, block: _Block, result: _Result
+    ) -> None:
         if isinstance(request, Command):
             found = self.ended(request, _text(_blocks(block.content)), bool(block.is_error))
             match result.git_operation:
@@ -361,5 +363,5 @@ class ClaudeParser(LogParser):
             edit = self.edit(record_id("edit", tool.id), path, new, old)
             self.records.append(replace(edit, call=tool.call))
 
-    def finish(self) -> None:
-        self.records += self._calls.values()
+    def finish(self) -> list[Record]:
+        return [*super().finish(), *self._calls.values()]

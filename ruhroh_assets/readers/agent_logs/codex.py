@@ -1,7 +1,6 @@
 """Codex's rollouts, and the event stream of `codex exec --json`."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -29,6 +28,7 @@ from ruhroh_assets.technical.sessions import (
     Edit,
     Mention,
     Parent,
+    Record,
     Spawn,
     Steering,
     SteeringKind,
@@ -94,7 +94,7 @@ class _Tool:
 
     call: int  # the position that this call will have
     command: Command | None = None
-    patches: list[FilePatch] | None = None
+    has_patches: bool = False  # they are held
 
 
 _LINE = msgspec.json.Decoder(_Line).decode
@@ -162,27 +162,31 @@ def _text_in(*parts: Raw) -> str:
 
 
 class CodexParser(LogParser):
-    def __init__(self, key: bytes | None, session: str) -> None:
-        super().__init__(key, session)
-        self._calls: list[AgentCall] = []
-        self._made: list[tuple[int, Edit | CommitCall | Mention]] = []  # with the call's position
-        self._uncounted: dict[str | None, tuple[Usage, int]] = {}  # by response, with its line
-        self._start(None)
+    _calls: list[AgentCall] = []
+    _made: list[tuple[int, Edit | CommitCall | Mention]] = []  # with the call's position
+    _uncounted: dict[str | None, tuple[Usage, int]] = {}  # by response, with its line
+    # The rest is of one thread.
+    _thread: str | None = None
+    _above: str | None = None  # the oldest thread that it replays
+    _scripted: bool = False
+    _inherits: bool = False
+    _model: str | None = None
+    _provider: str | None = None
+    _tier: str | None = None
+    _turn: str | None = None
+    _written: datetime | None = None
+    _total: Usage | None = None
+    _searches: int = 0
+    _last_tool: int = 0
+    _prompts: dict[tuple[str | None, str], int] = {}  # by turn and kind of record
+    _tools: dict[str | None, _Tool] = {}
+    _running: dict[str, Command] = {}
 
-    def _start(self, thread: str | None) -> None:
-        self._thread, self._above = thread, thread  # the latter is the oldest that it replays
-        self._scripted = self._inherits = False
-        self._model: str | None = None
-        self._provider: str | None = None
-        self._tier: str | None = None
-        self._turn: str | None = None
-        self._branch_name: str | None = None
-        self._written: datetime | None = None
-        self._total: Usage | None = None
+    def _start(self, thread: str) -> None:
+        self._thread = self._above = thread
+        self._model = self._tier = self._turn = self._written = self._total = None
         self._searches = self._last_tool = 0
-        self._prompts = Counter[object]()
-        self._tools: dict[str | None, _Tool] = {}
-        self._running: dict[str, Command] = {}
+        self._prompts, self._tools, self._running = {}, {}, {}
         self.copied = False
 
     def take(self, line: bytes) -> None:
@@ -199,7 +203,7 @@ class CodexParser(LogParser):
         elif record.type == "turn_context":
             self._model = model_name(payload.model) or self._model
             if payload.cwd:
-                self.set_place(payload.cwd, self._branch_name)
+                self.set_place(payload.cwd, self.texts.get("branch"))
         elif record.type == "event_msg":
             self._take_event(payload, line)
         elif record.type == "response_item":
@@ -223,7 +227,7 @@ class CodexParser(LogParser):
                 Total(id=name, **self.origin(), agent="codex", by_model={"": usage})
             )
         elif record.type == "turn.failed":
-            self.add_gap("failed_turn", self.number, line)
+            self.add_gap("failed_turn", self.number, len(line))
         elif not record.type.startswith("item."):
             self.check_unknown(line)
 
@@ -264,9 +268,9 @@ class CodexParser(LogParser):
         if isinstance(parent, str):
             self._add_parent(thread, session_name(parent), subagent)
         branch, remote = (value_at(meta.git, key) for key in ("branch", "repository_url"))
-        self._branch_name = branch if isinstance(branch, str) else None
+        self.hold("branch", branch := branch if isinstance(branch, str) else None)
         if meta.cwd:
-            self.set_place(meta.cwd, self._branch_name, remote if isinstance(remote, str) else None)
+            self.set_place(meta.cwd, branch, remote if isinstance(remote, str) else None)
         if meta.forked_from_id:
             self.session, self.copied = session_name(meta.forked_from_id), True
 
@@ -289,16 +293,18 @@ class CodexParser(LogParser):
                 Spawn(id=record_id("spawn", child), **self.origin(), subagent=child)
             )
         elif item.type in ("user_message", "UserMessage"):
-            self._prompts[self._turn, item.type] += 1
-            self._add_steering("prompt", self._turn, self._prompts[self._turn, item.type])
+            position = self._prompts.get((self._turn, item.type), 0) + 1
+            self._prompts[self._turn, item.type] = position
+            self._add_steering("prompt", self._turn, position)
         elif event.type == "turn_aborted" and event.reason == "interrupted":
             turn = event.turn_id or self._turn
-            self._add_steering("interrupt", turn, None if turn else self._prompts.total())
+            self._add_steering("interrupt", turn, None if turn else sum(self._prompts.values()))
         elif item.type in ("patch_apply_end", "FileChange") and self.key:
             tool = self._tools.pop(item.call_id or item.id, None) or _Tool(self._last_tool)
+            requested = self._patches(item.call_id or item.id, tool)
             if item.success or item.status == "completed":
-                patches = codex_patches.applied(item.changes) if item.changes else tool.patches
-                self._add_edits(item.call_id or item.id, tool.call, patches or [])
+                patches = codex_patches.applied(item.changes) if item.changes else requested
+                self._add_edits(item.call_id or item.id, tool.call, patches)
         elif item.type in ("exec_command_end", "CommandExecution"):
             if (use := self._tools.get(item.call_id or item.id)) and use.command:
                 output = _text_in(item.aggregated_output)
@@ -315,7 +321,7 @@ class CodexParser(LogParser):
             return
         logged = usage.total_tokens + (before.total_tokens or 0 if before else 0)
         if (total.total_tokens or 0) > logged and (before or not self._inherits):
-            self.add_gap("running_total", self.number, line)
+            self.add_gap("running_total", self.number, len(line))
         self._searches = 0
         for response, (stated, _) in list(self._uncounted.items()):
             if _vector(stated) == _vector(usage):
@@ -357,9 +363,8 @@ class CodexParser(LogParser):
             output = _text_in(item.output)
             code = _EXIT_CODE.search(output)
             failed = bool(code and int(code[1]))
-            if tool.patches and "Success. Updated" in output:
-                self._add_edits(item.call_id, tool.call, tool.patches)
-            tool.patches = None
+            if (patches := self._patches(item.call_id, tool)) and "Success. Updated" in output:
+                self._add_edits(item.call_id, tool.call, patches)
             if tool.command:
                 self._add_command(tool.call, tool.command, output, failed)
                 self._running.update(dict.fromkeys(_RUNNING.findall(output), tool.command))
@@ -375,7 +380,14 @@ class CodexParser(LogParser):
             # A patch's own text may mention a command.
             around = text.partition(codex_patches.BEGIN)[0] + text.partition("*** End Patch")[2]
             command = Command.of(around, self._unique(item.call_id), self.origin())
-            self._tools[item.call_id] = _Tool(self._last_tool, command, patches)
+            self._tools[item.call_id] = _Tool(self._last_tool, command, bool(patches))
+            if patches:
+                self.hold(f"patches {item.call_id!r}", patches)
+
+    def _patches(self, tool_id: str | None, tool: _Tool) -> list[FilePatch]:
+        """Return the patches that a use of a tool asked for, only once."""
+        patches = self.release(f"patches {tool_id!r}")
+        return patches if patches and tool.has_patches else []
 
     def _add_edits(self, tool_id: str | None, call: int, patches: list[FilePatch]) -> None:
         for number, patch in enumerate(sorted(patches, key=lambda p: self.whole_path(p.path))):
@@ -385,7 +397,8 @@ class CodexParser(LogParser):
     def _add_command(self, call: int, command: Command, output: str, failed: bool) -> None:
         self._made += ((call, event) for event in self.ended(command, output, failed))
 
-    def finish(self) -> None:
+    def finish(self) -> list[Record]:
+        super().finish()
         calls = self._calls
         # A command that runs long is reported several times, and the last report has its end.
         made = {event.id: (call, event) for call, event in self._made}
@@ -396,4 +409,5 @@ class CodexParser(LogParser):
         )
         # The last one's `token_count` may be yet to come.
         for _, number in list(self._uncounted.values())[: -1 if calls else None]:
-            self.add_gap("unknown_usage", number, b"")
+            self.add_gap("unknown_usage", number, 0)
+        return self.records

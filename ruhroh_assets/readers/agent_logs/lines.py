@@ -73,25 +73,48 @@ def start_of(path: Path) -> bytes:
     return start.decode("utf-16", "replace").encode() if wide else start
 
 
-def lines_of(path: Path) -> Iterator[bytes]:
-    """Yield each record's JSON. Raises one of `UNREADABLE`, or `InputError`."""
-    with _opened(path) as (stream, most):
-        start, whole = stream.peek(), min(most or limits.FILE_BYTES, limits.FILE_BYTES)
-        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's `>`
-            text = _whole(stream, whole).decode("utf-16").encode()
+class Log:
+    """An open log. Its methods raise one of `UNREADABLE`, or `InputError`."""
+
+    def __init__(self, stream: io.BufferedReader, most: int | None) -> None:
+        start, self._whole = stream.peek(), min(most or limits.FILE_BYTES, limits.FILE_BYTES)
+        if wide := start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's `>`
+            text = _whole(stream, self._whole).decode("utf-16").encode()
             stream = io.BufferedReader(cast(io.RawIOBase, io.BytesIO(text)))
         elif start.startswith(codecs.BOM_UTF8):
             stream.read(len(codecs.BOM_UTF8))
-        if _DOCUMENT.match(stream.peek()):
-            yield from _documents(_whole(stream, whole).decode(errors="replace"))
+        self.stream, self._most = stream, most
+        self._is_document = bool(_DOCUMENT.match(stream.peek()))
+        # Only then are its lines the file's own bytes, so that it can be read from any of them.
+        self.is_plain = most is None and not (wide or self._is_document)
+
+    def __iter__(self) -> Iterator[bytes]:
+        """Yield each further record's JSON."""
+        stream, most = self.stream, self._most
+        if self._is_document:
+            yield from _documents(_whole(stream, self._whole).decode(errors="replace"))
             return
         # A longer line comes in pieces, which are damaged lines.
         for line in iter(functools.partial(stream.readline, limits.LINE_BYTES), b""):
             if most and stream.tell() > most:
                 raise limits.too_large("", most, "unpacks to a size", "Save it uncompressed.")
             yield line
-            if not line.endswith(b"\n") and len(line) < limits.LINE_BYTES:
+            if is_unfinished(line):
                 return  # the rest of it, if written by now, would pass for a damaged line
+
+    def line_at(self, offset: int) -> bytes:
+        self.stream.seek(offset)
+        return self.stream.readline(limits.LINE_BYTES)
+
+
+def is_unfinished(line: bytes) -> bool:
+    return not line.endswith(b"\n") and len(line) < limits.LINE_BYTES
+
+
+@contextlib.contextmanager
+def open_log(path: Path) -> Iterator[Log]:
+    with _opened(path) as (stream, most):
+        yield Log(stream, most)
 
 
 def _whole(stream: IO[bytes], most: int) -> bytes:

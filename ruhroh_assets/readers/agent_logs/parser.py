@@ -4,10 +4,10 @@ import functools
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, Self, TypedDict
 
 import msgspec
 
@@ -31,6 +31,7 @@ from ruhroh_assets.technical.sessions import (
     fingerprint_path,
     fingerprint_repository,
     fingerprint_suffixes,
+    fingerprint_text,
     path_parts,
     record_id,
 )
@@ -97,47 +98,76 @@ class Command:
         return cls(tool_id, origin, commits, opens) if commits or opens else None
 
 
-class LogParser:
-    """Turns one log into records. Without a key it reads only usage, which is much faster."""
+class LogParser(msgspec.Struct, dict=True):
+    """Turns one log into records. Without a key it reads only usage, which is much faster.
 
-    def __init__(self, key: bytes | None, session: str) -> None:
+    Its fields are cached, so that it can go on when the log has grown, and must hold no text of
+    the log. What a later line needs is passed to `hold`, which saves only where it stood.
+    """
+
+    session: str  # from the file's name, until a line has one
+    at: datetime | None = None  # of the latest line that has a time
+    copied: bool = False
+    folder: Fingerprint | None = None
+    branch: Fingerprint | None = None
+    records: list[Record] = []
+    number: int = 0  # of the line
+    offset: int = 0  # where that line starts, or between lines the next
+    _held: dict[str, int] = {}  # the offset of each text's line
+    _places: dict[Fingerprint, tuple[Fingerprint, Fingerprint | None]] = {}
+    _gaps: int = 0
+    # A damaged line's number and size, and whether it was written to its end.
+    _torn: tuple[int, int, bool] | None = None
+
+    def __post_init__(self) -> None:
+        self.key: bytes | None = None
+        self.texts: dict[str, Any] = {}
+        self._place: tuple[str, str | None] | None = None
+
+    def keyed(self, key: bytes | None) -> Self:
         self.key = key
-        self.session = session  # from the file's name, until a line has one
-        self.at: datetime | None = None  # of the latest line that has a time
-        self.copied = False
-        self.cwd = ""
-        self.folder: Fingerprint | None = None
-        self.branch: Fingerprint | None = None
-        self.records: list[Record] = []
-        self.number = 0
-        self._places: dict[tuple[str, str | None], tuple[Fingerprint, Fingerprint | None]] = {}
-        self._gaps = 0
+        return self
 
     def take(self, line: bytes) -> None:
         """Add what a line shows. Raises one of `MALFORMED`, or `UsageError`."""
         raise NotImplementedError
 
-    def finish(self) -> None:
-        """Add what only the whole log shows."""
+    def hold(self, name: str, text: object) -> None:
+        """Keep some of this line's text in `texts`. The line alone must give it again."""
+        self.texts[name], self._held[name] = text, self.offset
 
-    def parse(self, lines: Iterable[bytes]) -> list[Record]:
-        torn: tuple[int, bytes] | None = None  # normal as the last line, while the agent writes it
-        for self.number, line in enumerate(lines, 1):
-            if line.isspace():
-                continue
-            if torn:
-                self.add_gap("damaged", *torn)
-                torn = None
-            try:
-                self.take(line)
-            except (msgspec.ValidationError, UsageError):
-                if not self._of_another_shape(line):
-                    torn = self.number, line
-            except MALFORMED:
-                torn = self.number, line
-        if torn and torn[1].endswith((b"}\n", b"}\r\n")):  # it was written to its end
-            self.add_gap("damaged", *torn)
-        self.finish()
+    def release(self, name: str) -> Any:
+        """Return a text that was held, or else None, and forget it."""
+        self._held.pop(name, None)
+        return self.texts.pop(name, None)
+
+    def recall(self, line_at: Callable[[int], bytes]) -> None:
+        """Read again the texts that a saved parser had held."""
+        for name, offset in self._held.items():
+            alone = type(self)(self.session).keyed(self.key)
+            alone.feed([line_at(offset)])
+            self.texts[name] = alone.texts[name]
+
+    def feed(self, lines: Iterable[bytes]) -> None:
+        """Take the log's next lines."""
+        for line in lines:
+            self.number += 1
+            if not line.isspace():
+                if self._torn:  # it is normal only as the last line, while the agent writes it
+                    self.add_gap("damaged", *self._torn[:2])
+                    self._torn = None
+                try:
+                    self.take(line)
+                except (*MALFORMED, UsageError) as error:
+                    is_json = isinstance(error, msgspec.ValidationError | UsageError)
+                    if not (is_json and self._of_another_shape(line)):
+                        self._torn = self.number, len(line), line.endswith((b"}\n", b"}\r\n"))
+            self.offset += len(line)
+
+    def finish(self) -> list[Record]:
+        """Return the records, with what only the whole log shows. No line may follow."""
+        if self._torn and self._torn[2]:
+            self.add_gap("damaged", *self._torn[:2])
         return self.records
 
     def _of_another_shape(self, line: bytes) -> bool:
@@ -152,19 +182,19 @@ class LogParser:
         """Note a gap if a record of an unknown kind has any usage."""
         value: Any = decoded(msgspec.json.decode, line)
         if not isinstance(value, dict):
-            self.add_gap("damaged", self.number, line)
+            self.add_gap("damaged", self.number, len(line))
         elif b'"input_tokens"' in line or usage_in(value):
-            self.add_gap("unknown_usage", self.number, line)
+            self.add_gap("unknown_usage", self.number, len(line))
 
     def check_known(self, line: bytes) -> None:
         """Note a gap if a kind of record that is no call has a call's counts."""
         if _TOKEN_COUNT.search(line):
-            self.add_gap("unknown_usage", self.number, line)
+            self.add_gap("unknown_usage", self.number, len(line))
 
-    def add_gap(self, kind: GapKind, number: int, line: bytes) -> None:
+    def add_gap(self, kind: GapKind, number: int, size: int) -> None:
         if self._gaps < limits.DAMAGED_LINES:
             self._gaps += 1
-            name = record_id(kind, self.session, number, len(line))
+            name = record_id(kind, self.session, number, size)
             self.records.append(Gap(id=name, **self.origin(), kind=kind, line=number))
 
     def origin(self) -> Origin:
@@ -176,10 +206,11 @@ class LogParser:
 
     def set_place(self, cwd: str, branch: str | None, remote: str | None = None) -> None:
         """Note the folder and the branch that the agent now works in."""
-        if not self.key:
+        if not (key := self.key) or (cwd, branch) == self._place:
             return
-        if (cwd, branch) not in self._places:
-            key, parts = self.key, path_parts(cwd)
+        self._place = cwd, branch
+        if (place := fingerprint_text(key, repr(self._place))) not in self._places:
+            parts = path_parts(cwd)
             folder = Folder(
                 id=fingerprint_path(key, cwd),
                 names=tuple(fingerprint_path(key, part) for part in parts),
@@ -190,8 +221,13 @@ class LogParser:
             )
             self.records.append(folder)
             named = fingerprint_branch(key, branch) if branch and branch != "HEAD" else None
-            self._places[cwd, branch] = folder.id, named
-        self.cwd, (self.folder, self.branch) = cwd, self._places[cwd, branch]
+            self._places[place] = folder.id, named
+        self.folder, self.branch = self._places[place]
+        self.hold("cwd", cwd)
+
+    @property
+    def cwd(self) -> str:
+        return str(self.texts.get("cwd", ""))
 
     def whole_path(self, path: str) -> str:
         return path if _ABSOLUTE.match(path) else posixpath.join(self.cwd, path)

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import msgspec
+import zstandard
 from msgspec.structs import replace
 
 from ruhroh_assets.core.contract import Json, Text
 from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.io.files import Prefix, RunningHash, check_file
 from ruhroh_assets.readers.agent_logs import lines
 from ruhroh_assets.readers.agent_logs.claude import ClaudeParser
 from ruhroh_assets.readers.agent_logs.codex import CodexParser
@@ -58,11 +60,51 @@ def session_in_name(file: SourceFile) -> str:
 
 
 def _first_records(path: Path) -> Iterator[Json]:
-    for line in itertools.islice(lines.lines_of(path), _SAMPLED):
-        with contextlib.suppress(*lines.MALFORMED):
-            value: Any = lines.decoded(msgspec.json.decode, line)
-            if isinstance(value, dict):
-                yield value
+    with lines.open_log(path) as log:
+        for line in itertools.islice(log, _SAMPLED):
+            with contextlib.suppress(*lines.MALFORMED):
+                value: Any = lines.decoded(msgspec.json.decode, line)
+                if isinstance(value, dict):
+                    yield value
+
+
+@contextlib.contextmanager
+def _reading(file: SourceFile) -> Iterator[lines.Log]:
+    """Yield the open log, and turn what goes wrong into an `InputError` without its path."""
+    try:
+        with lines.open_log(file.path) as log:
+            yield log
+        return
+    except InputError as error:
+        problem, remedy = error.faults[0].problem, error.faults[0].remedy
+    except lines.UNREADABLE as error:
+        cause = getattr(error, "strerror", None) or "it is damaged"
+        problem, remedy = f"can't be read ({cause})", "Restore it, or move it away."
+    raise InputError(Fault(session_ref(session_in_name(file)), None, problem, remedy))
+
+
+class Bookmark(msgspec.Struct, frozen=True):
+    """How far a log was read: to its last finished line, or all of it if it isn't plain lines."""
+
+    prefix: Prefix
+    parser: bytes  # as it was there
+
+    def is_all_of(self, file: SourceFile) -> bool:
+        """Return whether the file has exactly the bytes that were read."""
+        try:
+            check_file(file.path, "", self.prefix.size)
+            return _prefix_of(file) == self.prefix
+        except (OSError, InputError):
+            return False
+
+
+def _prefix_of(file: SourceFile) -> Prefix:
+    with file.path.open("rb", buffering=0) as stream:
+        return RunningHash(stream).prefix
+
+
+def _saved(parser: LogParser) -> bytes:
+    return zstandard.compress(msgspec.msgpack.encode(parser), 1)
 
 
 class AgentLogReader(Reader[AgentLogSettings]):
@@ -97,14 +139,49 @@ class AgentLogReader(Reader[AgentLogSettings]):
 
     def records(self, file: SourceFile, key: bytes | None) -> list[Record]:
         """Return a log's records: without a key, only those of usage. Raises `InputError`."""
-        try:
-            return self.parser(key, session_in_name(file)).parse(lines.lines_of(file.path))
-        except InputError as error:
-            problem, remedy = error.faults[0].problem, error.faults[0].remedy
-        except lines.UNREADABLE as error:
-            cause = getattr(error, "strerror", None) or "it is damaged"
-            problem, remedy = f"can't be read ({cause})", "Restore it, or move it away."
-        raise InputError(Fault(session_ref(session_in_name(file)), None, problem, remedy))
+        parser = self.parser(session_in_name(file)).keyed(key)
+        with _reading(file) as log:
+            parser.feed(log)
+        return parser.finish()
+
+    def restored(self, saved: bytes) -> LogParser:
+        return msgspec.msgpack.decode(zstandard.decompress(saved), type=self.parser)
+
+    def read_on(
+        self, file: SourceFile, key: bytes, earlier: Bookmark | None
+    ) -> tuple[Bookmark | None, bytes]:
+        """Parse what a log has gained, or all of it if any earlier byte has changed.
+
+        Return where to go on next time, and the saved parser at the log's very end.
+        Raises `InputError`.
+        """
+        parser = self.parser(session_in_name(file)).keyed(key)
+        with _reading(file) as log:
+            if not log.is_plain:
+                before = _prefix_of(file)
+                parser.feed(log)
+                saved = _saved(parser)
+                return Bookmark(before, saved) if before == _prefix_of(file) else None, saved
+            start = parser.offset = log.stream.tell()  # after any byte order mark
+            log.stream.seek(0)
+            read = earlier.prefix.verified_in(log.stream) if earlier else None
+            if earlier and read and read.size > start:
+                parser = self.restored(earlier.parser).keyed(key)
+                parser.recall(log.line_at)
+                log.stream.seek(read.size)
+            else:
+                log.stream.seek(0)
+                read = RunningHash(log.stream, start)
+            unfinished = []
+            for line in log:
+                if lines.is_unfinished(line):
+                    unfinished.append(line)
+                else:
+                    read.update(line)
+                    parser.feed([line])
+        bookmark = Bookmark(read.prefix, _saved(parser))
+        parser.feed(unfinished)
+        return bookmark, _saved(parser) if unfinished else bookmark.parser
 
 
 class ClaudeCodeReader(AgentLogReader):

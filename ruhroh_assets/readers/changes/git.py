@@ -61,6 +61,8 @@ class Unusable(Exception):
 class Known(Struct):
     """The commits and diffs that were read before, and need not be read again."""
 
+    tip: str | None = None
+    start: float | None = None  # if set, `commits` are all that reached `tip` from then on
     commits: dict[str, Commit] = {}
     diffs: dict[Between, Diff] = {}
 
@@ -142,13 +144,43 @@ def _furthest(git: Git, tips: Sequence[str]) -> str:
     return best
 
 
-def _since(git: Git, tip: str, start: float) -> list[str]:
-    """Return the commits that reached the branch from `start` on, with parents first."""
-    chain = [line.split() for line in git.lines("rev-list", "--first-parent", "--timestamp", tip)]
-    # Times needn't rise along a branch, so the oldest commit that is recent enough decides.
-    recent = max((n for n, (at, _) in enumerate(chain) if int(at) >= start), default=0)
-    older = [f"^{sha.decode()}" for _, sha in chain[recent + 1 : recent + 2]]
-    return git.text("rev-list", "--topo-order", "--reverse", tip, *older).split()
+def _added(git: Git, tip: str, earlier: str) -> list[str] | None:
+    """Return the commits since an earlier tip, or None unless the branch went on from that one."""
+    chain = git.answer("rev-list", "--first-parent", "--parents", tip, f"^{earlier}") or ""
+    if chain.rpartition("\n")[2].split()[1:2] != [earlier]:
+        return None
+    return git.text("rev-list", tip, f"^{earlier}").split()
+
+
+def _walk(git: Git, key: bytes, tip: str, start: float, known: Known) -> None:
+    """Leave in `known` the commits that reached the branch from `start` on."""
+    if (known.tip, known.start) == (tip, start):
+        return
+    if known.tip and known.start == start and (added := _added(git, tip, known.tip)):
+        shas = [*known.commits, *added]
+    else:
+        chain = [row.split() for row in git.lines("rev-list", "--first-parent", "--timestamp", tip)]
+        # Times needn't rise along a branch, so the oldest commit that is recent enough decides.
+        recent = [n for n, (at, _) in enumerate(chain) if int(at) >= start]
+        older = [f"^{sha.decode()}" for _, sha in chain[max(recent, default=0) + 1 :][:1]]
+        shas, known.start = git.text("rev-list", tip, *older).split(), start if recent else None
+    new = [sha for sha in shas if sha not in known.commits]
+    known.commits.update((commit.sha, commit) for commit in read_commits(git, key, new))
+    known.tip, known.commits = tip, {sha: known.commits[sha] for sha in shas}
+
+
+def _parents_first(commits: Mapping[str, Commit], tip: str) -> list[Commit]:
+    """Return the commits with each one after its parents, and its first parent's before others."""
+    left, ordered = dict(commits), []
+    path = [left.pop(tip)]
+    while path:
+        for parent in path[-1].parents:
+            if parent in left:
+                path.append(left.pop(parent))
+                break
+        else:
+            ordered.append(path.pop())
+    return ordered
 
 
 def _named(history: History, clone: Git, path: Path, key: bytes) -> History:
@@ -185,10 +217,8 @@ def read_history(
         name, tips = _branch(clone, settings.branch)
         with clone.objects_only(sha256=len(tips[0]) == 64) as git:
             tip = _furthest(git, tips)
-            shas = _since(git, tip, logs.start - CLOCK_SLACK)
-            new = [sha for sha in shas if sha not in known.commits]
-            known.commits.update((commit.sha, commit) for commit in read_commits(git, key, new))
-            commits = [known.commits[sha] for sha in shas]
+            _walk(git, key, tip, logs.start - CLOCK_SLACK, known)
+            commits = _parents_first(known.commits, tip)
             landings = landings_of(commits, fingerprint_branch(key, name))
             # Not the highest time of all: one commit with a wrong date would settle all work.
             history = History(landings, commits[-1].committed, settings.rework_days)
