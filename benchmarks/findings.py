@@ -35,9 +35,9 @@ def cpu_seconds(runs: int, calls: int) -> float:
     )
     started = time.process_time()
     results = measure(cohort, moves_table(cohort, spans, to_table(Move)), [], 5)
-    judged = judge(results, {"path": "evidence.json", "sha256": "0" * 64}, EPOCH)
+    judged = judge(results, "0" * 64, EPOCH)
     seconds = time.process_time() - started
-    assert judged["counts"]["candidate"] == (2 * min(runs, 4) if calls else 0)
+    assert judged.counts.candidate == (2 * min(runs, 4) if calls else 0)
     return seconds
 
 

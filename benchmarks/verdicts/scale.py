@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.verdicts import Kind, Result, draw
 from benchmarks.verdicts.synthetic import table
-from ruhroh_assets.analysis.scale.experiments import SIZES, TargetAnalysis
+from ruhroh_assets.analysis.scale.experiments import SIZES
 from ruhroh_assets.analysis.scale.fitting import analyze_target, clear_fit
 from ruhroh_assets.analysis.scale.scale_analysis import series_of
 
@@ -27,8 +27,7 @@ def _named(random: np.random.Generator, curve: str, sessions: tuple[int, ...], s
     given = {"target": "a", "scenario": "work", "task": "batch", "status": "passed", "score": 1}
     runs = table(run_id=np.arange(len(n)), n=n, total_tokens=tokens, **given)
     [series] = series_of(runs, 1)
-    analysis = analyze_target(series.design, "a", series.sessions)
-    return clear_fit(TargetAnalysis.model_validate(analysis))
+    return clear_fit(analyze_target(series.design, "a", series.sessions))
 
 
 def simulate(studies: int) -> Iterator[Result]:

@@ -14,6 +14,7 @@ from ruhroh_assets.core.stats import MIN_VALID_ROUNDS, ROUNDS, Z_95, percentile,
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 _SEED = 1
 _MOST_TAIL_FACTOR = 2.0  # a mix of small and large work fits no log-normal
@@ -29,7 +30,7 @@ def significant(value: float) -> float:
     return float(f"{value:.12g}")
 
 
-def sums_by(groups: Indices, values: Floats | NDArray[np.bool_]) -> Floats:
+def sums_by(groups: Indices, values: Floats | Flags) -> Floats:
     """Return the sum of the values of each group, for groups numbered from 0."""
     return np.asarray(np.bincount(groups, values), np.float64)
 

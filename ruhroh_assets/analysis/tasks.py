@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from ruhroh_assets.analysis.resampling import Floats, Indices, sums_by
+from ruhroh_assets.analysis.resampling import Flags, Floats, Indices, sums_by
 from ruhroh_assets.core.stats import effective_runs
 
 
-def task_numbers(strata: Indices, names: pa.ChunkedArray) -> tuple[Indices, NDArray[np.bool_]]:
+def task_numbers(strata: Indices, names: pa.ChunkedArray) -> tuple[Indices, Flags]:
     """Return each run's task as a number, and whether the run's scenario has several tasks.
 
     The numbers start at 0 and rise by scenario and then by name, whatever the order of the runs.
@@ -24,7 +23,7 @@ def task_numbers(strata: Indices, names: pa.ChunkedArray) -> tuple[Indices, NDAr
     return numbers, np.bincount(distinct // span)[strata] > 1
 
 
-def clusters_of(tasks: Indices, by_task: NDArray[np.bool_]) -> Indices:
+def clusters_of(tasks: Indices, by_task: Flags) -> Indices:
     """Return a number for each run's cluster: its task, or else the run alone.
 
     A scenario of one task is a statement about that task, and its trials are independent.
@@ -83,7 +82,7 @@ class Tally:
     weights: Floats  # of all a task's trials together
 
     @classmethod
-    def of(cls, tasks: Indices, weights: Floats, accepted: NDArray[np.bool_]) -> "Tally":
+    def of(cls, tasks: Indices, weights: Floats, accepted: Flags) -> "Tally":
         """Return the tally of some runs. A lost weight, which is NaN, counts as 1."""
         distinct, places, trials = np.unique(tasks, return_inverse=True, return_counts=True)
         totals = sums_by(places, np.nan_to_num(weights, nan=1))

@@ -9,8 +9,8 @@ from ruhroh_assets.analysis.rebound.assessment import Assessment, Change, Decomp
 from ruhroh_assets.analysis.rebound.checking import (
     IndependentReview,
     Receipt,
+    _outside,
     check,
-    outside,
     receipt,
 )
 from ruhroh_assets.analysis.rebound.figures import percent, show
@@ -42,7 +42,7 @@ def check_file(
         content = read_argument(file, SETTINGS_BYTES)
         assessment, errors, warnings = _checked(str(file), content)
         output = assessment.wire() if assessment else None
-        record = receipt(content, output)
+        record = receipt(content, assessment)
         if review:
             record["independent_review"] = _review(record, *review)
     except InputError as error:
@@ -68,7 +68,7 @@ def _checked(name: str, content: bytes) -> tuple[Assessment | None, list[str], l
     file = YamlFile.parse(name, content)
     checked, errors = check(file.value), []
     within = (KEY,) if isinstance(file.value, dict) and KEY in file.value else ()
-    beside = [(key,) for key in outside(file.value)] if within else []
+    beside = [(key,) for key in _outside(file.value)] if within else []
     for problem in checked.problems:
         at = problem.location
         line = file.line(at if at in beside else (*within, *at))

@@ -25,6 +25,7 @@ from pydantic_core import CoreSchema, ErrorDetails
 from ruhroh_assets.core.time import parse_instant
 
 Json = dict[str, Any]
+Location = tuple[int | str, ...]  # of a value within a document
 T = TypeVar("T")
 
 
@@ -51,6 +52,12 @@ class OpenContract(Contract):
     """A contract whose schema allows further keys."""
 
     model_config = ConfigDict(extra="allow")
+
+
+class Excerpt(Contract):
+    """A part of one of Ruhroh's documents. Other keys aren't read, so their text has no way in."""
+
+    model_config = ConfigDict(extra="ignore")
 
 
 class Settings(BaseModel):
@@ -84,17 +91,24 @@ def _timestamp(text: str) -> str:
 
 
 def is_distinct(values: Iterable[Hashable]) -> bool:
+    """Return whether no value is repeated."""
     items = list(values)
     return len(set(items)) == len(items)
 
 
 def is_relative_path(text: str) -> bool:
+    """Return whether a path stays within the folder that it starts from, on any system."""
     return not re.match(r"[/\\]|[A-Za-z]:", text) and ".." not in re.split(r"[/\\]", text)
 
 
 def _relative(text: str) -> str:
     require(is_relative_path(text), "must be a relative path without a drive or a '..' segment")
     return text
+
+
+def _distinct(items: list[T]) -> list[T]:
+    require(is_distinct(items), "must not repeat an item")
+    return items
 
 
 # A key that may be left out but may not be null: `field: Opt[Text] = None`.
@@ -111,6 +125,10 @@ Positive = Annotated[float, Field(gt=0)]
 Rate = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 Ordinal = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+# A list of texts or flat contracts, each at most once.
+Distinct = Annotated[
+    list[T], AfterValidator(_distinct), Field(json_schema_extra={"uniqueItems": True})
+]
 SchemaUrl = Annotated[Opt[str], Field(alias="$schema")]
 # Some contracts must have a `$schema`. Which URL it holds is at most a warning.
 StatedSchemaUrl = Annotated[str, Field(alias="$schema")]
@@ -169,7 +187,7 @@ def schema_url(name: str) -> str:
     return f"https://lumicorp.github.io/ruhroh/schemas/{name}.schema.json"
 
 
-def field_path(location: tuple[int | str, ...]) -> str:
+def field_path(location: Location) -> str:
     """Return a location as `a.b[0].c`, hiding a key that reads like prose and may be private."""
     parts = (
         f"[{part}]"
@@ -203,14 +221,3 @@ def problems(error: ValidationError) -> list[str]:
         f"{field_path(item['loc'])}: {describe(item)}".removeprefix(": ")
         for item in error.errors(include_url=False, include_input=False)
     ]
-
-
-def _distinct(items: list[T]) -> list[T]:
-    require(len(set(items)) == len(items), "must not repeat an item")
-    return items
-
-
-# A list of texts or flat contracts, each at most once.
-Distinct = Annotated[
-    list[T], AfterValidator(_distinct), Field(json_schema_extra={"uniqueItems": True})
-]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ruhroh_assets.core.contract import field_path
+from ruhroh_assets.core.contract import Location, field_path
 
 MAX_DEPTH = 32
 _BANNED = {
@@ -29,11 +29,11 @@ class Breach:
         return f"{self.position}: {self.rule}"
 
 
-def _banned(location: tuple[int | str, ...], key: str) -> Breach:
+def _banned(location: Location, key: str) -> Breach:
     return Breach(field_path((*location, key)), f"{BANNED_KEYS[key.casefold()]} are private")
 
 
-def breaches(value: object, location: tuple[int | str, ...] = ()) -> Iterator[Breach]:
+def breaches(value: object, location: Location = ()) -> Iterator[Breach]:
     """Yield each banned key, at any depth and in any letter case, and nesting too deep to check."""
     if not isinstance(value, dict | list):
         return

@@ -110,6 +110,7 @@ class ConnectorRunner:
     def _wait(
         self, process: subprocess.Popen[bytes], printed: IO[bytes], provider: socket.socket | None
     ) -> Failure:
+        """Wait until the command ends, calls the provider or passes a limit. Return any failure."""
         limit = self.connector.timeout_seconds
         deadline = time.monotonic() + limit
         while (status := process.poll()) is None and not _called(provider):

@@ -28,6 +28,7 @@ def lock(path: Path) -> contextlib.AbstractContextManager[object]:
 
 
 def is_locked(path: Path) -> bool:
+    """Return whether anyone has the lock of this path, without waiting for it."""
     if not isinstance(path, Path):
         with _session() as cursor:
             cursor.execute("SELECT pg_try_advisory_xact_lock_shared(%s)", [_number(str(path))])

@@ -31,7 +31,7 @@ from ruhroh_assets.readers.json_fields import set_tokens
 from ruhroh_assets.readers.tabular.files import whole_text
 from ruhroh_assets.technical.calls import with_call_totals
 from ruhroh_assets.technical.model_usage import extras_text, unknown_text
-from ruhroh_assets.technical.runs import Run, Span, Status
+from ruhroh_assets.technical.runs import Run, Span, status_for
 from ruhroh_assets.technical.usage_shapes import region_of
 
 FORMAT = "cloud-ledger"
@@ -39,7 +39,6 @@ _LOG = re.compile(r"\.(jsonl|ndjson)(\.\d+)?(\.gz)?$", re.IGNORECASE)
 _RUN_LINE = re.compile(rb'"kind"\s*:\s*"run"')
 _SNIFFED_BYTES = 10_000
 _PRIVATE = {"trigger", "request_id", "details"}
-_STATUSES: dict[bool | None, Status] = {True: "passed", False: "failed", None: "unscored"}
 _ERRORS = {"started": "unfinished", "error": "error", "refused": "refused"}
 
 
@@ -94,6 +93,7 @@ def _is_ledger(file: SourceFile) -> bool:
 
 
 def _spans(calls: Sequence[Call], file: str, owners: Mapping[str, str | None]) -> Iterator[Span]:
+    """Yield a span for each call. `owners` maps the ledger's run ids to those of our rows."""
     seen: Counter[str] = Counter()
     for call in calls:
         content = opaque_id(call.call_id or call.model_dump_json())
@@ -126,9 +126,11 @@ def _spans(calls: Sequence[Call], file: str, owners: Mapping[str, str | None]) -
 
 
 def _run(file: str, lines: Sequence[entries.Run], first: Span | None, scenario: str) -> Run:
+    """Return a run from the lines that start and end it. `first` is its first call."""
     start = next((line for line in lines if line.status == "started"), None)
     end = next((line for line in lines if line.status != "started"), None)
     last = end or lines[0]
+    score = None if last.accepted is None else float(last.accepted)
     run = Run(
         file=file,
         run_id=last.run_id,
@@ -137,10 +139,10 @@ def _run(file: str, lines: Sequence[entries.Run], first: Span | None, scenario: 
         task=last.task,
         started_at=(start or last).ts,
         ended_at=end.ts if end else None,
-        status=_STATUSES[last.accepted],
-        score=None if last.accepted is None else float(last.accepted),
+        status=status_for(score),
+        score=score,
         error_type=_ERRORS.get(last.status),
-        # The team chose where the route starts. Whether it escalates is the run's by_run doing.
+        # The team chose where the route starts. Whether it escalates is the run's own doing.
         provider=first.provider if first else None,
         model=first.model if first else None,
     )

@@ -9,15 +9,15 @@ from typing import Literal
 from pydantic import ValidationError
 
 from ruhroh_assets.core.canonical import sha256
-from ruhroh_assets.core.contract import Json, Text, compact, problems
+from ruhroh_assets.core.contract import Json, Text, compact
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, SourceSettings, Unit
 from ruhroh_assets.readers.harbor_trial import Trial, system_of
 from ruhroh_assets.readers.harbor_usage import TRAJECTORY, set_consumption
-from ruhroh_assets.readers.json_fields import error_type, known_text
+from ruhroh_assets.readers.json_fields import error_type, known_text, parsed
 from ruhroh_assets.technical.identity import RunAudit
-from ruhroh_assets.technical.runs import Run
+from ruhroh_assets.technical.runs import Run, status_for
 from ruhroh_assets.technical.usage_shapes import first_at
 
 _RESULT = "result.json"
@@ -99,12 +99,8 @@ class HarborReader(Reader[HarborSettings]):
 
 
 def _trial(file: SourceFile, document: object) -> Trial:
-    try:
-        trial = Trial.model_validate(document)
-    except ValidationError as error:
-        place, _, problem = problems(error)[0].rpartition(": ")
-        remedy = "Restore the file as Harbor wrote it, or take the trial out."
-        raise file.error(place or None, problem, remedy) from None
+    remedy = "Restore the file as Harbor wrote it, or take the trial out."
+    trial = parsed(Trial, document, file, remedy=remedy)
     if trial.schema_version != 1:
         remedy = "Upgrade ruhroh-assets, or take the trial out."
         raise file.error("schema_version", "is newer than 1, the one that can be read", remedy)
@@ -137,6 +133,7 @@ def _score(file: SourceFile, trial: Trial, name: str | None) -> float | None:
 
 
 def _run(unit: Unit, trial: Trial, settings: HarborSettings) -> Run:
+    """Return a trial as a run, with the verdict of its last grading."""
     file = unit.main
     regrade = next((f for f in unit.others if f.relative == unit.facts.get("verdict")), None)
     graded = _trial(regrade, regrade.json()) if regrade else trial
@@ -155,7 +152,7 @@ def _run(unit: Unit, trial: Trial, settings: HarborSettings) -> Run:
         task=trial.task_name,
         started_at=trial.started_at,
         ended_at=trial.finished_at,
-        status="unscored" if score is None else "passed" if score == 1 else "failed",
+        status=status_for(score),
         score=score,
         error_type=error_type(error) if (error := graded.exception_type) else None,
         retry_attempts=unit.facts.get("retries"),

@@ -27,6 +27,7 @@ from ruhroh_assets.readers.tabular import (
 from ruhroh_assets.readers.tabular.columns import RecordSettings
 from ruhroh_assets.readers.tabular.files import read_header, wanted_keys
 from ruhroh_assets.readers.tabular.times import are_times_of_day
+from ruhroh_assets.technical.calls import with_column
 
 _CONTRACT = b'"ruhroh_intervention_ledger_v1"'
 _MOST_MINUTES = 1_000_000
@@ -117,6 +118,7 @@ def _words(settings: HumanWorkSettings) -> dict[str, Kind]:
 
 
 def load_work(file: SourceFile, settings: HumanWorkSettings) -> Table:
+    """Load a spreadsheet of human work, and refuse the rows whose times are impossible."""
     words = _words(settings)
     header = read_header(file, wanted_keys(COLUMNS, settings.columns.values()))
     columns = [replace(c, words=frozenset(words)) if c is _KIND else c for c in COLUMNS]
@@ -142,7 +144,7 @@ def load_work(file: SourceFile, settings: HumanWorkSettings) -> Table:
         next_day = pc.add(values["ended_at"], timedelta(days=1))
         overnight = pc.less(pc.subtract(next_day, values["started_at"]), _LONGEST_NIGHT)
         moved = pc.if_else(overnight, next_day, values["ended_at"])
-        table.values = values.set_column(values.column_names.index("ended_at"), "ended_at", moved)
+        table.values = with_column(values, "ended_at", moved)
         backwards = pc.and_not(backwards, overnight)
     table.refuse(backwards, "ended_at", "is before the start", "Correct one of them.")
     return table

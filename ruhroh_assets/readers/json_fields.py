@@ -27,6 +27,7 @@ _PLAIN = re.compile(r"(?!.*:/|.*@.*\.)\w[\w.:/+@=-]{0,159}")
 # A class name or a code. Anything else may be a message, which may be private.
 ERROR_TYPE = r"^[A-Za-z0-9_.:-]{1,80}$"
 OTHER_ERROR = "other"
+_RESTORE = "Restore the file as it was written, or check the source's `format`."
 
 
 def opening(file: SourceFile) -> str:
@@ -44,14 +45,19 @@ def reordered(file: SourceFile, keys: Collection[str]) -> Json:
     return {}
 
 
-def parsed(kind: type[M], document: object, file: SourceFile, within: str | None = None) -> M:
+def parsed(
+    kind: type[M],
+    document: object,
+    file: SourceFile,
+    within: str | None = None,
+    remedy: str = _RESTORE,
+) -> M:
     """Return the document as a model, or raise `InputError` with the place of its first fault."""
     try:
         return kind.model_validate(document)
     except ValidationError as error:
         field, _, problem = problems(error)[0].rpartition(": ")
         place = ", ".join(filter(None, [within, field])) or None
-        remedy = "Restore the file as it was written, or check the source's `format`."
         raise file.error(place, problem, remedy) from None
 
 
@@ -63,6 +69,11 @@ def fingerprint(*values: object) -> str:
 def plain_name(text: str) -> str:
     """Return a name as it is, or a hash if it may be a prompt, a path or a URL."""
     return text if _PLAIN.fullmatch(text) else f"id-{fingerprint(text)[:16]}"
+
+
+def error_type(text: str) -> str:
+    """Return an error's class name or code, or `other` for anything that may be a message."""
+    return text if re.fullmatch(ERROR_TYPE, text) else OTHER_ERROR
 
 
 def known_text(document: Mapping[str, object]) -> str:
@@ -119,8 +130,3 @@ class Part(BaseModel):
     model_config = ConfigDict(
         allow_inf_nan=False, defer_build=True, hide_input_in_errors=True, protected_namespaces=()
     )
-
-
-def error_type(text: str) -> str:
-    """Return an error's class name or code, or `other` for anything that may be a message."""
-    return text if re.fullmatch(ERROR_TYPE, text) else OTHER_ERROR

@@ -24,7 +24,7 @@ from ruhroh_assets.readers.json_fields import (
 )
 from ruhroh_assets.readers.systems import system_settings
 from ruhroh_assets.technical.model_usage import unknown_fields, unknown_text
-from ruhroh_assets.technical.runs import Run
+from ruhroh_assets.technical.runs import Run, status_for
 
 # How `{"INSTANCE": {"resolved": ...` starts, with the instance's keys in any order.
 FIRST_INSTANCE = r'\{\s*"[^"]+"\s*:\s*\{[^{}]*"resolved"\s*:'
@@ -92,7 +92,8 @@ class Submission:
         doubts = [_SCORE_DIFFERS] * bool(wrong_score) + [_FLAGGED] * self.flagged
         audit, (identity, controls) = _text({"evalWarnings": doubts or None}), self._provenance()
         for name, instance in self.instances.items():
-            task, resolved = plain_name(name), instance.resolved
+            task = plain_name(name)
+            score = None if instance.resolved is None else float(instance.resolved)
             run = Run(
                 file=self.file.ref,
                 place=self.place,
@@ -101,8 +102,8 @@ class Submission:
                 scenario=self.scenario,
                 task=task,
                 started_at=self.at,
-                status="unscored" if resolved is None else "passed" if resolved else "failed",
-                score=None if resolved is None else float(resolved),
+                status=status_for(score),
+                score=score,
                 model=self.model,
                 model_calls=instance.api_calls,
                 unknown_usage=unknown_text(unknown[name]),

@@ -33,7 +33,7 @@ from ruhroh_assets.readers.systems import (
     system_settings,
 )
 from ruhroh_assets.technical.model_usage import SEARCH_MODEL, unknown_text
-from ruhroh_assets.technical.runs import Run, Span
+from ruhroh_assets.technical.runs import Run, Span, status_for
 from ruhroh_assets.technical.usage_shapes import first_at, price_tier, region_of, value_at
 
 _OPENING = re.compile(
@@ -278,6 +278,7 @@ class _Evaluation:
                 continue
             prompt = fingerprint(row.prompt_id or row.prompt)[:12]
             target = self._target(system.provider)
+            score = float(row.success) if row.judged else None
             run = Run(
                 file=self._file.ref,
                 place=f"results.results[{index}]",
@@ -289,8 +290,8 @@ class _Evaluation:
                 scenario=self._settings.scenario or self._file.source_id,
                 task=_task(row),
                 started_at=self._at,
-                status=("passed" if row.success else "failed") if row.judged else "unscored",
-                score=float(row.success) if row.judged else None,
+                status=status_for(score),
+                score=score,
                 error_type=row.error_type,
                 wall_time_ms=None if row.replayed else row.latency_ms,
                 identity=system.identity,
@@ -366,6 +367,7 @@ class _Evaluation:
             )
 
     def gaps(self) -> Iterator[Item]:
+        """Yield what the file lacks: results, usage or prices."""
         stats, rows = self._stats, self._rows
         stated = stats.successes + stats.failures + stats.errors
         export = "Export the whole evaluation again with `promptfoo export eval`."

@@ -190,7 +190,7 @@ class _RunFolder:
         self.faults: list[Fault] = []
         self.warnings = file_warnings(self.beside)
         self.started_at: datetime | None = None
-        with contextlib.suppress(ValueError):  # the result's by_span contract reports it
+        with contextlib.suppress(ValueError):  # the result's own contract reports it
             self.started_at = _instant(text_at(self.document, "runManifest.timing.startedAt"))
 
     def refuse(
@@ -266,7 +266,7 @@ def _json_text(value: object) -> str:
     try:
         return canonical_json(value).decode()
     except ValueError:
-        # The library's by_span message would quote the value.
+        # The library's own message would quote the value.
         raise ValueError("runManifest has a number or text that JSON can't carry exactly") from None
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from ruhroh_assets.core.contract import Contract, Count, Json, NonNegative, Text, Timestamp
+from ruhroh_assets.core.contract import Count, Excerpt, Json, NonNegative, Text, Timestamp
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.technical.identity import RunAudit
@@ -30,11 +30,7 @@ LARGEST_COUNT = 2**53
 Tally = Annotated[Count, Field(le=LARGEST_COUNT)]
 
 
-class _Part(BaseModel):
-    model_config = Contract.model_config | ConfigDict(extra="ignore")
-
-
-class Model(_Part):
+class Model(Excerpt):
     provider: Text | None = None
     model: Text | None = None
     canonical_id: Text | None = None
@@ -42,13 +38,13 @@ class Model(_Part):
     prompt_version: Text | None = None
 
 
-class Judge(_Part):
+class Judge(Excerpt):
     kind: Text | None = None
     model: Text | None = None
     version: Text | None = None
 
 
-class Evidenced(_Part):
+class Evidenced(Excerpt):
     evidence_refs: list[Any] = []
 
 
@@ -56,11 +52,11 @@ class Vote(Evidenced):
     status: Any = None
 
 
-class Agreement(_Part):
+class Agreement(Excerpt):
     unanimous: bool | None = None
 
 
-class Command(_Part):
+class Command(Excerpt):
     exit_code: float | None = None
 
 
@@ -76,7 +72,7 @@ class Evaluation(Evidenced):
     judge_agreement: Agreement | None = None
 
 
-class InputSummary(_Part):
+class InputSummary(Excerpt):
     scenario_context_count: Count | None = None
     goal_rubric_count: Count | None = None
     evidence_guidance_count: Count | None = None
@@ -85,22 +81,22 @@ class InputSummary(_Part):
     private_asset_path_hashes: list[Text] = []
 
 
-class Evaluator(_Part):
+class Evaluator(Excerpt):
     model: Model = Field(default_factory=Model)
     judge: Judge = Field(default_factory=Judge)
     input_summary: InputSummary = Field(default_factory=InputSummary)
 
 
-class Fingerprint(_Part):
+class Fingerprint(Excerpt):
     method: Text | None = None
     sha256: Text | None = None
 
 
-class Environment(_Part):
+class Environment(Excerpt):
     fingerprint: Fingerprint = Field(default_factory=Fingerprint)
 
 
-class Sample(_Part):
+class Sample(Excerpt):
     id: Text | None = None
     seed: Text | None = None
     index: Tally | None = None
@@ -109,29 +105,29 @@ class Sample(_Part):
     plan_weight: Any = None
 
 
-class Scenario(_Part):
+class Scenario(Excerpt):
     scenario_version: Text | None = None
 
 
-class Timing(_Part):
+class Timing(Excerpt):
     started_at: Timestamp | None = None
     ended_at: Timestamp | None = None
 
 
-class LegacyUsage(_Part):
+class LegacyUsage(Excerpt):
     cost_usd: NonNegative | None = None
     input_tokens: Tally | None = None
     output_tokens: Tally | None = None
     total_tokens: Tally | None = None
 
 
-class Agent(_Part):
+class Agent(Excerpt):
     adapter_id: Text | None = None
     adapter_version: Text | None = None
     model: Model = Field(default_factory=Model)
 
 
-class Manifest(_Part):
+class Manifest(Excerpt):
     run_id: Text | None = None
     scenario: Scenario = Field(default_factory=Scenario)
     timing: Timing = Field(default_factory=Timing)
@@ -145,7 +141,7 @@ class Manifest(_Part):
     effective_capabilities_sha256: Text | None = None
 
 
-class LoopResult(_Part):
+class LoopResult(Excerpt):
     version: Literal["ruhroh_loop_result_v1"]
     run_id: Text | None = None
     adapter: Text
@@ -234,7 +230,7 @@ def bucket_of(result: LoopResult) -> str | None:
     return bucket if not bucket or re.fullmatch(r"[\w.:-]{1,64}", bucket, re.ASCII) else "other"
 
 
-def _split(evaluation: Evaluation) -> bool:
+def _judges_disagree(evaluation: Evaluation) -> bool:
     votes, agreement = evaluation.judge_votes, evaluation.judge_agreement
     stated = agreement is not None and agreement.unanimous is False
     return stated or any(vote.status != votes[0].status for vote in votes)
@@ -253,7 +249,7 @@ def _eval_warnings(evaluation: Evaluation) -> list[str]:
         "an evaluator's command failed": any(item.exit_code for item in evaluation.commands_run),
         "the model judge names no model": judge and judge.kind == "model" and not judge.model,
         "only one judge voted": len(votes) == 1,
-        "the judges' votes disagree": _split(evaluation),
+        "the judges' votes disagree": _judges_disagree(evaluation),
         "the evaluation's summary is too short": len(evaluation.final_summary.strip()) < 20,
     }
     return [warning for warning, applies in conditions.items() if applies]
@@ -280,7 +276,7 @@ def audit_of(result: LoopResult, on_files: Sequence[str]) -> RunAudit:
     paths = result.artifact_paths
     unlisted = [f"artifactPaths lacks {key}" for key in REQUIRED_FILES if not text_at(paths, key)]
     audit = RunAudit()
-    if status_of(result) in ("review", "infra_failed") or _split(evaluation):
+    if status_of(result) in ("review", "infra_failed") or _judges_disagree(evaluation):
         audit["review"] = "required"
     elif result.score == 0 or evaluation.unmet_criteria or warnings or unlisted:
         audit["review"] = "recommended"

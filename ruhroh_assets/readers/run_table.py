@@ -1,7 +1,6 @@
 """A table with one run in each row."""
 
 import contextlib
-import hashlib
 import re
 import unicodedata
 from collections import Counter
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import model_validator
 
-from ruhroh_assets.core.canonical import canonical_json
+from ruhroh_assets.core.canonical import canonical_json, sha256
 from ruhroh_assets.core.contract import Currency, Json, Text, compact, require
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.money import CostBasis
@@ -53,7 +52,8 @@ from ruhroh_assets.readers.tabular import (
 )
 from ruhroh_assets.readers.tabular.columns import RecordSettings
 from ruhroh_assets.readers.tabular.files import read_header, wanted_keys
-from ruhroh_assets.technical.runs import COST_BASES, Run, Status
+from ruhroh_assets.technical.calls import with_column
+from ruhroh_assets.technical.runs import COST_BASES, Run, Status, is_among
 
 _SCALE_COLUMNS = (
     Column("n", "integer"),
@@ -62,14 +62,6 @@ _SCALE_COLUMNS = (
     Column("child_agent_max_depth", "integer"),
     Column("child_agent_max_fanout", "integer"),
 )
-
-
-def _check_batches(table: Table) -> None:
-    passed, critical, n = (table.values[c] for c in ("changes_passed", "critical_regressions", "n"))
-    remedy = "Correct it: each of the n changes passes, fails or is a critical regression."
-    table.refuse(pc.greater(critical, n), "critical_regressions", "is more than n", remedy)
-    beyond = pc.greater(passed, pc.subtract(n, critical.fill_null(0)))
-    table.refuse(beyond, "changes_passed", "is more than n, less any critical regressions", remedy)
 
 
 _CONTROLS = {
@@ -211,6 +203,7 @@ def _columns(header: Header, mapped: dict[str, str]) -> list[Column]:
 
 
 def load_runs(file: SourceFile, settings: RunTableSettings) -> Table:
+    """Load a table of runs. Without a column of targets, they are named from other columns."""
     header = read_header(file, wanted_keys(COLUMNS, settings.columns.values()))
     header = header.without(settings.ignore_columns)
     columns, template = _columns(header, settings.columns), settings.target_name
@@ -220,8 +213,7 @@ def load_runs(file: SourceFile, settings: RunTableSettings) -> Table:
         return load_table(file, settings, columns)
     columns = [replace(c, required=False, aliases=()) if c is _TARGET else c for c in columns]
     table = load_table(file, settings, columns)
-    position, targets = COLUMNS.index(_TARGET), targets_of(table, template)
-    table.values = table.values.set_column(position, "target", targets)
+    table.values = with_column(table.values, "target", targets_of(table, template))
     return table
 
 
@@ -229,6 +221,14 @@ def _column(value: object, kind: pa.DataType, rows: int) -> pa.Array:
     if isinstance(value, pa.Array | pa.ChunkedArray):
         return value.cast(kind)
     return pa.nulls(rows, kind) if value is None else pa.repeat(pa.scalar(value, kind), rows)
+
+
+def _check_batches(table: Table) -> None:
+    passed, critical, n = (table.values[c] for c in ("changes_passed", "critical_regressions", "n"))
+    remedy = "Correct it: each of the n changes passes, fails or is a critical regression."
+    table.refuse(pc.greater(critical, n), "critical_regressions", "is more than n", remedy)
+    beyond = pc.greater(passed, pc.subtract(n, critical.fill_null(0)))
+    table.refuse(beyond, "changes_passed", "is more than n, less any critical regressions", remedy)
 
 
 def _coverage(figures: pa.Array) -> pa.Array:
@@ -243,7 +243,7 @@ def _derived_ids(table: Table) -> pa.Array:
     seen: Counter[str] = Counter()
     ids = []
     for facts in pc.binary_join_element_wise(table.file.ref, *texts, "\x1f").to_pylist():
-        digest = hashlib.sha256(facts.encode()).hexdigest()[:16]
+        digest = sha256(facts)[:16]
         seen[digest] += 1
         ids.append(f"{digest}-{seen[digest]}")
     return pa.array(ids, pa.string())
@@ -274,7 +274,7 @@ def _refuse_respellings(table: Table, column: str) -> None:
         usual.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
     slips = sorted(counts.keys() - usual.values())
     problem = "differs from another row's only in letter case, width or a full stop"
-    rows = pc.is_in(table.values[column], pa.array(slips, pa.string()))
+    rows = is_among(table.values[column], slips)
     table.refuse(rows, column, problem, "Spell them alike, or give them clearly different names.")
 
 
@@ -305,6 +305,7 @@ def _times(table: Table) -> dict[str, pa.Array]:
 
 
 def _tokens(table: Table, settings: RunTableSettings) -> dict[str, pa.Array]:
+    """Return the token columns, with the cache inside the input, and refuse impossible counts."""
     counts = {name: table.values[name] for name in _TOKENS}
     counts["cache_write_tokens"] = cache_writes(table)
     reads, writes = counts["cached_input_tokens"], counts["cache_write_tokens"]
@@ -330,6 +331,7 @@ def _tokens(table: Table, settings: RunTableSettings) -> dict[str, pa.Array]:
 
 
 def _costs(table: Table, settings: RunTableSettings) -> dict[str, pa.Array]:
+    """Return the cost columns, and refuse negative amounts and unknown bases."""
     cost = table.values["cost"]
     remedy = "Correct it. Credits and refunds belong in a bill."
     table.refuse(pc.starts_with(cost, "-"), "cost", "is negative", remedy)
@@ -340,7 +342,7 @@ def _costs(table: Table, settings: RunTableSettings) -> dict[str, pa.Array]:
     # A harness with no price for a model writes 0. Only a bill, a meter or a person can mean it.
     unpriced = pc.and_(pc.equal(cost, "0"), pc.is_in(bases, pa.array(["estimated", "legacy"])))
     cost = pc.if_else(unpriced, None, cost)
-    table.values = table.values.set_column(table.values.column_names.index("cost"), "cost", cost)
+    table.values = with_column(table.values, "cost", cost)
     currencies = table.currencies("cost", "currency", settings.currency)
     return {
         "cost": cost,

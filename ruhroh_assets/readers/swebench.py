@@ -150,6 +150,7 @@ def _listings(boards: _Boards) -> list[_Listings]:
 
 
 def _read_boards(file: SourceFile, boards: _Boards, scenario: str) -> Iterator[Item]:
+    """Yield the runs of each entry once, however many boards list it."""
     for listings in _listings(boards):
         if not listings.detailed:
             reason = f"an entry without details, on the board {plain_name(listings.board.name)}"
@@ -203,6 +204,7 @@ def _same_work(first: Instances, second: Instances) -> bool:
 
 
 def _read_models(unit: Unit, models: _Models, scenario: str) -> Iterator[Item]:
+    """Yield the runs of each model that no board has already given."""
     file = unit.main
     entries = [
         listing

@@ -64,10 +64,8 @@ USAGE_COLUMNS = (
 def cache_writes(table: Table) -> pa.ChunkedArray:
     """Return the writes of both lifetimes."""
     short, long = (table.values[f"cache_write_{life}_tokens"] for life in ("5m", "1h"))
-    stated, parts = (
-        table.values["cache_write_tokens"],
-        pc.coalesce(pc.add(short, long), short, long),
-    )
+    stated = table.values["cache_write_tokens"]
+    parts = pc.coalesce(pc.add(short, long), short, long)
     problem = "is less than the writes by lifetime, which it should include"
     remedy = "If it has only the 5-minute writes, name it `cache_write_5m_tokens` in `columns`."
     table.refuse(pc.less(stated, parts), "cache_write_tokens", problem, remedy)

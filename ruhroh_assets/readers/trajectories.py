@@ -1,10 +1,9 @@
 """The single calls inside a run's own files, for the detectors. Totals never come from these."""
 
 import contextlib
-import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic import AliasChoices, Field, ValidationError
@@ -18,7 +17,7 @@ from ruhroh_assets.readers.harbor_trial import Trial
 from ruhroh_assets.readers.harbor_usage import trajectories
 from ruhroh_assets.readers.inspect import InspectReader, InspectSettings
 from ruhroh_assets.readers.inspect.events import Usage, flagged_events
-from ruhroh_assets.readers.inspect.log import Archive, Header, Sample
+from ruhroh_assets.readers.inspect.log import Header, Sample, open_log
 from ruhroh_assets.readers.json_fields import (
     Instant,
     Label,
@@ -178,6 +177,7 @@ def _steps(unit: Unit, trial: Trial) -> Iterator[tuple[str, _Step]]:
 
 
 def _trial_moves(unit: Unit, trial: Trial) -> list[Move]:
+    """Return a move for each step that the agent took in a Harbor trial."""
     moves, changes = [], _Changes()
     for position, (thread, step) in enumerate(_steps(unit, trial), 1):
         if step.source != "agent" or step.is_copied_context:
@@ -271,6 +271,7 @@ def _whole(arguments: Json, attachments: object) -> Json:
 
 
 def _sample_moves(file: SourceFile, run_id: str, header: Header, sample: Json) -> list[Move]:
+    """Return a move for each model call in an Inspect sample, with what its tools did."""
     moves, changes = list[Move](), _Changes()
     agents: dict[str | None, str | None] = {}  # by span
     latest: dict[str | None, Move] = {}  # by agent
@@ -298,25 +299,14 @@ def _sample_moves(file: SourceFile, run_id: str, header: Header, sample: Json) -
     return moves
 
 
-def _samples(file: SourceFile) -> Iterator[tuple[Header, Any]]:
-    samples: Iterable[Any]
-    if file.suffix == ".eval":
-        archive = Archive(file, io.BytesIO(file.content))
-        header, samples = archive.header(), (sample for _, sample in archive.samples())
-    else:
-        header = file.json()
-        samples = header.get("samples") or ()
-    parsed = Header.model_validate(header)
-    return ((parsed, sample) for sample in samples)
-
-
 class EventReader(InspectReader):
     """Reads the model and tool events of an Inspect sample."""
 
     def read(self, unit: Unit, settings: InspectSettings) -> Iterator[Item]:
         runs: dict[str, list[Move]] = {}
         for file in (*unit.others, unit.main):
-            for header, sample in _samples(file):
+            header, samples = open_log(file)
+            for _, sample in samples:
                 # Events of an unknown shape cost the run its detectors, and not its place.
                 with contextlib.suppress(ValidationError, ValueError):
                     run_id = Sample.model_validate(sample).run_id(header.eval)

@@ -398,6 +398,7 @@ class _Reconciliation(Contract):
         summed: Sequence[Mapping[str, object]],
         balanced: bool,
     ) -> None:
+        """Raise `ValueError` unless the totals, the coverage and `ready` follow from the joins."""
         codes = sorted(entry.currency for entry in stated)
         require(codes == list(totals.currencies), "currencies must list those of the joins, once")
         expected = dict(zip(codes, summed, strict=True))

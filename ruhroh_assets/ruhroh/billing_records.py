@@ -128,6 +128,7 @@ def _lines(
     text: Callable[[Any], str | None],
     read_amount: Callable[[str], N],
 ) -> Iterator[Line[N]]:
+    """Yield each record as a normalized row, or raise `ValueError` with the field at fault."""
     names: list[str] = ["source_row_id", "currency", "kind", "occurred_at", *_OPTIONAL_TEXT]
     columns: list[str] = [amount_column, *(getattr(profile.fields, name) for name in names)]
     kinds = {value: kind for kind, values in profile.kind_values.items() for value in values}

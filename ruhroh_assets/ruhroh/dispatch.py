@@ -12,7 +12,15 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
-from ruhroh_assets.core.contract import Contract, Json, compact, field_path, problems, require
+from ruhroh_assets.core.contract import (
+    Contract,
+    Json,
+    Location,
+    compact,
+    field_path,
+    problems,
+    require,
+)
 from ruhroh_assets.core.limits import DEPTH
 from ruhroh_assets.ruhroh import COMMANDS, REQUEST_VERSION, RESULT_VERSION, Command
 
@@ -42,7 +50,7 @@ class NotJson(ValueError):
 
     def __init__(self, problem: str) -> None:
         super().__init__(problem)
-        self.location: tuple[int | str, ...] = ()
+        self.location: Location = ()
 
     def __str__(self) -> str:
         shown = field_path(self.location[:12]) + "..." * (len(self.location) > 12)

@@ -65,7 +65,7 @@ class Verification(Contract):
 
 
 def _nothing_to_review(
-    candidate: ReleaseStatus, changes: Sequence[object], verification: Sequence[Verification]
+    candidate: ReleaseStatus, changes: Sequence[Change], verification: Sequence[Verification]
 ) -> bool:
     failed = any(check.status == "failed" for check in verification)
     return candidate == "ratified" and not changes and not failed
@@ -123,7 +123,8 @@ class _Proposal(_Catalogs):
 
 def check_update(request: Json, now: datetime) -> Json:
     """Return the changes from one catalog to another."""
-    return {"changes": _catalog_changes(_Catalogs.model_validate(request), {})}
+    changes = _catalog_changes(_Catalogs.model_validate(request), {})
+    return {"changes": [change.wire() for change in changes]}
 
 
 def propose_update(request: Json, now: datetime) -> Json:
@@ -139,7 +140,7 @@ def propose_update(request: Json, now: datetime) -> Json:
         for edit in proposal.editorial_changes
     ]
     decisions = [_PREVIEW] if candidate == "preview" else []
-    decisions += [change["summary"] for change in changes if change["requiresHumanReview"]]
+    decisions += [change.summary for change in changes if change.requires_human_review]
     settled = _nothing_to_review(candidate, changes, proposal.verification)
     return {
         "version": "ruhroh_focus_update_review_v1",
@@ -148,7 +149,7 @@ def propose_update(request: Json, now: datetime) -> Json:
         "fromSpecLockRef": proposal.from_spec_lock_ref.wire(),
         "toSpecLockRef": proposal.to_spec_lock_ref.wire(),
         "candidateReleaseStatus": candidate,
-        "changes": changes,
+        "changes": [change.wire() for change in changes],
         "generatedRefs": [ref.wire() for ref in proposal.generated_refs],
         "unresolvedDecisions": decisions,
         "verification": [check.wire() for check in proposal.verification],
@@ -164,33 +165,35 @@ def _mapping_ids(pack: MappingPack | None) -> dict[str, list[str]]:
     return {column: [f"{pack.mapping_pack_id}:{column}"] for column in columns}
 
 
-def _change(key: str, kind: str, path: str, summary: str, impacted: Sequence[str] = ()) -> Json:
-    return {
-        "id": key,
-        "classification": kind,
-        "sourcePath": path,
-        "summary": summary,
-        "impactedMappings": list(impacted),
-        "requiresHumanReview": kind != "editorial",
-    }
+def _change(key: str, kind: str, path: str, summary: str, impacted: Sequence[str] = ()) -> Change:
+    return Change.model_validate(
+        {
+            "id": key,
+            "classification": kind,
+            "sourcePath": path,
+            "summary": summary,
+            "impactedMappings": list(impacted),
+            "requiresHumanReview": kind != "editorial",
+        }
+    )
 
 
-def _catalog_changes(catalogs: _Catalogs, mappings: dict[str, list[str]]) -> list[Json]:
+def _catalog_changes(catalogs: _Catalogs, mappings: dict[str, list[str]]) -> list[Change]:
     old = {entry.dataset: entry for entry in catalogs.from_catalog.datasets}
     new = {entry.dataset: entry for entry in catalogs.to_catalog.datasets}
-    changes: list[Json] = []
+    changes: list[Change] = []
     for name in old | new:
         if name in old and name in new:
             changes += _dataset_changes(old[name], new[name], mappings)
         else:
             summary = f"The dataset {name} is {'new' if name in new else 'gone'}"
             changes.append(_change(f"dataset:{name}", "dataset", f"datasets/{name}", summary))
-    return sorted(changes, key=lambda change: collated(change["id"]))
+    return sorted(changes, key=lambda change: collated(change.id))
 
 
 def _dataset_changes(
     before: CatalogDataset, after: CatalogDataset, mappings: dict[str, list[str]]
-) -> Iterator[Json]:
+) -> Iterator[Change]:
     dataset = before.dataset
     old = {column.column_id: column for column in before.columns}
     new = {column.column_id: column for column in after.columns}

@@ -143,10 +143,8 @@ def _join_neighbours(found: Discovery) -> None:
     for reader in (reader for reader in all_readers() if reader.read_together):
         named = [part for part in found.sources if part.reader is reader and part.path.is_file()]
         for folder in dict.fromkeys(part.path.parent for part in named):
-            parts, pattern = (
-                [part for part in named if part.path.parent == folder],
-                folder / "*.json",
-            )
+            parts = [part for part in named if part.path.parent == folder]
+            pattern = folder / "*.json"
             if len(parts) == 1 or glob.has_magic(str(folder)):
                 continue
             fits = _recognised(reader, list_files(pattern, "new"), found)
@@ -216,6 +214,7 @@ def _unmapped_runs(file: SourceFile) -> FoundSource | None:
 
 
 def _sources_in(path: Path, by_folder: bool, found: Discovery) -> None:
+    """Add a path's sources to `found`. Each file goes to the first reader that knows it."""
     study_paths = [study.parent / name for study in path.glob(STUDY_FILE) for name in WRITTEN_PATHS]
     found.study_paths += study_paths
     files = list_files(path, "new", study_paths)

@@ -12,7 +12,7 @@ import yaml
 from pydantic import ValidationError, model_validator
 
 from ruhroh_assets.core.canonical import document_bytes
-from ruhroh_assets.core.contract import Settings, describe, field_path, require
+from ruhroh_assets.core.contract import Settings, describe, require
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.limits import REVIEWS_BYTES, YAML_VALUES, size_text
 from ruhroh_assets.core.window import Window
@@ -73,15 +73,12 @@ def _parse(content: bytes) -> list[Review]:
         reviews = _Document.model_validate(file.value).reviews if file.value else []
     except ValidationError as error:
         first = error.errors()[0]
-        place = (
-            f"line {file.line(first['loc'])}, {field_path(first['loc'])}" if first["loc"] else None
-        )
+        place = file.place(first["loc"]) if first["loc"] else None
         raise InputError(Fault(REVIEWS_FILE, place, describe(first), _RESTORE)) from None
     for index, review in enumerate(reviews):
         for name in ("reason", "role"):
             if remedy := unfit_to_publish(name, getattr(review, name)):
-                at = ("reviews", index, name)
-                place = f"line {file.line(at)}, {field_path(at)}"
+                place = file.place(("reviews", index, name))
                 raise InputError(Fault(REVIEWS_FILE, place, "can't be published", remedy))
     return reviews
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from ruhroh_assets.analysis.production.planes import TALK_REF
 from ruhroh_assets.core.canonical import sha256
-from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.contract import compact
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.window import Margins, Window
@@ -51,7 +51,7 @@ def _readings(sources: Sources, window: Window) -> list[Reading]:
     return [reading for plane in planes for reading in plane.readings if reading.hashes]
 
 
-def _files(sources: Sources, window: Window) -> Iterator[tuple[str, Json]]:
+def _files(sources: Sources, window: Window) -> Iterator[tuple[str, dict[str, str]]]:
     for reading in _readings(sources, window):
         rows = {ref["path"]: ref.get("rowsSha256") for ref in reading.refs}
         for unit, files in reading.hashes.items():
@@ -61,7 +61,7 @@ def _files(sources: Sources, window: Window) -> Iterator[tuple[str, Json]]:
         yield TALK_REF, {"sha256": talk}
 
 
-def _named_files(sources: Sources, window: Window) -> Iterator[tuple[str, Json]]:
+def _named_files(sources: Sources, window: Window) -> Iterator[tuple[str, dict[str, str]]]:
     method = run_files.load(sources, window).method
     refs = [ref for role in method.refs.values() for ref in role]
     plans = subscription_files.load(sources, window).subscriptions
@@ -85,6 +85,7 @@ def _stated(value: object) -> object:
 
 
 def _settings(sources: Sources, windows: list[Window]) -> Iterator[tuple[str, object]]:
+    """Yield the name and value of each setting that a decision on the first window rests on."""
     settings, current = sources.study.settings, windows[0]
     stated = {source.id: source.stated for source in sources.declared}
     for name in settings.model_fields_set - {"version", "windows", "subscriptions", *SECTIONS}:

@@ -237,6 +237,7 @@ def _name_the_rest(names: dict[Place, set[str]], targets: Sequence[set[Place]]) 
 
 
 def _split_targets(reads: Sequence[_Read], found: Discovery) -> None:
+    """Give `variants` to each source whose folders are several systems under one name."""
     if sum(len(read.reading.hashes) for read in reads if "runs" in read.reading.tables) < 2:
         return
     attempts: dict[str, list[Attempt]] = defaultdict(list)

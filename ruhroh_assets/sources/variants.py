@@ -5,12 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.technical.calls import with_column
 
 Place = tuple[str, ...]  # the names of the folders that lead to a run
 UNNAMED = "other"  # the variant of folders whose names say nothing
@@ -67,7 +69,8 @@ def _labels(attempts: Collection[Attempt]) -> dict[Place, Place]:
     tasks: dict[Place, set[str]] = defaultdict(set)
     for attempt in attempts:
         tasks[attempt.place].add(attempt.task)
-    shared = sum(1 for _ in _common(tasks))
+    levels = zip(*tasks, strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     names = {
         place: [_without_occasion(name, () if len(seen) > 1 else seen) for name in place[shared:]]
         for place, seen in tasks.items()
@@ -80,13 +83,6 @@ def _labels(attempts: Collection[Attempt]) -> dict[Place, Place]:
         if kept != other:
             labels = {place: kept if label == other else label for place, label in labels.items()}
     return labels
-
-
-def _common(places: Iterable[Place]) -> Iterable[str]:
-    for names in zip(*places, strict=False):
-        if len(set(names)) > 1:
-            return
-        yield names[0]
 
 
 def variants_of(attempts: Collection[Attempt]) -> dict[Place, str]:
@@ -150,6 +146,6 @@ def with_variants(
     named = pc.binary_join_element_wise(runs["target"], " (", found, ")", "")
     targets = pc.coalesce(named, runs["target"])
     return (
-        runs.set_column(runs.schema.get_field_index("target"), "target", targets),
+        with_column(runs, "target", targets),
         [Fault(file, None, problem, remedy) for file in strays.unique().to_pylist()],
     )

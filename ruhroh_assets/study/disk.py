@@ -47,6 +47,7 @@ def read_if_there(path: Path) -> bytes | None:
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """Write a file whole or not at all, on disk or in S3."""
     if bucket.is_remote(path):
         bucket.put(path, content)
     else:

@@ -30,7 +30,13 @@ from pydantic_core import ErrorDetails
 
 from ruhroh_assets.analysis.findings.counter_cases import CounterCases
 from ruhroh_assets.billing.subscriptions import SubscriptionSettings
-from ruhroh_assets.core.contract import Settings, describe, field_path, require
+from ruhroh_assets.core.contract import (
+    Location,
+    Settings,
+    describe,
+    is_distinct,
+    require,
+)
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.limits import SETTINGS_BYTES
 from ruhroh_assets.core.money import EXACT, money_text
@@ -44,7 +50,7 @@ from ruhroh_assets.io.files import read_file
 from ruhroh_assets.readers.base import Section, SourceSettings
 from ruhroh_assets.readers.registry import plugins, readers_of
 from ruhroh_assets.readers.strata import ReboundSettings
-from ruhroh_assets.study.yaml_file import Location, YamlFile
+from ruhroh_assets.study.yaml_file import YamlFile
 from ruhroh_assets.technical.declared_budgets import BudgetSettings
 from ruhroh_assets.technical.identity import Declared
 from ruhroh_assets.technical.suite import SuiteSettings
@@ -97,12 +103,12 @@ class WindowSettings(Settings):
     margins: MarginSettings | None = None
 
     @model_validator(mode="after")
-    def _has_length(self) -> "WindowSettings":
+    def _has_length(self) -> Self:
         require(not (self.start and self.end) or self.start < self.end, "end must be after start")
         return self
 
     @model_validator(mode="after")
-    def _margins_have_a_baseline(self) -> "WindowSettings":
+    def _margins_have_a_baseline(self) -> Self:
         problem = "has margins and no baseline; they belong on the window that names the baseline"
         require(self.baseline or not self.margins, problem)
         return self
@@ -135,7 +141,7 @@ class Recurrence(Settings):
         return baseline.upper()
 
     @model_validator(mode="after")
-    def _margins_have_a_baseline(self) -> "Recurrence":
+    def _margins_have_a_baseline(self) -> Self:
         require(self.baseline or not self.margins, "has margins and no baseline to apply them to")
         return self
 
@@ -282,15 +288,13 @@ class StudySettings(Settings):
         return _rebound_per_hour(self.rebound) if stated is None else stated
 
     @model_validator(mode="after")
-    def _has_sources(self) -> "StudySettings":
+    def _has_sources(self) -> Self:
         sources = [source for section in SECTIONS for source in getattr(self, section)]
-        require(
-            sources, f"needs at least one source, under {listed(SECTIONS).replace('and', 'or')}"
-        )
-        ids = [source.id for source in sources if source.id]
-        require(len(set(ids)) == len(ids), "two sources have the same id")
-        plans = [plan.id for plan in self.subscriptions]
-        require(len(set(plans)) == len(plans), "two subscriptions have the same id")
+        require(sources, f"needs at least one source, under one of {', '.join(SECTIONS)}")
+        ids = (source.id for source in sources if source.id)
+        require(is_distinct(ids), "two sources have the same id")
+        plans = (plan.id for plan in self.subscriptions)
+        require(is_distinct(plans), "two subscriptions have the same id")
         return self
 
 
@@ -320,13 +324,12 @@ class Study:
 
 def _fault(document: YamlFile, error: ErrorDetails) -> Fault:
     at = error["loc"]
-    place = ", ".join(filter(None, [f"line {document.line(at)}", field_path(at)]))
     remedy = "Add it." if error["type"] == "missing" else "Correct it."
     if error["type"] == "extra_forbidden":
         known = _keys_at(document.value, at[:-1])
         close = difflib.get_close_matches(str(at[-1]).lower(), known, n=1)
         remedy = f"Did you mean {close[0]}?" if close else f"The keys here are {listed(known, 20)}."
-    return Fault(document.name, place, describe(error), remedy)
+    return Fault(document.name, document.place(at), describe(error), remedy)
 
 
 def _models_in(hint: Any) -> Iterator[type[BaseModel]]:

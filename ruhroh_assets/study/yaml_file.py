@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from ruhroh_assets.core.contract import Location, field_path
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.limits import (
     DEPTH,
@@ -15,8 +16,6 @@ from ruhroh_assets.core.limits import (
     size_text,
     too_large,
 )
-
-Location = tuple[int | str, ...]
 
 
 def _check_limits(name: str, mark: Any, depth: int, values: int, characters: int = 0) -> None:
@@ -83,6 +82,10 @@ class YamlFile:
         while location and location not in self._lines:
             location = location[:-1]
         return self._lines.get(location, 1)
+
+    def place(self, location: Location) -> str:
+        """Return where a value is, for a message: `line 5, suite.min_runs`."""
+        return ", ".join(filter(None, [f"line {self.line(location)}", field_path(location)]))
 
     def _convert(self, node: yaml.Node, at: Location) -> Any:
         self._lines.setdefault(at, node.start_mark.line + 1)

@@ -8,42 +8,36 @@ from typing import Any, Literal, Required, TypedDict
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import ConfigDict, field_validator
+from pydantic import field_validator
 
 from ruhroh_assets.core.canonical import collated
 from ruhroh_assets.core.contract import (
-    Contract,
-    Json,
+    Excerpt,
     Opt,
     Ordinal,
     Positive,
     Sha256,
     Text,
+    is_distinct,
     require,
 )
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.technical.duplicates import repeated_values
 from ruhroh_assets.technical.reviews import Review, Rulings
-from ruhroh_assets.technical.runs import accepted
+from ruhroh_assets.technical.runs import accepted, is_among
 from ruhroh_assets.technical.suite import SuiteTerms
 
 SECOND_RESULT = "a second result for a sample"
 BY_LEDGER = "rerun-ledger"
-_CHECKED = ["file", "sample_id", "scenario", "target", "sample_seed", "weight", "identity", "audit"]
 
 
-class _Excerpt(Contract):
-    """A part of a plan or ledger. Only checked fields are read, so commands have no way in."""
-
-    model_config = ConfigDict(extra="ignore")
-
-
-class Harness(_Excerpt):
+class Harness(Excerpt):
     name: Text
     version: Opt[Text] = None
 
 
-class Model(_Excerpt):
+class Model(Excerpt):
     model: Text
     provider: Opt[Text] = None
     canonical_id: Opt[Text] = None
@@ -52,14 +46,14 @@ class Model(_Excerpt):
     prompt_version: Opt[Text] = None
 
 
-class ProviderPath(_Excerpt):
+class ProviderPath(Excerpt):
     provider: Opt[Text] = None
     protocol: Opt[Text] = None
     gateway: Opt[Text] = None
     base_url: Opt[Text] = None
 
 
-class PlannedTarget(_Excerpt):
+class PlannedTarget(Excerpt):
     target_id: Text
     requested_model: Model
     stream: Opt[Text] = None
@@ -68,7 +62,7 @@ class PlannedTarget(_Excerpt):
     provider_path: Opt[Text | ProviderPath] = None
 
 
-class PlannedSample(_Excerpt):
+class PlannedSample(Excerpt):
     sample_id: Text
     scenario_id: Text
     adapter: Text  # the target's id, despite its name
@@ -79,17 +73,17 @@ class PlannedSample(_Excerpt):
     benchmark_target: Opt[PlannedTarget] = None
 
 
-class SuiteSource(_Excerpt):
+class SuiteSource(Excerpt):
     suite_sha256: Opt[Sha256] = None
 
 
-class PlannedSuite(_Excerpt):
+class PlannedSuite(Excerpt):
     id: Text
     suite_version: Text
     source: Opt[SuiteSource] = None
 
 
-class RunPlan(_Excerpt):
+class RunPlan(Excerpt):
     """Ruhroh's run plan: what was meant to be run."""
 
     version: Literal["ruhroh_run_plan_v1"]
@@ -99,11 +93,11 @@ class RunPlan(_Excerpt):
     @field_validator("samples")
     @classmethod
     def _distinct(cls, samples: list[PlannedSample]) -> list[PlannedSample]:
-        require(len({s.sample_id for s in samples}) == len(samples), "a sampleId is repeated")
+        require(is_distinct(sample.sample_id for sample in samples), "a sampleId is repeated")
         return samples
 
 
-class LedgerEntry(_Excerpt):
+class LedgerEntry(Excerpt):
     sample_id: Text
     decision: Literal["exclude", "rerun"]
     reason_kind: Literal["infrastructure", "invalid_artifact", "operator_error", "other"]
@@ -117,7 +111,7 @@ class LedgerEntry(_Excerpt):
         return self.decision == "exclude" and self.reason_kind == "infrastructure"
 
 
-class RerunLedger(_Excerpt):
+class RerunLedger(Excerpt):
     """Ruhroh's rerun ledger: why some of a plan wasn't run, or doesn't count."""
 
     version: Literal["ruhroh_rerun_ledger_v1"]
@@ -167,17 +161,13 @@ class Cohort:
     without_result: dict[str, int]  # the samples that the ledger excuses and no run has, by target
 
 
-def _among(column: str, values: Collection[str]) -> pc.Expression:
-    return pc.field(column).isin(pa.array(list(values), pa.string()))
-
-
 def _without(runs: pa.Table, unwanted: pa.ChunkedArray) -> pa.Table:
     return runs.filter(pc.invert(unwanted)) if pc.any(unwanted).as_py() else runs
 
 
 def _parted(runs: pa.Table, column: str, values: Collection[str]) -> tuple[pa.Table, pa.Table]:
     """Return the runs without one of these values, and those with one."""
-    among = pc.is_in(runs[column], pa.array(list(values), pa.string()))
+    among = is_among(runs[column], values)
     return _without(runs, among), runs.filter(among)
 
 
@@ -188,32 +178,30 @@ def _removed(runs: pa.Table, reviews: Mapping[str, Review], lost: Collection[str
         "excluded_by": pa.array([r.action if r else BY_LEDGER for r in ruled], pa.string()),
         "review": pa.array([r.id if r else None for r in ruled], pa.int64()),
         "accepted": accepted(runs),
-        "lost": pc.is_in(runs["run_id"], pa.array(list(lost), pa.string())),
+        "lost": is_among(runs["run_id"], lost),
     }
     for name, column in columns.items():
         runs = runs.append_column(name, column)
     return runs
 
 
-def _exclusion(run: Json, rulings: Rulings) -> AcceptedExclusion:
-    review = rulings.excluded[run["run_id"]]
+def _exclusion(
+    rulings: Rulings, run_id: str, sample_id: str | None, lost: bool
+) -> AcceptedExclusion:
+    """Return the record of a run that a review excludes."""
+    review = rulings.excluded[run_id]
     exclusion = AcceptedExclusion(
-        sampleId=run["sample_id"],
-        runId=run["run_id"],
-        reasonKind="infrastructure" if run["lost"] else "other",
+        runId=run_id,
+        reasonKind="infrastructure" if lost else "other",
         decidedAt=review.at,
         review=review.id,
     )
-    if run["sample_id"] is None:
-        del exclusion["sampleId"]
-    return exclusion
+    return exclusion if sample_id is None else {"sampleId": sample_id, **exclusion}
 
 
 def _one_result_each(runs: pa.Table) -> tuple[pa.Table, list[str]]:
     """Keep each sample's earliest result, so that a second try can't replace a failure."""
-    counts = pc.value_counts(runs["sample_id"].drop_null())
-    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
-    if not len(repeated):
+    if not len(repeated := repeated_values(runs["sample_id"])):
         return runs, []
     rows = pa.arange(0, len(runs))
     order = ["sample_id", "started_at", "run_id", "file"]
@@ -232,7 +220,20 @@ def _one_result_each(runs: pa.Table) -> tuple[pa.Table, list[str]]:
     return _without(runs, pc.is_in(rows, pa.array(later, pa.int64()))), warnings
 
 
-def _departures(sample: PlannedSample, run: Json) -> list[str]:
+class _Checked(TypedDict):
+    """The columns of a run that are compared with its plan."""
+
+    file: str
+    sample_id: str | None
+    scenario: str
+    target: str
+    sample_seed: str | None
+    weight: float | None
+    identity: str | None
+    audit: str | None
+
+
+def _departures(sample: PlannedSample, run: _Checked) -> list[str]:
     audit = json.loads(run["audit"] or "{}")
     stated = {
         "scenario": (sample.scenario_id, run["scenario"]),
@@ -254,8 +255,8 @@ def _result_warnings(
     """Yield each departure's kind, and its warning."""
     targets = {sample.adapter for samples in planned.values() for sample in samples}
     # A study may hold other sources beside the planned one, and the plan says nothing of those.
-    covered = pc.field("sample_id").is_valid() | _among("target", targets)
-    for run in runs.select(_CHECKED).filter(covered).to_pylist():
+    covered = pc.or_(runs["sample_id"].is_valid(), is_among(runs["target"], targets))
+    for run in runs.select(list(_Checked.__annotations__)).filter(covered).to_pylist():
         if run["sample_id"] not in planned:
             yield "a result is not a planned sample", f"{run['file']} is not a planned sample"
         # Plans of different periods reuse sample ids, so fitting one of them is enough.
@@ -319,8 +320,7 @@ def select_cohort(
     entries = [entry for ledger in ledgers for entry in ledger.entries]
     excused = {e.sample_id: e for e in entries if e.excuses and e.sample_id in due}
 
-    inside = pc.is_in(runs["scenario"], pa.array(terms.scenario_ids, pa.string()))
-    in_suite = _without(runs, pc.invert(inside))
+    in_suite = _without(runs, pc.invert(is_among(runs["scenario"], scenarios)))
     entered, withdrawn = _parted(in_suite, "run_id", rulings.withdrawn_runs)
     unexcused, by_ledger = _parted(entered, "sample_id", excused)
     kept, by_review = _parted(unexcused, "run_id", rulings.excluded)
@@ -365,7 +365,7 @@ def select_cohort(
         for name, entry in sorted(excused.items())
     ]
     exclusions += [
-        _exclusion(run, rulings)
+        _exclusion(rulings, **run)
         for run in reviewed.select(["run_id", "sample_id", "lost"]).sort_by("run_id").to_pylist()
     ]
     return Cohort(

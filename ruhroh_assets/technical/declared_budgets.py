@@ -19,7 +19,13 @@ from ruhroh_assets.core.money import EXACT, CostBasis, money_text
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.budgets import BudgetStatus, limit_status, worst
 from ruhroh_assets.technical.calls import with_column
-from ruhroh_assets.technical.runs import PUBLISHABLE_BASES, accepted, weakest_basis
+from ruhroh_assets.technical.runs import (
+    PUBLISHABLE_BASES,
+    accepted,
+    is_among,
+    source_of,
+    weakest_basis,
+)
 from ruhroh_assets.technical.totals import split_by
 
 # A comma could be either mark, and `$` is the sign of many currencies.
@@ -85,7 +91,6 @@ def limits_of(*blocks: BudgetSettings | None) -> list[DeclaredLimit]:
     return list(by_resource.values())
 
 
-# A declared budget is checked after the fact, so it stopped nothing. No status changes an outcome.
 class ExampleRun(TypedDict):
     runId: str
     file: str
@@ -126,7 +131,7 @@ def _figures(runs: pa.Table, limit: DeclaredLimit) -> pa.ChunkedArray:
     return pc.if_else(whole, runs["cost"], None)
 
 
-def _sides(figures: pa.ChunkedArray, limit: Decimal) -> pa.Array:
+def _against_limit(figures: pa.ChunkedArray, limit: Decimal) -> pa.Array:
     """Return -1 below the limit, 0 at it and 1 above. Where doubles tie, exact figures decide."""
     exact = figures.combine_chunks()
     sides = pc.sign(pc.subtract(exact.cast(pa.float64(), safe=False), float(limit)))
@@ -138,7 +143,9 @@ def _sides(figures: pa.ChunkedArray, limit: Decimal) -> pa.Array:
 def limit_statuses(runs: pa.Table, limit: DeclaredLimit) -> pa.Array:
     """Return each run's status under a limit. The work of an accepted run is finished."""
     finished = accepted(runs).combine_chunks().cast(pa.int8())
-    case = pc.add(pc.multiply(pc.add(_sides(_figures(runs, limit), limit.max), 1), 2), finished)
+    case = pc.add(
+        pc.multiply(pc.add(_against_limit(_figures(runs, limit), limit.max), 1), 2), finished
+    )
     return _CASES.take(case).fill_null(_NO_FIGURE)
 
 
@@ -149,13 +156,11 @@ def _declared_statuses(
     limits = sorted({limit for source_limits in by_source.values() for limit in source_limits})
     if not limits:
         return {}
-    source = pc.list_element(pc.split_pattern(runs["file"], "/", max_splits=2), 1).combine_chunks()
+    source = source_of(runs).combine_chunks()
     statuses = {}
     for limit in limits:
-        bound = pa.array(
-            [name for name, source_limits in by_source.items() if limit in source_limits]
-        )
-        statuses[limit] = pc.if_else(pc.is_in(source, bound), limit_statuses(runs, limit), None)
+        bound = (name for name, source_limits in by_source.items() if limit in source_limits)
+        statuses[limit] = pc.if_else(is_among(source, bound), limit_statuses(runs, limit), None)
     return statuses
 
 

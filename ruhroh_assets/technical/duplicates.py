@@ -1,22 +1,23 @@
-"""Each run counts once."""
+"""Finds copied runs and cached replays, so that each run counts once."""
 
 import itertools
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
+from typing import TypedDict
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.technical.calls import with_column
+from ruhroh_assets.technical.runs import Run
 
 _REMEDY = "Remove one of them, or give each run its own id."
 COPY = "a copy of another"
 REPLAY = "a cached replay of another"
-_NOT_FACTS = ("file", "place", "row", "system")
+_FACTS = [field.name for field in fields(Run) if field.name not in ("file", "place", "system")]
 _ANSWER = ("target", "identity", "answer_hash")
 _VERDICT = ("status", "score", "error_type")
 
@@ -29,20 +30,35 @@ class DistinctRuns:
     faults: list[Fault]
 
 
-def _facts(run: Json) -> Json:
-    return {key: value for key, value in run.items() if key not in _NOT_FACTS}
+class _Answered(TypedDict):
+    """The columns of a run that tell a replay from its original."""
+
+    row: int
+    file: str
+    started_at: datetime | None
+    replayed: bool | None
+    status: str
 
 
-def _fault(first: Json, again: Json) -> Fault:
-    other = ", ".join(
-        filter(None, [first["file"] != again["file"] and first["file"], first["place"]])
-    )
-    differing = [key for key, value in _facts(first).items() if again[key] != value]
-    problem = f"run {again['run_id'][:80]!r} is also in {other or 'this file'}"
-    problem += f", with another {differing[0]}" if differing else ""
+def repeated_values(column: pa.ChunkedArray) -> pa.Array:
+    """Return the values that a column has more than once."""
+    counts = pc.value_counts(column.drop_null())
+    return counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+
+
+def _differences(first: Run, again: Run) -> list[str]:
+    """Return the columns in which two records of one run disagree."""
+    return [name for name in _FACTS if getattr(first, name) != getattr(again, name)]
+
+
+def _fault(first: Run, again: Run) -> Fault:
+    other = ", ".join(filter(None, [first.file if first.file != again.file else "", first.place]))
+    problem = f"run {again.run_id[:80]!r} is also in {other or 'this file'}"
+    if differing := _differences(first, again):
+        problem += f", with another {differing[0]}"
     # Either of the two may be the wrong one, so the fault is only placed where they agree.
-    at = again["started_at"] if again["started_at"] == first["started_at"] else None
-    return Fault(again["file"], again["place"], problem, _REMEDY, "consistent", at)
+    at = again.started_at if again.started_at == first.started_at else None
+    return Fault(again.file, again.place, problem, _REMEDY, "consistent", at)
 
 
 def _without_copies(runs: pa.Table) -> tuple[pa.Table, pa.Table, list[Fault]]:
@@ -50,36 +66,36 @@ def _without_copies(runs: pa.Table) -> tuple[pa.Table, pa.Table, list[Fault]]:
 
     Planned samples are left to the cohort, where a second result blocks publication.
     """
-    counts = pc.value_counts(runs["run_id"])
-    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
-    if not len(repeated):
+    if not len(repeated := repeated_values(runs["run_id"])):
         return runs, runs.slice(0, 0), []
     numbered = runs.append_column("row", pa.arange(0, len(runs)))
     suspects = numbered.filter(pc.field("run_id").isin(repeated))
     suspects = suspects.sort_by([("run_id", "ascending"), ("file", "ascending")])
     copies, faults = [], []
-    for _, group in itertools.groupby(suspects.to_pylist(), lambda run: run["run_id"]):
-        for first, again in itertools.pairwise(group):
-            if first["file"] == again["file"] or _facts(first) != _facts(again):
-                faults.append(_fault(first, again))
-            elif again["sample_id"] is None:
-                copies.append(again["row"])
+    records = [(columns.pop("row"), Run(**columns)) for columns in suspects.to_pylist()]
+    for (_, first), (row, again) in itertools.pairwise(records):
+        if first.run_id != again.run_id:
+            continue
+        if first.file == again.file or _differences(first, again):
+            faults.append(_fault(first, again))
+        elif again.sample_id is None:
+            copies.append(row)
     is_copy = pc.is_in(numbered["row"], pa.array(copies, pa.int64()))
     return runs.filter(pc.invert(is_copy)), runs.filter(is_copy), faults
 
 
-def _by_answer(runs: pa.Table) -> dict[tuple[str, ...], list[Json]]:
+def _by_answer(runs: pa.Table) -> dict[tuple[str, ...], list[_Answered]]:
     """Return the runs that share each answer: those that made it first, then by time."""
     facts = runs.select([*_ANSWER, *_VERDICT, "replayed", "started_at", "file", "run_id"])
     facts = facts.append_column("row", pa.arange(0, len(runs)))
     order = [(name, "ascending") for name in ("replayed", "started_at", "file", "run_id")]
-    groups: dict[tuple[str, ...], list[Json]] = {}
+    groups: dict[tuple[str, ...], list[_Answered]] = {}
     for run in facts.filter(pc.field("answer_hash").is_valid()).sort_by(order).to_pylist():
         groups.setdefault(tuple(run[name] for name in _ANSWER), []).append(run)
     return groups
 
 
-def _warnings(runs: list[Json], fate: str) -> list[Fault]:
+def _warnings(runs: list[_Answered], fate: str) -> list[Fault]:
     files: Counter[tuple[str, datetime | None]] = Counter(
         (run["file"], run["started_at"]) for run in runs
     )

@@ -248,6 +248,7 @@ def parts_of(target: str, runs: pa.Table) -> Parts:
 
 
 def with_parts_named(runs: pa.Table, target: str, parts: Parts) -> pa.Table:
+    """Return the runs, with those of a split target named after their part."""
     places = pc.index_in(_systems(runs), pa.array(list(parts)))
     names = pc.take(pa.array(list(parts.values())), places)
     column = pc.if_else(pc.equal(runs["target"], target), names, runs["target"])

@@ -252,6 +252,7 @@ def _with_runs(
     gaps: Sequence[Gap],
     budgets: Mapping[str, TargetBudgets],
 ) -> TechnicalOutcomes:
+    """Return the files, checks and summary of a window that has runs."""
     runs, index = cohort.runs, {"version": "ruhroh_assets_run_index_v1", "files": run_files.refs}
     files = {
         TechnicalOutcomes.RUNS: to_parquet(runs),
@@ -309,6 +310,7 @@ def _latest_time(runs: pa.Table) -> datetime:
 def _without_runs(
     cohort: Cohort, spans: pa.Table, source_gaps: Sequence[Gap], *, supplied: bool
 ) -> TechnicalOutcomes:
+    """Return the value of a window without runs, which may still have calls."""
     gaps = list(source_gaps)
     if supplied:
         findings = [f"Left out: {counted(n, 'run')}, {why}." for why, n in cohort.left_out.items()]

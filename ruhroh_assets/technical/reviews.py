@@ -24,7 +24,7 @@ from ruhroh_assets.core.faults import ERRORS, Fault, Verdict
 from ruhroh_assets.core.tables import rows_sha256
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.identity import Parts, conflicting_targets, parts_of, with_parts_named
-from ruhroh_assets.technical.runs import accepted, rows_of_source
+from ruhroh_assets.technical.runs import accepted, accepted_count, is_among, rows_of_source
 
 Action = Literal["exclude-error", "exclude-run", "withdraw", "split", "accept", "revoke"]
 Status = Literal["in_force", "lapsed", "revoked"]
@@ -87,7 +87,7 @@ def runs_sha256(runs: pa.Table) -> str:
 
 
 def runs_named(runs: pa.Table, run_ids: Iterable[str]) -> pa.Table:
-    return runs.filter(pc.field("run_id").isin(pa.array(list(run_ids), pa.string())))
+    return runs.filter(is_among(runs["run_id"], run_ids))
 
 
 @dataclass(frozen=True)
@@ -228,7 +228,7 @@ class Standing:
 
 
 def signed(review: Review) -> str:
-    """Return a review's role and reason."""
+    """Return who made a review and why: its role and reason."""
     return f"{review.role}: {review.reason.rstrip('.')}"
 
 
@@ -314,6 +314,7 @@ class WindowReviews:
         return [item for item in self.standings([]) if item.review.action != "accept"]
 
     def _warning(self, review: Review) -> str | None:
+        """Return a warning if the review may flatter a target."""
         if review.action == "split":
             return _split_warning(self.rulings.covered[review.id])
         if not review.runs:
@@ -382,10 +383,8 @@ def lost_run_ids(runs: pa.Table, marked: Collection[str]) -> list[str]:
     """
     names = error_names(runs)
     agents = [name for name in error_counts(runs) if _is_agents(name, marked)]
-    by_status = pc.and_not(
-        pc.equal(runs["status"], INFRA_FAILED), pc.is_in(names, pa.array(agents, pa.string()))
-    )
-    lost = pc.or_(by_status, pc.is_in(names, pa.array(list(marked), pa.string())))
+    by_status = pc.and_not(pc.equal(runs["status"], INFRA_FAILED), is_among(names, agents))
+    lost = pc.or_(by_status, is_among(names, marked))
     return list(runs["run_id"].filter(pc.and_not(lost, accepted(runs))).to_pylist())
 
 
@@ -404,7 +403,3 @@ def agent_failures(runs: pa.Table, marked: Collection[str]) -> dict[str, int]:
         for name, status in names
         if (_is_agents(name, marked) if name else status == "failed")
     )
-
-
-def accepted_count(runs: pa.Table) -> int:
-    return int(pc.sum(accepted(runs), min_count=0).as_py())

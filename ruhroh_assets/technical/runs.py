@@ -132,6 +132,25 @@ def accepted(runs: pa.Table) -> pa.ChunkedArray:
     return both.fill_null(False)
 
 
+def accepted_count(runs: pa.Table) -> int:
+    return int(pc.sum(accepted(runs), min_count=0).as_py())
+
+
+def status_for(score: float | None) -> Status:
+    """Return the status of a run that has only a score. It passes only with full marks."""
+    return "unscored" if score is None else "passed" if score == 1 else "failed"
+
+
+def is_among(column: pa.ChunkedArray, values: Iterable[str]) -> pa.ChunkedArray:
+    """Return which cells of a column of text have one of these values, which may be none."""
+    return pc.is_in(column, pa.array(list(values), pa.string()))
+
+
+def source_of(table: pa.Table) -> pa.ChunkedArray:
+    """Return the id of each row's source."""
+    return pc.replace_substring_regex(table["file"], "(?s)^sources/([^/]+)/.*", r"\1")
+
+
 def rows_of_source(table: pa.Table, source_id: str) -> pa.Table:
     """Return the rows that were read from one source."""
     return table.filter(pc.starts_with(table["file"], f"sources/{source_id}/"))

@@ -81,6 +81,7 @@ class SuiteSettings(Settings):
         return self.model_copy(update={"objectives": objectives, "hidden_work": hidden})
 
     def terms(self, scenarios_seen: Iterable[str]) -> SuiteTerms:
+        """Return the terms that this block states. By default, every scenario seen counts."""
         scenarios = self.scenarios or sorted(scenarios_seen, key=collated)
         efficiency = {
             "qualityFloor": self.quality_floor,
@@ -248,6 +249,7 @@ def parse_suite(document: Any) -> Suite:
 
 
 def terms_of(suite: Suite) -> SuiteTerms:
+    """Return the terms that a Ruhroh suite states."""
     efficiency = None
     if isinstance(suite, SuiteV2):
         declared = suite.methodology.efficiency

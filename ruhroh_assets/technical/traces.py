@@ -21,6 +21,7 @@ from ruhroh_assets.core.contract import (
     Timestamp,
     describe,
     field_path,
+    is_distinct,
     require,
 )
 from ruhroh_assets.core.faults import CheckName
@@ -90,7 +91,7 @@ class TraceSpan(Contract):
             "eventTypes": self.event_types or [],
         }
         for name, items in lists.items():
-            require(len(set(items)) == len(items), f"{name}: must not repeat an entry")
+            require(is_distinct(items), f"{name}: must not repeat an entry")
         return self
 
 

@@ -30,6 +30,7 @@ def opened(folder, text, encoding="utf-8"):
         (HEAD + "runs: []", "line 4: repeats a key"),
         (HEAD + "\tsuite: x", "line 4: is not YAML"),
         ("version: 1", "needs at least one source"),
+        ("version: 1", "scale, agent_logs, changes"),
         ("", "version: is required"),
         ("a: " + "[" * 5000 + "]" * 5000, "100 levels deep"),
         (ALIAS_BOMB, "fewer aliases"),

@@ -5,19 +5,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypedDict
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.claim.groups import NOUNS
 from ruhroh_assets.core.canonical import plain
-from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.contract import compact
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.identity import UNKNOWN, Declared, leaves_of
 
 _NOUNS = NOUNS | {"scenarioVersions": "scenario version (or commit)", "priceTiers": "price tier"}
 _IDENTITY = "identity."
-_FACTS = ["controls", "identity", "connector", "model", "price_tier"]
 _NAMED = 5  # values or tasks in the artifact; the run tables have the rest
 _HASH = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{52}\b")  # a SHA-256 is shown by its start
 _Tasks = Mapping[str, set[str]]  # for each value of a control, the tasks that ran with it
@@ -32,9 +32,22 @@ class Change:
     message: str
 
 
-def _values(facts: Json, target: str, declared: Declared) -> dict[str, str]:
+class _SetUp(TypedDict):
+    """The columns that say how a group of runs was set up."""
+
+    controls: str | None
+    identity: str | None
+    connector: str | None
+    model: str | None
+    price_tier: str | None
+
+
+def _values(facts: _SetUp, target: str, declared: Declared) -> dict[str, str]:
     """Return the value of each control for a group of runs."""
-    recorded, identity = (json.loads(facts[name] or "{}") for name in ("controls", "identity"))
+    recorded, identity = (
+        json.loads(facts["controls"] or "{}"),
+        json.loads(facts["identity"] or "{}"),
+    )
     columns = {
         "agentModels": facts["model"],  # as its calls name it, where the run itself doesn't
         "executionAdapterIds": facts["connector"],
@@ -54,7 +67,11 @@ def _controls(runs: pa.Table, declared: Declared) -> dict[str, _Tasks]:
     target = runs["target"][0].as_py()
     # A run that failed before it learned what it was running contradicts nothing.
     identified = runs.filter(pc.field("identity").is_valid())
-    groups = (identified or runs).group_by(_FACTS).aggregate([("task", "distinct")])
+    groups = (
+        (identified or runs)
+        .group_by(list(_SetUp.__annotations__))
+        .aggregate([("task", "distinct")])
+    )
     controls: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for facts in groups.to_pylist():
         for name, value in _values(facts, target, declared).items():

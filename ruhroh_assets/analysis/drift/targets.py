@@ -28,11 +28,11 @@ from ruhroh_assets.analysis.paired import Design
 from ruhroh_assets.analysis.paired.compare import NEW_TARGET, SAME_RUNS, paired_runs
 from ruhroh_assets.core import window
 from ruhroh_assets.core.canonical import plain
-from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.contract import compact
 from ruhroh_assets.core.stats import holm
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.identity import Declared
-from ruhroh_assets.technical.runs import accepted
+from ruhroh_assets.technical.runs import accepted_count
 from ruhroh_assets.technical.totals import split_by
 
 METRIC_OF = {
@@ -136,22 +136,21 @@ def _metrics(measured: Measured, old: _Fingerprints, new: _Fingerprints) -> tupl
 
     A provider may answer with several fingerprints at once, so only an unseen one is a change.
     """
+
+    def side(rate: PassRate, seen: list[str], **tests: object) -> Metrics:
+        optional = {"observedModelFingerprint": listed(seen, len(seen)), **tests}
+        return Metrics.model_validate({**rate} | {key: x for key, x in optional.items() if x})
+
     was = new.seen if new.seen and set(new.seen) <= set(old.seen) else old.seen
-    marks: list[Json] = [
-        {"observedModelFingerprint": listed(seen, len(seen))} for seen in (was, new.seen)
-    ]
-    found = measured.metrics
-    tests: Json = {
-        "p95ImplementationWallTimeRatioCi95": found["latency"].bounds,
-        "tokenRatioCi95": found["consumption"].bounds,
-        "priceRatioCi95": found["price"].bounds,
-        "metricTestPValues": compact({name: each.p_value for name, each in found.items()}),
-    }
-    before, after = (
-        Metrics.model_validate({**rate} | {key: value for key, value in more.items() if value})
-        for rate, more in zip(measured.pass_rates, (marks[0], marks[1] | tests), strict=True)
+    (before, after), found = measured.pass_rates, measured.metrics
+    return side(before, was), side(
+        after,
+        new.seen,
+        p95ImplementationWallTimeRatioCi95=found["latency"].bounds,
+        tokenRatioCi95=found["consumption"].bounds,
+        priceRatioCi95=found["price"].bounds,
+        metricTestPValues=compact({name: each.p_value for name, each in found.items()}),
     )
-    return before, after
 
 
 def _past_margin(measured: Measured, margins: window.Margins) -> Iterator[str]:
@@ -176,7 +175,7 @@ def _mix_shifts(before: pa.Table, after: pa.Table) -> Iterator[str]:
 
 
 def _side(runs: pa.Table, marks: _Fingerprints, pass_rate: PassRate) -> SideEntry:
-    passed = pc.sum(accepted(runs)).as_py()
+    passed = accepted_count(runs)
     return {"runs": len(runs), "accepted": passed, "fingerprints": marks.seen, **pass_rate}
 
 

@@ -1,7 +1,7 @@
 """Ruhroh's findings and its six detectors, which the asset and the command `findings` share."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from itertools import pairwise
 from typing import Annotated, Literal, NamedTuple, Self, get_args
@@ -343,7 +343,8 @@ def _overlap(one: FindingEvidence, other: FindingEvidence) -> bool:
     return one.sha256 == other.sha256 and (outer == "/" or inner.startswith(outer))
 
 
-def _finding(assessment: Assessment) -> Json:
+def _finding(assessment: Assessment) -> Finding:
+    """Return an assessment's finding, which is confirmed only by an independent counter-case."""
     detector, scope = DETECTORS[assessment.detector_id], assessment.scope
     reading = detector.read(assessment.measurements)
     counter = assessment.controlled_countercase or Countercase.model_validate(_NO_COUNTERCASE)
@@ -364,7 +365,7 @@ def _finding(assessment: Assessment) -> Json:
         status, confidence = "confirmed", "high"
     else:
         status, confidence = "candidate", "medium" if reading.has_signature else "low"
-    return {
+    finding = {
         "version": "ruhroh_finding_v1",
         "id": ":".join((assessment.detector_id, scope.benchmark_target_id, scenario)),
         "detectorId": assessment.detector_id,
@@ -372,24 +373,31 @@ def _finding(assessment: Assessment) -> Json:
         "status": status,
         "scope": {**scope.wire(), "runIds": sorted(set(scope.run_ids), key=plain)},
         "signature": reading.description if reading else f"Needs {detector.needs}.",
-        "measurements": assessment.measurements.wire(),
-        "evidenceRefs": [ref.wire() for ref in dict.fromkeys(refs + counter.evidence_refs)],
+        "measurements": assessment.measurements,
+        "evidenceRefs": list(dict.fromkeys(refs + counter.evidence_refs)),
         "counterEvidence": assessment.counter_evidence,
         "confounders": assessment.confounders,
         "confidence": confidence,
         "suggestedExperiment": detector.experiment,
         "confirmationChecks": checks,
     }
+    return Finding.model_validate(finding)
+
+
+def findings_of(assessments: Iterable[Assessment], created_at: str) -> FindingsDocument:
+    """Return one finding for each assessment."""
+    findings = [_finding(assessment) for assessment in assessments]
+    counts = Counter(finding.status for finding in findings)
+    document = {
+        "version": "ruhroh_findings_v1",
+        "createdAt": created_at,
+        "findings": findings,
+        "counts": {status: counts[status] for status in get_args(Status)},
+    }
+    return FindingsDocument.model_validate(document)
 
 
 def build_findings(request: Json, now: datetime) -> Json:
-    """Run the command `findings`: one for each assessment. `now` is the default `createdAt`."""
+    """Run the command `findings`. `now` is the default `createdAt`."""
     given = _Request.model_validate(request)
-    findings = [_finding(assessment) for assessment in given.assessments]
-    statuses = [finding["status"] for finding in findings]
-    return {
-        "version": "ruhroh_findings_v1",
-        "createdAt": given.created_at or format_instant(now),
-        "findings": findings,
-        "counts": {status: statuses.count(status) for status in get_args(Status)},
-    }
+    return findings_of(given.assessments, given.created_at or format_instant(now)).wire()

@@ -71,7 +71,7 @@ class Call(NamedTuple):
         return self.status in _FAILED
 
     def follows(self, earlier: "Call") -> bool:
-        """Calls that overlap in time are not one conversation."""
+        """Return whether it came after the other. Calls that overlap are not one conversation."""
         return not (self.started_at and earlier.ended_at and self.started_at < earlier.ended_at)
 
 

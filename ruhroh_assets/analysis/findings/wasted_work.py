@@ -24,11 +24,13 @@ from ruhroh_assets.analysis.findings.counter_cases import (
 from ruhroh_assets.analysis.findings.detectors import (
     ADVICE,
     DETECTORS,
+    Assessment,
     DetectorId,
+    FindingEvidence,
     FindingsDocument,
     Measurements,
     Status,
-    build_findings,
+    findings_of,
 )
 from ruhroh_assets.analysis.findings.patterns import Measured
 from ruhroh_assets.analysis.findings.traces import (
@@ -40,10 +42,9 @@ from ruhroh_assets.analysis.findings.traces import (
 )
 from ruhroh_assets.core.artifact import Artifact
 from ruhroh_assets.core.canonical import collated, document_bytes, sha256
-from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.money import EXACT, money_text
 from ruhroh_assets.core.tables import to_table
-from ruhroh_assets.core.time import EPOCH
+from ruhroh_assets.core.time import EPOCH, format_instant
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.prices.usage import CURRENCY, total_of
 from ruhroh_assets.technical.calls import with_column
@@ -211,18 +212,15 @@ def find_wasted_work(
         }
     )
     created_at = outcomes.created_at if has_runs else pc.max(spans["started_at"]).as_py() or EPOCH
-    judged = judge(results, {"path": Findings.EVIDENCE, "sha256": sha256(evidence)}, created_at)
-    statuses = {
-        (each["detectorId"], each["scope"]["benchmarkTargetId"]): each["status"]
-        for each in judged["findings"]
-    }
+    judged = judge(results, sha256(evidence), created_at)
+    statuses = {(f.detector_id, f.scope.benchmark_target_id): f.status for f in judged.findings}
     entries = [
         _advice(result, statuses.get((result.detector, result.target), "clear"), moves, price)
         for result in results
     ]
     advice = {"version": "ruhroh_assets_findings_advice_v1", "results": entries}
     files = {
-        Findings.FILE: document_bytes(judged),
+        Findings.FILE: document_bytes(judged.wire()),
         Findings.EVIDENCE: evidence,
         Findings.ADVICE: document_bytes(advice),
     }
@@ -280,11 +278,12 @@ def measure(
     return list(results.values())
 
 
-def _assessment(result: Result, refs: Mapping[tuple[str, str], Json]) -> Json:
+def _assessment(result: Result, refs: Mapping[tuple[str, str], FindingEvidence]) -> Assessment:
+    """Return a result as Ruhroh's rules take it. `refs` are by detector and target."""
     found, shown = result.found, result.has_signature
     tokens = found.tokens_by_trace if shown else {}
     at_stake = {"tokensAtStake": total} if (total := sum(tokens.values())) else {}
-    assessment: Json = {
+    assessment: dict[str, object] = {
         "detectorId": result.detector,
         "scope": {
             "benchmarkTargetId": result.target,
@@ -301,21 +300,25 @@ def _assessment(result: Result, refs: Mapping[tuple[str, str], Json]) -> Json:
             **result.verdict.flags,
             "evidenceRefs": [theirs] if theirs else [],
         }
-    return assessment
+    return Assessment.model_validate(assessment)
 
 
-def judge(results: Sequence[Result], evidence: Json, created_at: datetime) -> Json:
-    """Return Ruhroh's findings. `evidence` refers to a document that has each one under `results`.
+def judge(
+    results: Sequence[Result], evidence_sha256: str, created_at: datetime
+) -> FindingsDocument:
+    """Return Ruhroh's findings. Each points to its place among the `results` of the evidence.
 
     A detector that looked and saw nothing is left out: Ruhroh would count it as a candidate.
     """
-    document = {"artifact": evidence["path"], "sha256": evidence["sha256"]}
-    refs: dict[tuple[str, str], Json] = {
-        (result.detector, result.target): document | {"pointer": f"/results/{index}"}
+    refs: dict[tuple[str, str], FindingEvidence] = {
+        (result.detector, result.target): FindingEvidence(
+            artifact=Findings.EVIDENCE, sha256=evidence_sha256, pointer=f"/results/{index}"
+        )
         for index, result in enumerate(results)
     }
-    open_ones = [result for result in results if result.has_signature or not result.observable]
-    return build_findings({"assessments": [_assessment(r, refs) for r in open_ones]}, created_at)
+    open_ones = (result for result in results if result.has_signature or not result.observable)
+    assessments = [_assessment(result, refs) for result in open_ones]
+    return findings_of(assessments, format_instant(created_at))
 
 
 def _experiment(result: Result) -> str:
@@ -329,6 +332,7 @@ def _experiment(result: Result) -> str:
 def _advice(
     result: Result, status: Outcome, moves: pa.Table, price: Pricer | None
 ) -> DetectorEntry:
+    """Return a result's evidence with its status, what is at stake, and what to do next."""
     entry = result.evidence()
     entry["status"] = status
     found, advice = result.found, ADVICE[result.detector]

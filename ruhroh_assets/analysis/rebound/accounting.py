@@ -251,6 +251,10 @@ class Pricing(Block):
     expires: str | None = None
     capacity_limit: str | None = None
 
+    @property
+    def is_temporary(self) -> bool:
+        return self.kind in ("free_tier", "promotional")
+
 
 class HardGate(Block):
     name: str

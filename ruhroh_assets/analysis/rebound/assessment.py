@@ -1,5 +1,6 @@
 """What follows from a rebound document. Amounts are decimal text, and ratios are numbers."""
 
+from decimal import Decimal
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -39,6 +40,13 @@ class Result(BaseModel):
 class Change(Result):
     baseline: Exact | None = None
     observed: Exact | None = None
+
+    @property
+    def relative(self) -> Decimal | None:
+        """The change as a share of the baseline, if both are known and that isn't zero."""
+        if not self.baseline or self.observed is None:
+            return None
+        return self.observed / self.baseline - 1
 
 
 class Decomposition(Result):

@@ -82,7 +82,7 @@ def check(document: object) -> Checked:
         return Checked(problems=tuple(map(_problem_of, error.errors()[:_MAX_PROBLEMS])))
     except Contradiction as error:
         return Checked(problems=tuple(error.problems[:_MAX_PROBLEMS]))
-    unread = (f"{key}: is outside {KEY}, so it isn't read." for key in outside(document))
+    unread = (f"{key}: is outside {KEY}, so it isn't read." for key in _outside(document))
     return Checked(assessment, warnings=(*unread, *_warnings(accounting, assessment)))
 
 
@@ -103,20 +103,20 @@ def _warnings(accounting: Accounting, assessment: Assessment) -> Iterator[str]:
             )
 
 
-def receipt(content: bytes, output: Json | None) -> Receipt:
+def receipt(content: bytes, assessment: Assessment | None) -> Receipt:
     """Return a check's receipt. It has no time or path, so a repeat gives the same bytes."""
     return {
         "version": "ruhroh_assets_rebound_receipt_v1",
         "contract": f"{KEY}.v0.1",
         "input_sha256": sha256(content),
-        "ok": output is not None,
-        "output_sha256": json_sha256(output) if output else None,
-        "overall_disposition": output["overall_disposition"] if output else None,
+        "ok": assessment is not None,
+        "output_sha256": json_sha256(assessment.wire()) if assessment else None,
+        "overall_disposition": assessment.overall_disposition if assessment else None,
         "independent_review": {"status": "not reviewed"},
     }
 
 
-def outside(document: Json) -> list[str]:
+def _outside(document: Json) -> list[str]:
     """Return the fields that the block lacks, and that stand beside it."""
     block = document.get(KEY)
     if not isinstance(block, dict):
@@ -130,7 +130,7 @@ def _misplaced(document: Json) -> Iterator[Problem]:
         for key in (key for key in document if as_word(key) == KEY):
             yield Problem((key,), f"must be spelled {KEY}.")
     is_receipt = bool(document.keys() - {KEY, *Accounting.model_fields})
-    for key in outside(document):
+    for key in _outside(document):
         if key in _ONLY_OF_THE_BLOCK or not (is_receipt or key.endswith(("_ref", "_refs"))):
             yield Problem((key,), f"is outside {KEY}. Indent it.")
 

@@ -10,8 +10,8 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from ruhroh_assets.analysis.resampling import Indices
 from ruhroh_assets.core.money import per_unit
 from ruhroh_assets.human.work import Period
 
@@ -70,14 +70,14 @@ class Days:
     def day_of(self, moment: datetime) -> int:
         return min(max((moment - self.period.start) // _DAY, 0), self.count - 1)
 
-    def days_of(self, runs: pa.Table) -> NDArray[np.int64]:
+    def days_of(self, runs: pa.Table) -> Indices:
         """Return each run's day. A run without a date counts on the first."""
         started = runs["started_at"]
         start = pa.scalar(self.period.start, started.type)
         elapsed = np.asarray(pc.subtract(started.fill_null(start), start))
         return np.asarray(np.clip(elapsed // np.timedelta64(1, "D"), 0, self.count - 1), np.int64)
 
-    def counts(self, runs: pa.Table) -> NDArray[np.int64]:
+    def counts(self, runs: pa.Table) -> Indices:
         """Return the number of runs on each day."""
         return np.bincount(self.days_of(runs), minlength=self.count)
 
@@ -117,7 +117,7 @@ def covered_days(windows: list[Days], runs: list[pa.Table]) -> list[Days]:
     return [_without_holes(window, days, weekdays) for window, days in both]
 
 
-def _thin(days: Days, counts: NDArray[np.int64], busy: int) -> Iterator[int]:
+def _thin(days: Days, counts: Indices, busy: int) -> Iterator[int]:
     from scipy.special import bdtr
 
     is_low = counts * _THIN <= min(busy, counts.max())

@@ -118,6 +118,7 @@ def total_of(use: Use | None, period: Period, volume: Decimal | None) -> Rounded
 
 
 def accepted_of(outcomes: Outcomes, period: Period, volume: Decimal | None) -> Rounded | None:
+    """Return a period's accepted outcomes: as counted, or else from the rate."""
     count = getattr(outcomes, f"accepted_{period}")
     if count is not None or volume == 0:
         return Rounded(Fraction(count or 0))
@@ -125,6 +126,7 @@ def accepted_of(outcomes: Outcomes, period: Period, volume: Decimal | None) -> R
 
 
 def by_rate(rate: Decimal | None, volume: Decimal | None) -> Rounded | None:
+    """Return the outcomes that a rounded rate stands for."""
     if rate is None or volume is None:
         return None
     # No one rounds a rate to a whole number.

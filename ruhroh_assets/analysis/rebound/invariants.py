@@ -26,10 +26,9 @@ from ruhroh_assets.analysis.rebound.figures import (
     to_decimal,
     total_of,
 )
-from ruhroh_assets.core.contract import field_path
+from ruhroh_assets.core.contract import Location, field_path
 from ruhroh_assets.core.money import money_text
 
-Location = tuple[int | str, ...]
 OF_ONE_RESOURCE = "a rebound is of one resource, never of an aggregate."
 _QUALITY = ("quality_and_value",)
 _WITHHOLDING = ("hold", "reject", "needs_evidence")
@@ -64,6 +63,7 @@ def _text(figure: Rounded) -> str:
 def _arithmetic(
     part: Stratum, period: Period, at: Location, quality: Location
 ) -> Iterator[Problem]:
+    """Yield the figures of the whole, or of one stratum, that contradict each other."""
     volume: Decimal | None = getattr(part, f"{period}_volume")
     if volume is None:
         return
@@ -106,6 +106,7 @@ def _amounts(part: Stratum, period: Period) -> dict[str, Rounded | None]:
 
 
 def _dimension(whole: Stratum, parts: Sequence[Stratum], at: Location) -> Iterator[Problem]:
+    """Yield what is wrong within a dimension's strata, and the sums that miss the whole."""
     seen = set()
     for index, part in enumerate(parts):
         if part.name in seen:
@@ -137,6 +138,7 @@ def _same_words(a: str, b: str) -> bool:
 
 
 def _comparison(figures: Figures) -> Iterator[Problem]:
+    """Yield what makes the two periods unfit to compare."""
     accounting, demand = figures.accounting, figures.accounting.demand
     before, now = accounting.baseline_unit_of_work, accounting.unit_of_work
     if before and now and not _same_words(before, now):
@@ -161,6 +163,7 @@ def _comparison(figures: Figures) -> Iterator[Problem]:
 
 
 def _completeness(figures: Figures) -> Iterator[Problem]:
+    """Yield the costs that are left out, counted twice, or taken as free for ever."""
     accounting, scope = figures.accounting, figures.accounting.cost_scope
     for key in ("includes_failed_runs", "includes_retries"):
         if getattr(scope, key) is False:
@@ -199,7 +202,7 @@ def _review_is_omitted(figures: Figures) -> bool:
 
 def _is_free_for_ever(accounting: Accounting) -> bool:
     pricing = accounting.pricing
-    if pricing is None or pricing.kind not in ("free_tier", "promotional"):
+    if pricing is None or not pricing.is_temporary:
         return False
     limits = (pricing.expires, pricing.capacity_limit)
     return all(
@@ -228,6 +231,7 @@ def unfounded(accounting: Accounting, assessment: Assessment) -> Iterator[Proble
 
 
 def _objection(claim: Claim, accounting: Accounting, assessment: Assessment) -> str | None:
+    """Return why a claim doesn't follow, or None if it does."""
     if claim.kind == "wider_authority":
         widened = [change for change in accounting.control_changes or () if change.widens_authority]
         if widened and all(change.decision_ref for change in widened):

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from ruhroh_assets.analysis.rebound.accounting import Accounting, Resource
 from ruhroh_assets.analysis.rebound.assessment import Assessment, Change
@@ -22,13 +21,14 @@ from ruhroh_assets.analysis.rebound.filling import Filling
 from ruhroh_assets.analysis.rebound.overall import assess_samples
 from ruhroh_assets.analysis.rebound.resources import COST
 from ruhroh_assets.analysis.rebound.samples import Samples, mix_change
-from ruhroh_assets.analysis.rebound.sides import Side, Sides, dates_of, named_scenarios, source_ids
+from ruhroh_assets.analysis.rebound.sides import Side, Sides, named_scenarios, show_period
+from ruhroh_assets.analysis.resampling import Flags
 from ruhroh_assets.core.words import listed
+from ruhroh_assets.technical.runs import is_among, source_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Mask = NDArray[np.bool_]
 _MATERIAL_PART = 0.05  # of a window's runs, cost or tokens
 _MATERIAL_MOVE = 0.05  # of the change in the subject's runs
 _DECLARED_TOTALS = ("delivered_value", "verification_cost", "compute_seconds", "energy_kwh")
@@ -68,11 +68,11 @@ def _rate(days: Days, runs: pa.Table, among: set[int]) -> float:
 def _on_days(period: int, side: Side, what: str, lacking: set[int]) -> _Gap:
     assert side.days
     spans = Days(side.days.period, frozenset(lacking)).spans(kept=False)
-    dates = listed(["{} until {}".format(*dates_of(span)) for span in spans], 3)
+    dates = listed(map(show_period, spans), 3)
     return _Gap(period, f"There are few or no runs{what} from {dates}.", frozenset(lacking))
 
 
-def _of_part(sides: Sides, windows: list[Days], name: str, inside: list[Mask]) -> Iterator[_Gap]:
+def _of_part(sides: Sides, windows: list[Days], name: str, inside: list[Flags]) -> Iterator[_Gap]:
     """Yield the days that one target or source lacks, in each window where it has runs."""
     parts = [side.runs.filter(mask) for side, mask in zip(sides, inside, strict=True)]
     present = [period for period, runs in enumerate(parts) if len(runs)]
@@ -93,7 +93,7 @@ def _absent_source(
     for lacks, has in ((0, 1), (1, 0)):
         if name not in (going_on := origins[lacks].unique().to_pylist()):
             rate, beside = (
-                pc.sum(pc.is_in(origins[has], pa.array(names))).as_py() / len(windows[has].kept)
+                pc.sum(is_among(origins[has], names)).as_py() / len(windows[has].kept)
                 for names in ([name], going_on)
             )
             if _is_unreplaced(rate, beside, len(origins[lacks]) / len(windows[lacks].kept)):
@@ -108,7 +108,7 @@ def _gaps(sides: Sides, windows: list[Days]) -> Iterator[_Gap]:
             yield _on_days(period, sides[period], "", thin)
     for noun, names in (
         ("target", [x["target"] for x in runs]),
-        ("source", [*map(source_ids, runs)]),
+        ("source", [*map(source_of, runs)]),
     ):
         for name in sorted(set().union(*map(_material, runs, names))):
             inside = [np.asarray(pc.equal(each, name)) for each in names]
@@ -130,10 +130,10 @@ def _gaps_in(sides: Sides) -> list[_Gap]:
 
 def _without_gaps(sides: Sides, gaps: list[_Gap]) -> Sides:
     """Return both sides without the days and the sources that have a gap."""
-    absent = pa.array([gap.source for gap in gaps if gap.source], pa.string())
+    absent = [gap.source for gap in gaps if gap.source]
 
     def kept(runs: pa.Table) -> pa.Table:
-        return runs.filter(pc.invert(pc.is_in(source_ids(runs), absent)))
+        return runs.filter(pc.invert(is_among(source_of(runs), absent)))
 
     old, new = (
         replace(
@@ -194,7 +194,7 @@ def _with_moved(side: Side, move: _Move) -> Side:
     def joined(runs: pa.Table, others: pa.Table | None) -> pa.Table:
         assert others is not None
         others = others.filter(pc.field("target").isin(move.targets))
-        shared = pc.is_in(named_scenarios(others), pa.array(move.scenarios))
+        shared = is_among(named_scenarios(others), move.scenarios)
         return pa.concat_tables([runs, others.filter(shared)])
 
     return replace(
@@ -207,9 +207,7 @@ def _with_moved(side: Side, move: _Move) -> Side:
 
 
 def _moved(change: Change) -> str:
-    if not change.baseline or change.observed is None:
-        return "changed"
-    return f"moved by {change.observed / change.baseline - 1:+,.0%}"
+    return "changed" if change.relative is None else f"moved by {change.relative:+,.0%}"
 
 
 def _inconclusive(found: Assessment, reasons: dict[Resource, str]) -> Assessment:

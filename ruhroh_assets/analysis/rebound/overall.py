@@ -276,7 +276,7 @@ def _limits(grounds: _Grounds) -> Iterator[str]:
             yield f"Each governed outcome takes more {name}: {whole.per_outcome(name)}."
     if (unresolved := accounting.downstream.unresolved_output_delta) and unresolved > 0:
         yield f"Unresolved output grew by {show(unresolved)}."
-    if (pricing := accounting.pricing) and pricing.kind in ("free_tier", "promotional"):
+    if (pricing := accounting.pricing) and pricing.is_temporary:
         terms = {"until": pricing.expires, "within": pricing.capacity_limit}
         limits = " and ".join(f"{word} {limit}" for word, limit in terms.items() if limit)
         yield f"The price holds only {limits}."

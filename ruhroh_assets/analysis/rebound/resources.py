@@ -55,6 +55,7 @@ def assess_resource(figures: Figures, resource: Resource) -> ResourceResult:
 
 
 def _classify(figures: Figures, resource: Resource) -> tuple[Disposition, str]:
+    """Return a resource's disposition, and the reason in words."""
     whole, unit = figures.whole, figures.whole.per_unit(resource)
     if not unit.both:
         return "inconclusive", _why_unknown(figures, resource)
@@ -88,8 +89,8 @@ def _why_unknown(figures: Figures, resource: Resource) -> str:
     use, total = figures.accounting.resources.get(resource), figures.whole.totals[resource]
     if use and use.reason:
         return use.reason
-    if use and (partial := [period for period in PERIODS if not is_complete(use, period)]):
-        return f"The {listed(partial)} figures don't cover all of the work."
+    if use and (incomplete := [period for period in PERIODS if not is_complete(use, period)]):
+        return f"The {listed(incomplete)} figures don't cover all of the work."
     if use and not figures.whole.volume.observed:
         return "There is no observed volume, so no figure per unit."
     lacking = [period for period in PERIODS if getattr(total, period) is None]

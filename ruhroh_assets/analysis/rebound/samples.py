@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from ruhroh_assets.analysis.paired import design_for, task_sums
 from ruhroh_assets.analysis.rebound.accounting import Dimension
@@ -20,14 +19,13 @@ from ruhroh_assets.analysis.rebound.sides import UNLISTED, Review, governed, nam
 from ruhroh_assets.analysis.rebound.standard_errors import (
     UNKNOWN,
     Calendar,
-    Codes,
     Error,
     Rows,
     chance_of_none,
     ratio_error,
     volume_error,
 )
-from ruhroh_assets.analysis.resampling import Floats
+from ruhroh_assets.analysis.resampling import Flags, Floats, Indices
 from ruhroh_assets.technical.calls import with_column
 
 if TYPE_CHECKING:
@@ -60,7 +58,7 @@ def comparable_scenarios(periods: Sequence[pa.Table]) -> list[pa.ChunkedArray]:
     return [runs["scenario"] for runs in periods] if old == new else named
 
 
-def _fixed_weights(rows: Rows, kind: Codes) -> Floats:
+def _fixed_weights(rows: Rows, kind: Indices) -> Floats:
     """Return each run's weight, such that a kind of work has the same share of both periods.
 
     A kind that one period lacks has none. Otherwise each period keeps its number of runs.
@@ -127,7 +125,7 @@ def period_frame(
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Gives the noise of a quantity in a stratum, or in the whole."""
+    """The runs of both periods. Called, it returns a quantity's noise in a stratum or the whole."""
 
     periods: Sequence["pd.DataFrame"]  # each from `period_frame`
     days: Sequence[Days | None]
@@ -145,7 +143,7 @@ class Samples:
         return replace(self(quantity, stratum), is_like_for_like=False)
 
     @cached_property
-    def kind_codes(self) -> dict[str, Codes]:
+    def kind_codes(self) -> dict[str, Indices]:
         import pandas as pd
 
         return {name: pd.factorize(self.frame[name], sort=True)[0] + 1 for name in self.kinds}
@@ -213,7 +211,7 @@ class _Part:
     )
 
     @cached_property
-    def _inside(self) -> NDArray[np.bool_]:
+    def _inside(self) -> Flags:
         frame = self.samples.frame
         if not self.stratum:
             return np.ones(len(frame), dtype=np.bool_)

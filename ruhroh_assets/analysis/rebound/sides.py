@@ -22,7 +22,7 @@ from ruhroh_assets.core.words import counted
 from ruhroh_assets.human.ledger import Ledger, WorkEvent
 from ruhroh_assets.human.work import Period
 from ruhroh_assets.technical.calls import look_up
-from ruhroh_assets.technical.runs import accepted
+from ruhroh_assets.technical.runs import accepted, is_among, source_of
 from ruhroh_assets.technical.totals import Totals
 
 # What `Usage.of` reads. The strata are split from these alone, which is far less to copy.
@@ -57,8 +57,12 @@ def _minutes(event: WorkEvent) -> Decimal:
     return Decimal(f"{event.minutes:.6f}")
 
 
-def dates_of(period: Period) -> list[str]:
+def _dates_of(period: Period) -> list[str]:
     return [format_instant(at).removesuffix("T00:00:00.000Z") for at in (period.start, period.end)]
+
+
+def show_period(period: Period) -> str:
+    return " until ".join(_dates_of(period))
 
 
 def _lag(ledger: Ledger, rework_days: int) -> int:
@@ -84,7 +88,7 @@ def _review_of(
         return Review("no log of human work covers it. Add one under `human_work`")
     if _unlogged_days(ledger, days, rework_days):
         needed = days.period.extended(_lag(ledger, rework_days))
-        declaration = "`complete: {{start: {}, end: {}}}`".format(*dates_of(needed))
+        declaration = "`complete: {{start: {}, end: {}}}`".format(*_dates_of(needed))
         return Review(f"the log of human work may lack some. If it doesn't, give it {declaration}")
     names_runs = any(event.run_hash for event in ledger.events)
     ids = {sha256(run): run for run in runs["run_id"].to_pylist()} if names_runs else {}
@@ -134,7 +138,7 @@ class Usage:
             whole = pc.round(runs["wall_time_ms"]).to_pylist()
             totals["wall_clock_seconds"] = Decimal(sum(map(int, whole))).scaleb(-3, EXACT)
         if minutes is not None:
-            named = runs["run_id"].filter(_among(runs, list(minutes))).to_pylist()
+            named = runs["run_id"].filter(is_among(runs["run_id"], minutes)).to_pylist()
             totals["human_review_minutes"] = exact_sum(minutes[run] for run in named)
         count = pc.sum(governed(runs, failing), min_count=0).as_py()
         return cls(len(runs), total.accepted, count, totals)
@@ -142,11 +146,7 @@ class Usage:
 
 def governed(runs: pa.Table, failing: Sequence[str]) -> pa.ChunkedArray:
     """Return whether each run was accepted, and is not among those that fail a hard gate."""
-    return pc.and_not(accepted(runs), _among(runs, failing))
-
-
-def _among(runs: pa.Table, ids: Sequence[str]) -> pa.ChunkedArray:
-    return pc.is_in(runs["run_id"], pa.array(ids, pa.string()))
+    return pc.and_not(accepted(runs), is_among(runs["run_id"], failing))
 
 
 def lacking(runs: pa.Table, coverage: str) -> int:
@@ -263,14 +263,9 @@ def unlisted_tasks(runs: pa.Table, tasks: pa.Table) -> set[str]:
     return set(runs["task"].filter(_rows(runs, tasks).is_null()).unique().to_pylist())
 
 
-def source_ids(runs: pa.Table) -> pa.ChunkedArray:
-    """Return the id of each run's source."""
-    return pc.replace_substring_regex(runs["file"], "^sources/([^/]+)/.*", r"\1")
-
-
 def named_scenarios(runs: pa.Table) -> pa.ChunkedArray:
     """Return each run's scenario, without one that is only its source's id, as by default."""
-    return pc.if_else(pc.equal(runs["scenario"], source_ids(runs)), UNLISTED, runs["scenario"])
+    return pc.if_else(pc.equal(runs["scenario"], source_of(runs)), UNLISTED, runs["scenario"])
 
 
 def labels(runs: pa.Table, tasks: pa.Table | None) -> dict[Dimension, pa.ChunkedArray]:

@@ -19,14 +19,7 @@ from ruhroh_assets.analysis.rebound.declarations import ReboundContext, Switch
 from ruhroh_assets.analysis.rebound.filling import Filling
 from ruhroh_assets.analysis.rebound.lookalikes import Assessor
 from ruhroh_assets.analysis.rebound.overall import Contradiction, assess, completed
-from ruhroh_assets.analysis.rebound.sides import (
-    UNLISTED,
-    Side,
-    Sides,
-    dates_of,
-    source_ids,
-    unlisted_tasks,
-)
+from ruhroh_assets.analysis.rebound.sides import UNLISTED, Side, Sides, show_period, unlisted_tasks
 from ruhroh_assets.analysis.rebound.verdict import (
     PublicVerdict,
     Rebound,
@@ -48,6 +41,7 @@ from ruhroh_assets.human.work import Clock, Period
 from ruhroh_assets.technical.cohort import SECOND_RESULT
 from ruhroh_assets.technical.identity import Declared
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
+from ruhroh_assets.technical.runs import source_of
 
 _NO_ESTIMATE = "The cost is an estimate, which is never published. Add a bill for both windows."
 _FIGURE = "Check the runs' figures and their units."
@@ -113,6 +107,7 @@ def _not_assessed(why: NoBaseline, *, asked: bool) -> Rebound:
 def _compared(
     now: Planes, baseline: Baseline | NoBaseline, given: ReboundInputs
 ) -> Rebound | NoBaseline:
+    """Return the window's rebound against its baseline, or why they can't be compared."""
     if not now.outcomes.has_runs:
         return NoBaseline("This window has no runs.")
     if isinstance(baseline, NoBaseline):
@@ -172,7 +167,7 @@ def _side(
         ("billed", planes.bills, CostReconciliation.FILE),
         ("human_review_minutes", planes.human_work, InterventionLedger.FILE),
     )
-    origins = source_ids(runs).unique().to_pylist()
+    origins = source_of(runs).unique().to_pylist()
     return Side(
         window_id,
         Days(observed) if observed else None,
@@ -245,6 +240,7 @@ def _slips(filling: Filling, context: ReboundContext) -> Iterator[str]:
 
 
 def _assessed(filling: Filling, before: Planes, now: Planes, given: ReboundInputs) -> Rebound:
+    """Return the asset's value: the filled document, its assessments and its check."""
     document = filling.document()
     if given.strata.ref:
         document["evidence_refs"].append(given.strata.ref)
@@ -260,7 +256,7 @@ def _assessed(filling: Filling, before: Planes, now: Planes, given: ReboundInput
         Rebound.FILE: stored,
         Rebound.ASSESSMENT: document_bytes(found.wire()),
         Rebound.ARITHMETIC: document_bytes(arithmetic.wire()),
-        Rebound.RECEIPT: document_bytes(receipt(stored, arithmetic.wire())),
+        Rebound.RECEIPT: document_bytes(receipt(stored, arithmetic)),
         Rebound.VERDICT: document_bytes(_publishable(accounting, public, filling.subject)),
     }
     summary: ReboundSummary = {
@@ -324,7 +320,7 @@ def _remarks(filling: Filling, before: Planes, now: Planes) -> Iterator[str]:
 
 
 def _days_left_out(filling: Filling) -> Iterator[str]:
-    holes = ["{} until {}".format(*dates_of(hole)) for s in filling.sides for hole in s.holes]
+    holes = [show_period(hole) for side in filling.sides for hole in side.holes]
     if holes:
         yield f"Days without runs are left out, in case the export lacks them: {listed(holes, 4)}."
     for side in filling.sides:

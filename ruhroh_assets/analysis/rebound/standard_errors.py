@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ruhroh_assets.analysis.resampling import Floats
+from ruhroh_assets.analysis.resampling import Floats, Indices, sums_by
 from ruhroh_assets.core.stats import t_quantile
 
-Codes = NDArray[np.int64]
 _FEW_TASKS = 5
 _LEAST_CLUSTERS = 3
 
@@ -36,25 +34,21 @@ class Error:
 UNKNOWN = Error(((math.inf, 1),))
 
 
-def _codes(keys: Codes) -> Codes:
+def _codes(keys: Indices) -> Indices:
     return np.unique(keys, return_inverse=True)[1]
 
 
-def _sums(codes: Codes, values: Floats) -> Floats:
-    return np.asarray(np.bincount(codes, values), dtype=np.float64)
-
-
-def _squares(codes: Codes, values: Floats) -> float:
-    return float(np.square(_sums(codes, values)).sum())
+def _squares(codes: Indices, values: Floats) -> float:
+    return float(np.square(sums_by(codes, values)).sum())
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     """The rows of both periods: runs, and human work that names no run."""
 
-    period: Codes  # 0 in the baseline, and 1 in the observation
-    task: Codes
-    day: Codes  # no day is in both periods
+    period: Indices  # 0 in the baseline, and 1 in the observation
+    task: Indices
+    day: Indices  # no day is in both periods
     runs: Floats  # 1 for a run
 
     @cached_property
@@ -63,13 +57,13 @@ class Rows:
         return bool(np.array_equal(old, new))
 
     @cached_property
-    def cluster(self) -> Codes:
+    def cluster(self) -> Indices:
         """Return each row's task. A few fixed tasks are the whole work, so there it is the row."""
         is_fixed = self.has_same_tasks and self.fewest(self.task) < _FEW_TASKS
         return np.arange(len(self.task)) if is_fixed else _codes(self.task)
 
     @cached_property
-    def cell(self) -> Codes:
+    def cell(self) -> Indices:
         return _codes(self.cluster * (self.day.max() + 1) + self.day)
 
     def by_period(self, values: Floats) -> Floats:
@@ -80,11 +74,11 @@ class Rows:
         return np.asarray(values / self.by_period(values)[self.period])
 
     def by_cluster(self, values: Floats) -> list[Floats]:
-        return [_sums(self.cluster, values * (self.period == p)) for p in (0, 1)]
+        return [sums_by(self.cluster, values * (self.period == p)) for p in (0, 1)]
 
-    def fewest(self, codes: Codes) -> int:
+    def fewest(self, codes: Indices) -> int:
         """Return the number of groups with runs, in the period that has fewer."""
-        counts = (_sums(codes, self.runs * (self.period == p)) for p in (0, 1))
+        counts = (sums_by(codes, self.runs * (self.period == p)) for p in (0, 1))
         return min(int(np.count_nonzero(count)) for count in counts)
 
 
@@ -107,8 +101,8 @@ def _within_tasks(rows: Rows, pull: Floats) -> Floats:
     weight = rows.shares(rows.runs)
     old, new = rows.by_cluster(weight)
     shared = (old > 0) & (new > 0)
-    usual = np.divide(_sums(rows.cluster, pull), old + new, out=np.zeros(len(old)), where=shared)
-    cells = _sums(rows.cluster, 1 / np.bincount(rows.cell)[rows.cell])
+    usual = np.divide(sums_by(rows.cluster, pull), old + new, out=np.zeros(len(old)), where=shared)
+    cells = sums_by(rows.cluster, 1 / np.bincount(rows.cell)[rows.cell])
     # Taking out a mean of n cells leaves (n - 1) / n of their variance.
     restore = np.sqrt(np.divide(cells, cells - 1, out=np.ones(len(old)), where=shared))
     return np.asarray((pull - weight * usual[rows.cluster]) * restore[rows.cluster])
@@ -135,7 +129,7 @@ def chance_of_none(rows: Rows, values: Floats) -> float:
     """Return how likely it is that only one period has any of `values`, were both alike."""
     period = int(rows.by_period(values).argmax())
     runs = rows.by_period(rows.runs)
-    clusters = np.count_nonzero(_sums(rows.cluster, values))
+    clusters = np.count_nonzero(sums_by(rows.cluster, values))
     return float((runs[period] / runs.sum()) ** clusters)
 
 
@@ -143,8 +137,8 @@ def chance_of_none(rows: Rows, values: Floats) -> float:
 class Calendar:
     """The covered days of both periods, with those that had no run."""
 
-    period: Codes
-    weekday: Codes
+    period: Indices
+    weekday: Indices
     length: Floats  # in days
 
 
@@ -159,19 +153,19 @@ def volume_error(rows: Rows, calendar: Calendar) -> tuple[float, Error]:
     kinds, kind = (7, calendar.weekday) if is_weekly else (1, np.zeros_like(period))
     if rows.fewest(rows.day) < 2 or (freedom := len(period) - kinds - 1) < 2:
         # The same tasks, run as one batch in each period, vary only in how often each is tried.
-        is_batch = rows.has_same_tasks and np.ptp(_sums(period, length)) < 0.5
+        is_batch = rows.has_same_tasks and np.ptp(sums_by(period, length)) < 0.5
         return 0.0, Error((by_task,)) if is_batch else UNKNOWN
     group = period * kinds + kind
-    exposure = _sums(group, length)[group]
-    week = _sums(period, counts / exposure)
+    exposure = sums_by(group, length)[group]
+    week = sums_by(period, counts / exposure)
     relative = counts / week[period]
-    usual = (_sums(kind, relative) / _sums(kind, length))[kind]
+    usual = (sums_by(kind, relative) / sums_by(kind, length))[kind]
     pull = (relative - usual * length) / exposure
     by_day = float(np.square(pull).sum()) * len(period) / freedom
     # Days off say nothing of the spread.
     freedom = max(1, int(np.count_nonzero(usual)) - len(np.unique(kind[usual > 0])) - 1)
     # The trials of one task may fall on many days.
     across_days = max(0.0, by_task[0] - _squares(rows.cell, signed)), by_task[1]
-    plain = _sums(period, counts) / _sums(period, length)
+    plain = sums_by(period, counts) / sums_by(period, length)
     shift = math.log(week[1] / week[0] / (plain[1] / plain[0]))
     return shift, Error(((by_day, freedom), across_days))

@@ -41,7 +41,7 @@ class Stop:
 
 
 def _where(*cases: tuple[object, str]) -> tuple[str, ...]:
-    return tuple(text for holds, text in cases if holds)
+    return tuple(text for applies, text in cases if applies)
 
 
 def _unmeasured(figures: Figures, *deltas: str) -> tuple[str, ...]:
@@ -50,6 +50,7 @@ def _unmeasured(figures: Figures, *deltas: str) -> tuple[str, ...]:
 
 
 def stop_conditions(figures: Figures, cost: Cost) -> dict[Condition, Stop]:
+    """Return all eight conditions, in the order of the specification."""
     stops = (
         _savings_offset(figures),
         _review_queue(figures),
@@ -74,6 +75,7 @@ def with_doubts(sampled: Stop, exact: Stop) -> Stop:
 
 
 def _savings_offset(figures: Figures) -> Stop:
+    """Test whether rejected output or retries take back a saving."""
     accounting, whole, fired = figures.accounting, figures.whole, []
     retries, counted = accounting.downstream.retry_delta, accounting.cost_scope.includes_retries
     for name in _SPENT:
@@ -96,10 +98,9 @@ def _savings_offset(figures: Figures) -> Stop:
 
 
 def _review_queue(figures: Figures) -> Stop:
-    levels, growth = (
-        figures.accounting.service_levels,
-        figures.accounting.downstream.queue_depth_delta,
-    )
+    """Test whether review is past a service level."""
+    levels = figures.accounting.service_levels
+    growth = figures.accounting.downstream.queue_depth_delta
     if not levels:
         remedy = "service_levels: declare the review queue's limits, and what was observed."
         known = growth <= 0 if growth is not None else levels == []
@@ -118,6 +119,7 @@ def _review_queue(figures: Figures) -> Stop:
 
 
 def _downstream_burden(figures: Figures, cost: Cost) -> Stop:
+    """Test whether added coordination and maintenance cost more than all else."""
     accounting, deltas = figures.accounting, figures.accounting.downstream
     unit, rate = deltas.maintenance_liability_unit, accounting.cost_scope.dollars_per_human_minute
     # Only what was added counts: a fall in one burden doesn't hide a rise in the other.
@@ -152,6 +154,7 @@ def _is_stratified(figures: Figures) -> bool:
 
 
 def _quality_decline(figures: Figures) -> Stop:
+    """Test whether quality or safety fell, overall or in a material stratum."""
     accounting, whole, margins = figures.accounting, figures.whole, figures.accounting.margins
     quality = accounting.quality_and_value
     rework = Pair.of(quality.rework_rate_baseline, quality.rework_rate_observed)
@@ -198,6 +201,7 @@ def _quality_unproven(figures: Figures) -> tuple[str, ...]:
 
 
 def _cost_rose(figures: Figures, cost: Cost) -> Stop:
+    """Test whether a governed outcome costs more than it did."""
     margin, governed = figures.accounting.margins.cost, figures.whole.governed
     money = f"Cost per governed outcome went {cost.money} {cost.stated.currency}"
     if cost.minutes.both:
@@ -218,6 +222,7 @@ def _cost_rose(figures: Figures, cost: Cost) -> Stop:
 
 
 def _window_too_short(figures: Figures) -> Stop:
+    """Test whether the periods are too short for maintenance and incidents to show."""
     days, least = figures.accounting.periods.observed_days, figures.accounting.periods.minimum_days
     finding = f"Observed for {show(days)} days, where maintenance and incidents need {show(least)}."
     lacks = _where(
@@ -240,6 +245,7 @@ def _blank(figures: Figures, names: Iterable[str]) -> tuple[str, ...]:
 
 
 def _not_comparable(figures: Figures) -> Stop:
+    """Test whether the periods differ in what they count or how they judge it."""
     accounting, demand = figures.accounting, figures.accounting.demand
     criteria, moved = accounting.quality_and_value.criteria, figures.whole.volume
     fired = (
@@ -268,6 +274,7 @@ def _not_comparable(figures: Figures) -> Stop:
 
 
 def _unreviewed_authority(figures: Figures) -> Stop:
+    """Test whether a control change widened authority without a decision."""
     changes = figures.accounting.control_changes
     fired = tuple(
         f"A control change widens authority without a separate decision: {change.description}"

@@ -99,6 +99,7 @@ def label(name: Resource, found: Assessment) -> str:
 
 
 def overall(accounting: Accounting, found: Assessment) -> str:
+    """Say what the overall disposition is."""
     said = found.overall_disposition.replace("_", " ")
     return f'The verdict on {accounting.subject_ref} is "{said}".'
 
@@ -151,13 +152,18 @@ def clear_gains(accounting: Accounting, found: Assessment) -> list[Resource]:
     ]
 
 
+def strict_rebounds(accounting: Accounting, found: Assessment) -> list[Resource]:
+    """Return the resources that got clearly cheaper per run, and dearer in total."""
+    gains = clear_gains(accounting, found)
+    return [name for name in gains if found.disposition_by_resource[name] == "strict_rebound"]
+
+
 def rebound_verdict(accounting: Accounting, found: Assessment, *, asked: bool) -> Verdict:
     """Return the `rebound` check. It is stricter if the study `asked` about promoting a route."""
     gains, verdict = clear_gains(accounting, found), found.overall_disposition
     findings = [
         f"{label(name, found)} has a strict rebound. {found.resources[name].reason}"
-        for name in gains
-        if found.disposition_by_resource[name] == "strict_rebound"
+        for name in strict_rebounds(accounting, found)
     ]
     said = overall(accounting, found)
     remedies = [_REVIEW] if findings else []

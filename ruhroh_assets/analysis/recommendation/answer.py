@@ -97,6 +97,7 @@ def _left_out(target: str, code: LeftOutCode, reason: str, remedy: str) -> LeftO
 
 
 def _below_floor(name: str, scenarios: set[str], standards: _Standards) -> LeftOut | None:
+    """Return why a target doesn't clear the floor in these scenarios, or None if it does."""
     if standards.floor is None:
         return None
     for result in standards.quality[name]:

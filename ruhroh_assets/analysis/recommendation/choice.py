@@ -21,8 +21,15 @@ from ruhroh_assets.analysis.recommendation.document import (
     Lead,
     Unsettled,
 )
-from ruhroh_assets.analysis.recommendation.figures import Flags, PairedTargets, money
-from ruhroh_assets.analysis.resampling import Floats, Indices, shuffled, significant, tail_factor
+from ruhroh_assets.analysis.recommendation.figures import PairedTargets, money
+from ruhroh_assets.analysis.resampling import (
+    Flags,
+    Floats,
+    Indices,
+    shuffled,
+    significant,
+    tail_factor,
+)
 from ruhroh_assets.core.stats import t_quantile
 
 ALIKE = 0.05  # of the leader's expected cost
@@ -101,7 +108,7 @@ class _Savings:
         trials: Floats,
         hidden: Floats,
     ) -> None:
-        """Each side has its costs and its failures, by task.
+        """Take each side's costs and failures, by task.
 
         For each pair, `trials` are those of a task, and `hidden` is a variance that no task shows.
         """

@@ -9,13 +9,13 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import VIEWS, View
 from ruhroh_assets.analysis.frontier.sample import within
 from ruhroh_assets.analysis.paired.compare import with_task_keys
 from ruhroh_assets.analysis.recommendation.document import Amount, TargetFigures
 from ruhroh_assets.analysis.resampling import (
+    Flags,
     Floats,
     Indices,
     significant,
@@ -29,7 +29,6 @@ from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.stats import t_quantile, wilson
 from ruhroh_assets.technical.runs import accepted
 
-Flags = NDArray[np.bool_]
 Unit = tuple[View, str]  # a view of cost and a currency, which are never mixed
 _LEAST_WEIGHT = 1e-75  # as for the frontier
 

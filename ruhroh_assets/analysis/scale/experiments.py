@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from ruhroh_assets.core.contract import (
     Contract,
@@ -20,6 +20,7 @@ from ruhroh_assets.core.contract import (
     Sha256,
     Text,
     Timestamp,
+    is_distinct,
     require,
 )
 
@@ -101,7 +102,7 @@ class ScaleExperiment(Contract):
     def _levels_nest(self) -> Self:
         sizes = sorted(level.n for level in self.levels)
         require(sizes == SIZES, "levels must have n = 1, 2, 4, 8 and 16, once each")
-        require(len({level.id for level in self.levels}) == len(SIZES), "levels repeat an id")
+        require(is_distinct(level.id for level in self.levels), "levels repeat an id")
         order = max((level.request_ids for level in self.levels), key=len)
         for index, level in enumerate(self.levels):
             require(
@@ -143,7 +144,7 @@ class ScaleMethodology(Contract):
 
 class LevelAnalysis(Contract):
     level_id: Text
-    n: Positive
+    n: Annotated[Positive, PlainSerializer(lambda n: int(n) if n % 1 == 0 else n)]  # 4, not 4.0
     samples: Count
     completed_changes: Count
     requested_changes: Count

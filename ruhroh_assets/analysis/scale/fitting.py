@@ -9,9 +9,11 @@ from typing import NamedTuple, NotRequired, Self, TypedDict
 from pydantic import model_validator
 
 from ruhroh_assets.analysis.scale.experiments import (
+    AnalysisDocument,
     Candidate,
     Design,
     GrowthFit,
+    LevelAnalysis,
     ScaleExperiment,
     ScaleObservation,
     Status,
@@ -36,13 +38,13 @@ _METRICS = (
 _NEEDS: tuple[tuple[str, Status, str], ...] = (
     ("samples", "insufficient_scales", "there are no samples at n = {}. Run those batches."),
     (
-        "qualityEligible",
+        "quality_eligible",
         "quality_ineligible",
         "the quality floor is missed, or a change is a critical regression, at n = {}. "
         "Get those batches to pass first.",
     ),
     (
-        "completeTokenCoverage",
+        "complete_token_coverage",
         "incomplete_coverage",
         "a sample has no token count at n = {}. Report totalTokens for every sample.",
     ),
@@ -163,14 +165,17 @@ def _bootstrap_wins(levels: Sequence[Sequence[ScaleObservation]], seed: str) -> 
     return wins
 
 
-def _summary(level_id: str, n: int, samples: Sequence[ScaleObservation], floor: float) -> Json:
+def _summary(
+    level_id: str, n: int, samples: Sequence[ScaleObservation], floor: float
+) -> LevelAnalysis:
+    """Return the outcomes of one batch size, and the totals and percentiles of its usage."""
     batches = [[change.status for change in sample.change_results] for sample in samples]
     statuses = Counter(status for batch in batches for status in batch)
     rate = statuses["passed"] / max(1, statuses.total())
     critical = statuses["critical_regression"]
     whole = sum(set(batch) == {"passed"} for batch in batches)
     budgets = Counter(sample.resource_budget_status or "unreported" for sample in samples)
-    summary: Json = {
+    summary: dict[str, object] = {
         "levelId": level_id,
         "n": n,
         "samples": len(samples),
@@ -188,17 +193,19 @@ def _summary(level_id: str, n: int, samples: Sequence[ScaleObservation], floor: 
                 summary[total_name] = _total(values)
             summary[f"p50{name}"] = percentile(values, 0.5)
             summary[f"p95{name}"] = percentile(values, 0.95)
-    return {**summary, "budgetStatusCounts": dict(sorted(budgets.items()))}
+    summary["budgetStatusCounts"] = dict(sorted(budgets.items()))
+    return LevelAnalysis.model_validate(summary)
 
 
-def _medians(level: Json) -> _Point:
-    calls, fanout = level.get("p50ModelCalls"), level.get("p50ChildAgentFanout")
-    return _Point(level["n"], level["p50TotalTokens"], calls, fanout)
+def _medians(level: LevelAnalysis) -> _Point:
+    assert level.p50_total_tokens is not None, "only levels with complete token coverage are fitted"
+    calls, fanout = level.p50_model_calls, level.p50_child_agent_fanout
+    return _Point(int(level.n), level.p50_total_tokens, calls, fanout)
 
 
 def analyze_target(
     design: Design, target_id: str, observations: Sequence[ScaleObservation]
-) -> Json:
+) -> TargetAnalysis:
     """Return one target's levels and, if it meets the floor and has all its tokens, its fits.
 
     The order of its `observations` decides the bootstrap's draws.
@@ -207,13 +214,14 @@ def analyze_target(
     levels = [_summary(design.level_ids[n], n, samples[n], design.floor) for n in sorted(samples)]
     head = {"targetId": target_id, "levels": levels}
     for need, status, reason in _NEEDS:
-        if unmet := [str(level["n"]) for level in levels if not level[need]]:
+        if unmet := [f"{level.n:g}" for level in levels if not getattr(level, need)]:
             caveat = f"No growth curve is fitted: {reason.format(listed(unmet))}"
-            return {**head, "classificationStatus": status, "fits": [], "caveat": caveat}
+            return TargetAnalysis.model_validate(
+                {**head, "classificationStatus": status, "fits": [], "caveat": caveat}
+            )
     fits = _ranked_fits([_medians(level) for level in levels])
     wins = _bootstrap_wins(list(samples.values()), f"{design.id}\0{target_id}")
-    return {
-        **head,
+    fitted = {
         "classificationStatus": "eligible",
         "bestFitCandidate": fits[0].candidate,
         "runnerUpCandidate": fits[1].candidate,
@@ -230,16 +238,17 @@ def analyze_target(
         ],
         "caveat": _CAVEAT,
     }
+    return TargetAnalysis.model_validate({**head, **fitted})
 
 
 def analyze_experiment(
     design: Design, observations: Sequence[ScaleObservation], created_at: str
-) -> Json:
-    """Return Ruhroh's analysis of one experiment, as JSON."""
+) -> AnalysisDocument:
+    """Return Ruhroh's analysis of one experiment."""
     observed: dict[str, list[ScaleObservation]] = {target: [] for target in design.target_ids}
     for item in observations:
         observed.setdefault(item.target_id, []).append(item)
-    return {
+    document = {
         "version": "ruhroh_scale_analysis_v1",
         "experimentId": design.id,
         "createdAt": created_at,
@@ -255,6 +264,7 @@ def analyze_experiment(
         ],
         "errors": [],
     }
+    return AnalysisDocument.model_validate(document)
 
 
 class _Request(OpenContract):
@@ -277,7 +287,7 @@ def analyze_scale(request: Json, now: datetime) -> Json:
     """Run the command `scale-analyze`. `now` is the default `createdAt`."""
     given = _Request.model_validate(request)
     created_at = given.created_at or format_instant(now)
-    return analyze_experiment(Design.of(given.experiment), given.observations, created_at)
+    return analyze_experiment(Design.of(given.experiment), given.observations, created_at).wire()
 
 
 class Growth(TypedDict):

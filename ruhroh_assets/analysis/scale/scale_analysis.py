@@ -21,13 +21,13 @@ from ruhroh_assets.analysis.scale.experiments import (
 from ruhroh_assets.analysis.scale.fitting import Growth, analyze_experiment, growth_of
 from ruhroh_assets.core.artifact import Artifact, blocking_verdicts
 from ruhroh_assets.core.canonical import document_bytes, sha256
-from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.contract import Contract, Json, compact
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.tables import Row
 from ruhroh_assets.core.time import EPOCH, format_instant
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
-from ruhroh_assets.technical.runs import accepted
+from ruhroh_assets.technical.runs import Run, accepted
 from ruhroh_assets.technical.totals import split_by
 
 MOST_SESSIONS = 10_000  # in a window; Ruhroh's bootstrap draws them one by one
@@ -160,12 +160,10 @@ class ScaleAnalysis(Artifact):
         return [
             (entry, target)
             for entry in self.entries
-            for target in _targets(self.json(entry["analysisRef"]["path"]))
+            for target in AnalysisDocument.model_validate(
+                self.json(entry["analysisRef"]["path"])
+            ).targets
         ]
-
-
-def _targets(analysis: Json) -> list[TargetAnalysis]:
-    return AnalysisDocument.model_validate(analysis).targets
 
 
 def analyze_window(outcomes: TechnicalOutcomes, given: WindowExperiments) -> ScaleAnalysis:
@@ -179,7 +177,7 @@ def analyze_window(outcomes: TechnicalOutcomes, given: WindowExperiments) -> Sca
         return ScaleAnalysis(verdicts=verdicts, details=ScaleDetails(notes=notes))
     summary: ScaleSummary = {
         "scale": {
-            series.design.id: {target.target_id: growth_of(target) for target in _targets(analysis)}
+            series.design.id: {target.target_id: growth_of(target) for target in analysis.targets}
             for series, analysis in analyzed
         },
         "artifacts": {"scale_analysis": ScaleAnalysis.FILE, "scale_index": ScaleAnalysis.INDEX},
@@ -216,29 +214,30 @@ def _from_runs(outcomes: TechnicalOutcomes, runs: pa.Table, notes: list[str]) ->
     return [replace(series, latest=outcomes.created_at) for series in series_of(runs, floor)]
 
 
-def _session(experiment_id: str, run: Json) -> ScaleObservation:
+def _session(experiment_id: str, run: Run, *, is_accepted: bool) -> ScaleObservation:
     """Return a run as a session. Without `changes_passed`, an unaccepted run passed no change."""
-    n, critical, passed = run["n"], run["critical_regressions"] or 0, run["changes_passed"]
+    assert run.n
+    n, critical, passed = run.n, run.critical_regressions or 0, run.changes_passed
     if passed is None:
-        passed = n - critical if run["accepted"] else 0
+        passed = n - critical if is_accepted else 0
     statuses = ["passed"] * passed + ["critical_regression"] * critical + ["failed"] * n
     # No session uses nothing: a harness writes 0 when it wasn't told.
-    tokens = run["total_tokens"] if run["token_coverage"] == "complete" else None
+    tokens = run.total_tokens if run.token_coverage == "complete" else None
     document = {
         "version": "ruhroh_scale_observation_v1",
         "experimentId": experiment_id,
-        "targetId": run["target"],
+        "targetId": run.target,
         "levelId": _LEVEL_IDS[n],
         "n": n,
-        "sampleId": run["run_id"],
+        "sampleId": run.run_id,
         # Only the number with each status is known, and only that is used.
         "changeResults": [{"requestId": str(i), "status": statuses[i]} for i in range(n)],
         "totalTokens": tokens or None,
-        "modelCalls": run["model_calls"],
-        "retryAttempts": run["retry_attempts"],
-        "childAgentMaxDepth": run["child_agent_max_depth"],
-        "childAgentMaxFanout": run["child_agent_max_fanout"],
-        "resourceBudgetStatus": run["budget_status"],
+        "modelCalls": run.model_calls,
+        "retryAttempts": run.retry_attempts,
+        "childAgentMaxDepth": run.child_agent_max_depth,
+        "childAgentMaxFanout": run.child_agent_max_fanout,
+        "resourceBudgetStatus": run.budget_status,
     }
     return ScaleObservation.model_validate(compact(document))
 
@@ -246,8 +245,11 @@ def _session(experiment_id: str, run: Json) -> ScaleObservation:
 def _series(experiment_id: str, runs: pa.Table, floor: float) -> Series:
     design = Design(experiment_id, _LEVEL_IDS, floor, runs["target"].unique().to_pylist())
     used = runs.filter(_AT_A_LEVEL).sort_by("run_id")
-    rows = used.append_column("accepted", accepted(used)).to_pylist()
-    return Series(design, sessions=[_session(experiment_id, run) for run in rows])
+    sessions = [
+        _session(experiment_id, Run(**columns), is_accepted=is_accepted)
+        for columns, is_accepted in zip(used.to_pylist(), accepted(used).to_pylist(), strict=True)
+    ]
+    return Series(design, sessions=sessions)
 
 
 def series_of(runs: pa.Table, floor: float) -> list[Series]:
@@ -263,7 +265,20 @@ def series_of(runs: pa.Table, floor: float) -> list[Series]:
     return [_series(f"runs:{scenario}", part, floor) for scenario, part in parts.items()]
 
 
-def _analyses(found: Sequence[Series], notes: list[str]) -> Iterator[tuple[Series, Json]]:
+def _with_table_caveat(analysis: AnalysisDocument) -> AnalysisDocument:
+    """Return the analysis, with what a run table can't show added to each fitted target."""
+    targets = [
+        target.model_copy(update={"caveat": f"{target.caveat} {_UNCHECKED}"})
+        if target.fits
+        else target
+        for target in analysis.targets
+    ]
+    return analysis.model_copy(update={"targets": targets})
+
+
+def _analyses(
+    found: Sequence[Series], notes: list[str]
+) -> Iterator[tuple[Series, AnalysisDocument]]:
     for series in found:
         created_at = format_instant(series.latest or EPOCH)
         try:
@@ -273,25 +288,25 @@ def _analyses(found: Sequence[Series], notes: list[str]) -> Iterator[tuple[Serie
                 f"Not analyzed: {series.design.id} has counts that overflow. Correct them."
             )
             continue
-        for target in () if series.contract else analysis["targets"]:
-            target["caveat"] += f" {_UNCHECKED}" * bool(target["fits"])
-        yield series, analysis
+        yield series, analysis if series.contract else _with_table_caveat(analysis)
 
 
-def _files(analyzed: Sequence[tuple[Series, Json]], sources: Sequence[Json]) -> dict[str, bytes]:
+def _files(
+    analyzed: Sequence[tuple[Series, AnalysisDocument]], sources: Sequence[Json]
+) -> dict[str, bytes]:
     """Return each experiment's files, and an index with the hashes of their sources."""
     files: dict[str, bytes] = {}
 
-    def put(role: str, number: int, document: Json) -> dict[str, str]:
+    def put(role: str, number: int, document: Contract) -> dict[str, str]:
         path = f"{role}.json" if number == 1 else f"{role}.{number}.json"
-        files[path] = document_bytes(document)
+        files[path] = document_bytes(document.wire())
         return {"path": path, "sha256": sha256(files[path])}
 
     entries = []
     for number, (series, analysis) in enumerate(analyzed, 1):
         entry = ExperimentEntry(id=series.design.id, perChangeCompletionRate=series.design.floor)
         if series.contract:
-            entry["experimentRef"] = put("scale-experiment", number, series.contract.wire())
+            entry["experimentRef"] = put("scale-experiment", number, series.contract)
         entries.append(entry | {"analysisRef": put("scale-analysis", number, analysis)})
     index = {"version": "ruhroh_assets_scale_index_v1", "experiments": entries, "files": sources}
     return files | {ScaleAnalysis.INDEX: document_bytes(index)}

@@ -84,10 +84,8 @@ class Judge:
         sample = log.samples[place]
         if self.scorer not in sample.scores or sample.invalidation or self.failed_on(sample):
             return None
-        value, where = (
-            sample.scores[self.scorer].value,
-            f"{place}, scorer {_scorer_name(self.scorer)}",
-        )
+        value = sample.scores[self.scorer].value
+        where = f"{place}, scorer {_scorer_name(self.scorer)}"
         if isinstance(value, dict):
             by_name = {plain_name(key): item for key, item in value.items()} | value
             if self.key not in by_name:

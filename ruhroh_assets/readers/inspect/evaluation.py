@@ -26,7 +26,7 @@ from ruhroh_assets.readers.inspect.spending import (
     total,
 )
 from ruhroh_assets.readers.json_fields import OTHER_ERROR, fingerprint, plain_name
-from ruhroh_assets.technical.runs import Run, Span
+from ruhroh_assets.technical.runs import Run, Span, status_for
 from ruhroh_assets.technical.usage_shapes import Tokens
 
 CANCELLED = "CancelledError"
@@ -237,6 +237,7 @@ class Evaluation:
         return not totalled or (paid and not attempt.superseded)
 
     def _gaps(self, unowned_tokens: int, *, forgotten: bool) -> Iterator[Item]:
+        """Yield what the evaluation's logs lack: samples, an end, usage or prices."""
         header, present = self._header, len(self._attempts)
         if self._missing:
             yield LeftOut("a sample that its log doesn't hold", self._missing, header.started_at)
@@ -266,6 +267,7 @@ class Evaluation:
         return Fault(self._file.ref, None, problem, remedy, "coverage", self._header.started_at)
 
     def _rows(self, attempt: _Attempt, parts: list[Spent], known: Coverage) -> Iterator[Item]:
+        """Yield a sample's run and, if it was charged at several rates, a span for each."""
         header, sample, score = attempt.log.header, attempt.sample, attempt.score
         marks = (mark for model, mark in sample.fingerprints if model == header.eval.model)
         hurried = any(call.replayed and not call.grading for call in sample.calls)
@@ -280,7 +282,7 @@ class Evaluation:
             task=f"{plain_name(header.eval.task)}/{plain_name(str(sample.id))}",
             started_at=attempt.started_at,
             ended_at=sample.completed_at,
-            status="unscored" if score is None else "passed" if score == 1 else "failed",
+            status=status_for(score),
             score=score,
             error_type=attempt.error_type,
             retry_attempts=attempt.retries or (None if sample.error_retries is None else 0),

@@ -323,12 +323,17 @@ class _Body(Part):
     samples: list[Any] | None = None
 
 
-def read_log(file: SourceFile) -> Log:
+def open_log(file: SourceFile) -> tuple[Header, Iterator[tuple[str, Any]]]:
+    """Return a log's header, and each of its samples as JSON, with its place."""
     if file.suffix == ".eval":
         archive = Archive(file, io.BytesIO(file.content))
-        header, documents = parsed(Header, archive.header(), file, "header"), archive.samples()
-    else:
-        whole = file.json()
-        header, listed = parsed(Header, whole, file), parsed(_Body, whole, file).samples or []
-        documents = ((f"sample {number}", item) for number, item in enumerate(listed, 1))
+        return parsed(Header, archive.header(), file, "header"), archive.samples()
+    whole = file.json()
+    header, samples = parsed(Header, whole, file), parsed(_Body, whole, file).samples or []
+    return header, ((f"sample {number}", item) for number, item in enumerate(samples, 1))
+
+
+def read_log(file: SourceFile) -> Log:
+    """Return a log's header and samples, or raise `InputError`."""
+    header, documents = open_log(file)
     return Log(file, header, {at: parsed(Sample, item, file, at) for at, item in documents})

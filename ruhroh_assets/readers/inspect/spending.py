@@ -135,6 +135,7 @@ def _served_by(call: Call, model: str) -> str | None:
 
 
 def _single_calls(header: Header, calls: Sequence[Call]) -> Iterator[Spent]:
+    """Yield the usage of each call that has any."""
     latest: dict[str, datetime] = {}
     paused: set[str] = set()
     for call in calls:

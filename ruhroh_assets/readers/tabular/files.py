@@ -113,6 +113,7 @@ def sniff(file: SourceFile, columns: Sequence[Column]) -> Header:
 
 
 def read_header(file: SourceFile, wanted: Collection[str]) -> Header:
+    """Return the header that has most of `wanted`. It is empty if the file can't be read."""
     try:
         head = file.start(_SNIFFED_BYTES)
         if head.startswith(PARQUET):

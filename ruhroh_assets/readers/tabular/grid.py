@@ -139,6 +139,7 @@ def check_cells(
 def read_delimited(
     file: SourceFile, text: bytes, wanted: Collection[str], keep: Collection[str] | None
 ) -> Grid:
+    """Return the cells of CSV or TSV, whichever separator it has."""
     layout, faults = find_layout(text, wanted), list[Fault]()
     if not layout.header:
         raise file.error(None, "has no header row", EXPORT_AGAIN)
@@ -193,6 +194,7 @@ def _read_regular(text: bytes, layout: Layout, kept: list[int]) -> Grid | None:
 def _checked_rows(
     file: SourceFile, text: bytes, layout: Layout, faults: list[Fault]
 ) -> Iterator[tuple[int, list[str]]]:
+    """Yield each filled row with its number, and add to `faults` those of the wrong shape."""
     csv.field_size_limit(limits.LINE_BYTES)
     source = io.BytesIO(text)
     source.seek(layout.offset)
@@ -258,6 +260,7 @@ def jsonl_header(text: bytes) -> list[str]:
 
 
 def read_jsonl(file: SourceFile, text: bytes) -> Grid:
+    """Return a row for each line. A nested field's column is named by its dotted path."""
     faults: list[Fault] = []
     numbers: list[int] = []
     lines = io.BytesIO(text if b"\n" in text else text.replace(b"\r", b"\n"))
@@ -318,6 +321,7 @@ def _fields_to_read(schema: pa.Schema, keep: Collection[str] | None) -> list[str
 
 
 def read_parquet(file: SourceFile, content: bytes, keep: Collection[str] | None) -> Grid:
+    """Return the cells as text. A struct's fields become columns."""
     try:
         parquet = pyarrow.parquet.ParquetFile(arrow_file(content))
         fields = _fields_to_read(parquet.schema_arrow, keep)
@@ -384,6 +388,7 @@ def _choose_sheet(
     wanted: Collection[str],
     name: str | None,
 ) -> Any:
+    """Return the named sheet, or else the only one that could be the table."""
     if name:
         fitting = [sheet for sheet in sheets if header_key(sheet.title) == header_key(name)]
         problem = f"has no sheet {name!r}"
@@ -415,6 +420,7 @@ def _filled(
 def read_workbook(
     file: SourceFile, content: bytes, wanted: Collection[str], name: str | None
 ) -> Grid:
+    """Return the cells of one sheet, below its header."""
     with _sheets(file, content) as sheets:
         sheet = _choose_sheet(file, sheets, wanted, name)
         row, header = _sheet_header(sheet, wanted)

@@ -286,6 +286,7 @@ def _convert_times(
 def _decimal_mark(
     column: Column, texts: dict[Column, pa.Array], separator: str | None, unit: HeaderUnit
 ) -> DecimalMark | None:
+    """Return the decimal mark that a column shows, or else the one that its file does."""
     cells = texts[column]
     commas = numbers.may_hold(cells, b",")
     if not commas and not numbers.may_hold(cells, b"."):

@@ -256,6 +256,7 @@ def rough_figures(cells: pa.Array) -> pa.Array:
 
 
 def currency_code(text: str) -> str:
+    """Return the code that a code or a sign stands for, or raise `BadCell`."""
     written = unicodedata.normalize("NFKC", text).upper().rstrip(".")
     code = SIGNS.get(written, written)
     if not re.fullmatch("[A-Z]{3}", code):

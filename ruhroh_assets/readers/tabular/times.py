@@ -72,6 +72,7 @@ def _date(year: str, month: str, day: str) -> date:
 
 
 def _day(match: re.Match[str], order: DateOrder | None) -> date:
+    """Return the date. Without an `order`, raise `BadCell` if it can be read in several."""
     if match[1]:
         return _date(match[1], match[2], match[3])
     first, mark, second, third = match.group(4, 5, 6, 7)
@@ -140,6 +141,7 @@ def month_of(text: str) -> date | None:
 
 
 def parse_time(text: str, order: DateOrder | None, zone: tzinfo) -> datetime:
+    """Return the moment in UTC, or raise `BadCell`. One without an offset is in `zone`."""
     try:
         moment = _moment(text[:100], order)
         if moment.tzinfo is None:

@@ -13,6 +13,7 @@ from ruhroh_assets.analysis.rebound.verdict import (
     label,
     missing_in_study,
     overall,
+    strict_rebounds,
 )
 from ruhroh_assets.core.money import show_money
 from ruhroh_assets.core.words import counted, listed
@@ -125,11 +126,7 @@ def _stop_finding(stop: StopCondition, found: Assessment) -> str:
 def _tables(accounting: Accounting, found: Assessment) -> list[TextTable]:
     window, missing = accounting.observation_period, missing_in_study(accounting, found)
     stops = [
-        [
-            _words(stop.name),
-            stop.status,
-            _stop_finding(stop, found),
-        ]
+        [_words(stop.name), stop.status, _stop_finding(stop, found)]
         for stop in found.stop_conditions
     ]
     reasons = [] if found.overall_disposition == "needs_evidence" else found.reasons
@@ -157,12 +154,12 @@ def strict_rebound(value: Rebound) -> str | None:
     """Return what got cheaper per run and dearer in total, if anything did."""
     if not (value.accounting and value.assessment):
         return None
-    gains = clear_gains(value.accounting, value.assessment)
-    strict = [n for n in gains if value.assessment.resources[n].disposition == "strict_rebound"]
+    strict = strict_rebounds(value.accounting, value.assessment)
     return _finding(strict[0], value.assessment) if strict else None
 
 
 def _lines(accounting: Accounting, found: Assessment) -> Iterator[str]:
+    """Yield what got cheaper per run, and why its total moved."""
     if not (gains := clear_gains(accounting, found)):
         return
     traded = [
@@ -194,19 +191,14 @@ def _all_in(found: Assessment) -> Iterator[str]:
         yield f"{label('dollars', found)} per governed outcome, {review}, went from {moved}."
 
 
-def _percent(change: Change) -> float | None:
-    if not change.baseline or change.observed is None:
-        return None
-    return float(100 * (change.observed / change.baseline - 1))
-
-
 def _chart(accounting: Accounting, found: Assessment) -> Chart:
     points, lacking = [], []
     for name, result in found.resources.items():
-        each, total = _percent(result.per_unit), _percent(result.total)
-        if each is None or total is None:
+        per_run, in_total = result.per_unit.relative, result.total.relative
+        if per_run is None or in_total is None:
             lacking.append(label(name, found).lower())
             continue
+        each, total = float(100 * per_run), float(100 * in_total)
         mark: Mark = "alert" if result.disposition == "strict_rebound" else "solid"
         text = f"{each:+,.0f}% per run, {total:+,.0f}% in total"
         points.append(Point(label(name, found), text, Span(total), mark, start=each))

@@ -163,6 +163,7 @@ def _experiment(answer: Answer, plan: Experiment) -> str:
 
 
 def _sureness(answer: Answer) -> Iterator[str]:
+    """Yield how clear the lead is, and what would settle it."""
     if "human_doubt" in answer:
         yield answer["human_doubt"]
     elif lead := answer.get("lead"):

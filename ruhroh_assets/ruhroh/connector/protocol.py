@@ -203,6 +203,7 @@ def all_evidence(outcomes: Mapping[str, Outcome]) -> Iterable[Evidence]:
 def build_report(
     manifest: AdapterManifest, description: bytes, outcomes: Mapping[str, Outcome], folder: str
 ) -> ConnectorReport:
+    """Return the report. A connector stays experimental unless every step passed."""
     passed = all(outcomes[name].status == "passed" for name in STEPS)
     return {
         "version": "ruhroh_assets_connector_check_v1",

@@ -190,6 +190,7 @@ def _not_this_run(run: Run, execution: Execution) -> Iterator[str]:
 
 
 def _turn_gaps(manifest: AdapterManifest, number: int, turn: RunAgentResult) -> Iterator[str]:
+    """Yield where one turn's spans and observations fall short."""
     spans, observations = spans_of([turn]), observations_of([turn])
     roots = [span for span in spans if not span.parent_span_id]
     if [(root.kind, root.iteration) for root in roots] != [("agent_turn", number)]:
@@ -220,6 +221,7 @@ def _figures(found: Normalized) -> dict[str, float]:
 
 
 def _total_gaps(run: Run, envelope: Envelope) -> Iterator[str]:
+    """Yield the totals that are incomplete, or that the trace or a checkpoint contradicts."""
     for resource in envelope.coverage:
         if (status := envelope.status(resource)) in ("partial", "unknown"):
             yield f"the coverage of {resource} is {status}"

@@ -57,7 +57,7 @@ def examine(detector, spans, runs=None, cases=(), target="a"):
     runs = to_table(Run, runs_of(spans) if runs is None else runs)
     moves = moves_table(runs, to_table(Span, spans), to_table(Move))
     results = measure(runs, moves, cases, 5)
-    document = judge(results, {"path": "evidence.json", "sha256": "0" * 64}, START)
+    document = judge(results, "0" * 64, START).wire()
     FindingsDocument.model_validate(document)
     [result] = [r for r in results if (r.detector, r.target) == (detector, target)]
     finding = {f["id"]: f for f in document["findings"]}.get(f"{detector}:{target}:suite")
