@@ -53,13 +53,10 @@ def git_folder(path: Path) -> Path | None:
     return folder.resolve() if is_one else None
 
 
-def branch_files(path: Path) -> list[Path]:
-    """Return the few files of a clone among which one changes whenever a branch does."""
-    if not (folder := git_folder(path)):
-        return []
-    lists = (folder / name for name in ("HEAD", "packed-refs", "shallow", "reftable/tables.list"))
-    refs = (file for kind in ("heads", "remotes") for file in (folder / "refs" / kind).rglob("*"))
-    return [*lists, folder / "config", *sorted(file for file in refs if file.is_file())]
+def branch_paths(path: Path) -> list[Path]:
+    """Return the files and folders of a clone among which one changes whenever a branch does."""
+    names = ("HEAD", "config", "shallow", "packed-refs", "reftable", "refs/heads", "refs/remotes")
+    return [folder / name for name in names] if (folder := git_folder(path)) else []
 
 
 @dataclass(frozen=True)

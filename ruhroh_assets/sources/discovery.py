@@ -16,12 +16,13 @@ from ruhroh_assets.core.limits import FILE_BYTES, PastLimit
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.io.files import check_file, read_file
 from ruhroh_assets.io.git import git_folder
+from ruhroh_assets.io.listing import hidden_in
 from ruhroh_assets.readers.agent_logs.reader import AgentLogReader
 from ruhroh_assets.readers.base import Reader, SourceFile
 from ruhroh_assets.readers.registry import PluginError, all_readers, plugins, readers_of
 from ruhroh_assets.readers.run_table import COLUMNS
 from ruhroh_assets.readers.tabular import sniff
-from ruhroh_assets.sources.listing import hidden_in, list_files
+from ruhroh_assets.sources.listing import list_files
 from ruhroh_assets.study.disk import WRITTEN_PATHS
 from ruhroh_assets.study.settings import STUDY_FILE
 from ruhroh_assets.technical.suite import OBJECTIVES, ObjectiveName

@@ -13,9 +13,10 @@ import pyarrow as pa
 from ruhroh_assets.core.faults import BLOCKING, LISTED_FAULTS, Fault, InputError
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.io.listing import source_root
 from ruhroh_assets.readers.base import Section, SourceFile, SourceSettings
 from ruhroh_assets.readers.registry import readers_of
-from ruhroh_assets.sources.listing import list_files, source_root
+from ruhroh_assets.sources.listing import list_files
 from ruhroh_assets.sources.log_files import Report, StudyLogs
 from ruhroh_assets.sources.parsing import parse_source
 from ruhroh_assets.sources.reading import Evidence, Reading

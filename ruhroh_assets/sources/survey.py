@@ -13,13 +13,14 @@ import pyarrow.compute as pc
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import BLOCKING, Fault
 from ruhroh_assets.core.tables import Row, to_table
+from ruhroh_assets.io.listing import source_root
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.changes.git import clone_faults
 from ruhroh_assets.readers.json_fields import plain_name
 from ruhroh_assets.readers.run_table import COLUMNS
 from ruhroh_assets.readers.tabular import header_key, sniff
 from ruhroh_assets.sources.discovery import Discovery, FoundSource
-from ruhroh_assets.sources.listing import list_files, source_root
+from ruhroh_assets.sources.listing import list_files
 from ruhroh_assets.sources.parsing import parse_source
 from ruhroh_assets.sources.reading import Reading
 from ruhroh_assets.sources.scaffold import entry_of

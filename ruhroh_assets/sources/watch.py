@@ -1,16 +1,18 @@
 """A cheap look at a study's files: whether any has changed, and which may be unfinished."""
 
 import contextlib
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ruhroh_assets.core.window import Window
+from ruhroh_assets.economy.entries import EGRESS
 from ruhroh_assets.io import bucket
-from ruhroh_assets.io.git import branch_files
+from ruhroh_assets.io.git import branch_paths
+from ruhroh_assets.io.listing import file_status, local_names
 from ruhroh_assets.readers.base import SourceFile
-from ruhroh_assets.sources.listing import RemoteFile, local_names
+from ruhroh_assets.readers.cloud_ledger import FORMAT as LEDGER_FORMAT
+from ruhroh_assets.sources.listing import RemoteFile
 from ruhroh_assets.sources.log_files import collections_in
 from ruhroh_assets.sources.reading import digest_of
 from ruhroh_assets.sources.reviews import REVIEWS_FILE
@@ -23,28 +25,28 @@ QUIET_SECONDS = 3  # a file that is younger may be one of several that belong to
 PATIENCE_SECONDS = 30  # a broken file that is older is reported, not waited for
 
 
-def _local_status(path: Path | str) -> bucket.Status:
-    """Return a file's size and times. `cp -p` and `touch` can't set its change time back."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return -1, 0, 0
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 def _status(path: Path) -> bucket.Status:
-    return (bucket.status(path) or (-1, 0, 0)) if bucket.is_remote(path) else _local_status(path)
+    return (bucket.status(path) or (-1, 0, 0)) if bucket.is_remote(path) else file_status(path)
+
+
+def watched_paths(sources: Sources, source: Source) -> list[Path]:
+    """Return the files, folders and patterns in which a change of a local source would show."""
+    path = sources.study.resolve(source.settings.path)
+    if source.settings.format == "git":
+        return branch_paths(path) or [path]
+    return [path, path.parent / EGRESS] if source.settings.format == LEDGER_FORMAT else [path]
 
 
 def _statuses(sources: Sources, source: Source) -> dict[str, bucket.Status]:
     """Return the status of each file of a source, by its `ref`."""
-    path = sources.study.resolve(source.settings.path)
-    if bucket.is_remote(path):
+    if bucket.is_remote(sources.study.resolve(source.settings.path)):
         return {f.ref: f.status for f in sources.files(source) if isinstance(f, RemoteFile)}
-    if source.settings.format == "git":
-        return {str(file): _local_status(file) for file in branch_files(path)}
-    start, names = SourceFile(path, source.id, "").ref, local_names(path, sources.written_paths)
-    return {start + name: _local_status(file) for file, name in names.items()}
+    start, is_clone = SourceFile(Path(), source.id, "").ref, source.settings.format == "git"
+    return {
+        file if is_clone else start + name: file_status(file)
+        for path in watched_paths(sources, source)
+        for file, name in local_names(path, sources.written_paths).items()
+    }
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import ruhroh_assets
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.io import bucket
 from ruhroh_assets.io import files as atomic
-from ruhroh_assets.readers.registry import plugins
 
 # What the product keeps in a study's folder. None of it is ever read as a source.
 STORE, EXPORT, CACHE, DAGSTER_HOME = "store", "evidence", ".cache", ".dagster"
@@ -24,6 +23,8 @@ WRITTEN_PATHS = (
 @functools.cache
 def code_version() -> str:
     """Return a hash of the product and its plugins, whose change makes all saved work stale."""
+    from ruhroh_assets.readers.registry import plugins  # which loads every reader
+
     files = sorted(Path(ruhroh_assets.__file__).parent.rglob("*"))
     code = b"".join(file.read_bytes() for file in files if file.suffix in (".py", ".sql"))
     return sha256(code + "\n".join(plugins().versions).encode())
