@@ -282,6 +282,8 @@ def attribute(
         of_targets = only(fees["target"], fees["run_id"].is_null())
         billed = pc.and_not(billed, among(usage.cohort["run_id"], fees["run_id"]))
         billed = pc.and_not(billed, among(usage.cohort["target"], of_targets))
+    if usage.under_fee:  # a bill is not the whole cost of a run that a fee pays for too
+        billed = pc.and_not(billed, pc.is_in(usage.cohort["run_id"], pa.array(usage.under_fee)))
     unshared = joins.filter(~shared) if parts else joins
     shares = sum_by(pa.concat_tables([shares_of(unshared), *parts]), *SHARE_KEYS)
     joins = joins.append_column("obstacle", obstacles)

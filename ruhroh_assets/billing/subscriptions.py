@@ -19,7 +19,7 @@ from ruhroh_assets.billing.usage import TracedRuns
 from ruhroh_assets.core.contract import Json, Settings, require
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.money import EXACT
-from ruhroh_assets.core.tables import storable
+from ruhroh_assets.core.tables import rows_sha256, storable
 from ruhroh_assets.core.time import Bound
 from ruhroh_assets.core.typed_settings import CurrencySetting, MoneySetting, ZoneName
 from ruhroh_assets.core.window import WINDOW_ID_RULE, Window, is_window_id
@@ -28,6 +28,7 @@ from ruhroh_assets.technical.gaps import Gap
 from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
 
 Key = Literal["list_price", "tokens", "runs"]
+ONE_PAYER = "Narrow the subscription's `covers` or dates to the usage that its fee pays for."
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _FIRST_YEAR, _LAST_YEAR = 2000, 2199
 
@@ -100,7 +101,8 @@ class SubscriptionSettings(Settings):
         if end := self.end:
             require(self.start < end, "end must be after start")
             due = next(day for day in self._renewals() if day >= end)
-            require(due == end, f"must end on a day when it would renew, such as {due}")
+            short = "Give a period that was cut short an entry of its own, without `every`"
+            require(due == end, f"must end on a day when it would renew, such as {due}. {short}")
         return self
 
     @property
@@ -131,7 +133,7 @@ class SubscriptionSettings(Settings):
             start, end = (datetime.combine(day, time(), zone).astimezone(UTC) for day in days)
             if start > until or days[0] == self.end or days[0].year > _LAST_YEAR:
                 return
-            yield FeePeriod(*days, start, end)
+            yield FeePeriod(*days, start, end, zone)
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,18 @@ class FeePeriod:
     end_day: date
     start: datetime
     end: datetime
+    zone: tzinfo
+
+    @property
+    def days(self) -> int:
+        return (self.end_day - self.first_day).days
+
+    def days_within(self, first: datetime, last: datetime) -> int:
+        """Return how many of its days are in a span, whose first and last day count whole."""
+        start, end = (moment.astimezone(self.zone).date() for moment in (first, last))
+        return max(
+            (min(end + timedelta(days=1), self.end_day) - max(start, self.first_day)).days, 0
+        )
 
     def overlaps(self, window: Window) -> bool:
         return self.start < (window.end or self.end) and (window.start or self.start) < self.end
@@ -211,13 +225,40 @@ class NamedUsage:
         return TracedRuns(with_call_totals(runs, calls, torn=False)[0], calls)
 
 
-@dataclass(frozen=True)
+def paid_units(usage: TracedRuns) -> pa.Table:
+    """Return the `run_id` and a distinct `unit` of each call, and of each run without calls."""
+    runs, calls = usage
+    callless = runs.filter(pc.invert(among(runs["run_id"], calls["run_id"])))
+    parts = [calls.select(["run_id", "span_id"]), callless.select(["run_id"])]
+    ids = pa.concat_tables(parts, promote_options="default")
+    units = pc.binary_join_element_wise(*ids.columns, "\n", null_handling="replace")
+    return ids.append_column("unit", units)
+
+
+@dataclass(frozen=True, eq=False)
 class PeriodUsage:
-    """A period, with all of its covered usage, whichever windows that is in."""
+    """A period, with all of its covered usage. The windows that it overlaps share one of these."""
 
     period: FeePeriod
-    usage: pa.Table  # rows of `NamedUsage.index`
+    named: NamedUsage
     has_ended: bool
+
+    @cached_property
+    def usage(self) -> pa.Table:
+        """The period's rows of `NamedUsage.index`."""
+        return self.period.select(self.named.index)
+
+    @cached_property
+    def covered(self) -> TracedRuns:
+        return self.named.records(self.usage)
+
+    @cached_property
+    def units(self) -> pa.Table:
+        return paid_units(self.covered)
+
+    @cached_property
+    def hashes(self) -> list[str]:
+        return [*map(rows_sha256, (storable(self.usage), *self.covered))] if len(self.usage) else []
 
 
 @dataclass(frozen=True)
@@ -227,9 +268,8 @@ class Subscription:
     terms: SubscriptionSettings
     invoices: Sequence[Json]  # each by its path and hash
     periods: Sequence[PeriodUsage]
-    covered: TracedRuns  # all the usage of those periods
     gaps: Sequence[Gap]  # why its shares can't be relied on
-    # The fee of time without usage that follows this window, and for which a rule made none.
+    # The fee of periods without usage beside this window, for which a rule made none.
     fee_in_no_window: Decimal
 
 
@@ -239,5 +279,6 @@ class WindowSubscriptions:
 
     supplied: bool  # the study declares a subscription
     subscriptions: Sequence[Subscription]
+    other_work: Collection[str]  # the ids of agents' calls for undecided work and other projects
     faults: Sequence[Fault]
     digest: str

@@ -111,6 +111,7 @@ class Usage:
     left_out: pa.Table  # runs that were paid for, but count for no target in this window
     spans: pa.Table
     subscribed: pa.Table | None = None  # the runs of targets that a subscription pays for wholly
+    under_fee: Sequence[str] = ()  # the ids of the runs that one pays for, wholly or in part
 
     @cached_property
     def runs(self) -> pa.Table:
@@ -152,6 +153,7 @@ class OtherRuns:
     # The ids of what a subscription pays for: runs, and calls in no run.
     subscribed_runs: Sequence[str] = ()
     subscribed_calls: Sequence[str] = ()
+    partly_subscribed_runs: Sequence[str] = ()
 
 
 class UsagePrices(Protocol):
@@ -180,7 +182,11 @@ def usage_of(outcomes: TechnicalOutcomes, other_runs: OtherRuns) -> Usage:
         pa.concat_tables(traced.runs for traced in others),
         pa.concat_tables([spans, *(traced.spans for traced in others)]),
     )
-    if other_runs.subscribed_runs or other_runs.subscribed_calls:
+    if (
+        other_runs.subscribed_runs
+        or other_runs.subscribed_calls
+        or other_runs.partly_subscribed_runs
+    ):
         return _without_subscribed(usage, other_runs)
     return usage
 
@@ -197,7 +203,8 @@ def _without_subscribed(usage: Usage, other_runs: OtherRuns) -> Usage:
     kept = pa.concat_arrays([runs["run_id"].combine_chunks() for runs in (cohort, left_out)])
     call = pc.field("span_id").isin(pa.array(other_runs.subscribed_calls, pa.string()))
     spans = usage.spans.filter(run.isin(kept) | run.is_null() & ~call)
-    return Usage(cohort, left_out, spans, usage.cohort.filter(~billable))
+    under_fee = [*other_runs.subscribed_runs, *other_runs.partly_subscribed_runs]
+    return Usage(cohort, left_out, spans, usage.cohort.filter(~billable), under_fee)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from ruhroh_assets.analysis.comparisons.regression_check import in_brief, tally
 from ruhroh_assets.analysis.drift.provider_drift import ProviderDrift, in_short
 from ruhroh_assets.analysis.production.document import Production
 from ruhroh_assets.analysis.rebound.verdict import Rebound
+from ruhroh_assets.analysis.subscriptions.document import SubscriptionFees
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.decision.assessment import NO_RUNS
@@ -111,6 +112,10 @@ def _first_of(findings: Sequence[str]) -> str:
     return f"{findings[0]} And {len(findings) - 1:,} more." if findings[1:] else findings[0]
 
 
+def _has_fee(state: WindowState) -> bool:
+    return bool((fees := state.get(SubscriptionFees)) and fees.pays_for_usage)
+
+
 def _changes(state: WindowState, failures: Sequence[Failure]) -> list[Item]:
     """Return what the checks against the baseline found or, if none failed, that they didn't."""
     if not state.window.baseline:
@@ -131,6 +136,9 @@ def _changes(state: WindowState, failures: Sequence[Failure]) -> list[Item]:
     # Beside a target that drifted, "no regression" would read as its denial.
     if regressions and not any(item.label in ("Regression", "Drift") for item in changes):
         changes.append(Item("Regression", tally(regressions), Comparisons.ASSET))
+    if changes and _has_fee(state):
+        text = "Regression, drift and rebound leave out the declared fee."
+        changes.append(Item("Fee", text, SubscriptionFees.ASSET))
     return changes
 
 
@@ -142,6 +150,8 @@ def _standing(state: WindowState) -> Iterator[Item]:
             signed += f" {_first_of(changes)}"
         alert = bool(packet.fired or (signature and not signature["holds"]))
         text = f"{rules_sentence(rules['rules'])} {signed}"
+        if (fees := state.get(SubscriptionFees)) and rules["target"] in fees.targets:
+            text += " No stop rule uses the declared fee."
         yield Item(f"Decision on {rules['target']}", text, packet.ASSET, alert)
     production = state.get(Production)
     is_everyday_work = production and production.document and not (packet and packet.stop_rules)
@@ -193,11 +203,14 @@ def _for_agent_logs(state: WindowState) -> Iterator[Advice]:
         return
     if not document["changes"]["accepted"]:
         yield Advice("Run the study again once this work has landed and stayed for a week.")
-    if not document["has_bill"]:
-        what = "Add the provider's bill under `bills:` in study.yaml, with `allocate: true`."
+    if not (document["has_bill"] or _has_fee(state)):
+        what = (
+            "Add the provider's bill under `bills:` in study.yaml, with `allocate: true`, or your "
+            "plan's fee under `subscriptions:`."
+        )
         yield Advice(what, "These costs are tokens at list prices, which may not be what you paid.")
     packet = state.get(DecisionPacket)
-    if document["basis"] == "billed" and not (packet and packet.stop_rules):
+    if (document["basis"] == "billed" or _has_fee(state)) and not (packet and packet.stop_rules):
         yield Advice("To act on this figure and sign it, add `decision:` to study.yaml.")
 
 

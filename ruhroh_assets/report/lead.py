@@ -24,7 +24,7 @@ from ruhroh_assets.report.view import AssetView, Axis, Chart, Mark, Point, Span,
 from ruhroh_assets.report.views import view_of
 from ruhroh_assets.report.views.full_cost import full_cost_charts
 from ruhroh_assets.report.views.recommendation import break_even_chart, money_of, sentences
-from ruhroh_assets.report.views.subscription_fees import plan_sentences
+from ruhroh_assets.report.views.subscription_fees import WITHOUT_FEE, plan_answers
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 
@@ -349,10 +349,26 @@ _LEADS = (_changes, _recommended, _without_runs, _blocked)
 
 
 def _with_plans(lead: Lead, state: WindowState) -> Lead:
-    """Return the lead with each declared fee first, so that no list price reads as a charge."""
-    fees = state.get(SubscriptionFees)
-    plans = plan_sentences(fees.document) if fees and fees.document else []
-    return replace(lead, lines=[*plans, *lead.lines])
+    """Return the lead with which plan is cheaper first, so that no list price reads as a charge."""
+    if not (plans := plan_answers(fees := state.get(SubscriptionFees), state)):
+        return lead
+    lines = [plan.sentence for plan in plans] + [" ".join(plan.provisos for plan in plans).strip()]
+    headline, note = lead.headline, lead.note
+    if fees and fees.pays_for_usage and _is_estimated(lead, state):
+        if lead.asset == Production.ASSET and plans[0].is_whole:
+            headline, *lines = [*lines, f"Without the plan: {headline}"]
+            note = f"{WITHOUT_FEE} {note}"
+        else:
+            headline += " That is at list prices, without the declared fee."
+    lines += (line for line in lead.lines if line != WITHOUT_FEE)  # it was just said
+    return replace(lead, headline=headline, lines=[*filter(None, lines)], note=note)
+
+
+def _is_estimated(lead: Lead, state: WindowState) -> bool:
+    """Return whether a lead's costs are estimates."""
+    if lead.asset == Recommendation.ASSET and (found := state.get(Recommendation)) and found.main:
+        return found.main["view"] == "estimated"
+    return lead.asset in (Production.ASSET, Comparisons.ASSET)
 
 
 def lead_of(state: WindowState) -> Lead:

@@ -60,6 +60,11 @@ class WindowPrices:
         self.remembered.append((runs, spans, priced))
         return priced
 
+    def has_quotes(self, quotes: Quotes) -> bool:
+        """Return whether what another window priced at these rates costs the same in this one."""
+        with self._book() as book:
+            return all(book.quote(*key) == was for key, was in quotes.items())
+
     @contextmanager
     def _book(self) -> Iterator[RateBook]:
         """Yield the window's rates, and keep those that the list adds to them."""

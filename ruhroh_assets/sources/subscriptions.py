@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
+from functools import partial
 from pathlib import PurePath
 from zoneinfo import ZoneInfo
 
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.shares import among
 from ruhroh_assets.billing.subscriptions import (
+    ONE_PAYER,
     NamedUsage,
     PeriodUsage,
     Subscription,
@@ -23,10 +25,10 @@ from ruhroh_assets.billing.usage import TracedRuns
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import exact_sum, money_text
-from ruhroh_assets.core.tables import rows_sha256, storable
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.sources.agent_logs import all_agent_logs
+from ruhroh_assets.sources.agent_work import agent_work
 from ruhroh_assets.sources.reading import digest_of
 from ruhroh_assets.sources.runs import call_files, run_files
 from ruhroh_assets.sources.source_asset import source_asset
@@ -39,6 +41,7 @@ from ruhroh_assets.technical.sessions import SOURCE_ID, call_spans
 
 _FREE_TO_CHANGE = {"end", "invoice", "fee_per_seat"}
 _WITH_USAGE = ("runs", "calls", "agent_logs")
+_OTHER_WORK = ("undecided", "other_projects")
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,6 @@ class _Declared:
 
     terms: SubscriptionSettings
     invoices: list[Json]
-    named: NamedUsage
     periods: list[PeriodUsage]
     gaps: list[Gap]
     faults: list[Fault]
@@ -60,8 +62,11 @@ def _study_usage(sources: Sources, _: Window) -> TracedRuns:
 
 def _invoices(sources: Sources, terms: SubscriptionSettings, faults: list[Fault]) -> Iterator[Json]:
     remedy = f"Give `invoice` of the subscription {terms.id} the path of a file, from the study."
-    for path in terms.invoice:
-        file = sources.file(path, f"subscriptions/{terms.id}")
+    names: set[str] = set()
+    for number, path in enumerate(dict.fromkeys(terms.invoice), 1):
+        name = PurePath(path).name  # which may be the same in each month's folder
+        file = sources.file(path, f"subscriptions/{terms.id}" + f"/{number}" * (name in names))
+        names.add(name)
         try:
             if not file.content:
                 raise file.error(None, "is empty", remedy)
@@ -124,32 +129,39 @@ def _zone(sources: Sources, terms: SubscriptionSettings) -> tzinfo:
     return ZoneInfo(name) if name else UTC
 
 
+def _covers(terms: SubscriptionSettings, count: int) -> str:
+    return f"{terms.id} covers {counted(count, 'run or call', 'runs or calls')}"
+
+
 def _gaps(terms: SubscriptionSettings, usage: pa.Table, runs: pa.Table) -> Iterator[Gap]:
     ran = set(runs["target"].unique().to_pylist())
     if absent := set(terms.covers.targets) - ran:
         finding = f"{terms.id} covers {counted(len(absent), 'target')} that no run has."
         yield Gap(finding, f"Spell `covers.targets` as the runs do: {listed(sorted(ran), 12)}.")
     if undated := usage["started_at"].null_count:
-        finding = (
-            f"{terms.id} covers {counted(undated, 'run or call', 'runs or calls')} without a date."
-        )
-        yield Gap(finding, "Give them a start time, which decides whose period they are in.")
+        remedy = "Give them a start time, which decides whose period they are in."
+        yield Gap(f"{_covers(terms, undated)} without a date.", remedy)
+
+
+def _last_record(sources: Sources, _: Window) -> datetime:
+    times = (pc.max(rows["started_at"]).as_py() for rows in sources.gather(_study_usage, _))
+    return max(filter(None, times), default=sources.now)
 
 
 def _read(sources: Sources, terms: SubscriptionSettings, place: str) -> _Declared:
     faults: list[Fault] = []
     invoices = sorted(_invoices(sources, terms, faults), key=lambda ref: tuple(ref.values()))
     named = _named_sources(sources, terms.covers.sources, f"{place}.covers.sources", faults)
-    covered = _named_usage(sources, named, terms.covers.targets)
     if faults:
-        return _Declared(terms, [], covered, [], [], faults)
-    study, usage = sources.gather(_study_usage, EVERYTHING), covered.index
-    until = max(sources.now, pc.max(usage["started_at"]).as_py() or sources.now)
+        return _Declared(terms, [], [], [], faults)
+    covered = _named_usage(sources, named, terms.covers.targets)
+    until = max(sources.now, sources.gather(_last_record, EVERYTHING))
     periods = [
-        PeriodUsage(period, period.select(usage), period.end <= sources.now)
+        PeriodUsage(period, covered, period.end <= sources.now)
         for period in terms.periods(_zone(sources, terms), until)
     ]
-    return _Declared(terms, invoices, covered, periods, [*_gaps(terms, usage, study.runs)], faults)
+    gaps = _gaps(terms, covered.index, sources.gather(_study_usage, EVERYTHING).runs)
+    return _Declared(terms, invoices, periods, [*gaps], faults)
 
 
 def _declared(sources: Sources, _: Window) -> list[_Declared]:
@@ -157,37 +169,67 @@ def _declared(sources: Sources, _: Window) -> list[_Declared]:
     return [_read(sources, terms, f"subscriptions[{index}]") for index, terms in entries]
 
 
+def _covered_twice(sources: Sources, entry: PeriodUsage) -> int:
+    """Return how many of a period's runs and calls another subscription covers too."""
+    span = Window("period", entry.period.start, entry.period.end)
+    periods = (p for found in sources.gather(_declared, EVERYTHING) for p in found.periods)
+    if not (others := [p.units for p in periods if p is not entry and p.period.overlaps(span)]):
+        return 0
+    twice = entry.units.filter(among(entry.units["unit"], pa.concat_tables(others)["unit"]))
+    return len(pc.coalesce(twice["run_id"], twice["unit"]).unique())
+
+
 def _fee_in_no_window(sources: Sources, declared: _Declared, window: Window) -> Decimal:
-    """Return the fee without usage up to the next window, and before this one if it is the first.
+    """Return the fee without usage since the window before, and from the last window to `end`.
 
-    A rule makes no window where nothing ran, and that fee would be seen nowhere.
+    A rule makes no window where nothing ran, and that fee would be seen nowhere. It goes to the
+    later window, so that new usage changes no earlier one.
     """
-    if not (isinstance(sources.study.settings.windows, Recurrence) and window.start):
+    if not (isinstance(sources.study.settings.windows, Recurrence) and window.start and window.end):
         return Decimal()
-    starts = [other.start for other in sources.windows.values() if other.start]
-    following = min((start for start in starts if start > window.start), default=None)
-    spans = [Window("after", window.end, following)]
-    if all(start >= window.start for start in starts):
-        spans.append(Window("before", None, window.start))
-    idle = [entry.period for entry in declared.periods if not len(entry.usage)]
-    fee = declared.terms.period_fee
-    return exact_sum(p.part_by_time(fee, span) for p in idle for span in spans)
+    ends = [other.end for other in sources.windows.values() if other.end]
+    previous = max((end for end in ends if end <= window.start), default=None)
+    spans = [Window("before", previous, window.start)]
+    if declared.terms.end and window.end == max(ends):
+        spans.append(Window("after", window.end))
+    fee, idle = declared.terms.period_fee, [p.period for p in declared.periods if not len(p.usage)]
+    return exact_sum(period.part_by_time(fee, span) for period in idle for span in spans)
 
 
-def covered_ids(sources: Sources, traced: Sequence[TracedRuns]) -> tuple[list[str], list[str]]:
-    """Return the ids of those runs, and of those calls in no run, that one fee pays for wholly."""
+def _in_window(sources: Sources, found: _Declared, window: Window) -> Subscription:
+    terms, gaps = found.terms, list(found.gaps)
+    periods = [entry for entry in found.periods if entry.period.overlaps(window)]
+    if not (window.end or terms.end):  # or else the clock alone would add a fee every month
+        last = sources.gather(_last_record, EVERYTHING)
+        periods = [entry for entry in periods if entry.period.start <= last]
+    if twice := sum(sources.once(p, partial(_covered_twice, sources, p)) for p in periods):
+        remedy = "If they are two kinds of seat, declare one subscription with both fees and seats."
+        finding = f"{_covers(terms, twice)} that another subscription covers too."
+        gaps.append(Gap(finding, f"{ONE_PAYER} {remedy}"))
+    unseen = _fee_in_no_window(sources, found, window)
+    return Subscription(terms, found.invoices, periods, gaps, unseen)
+
+
+def covered_ids(sources: Sources, traced: Sequence[TracedRuns]) -> list[list[str]]:
+    """Return the ids of those runs and calls in no run that one fee pays for wholly, and then of
+    those runs that it pays for in part.
+    """
     tables = [p.usage for found in sources.gather(_declared, EVERYTHING) for p in found.periods]
     if not tables:
-        return [], []
-    usage = pa.concat_tables(tables).filter(pc.field("mixed").is_null() | ~pc.field("mixed"))
+        return []
+    usage, (runs, calls) = pa.concat_tables(tables), zip(*traced, strict=True)
 
-    def covered(rows: Iterator[pa.Table], column: str) -> list[str]:
-        ids = (table[column].filter(among(table[column], usage[column])) for table in rows)
+    def covered(rows: Sequence[pa.Table], column: str, condition: pc.Expression) -> list[str]:
+        paid = usage.filter(condition)[column]
+        ids = (table[column].filter(among(table[column], paid)) for table in rows)
         return sorted({name for found in ids for name in found.to_pylist()})
 
-    return covered((t.runs for t in traced), "run_id"), covered(
-        (t.spans for t in traced), "span_id"
-    )
+    mixed = pc.field("mixed")
+    return [
+        covered(runs, "run_id", ~mixed),
+        covered(calls, "span_id", mixed.is_null()),
+        covered(runs, "run_id", mixed),
+    ]
 
 
 def period_terms(subscription: Subscription) -> Json:
@@ -205,22 +247,12 @@ def subscription_files(sources: Sources, window: Window) -> WindowSubscriptions:
     that it covers in the periods that overlap the window.
     """
     declared = sources.gather(_declared, EVERYTHING)
-    here: list[Subscription] = []
-    facts: list[object] = []
-    for found in declared:
-        periods = [entry for entry in found.periods if entry.period.overlaps(window)]
-        unseen = _fee_in_no_window(sources, found, window)
-        if not (periods or unseen):
-            continue
-        index = pa.concat_tables([found.named.index[:0], *(entry.usage for entry in periods)])
-        covered = found.named.records(index)
-        here.append(Subscription(found.terms, found.invoices, periods, covered, found.gaps, unseen))
-        facts += [period_terms(here[-1]), found.invoices, found.gaps, unseen]
-        facts += [
-            [entry.has_ended for entry in periods],
-            *map(rows_sha256, (storable(index), *covered)),
-        ]
+    plans = (_in_window(sources, found, window) for found in declared)
+    here = [plan for plan in plans if plan.periods or plan.fee_in_no_window]
+    facts = [(period_terms(p), p.invoices, p.gaps, p.fee_in_no_window) for p in here]
+    usage = [(entry.has_ended, entry.hashes) for plan in here for entry in plan.periods]
+    pieces = agent_work.load(sources, window).pieces if here else ()
+    other_work = {call.id for piece in pieces if piece.kind in _OTHER_WORK for call in piece.calls}
     faults = [fault for found in declared for fault in found.faults]
-    return WindowSubscriptions(
-        bool(declared), here, faults, digest_of(bool(declared), facts, faults)
-    )
+    digest = digest_of(bool(declared), facts, usage, faults, *sorted(other_work))
+    return WindowSubscriptions(bool(declared), here, other_work, faults, digest)

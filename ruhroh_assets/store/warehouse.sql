@@ -177,7 +177,7 @@ SELECT
 FROM stored.subscriptions
 CROSS JOIN json_each(content -> 'subscriptions');
 COMMENT ON VIEW subscriptions IS
-    'One row per subscription: the window''s part of its declared fee, beside the same usage at list prices. unused_seats is NULL if unknown.';
+    'One row per subscription: the window''s part of its declared fee, without periods before or after all usage, beside the same usage at list prices. unused_seats is NULL if unknown.';
 
 CREATE VIEW pairs AS
 WITH scopes AS (

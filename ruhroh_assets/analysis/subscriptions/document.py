@@ -18,6 +18,7 @@ from ruhroh_assets.core.coverage import Coverage
 
 CHECK = "fee_spread"
 PROVISIONAL, PARTLY_COVERED, UNSETTLED = "provisional", "not all covered", "fee not spread"
+NO_USAGE = "this window has no usage that it covers"
 SHARES = pa.schema(
     (name, pa.bool_() if name == "provisional" else pa.string())
     for name in (
@@ -25,7 +26,9 @@ SHARES = pa.schema(
         *("currency", "amount", "provisional"),
     )
 )
-Line = Literal["target", "no_target", "no_usage", "not_spread"]
+# Both `no_usage` and `no_records` are periods without usage. The first lies between two with some.
+Line = Literal["target", "no_target", "no_usage", "no_records", "not_spread"]
+Plan = Literal["subscription", "list_price", "neither"]
 
 
 class Figure(TypedDict):
@@ -36,15 +39,25 @@ class Figure(TypedDict):
     per_accepted_outcome: NotRequired[dict[str, str]]
 
 
-class PlanComparison(TypedDict):
-    """The same usage under the fee and at list prices. It has `cheaper`, or else `withheld`."""
+class WhichIsCheaper(TypedDict, total=False):
+    """Which plan is `cheaper`, or else why that is `withheld`."""
+
+    cheaper: Plan
+    withheld: str
+    cheaper_at_this_pace: Plan  # if the days without records are as busy as those with them
+
+
+class PlanComparison(WhichIsCheaper):
+    """The same usage under the fee and at list prices.
+
+    Totals have all of it. An accepted outcome doesn't pay for runs that the cohort leaves out,
+    undecided work or other projects.
+    """
 
     runs: int
     accepted: int
     declared: Figure
     list_price: Figure
-    cheaper: NotRequired[Literal["subscription", "list_price", "neither"]]
-    withheld: NotRequired[str]
 
 
 class PeriodEntry(TypedDict):
@@ -52,6 +65,7 @@ class PeriodEntry(TypedDict):
     end: str  # exclusive
     provisional: bool
     has_usage: bool
+    recorded_days: int  # those from the first usage in the window's periods to the last
     in_window: str | None  # the window's part of the fee, if that is known
 
 
@@ -109,6 +123,12 @@ class SubscriptionFees(Artifact):
     def targets(self) -> Mapping[str, TargetFee]:
         """The targets with a run that a subscription covers."""
         return self.document["targets"] if self.document else {}
+
+    @property
+    def pays_for_usage(self) -> bool:
+        """Whether a subscription covers any of the window's runs or calls."""
+        entries = self.document["subscriptions"].values() if self.document else ()
+        return any(entry.get("withheld") != NO_USAGE for entry in entries)
 
     @cached_property
     def run_fees(self) -> pa.Table | None:

@@ -1,7 +1,7 @@
 """A window's fees: whose they are, whether usage is paid twice, and which plan is cheaper."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.subscriptions.document import (
     CHECK,
+    NO_USAGE,
     PARTLY_COVERED,
     PROVISIONAL,
     SHARES,
@@ -16,23 +17,29 @@ from ruhroh_assets.analysis.subscriptions.document import (
     FeesDocument,
     Figure,
     Line,
+    Plan,
     PlanComparison,
     SubscriptionEntry,
     SubscriptionFees,
     TargetFee,
+    WhichIsCheaper,
 )
 from ruhroh_assets.analysis.subscriptions.shares import (
     PeriodPart,
     Share,
-    UseId,
-    paid_for,
-    period_part,
-    uses_of,
+    SharedPrices,
+    period_parts,
 )
 from ruhroh_assets.billing.amounts import UNRESOLVED
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
-from ruhroh_assets.billing.subscriptions import Subscription, WindowSubscriptions
-from ruhroh_assets.billing.usage import TracedRuns, UsagePrices
+from ruhroh_assets.billing.shares import among
+from ruhroh_assets.billing.subscriptions import (
+    ONE_PAYER,
+    Subscription,
+    WindowSubscriptions,
+    paid_units,
+)
+from ruhroh_assets.billing.usage import TracedRuns
 from ruhroh_assets.core.artifact import blocking_verdicts
 from ruhroh_assets.core.canonical import collated, document_bytes
 from ruhroh_assets.core.contract import Json
@@ -55,28 +62,17 @@ from ruhroh_assets.technical.gaps import Gap
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets.technical.runs import accepted
 
-_ONE_PAYER = "Narrow the subscription's `covers` or dates to the usage that its fee pays for."
-
 
 def _second_charges(
-    found: Subscription,
-    parts: Sequence[PeriodPart],
-    bills: CostReconciliation,
-    payers: Counter[UseId],
+    name: str, parts: Sequence[PeriodPart], bills: CostReconciliation
 ) -> Iterator[Gap]:
-    """Yield a gap for each way in which something else pays for the subscription's usage too."""
-    name, shares = found.terms.id, [share for part in parts for share in part.shares]
-
-    def some(count: int) -> str:
-        return f"{name} covers {counted(count, 'run or call', 'runs or calls')}"
-
-    shared = (use for use in paid_for(found.covered) if payers[use] > 1)
-    if twice := len({run_id or span_id for run_id, span_id in shared}):
-        remedy = "If they are two kinds of seat, declare one subscription with both fees and seats."
-        yield Gap(f"{some(twice)} that another subscription covers too.", f"{_ONE_PAYER} {remedy}")
-    if charged := sum(share.use.is_charged for share in shares):
-        finding = f"{some(charged)} with a billed or metered cost, which would be paid twice."
-        yield Gap(finding, f"{_ONE_PAYER} If that cost is a list price, mark it as estimated.")
+    """Yield a gap for each way in which the provider charges for a subscription's usage too."""
+    shares = [share for part in parts for share in part.shares]
+    # Wherever in the period it is, such usage takes a share that this window's then lacks.
+    if charged := sum(part.spread.charged for part in parts if part.shares):
+        usage = counted(charged, "run or call", "runs or calls")
+        finding = f"{name} covers {usage} with a billed or metered cost, which would be paid twice."
+        yield Gap(finding, f"{ONE_PAYER} If that cost is a list price, mark it as estimated.")
     if bills.shares is None or not shares:
         return
     run, target = pc.field("run_id"), pc.field("target")
@@ -90,65 +86,99 @@ def _second_charges(
     rows = bills.shares.filter((pc.field("amount") != "0") & (owed | left_over))
     for bill in sorted(rows["bill"].unique().to_pylist()):
         finding = f"The bill {bill} has charges that may be for usage that {name} covers."
-        yield Gap(finding, f"Scope the bill with `only` or `target`, or remove it. {_ONE_PAYER}")
+        yield Gap(finding, f"Scope the bill with `only` or `target`, or remove it. {ONE_PAYER}")
 
 
-def _figure(totals: Mapping[str, Decimal], coverage: Coverage, successes: int) -> Figure:
-    figure: Figure = {"coverage": coverage, "totals": totals_text(totals)}
-    if totals and successes:
-        each = {code: per_unit(total, successes) for code, total in totals.items()}
-        figure["per_accepted_outcome"] = totals_text(each)
-    return figure
+def _total(amounts: Iterable[Decimal | None]) -> Decimal | None:
+    known = list(amounts)
+    return None if None in known else exact_sum(filter(None, known))
 
 
-def _why_no_verdict(declared: Figure, listed: Figure) -> str | None:
-    if not declared["totals"]:
-        return f"the check {CHECK} failed"
-    if not listed["totals"]:
-        return "the usage has no list price"
-    if CURRENCY not in declared["totals"]:
-        return f"list prices are in {CURRENCY}, and no exchange rate is applied"
-    fee, price = (Decimal(side["totals"][CURRENCY]) for side in (declared, listed))
-    if listed["coverage"] == "unknown":
-        return "the list price may be too high"
+@dataclass(frozen=True)
+class _Cost:
+    """What some usage costs under one plan."""
+
+    currency: str
+    coverage: Coverage
+    total: Decimal | None
+    of_outcomes: Decimal | None  # the part that accepted outcomes pay for, if there are any
+
+    def figure(self, successes: int) -> Figure:
+        figure: Figure = {"coverage": self.coverage, "totals": {}}
+        if self.total is not None:
+            figure["totals"] = totals_text({self.currency: self.total})
+        if self.of_outcomes is not None:
+            each = per_unit(self.of_outcomes, successes)
+            figure["per_accepted_outcome"] = totals_text({self.currency: each})
+        return figure
+
+
+def _cheaper(fee: Decimal, price: Decimal) -> Plan:
+    return "neither" if fee == price else "subscription" if fee < price else "list_price"
+
+
+def _verdict(declared: _Cost, listed: _Cost, pace: Decimal) -> WhichIsCheaper:
+    """Return which is cheaper. `pace` is the part of the fee that is for days with records."""
+    if declared.total is None:
+        return {"withheld": f"the check {CHECK} failed"}
+    if listed.total is None:
+        return {"withheld": "the usage has no list price"}
+    if listed.coverage == "unknown":
+        return {"withheld": "the list price may be too high"}
+    if declared.currency != CURRENCY:
+        return {"withheld": f"list prices are in {CURRENCY}, and no exchange rate is applied"}
+    fee, price = declared.total, listed.total
+    if declared.of_outcomes is not None and listed.of_outcomes is not None:
+        fee, price = declared.of_outcomes, listed.of_outcomes
     if fee < price:  # more usage can only lower the fee's share, and raise a lower bound
-        return None
-    if listed["coverage"] != "complete":
-        return "the list price is only a lower bound, and is not above the fee"
-    return None if declared["coverage"] == "complete" else "the period has not ended"
+        return {"cheaper": "subscription"}
+    if listed.coverage != "complete":
+        return {"withheld": "the list price is only a lower bound, and is not above the fee"}
+    at_pace = _cheaper(EXACT.multiply(fee, pace), price)
+    if declared.coverage != "complete":
+        return {"withheld": "the period has not ended", "cheaper_at_this_pace": at_pace}
+    # Days before the first record and after the last may have been idle, or only not logged.
+    if at_pace == "subscription":
+        return {
+            "withheld": "records span only a part of the period",
+            "cheaper_at_this_pace": at_pace,
+        }
+    return {"cheaper": _cheaper(fee, price)}
 
 
 def _compare(
     shares: Sequence[Share],
-    fee: Mapping[str, Decimal],
-    provisional: bool,
+    fee: Decimal | None,
+    currency: str,
     cohort: Mapping[str, bool],
+    pace: Decimal,
 ) -> PlanComparison:
-    """Return some usage under its `fee`, which is empty if unknown, and at list prices."""
+    """Return some usage under its `fee`, which is None if unknown, and at list prices."""
     outcomes = [cohort[run_id] for share in shares if (run_id := share.use.run_id or "") in cohort]
-    costs = [share.use.cost for share in shares if share.use.cost is not None]
-    price = {CURRENCY: exact_sum(costs)} if costs or not shares else {}
+    successes, fee_of_outcomes = sum(outcomes), None
+    rest = _total(share.amount for share in shares if not share.for_outcomes)
+    if successes and fee is not None and rest is not None:
+        fee_of_outcomes = EXACT.subtract(fee, rest)
+    certainty: Coverage = "unknown" if any(share.provisional for share in shares) else "complete"
+    declared = _Cost(currency, "unavailable" if fee is None else certainty, fee, fee_of_outcomes)
+
+    def price(some: Iterable[Share]) -> Decimal | None:
+        costs = [share.use.cost for share in some if share.use.cost is not None]
+        return exact_sum(costs) if costs or not (shares or fee is None) else None
+
     coverage = roll_up_cost({share.use.coverage for share in shares} or {"complete"})
-    certainty: Coverage = "unavailable" if not fee else "unknown" if provisional else "complete"
-    compared: PlanComparison = {
+    of_outcomes = price(share for share in shares if share.for_outcomes) if successes else None
+    listed = _Cost(CURRENCY, coverage, price(shares), of_outcomes)
+    verdict: WhichIsCheaper = {"withheld": NO_USAGE}
+    if shares or fee is None:
+        verdict = _verdict(declared, listed, pace)
+    return {
         "runs": len(outcomes),
-        "accepted": sum(outcomes),
-        "declared": _figure(fee, certainty, sum(outcomes)),
-        "list_price": _figure(price, coverage, sum(outcomes)),
+        "accepted": successes,
+        "declared": declared.figure(successes),
+        "list_price": listed.figure(successes),
+        **verdict,
     }
-    if not shares:
-        compared["withheld"] = "this window has no usage that it covers"
-    elif reason := _why_no_verdict(compared["declared"], compared["list_price"]):
-        compared["withheld"] = reason
-    elif fee[CURRENCY] == price[CURRENCY]:
-        compared["cheaper"] = "neither"
-    else:
-        compared["cheaper"] = "subscription" if fee[CURRENCY] < price[CURRENCY] else "list_price"
-    return compared
-
-
-def _total(amounts: Sequence[Decimal | None]) -> Decimal | None:
-    return None if None in amounts else exact_sum(filter(None, amounts))
 
 
 def _by_target(shares: Sequence[Share]) -> dict[str, list[Share]]:
@@ -179,35 +209,41 @@ def _entry(
 ) -> SubscriptionEntry:
     terms, shares = found.terms, [share for part in parts for share in part.shares]
 
-    def compare(some: Sequence[Share], fee: Decimal | None, provisional: bool) -> PlanComparison:
-        known = {terms.currency: fee} if is_sound and fee is not None else {}
-        return _compare(some, known, provisional, cohort)
+    # Time before and after all usage may only lack records, so it is shown and not compared.
+    recorded = [part for part in parts if part.recorded_days] or parts
+    total, pace = _total(part.amount for part in recorded), Decimal(1)
+    if total and any(part.recorded_days < part.of.period.days for part in recorded):
+        paid = ((part.amount or Decimal(), part.recorded_days, part.of.period) for part in recorded)
+        used = (per_unit(EXACT.multiply(fee, days), period.days) for fee, days, period in paid)
+        pace = per_unit(exact_sum(used), total)
 
-    total = _total([part.amount for part in parts])
-    provisional = any(not p.of.has_ended and bool(p.shares or p.unowned) for p in parts)
+    def compare(some: Sequence[Share], fee: Decimal | None) -> PlanComparison:
+        return _compare(some, fee if is_sound else None, terms.currency, cohort, pace)
+
     unused = None if terms.seats_in_use is None else terms.seats - terms.seats_in_use
     wasted = None
-    if unused is not None and total is not None:
-        wasted = money_text(per_unit(EXACT.multiply(total, unused), terms.seats))
+    if unused is not None and (whole := _total(part.amount for part in parts)) is not None:
+        wasted = money_text(per_unit(EXACT.multiply(whole, unused), terms.seats))
     rows = [row for part in parts for row in _rows(found, part)]
     lines: list[Line] = sorted({row["line"] for row in rows})
     return {
-        **compare(shares, total, provisional),
+        **compare(shares, total),
         "currency": terms.currency,
         "fee": money_text(terms.period_fee),
         "spread_by": terms.spread_by,
-        "lower_bound_weights": sum(part.bounds for part in parts),
+        "lower_bound_weights": sum(part.spread.bounds for part in parts if part.shares),
         "invoices": list(found.invoices),
         "seats": terms.seats,
         "unused_seats": unused,
         "unused_seats_fee": wasted,
-        "provisional": provisional,
+        "provisional": any(share.provisional for share in shares),
         "periods": [
             {
                 "start": str(part.of.period.first_day),
                 "end": str(part.of.period.end_day),
                 "provisional": not part.of.has_ended,
                 "has_usage": bool(len(part.of.usage)),
+                "recorded_days": part.recorded_days,
                 "in_window": None if part.amount is None else money_text(part.amount),
             }
             for part in parts
@@ -218,21 +254,19 @@ def _entry(
         },
         "fee_in_no_window": money_text(found.fee_in_no_window),
         "targets": {
-            name: compare(some, _total([s.amount for s in some]), any(s.provisional for s in some))
+            name: compare(some, _total(share.amount for share in some))
             for name, some in _by_target(shares).items()
         },
     }
 
 
-def _wholly_covered(outcomes: TechnicalOutcomes, payers: Counter[UseId]) -> set[str]:
-    """Return the targets all of whose runs and calls some subscription pays for."""
-    if not outcomes.has_runs:
-        return set()
+def _partly_covered(outcomes: TechnicalOutcomes, given: WindowSubscriptions) -> set[str]:
+    """Return the targets with a run or call that no subscription pays for."""
     runs = outcomes.runs.select(["run_id", "target"])
-    uses = paid_for(TracedRuns(runs, outcomes.spans.filter(IS_CALL)))
-    unpaid = {run_id for run_id, span_id in uses if (run_id, span_id) not in payers}
-    partly = {run["target"] for run in runs.to_pylist() if run["run_id"] in unpaid}
-    return set(outcomes.totals) - partly
+    units = paid_units(TracedRuns(runs, outcomes.spans.filter(IS_CALL)))
+    paid = [p.units for found in given.subscriptions for p in found.periods if len(p.usage)]
+    unpaid = units.filter(pc.invert(among(units["unit"], pa.concat_tables(paid)["unit"])))
+    return set(runs["target"].filter(among(runs["run_id"], unpaid["run_id"])).to_pylist())
 
 
 def _target_fee(entries: Sequence[PlanComparison], successes: int, *, is_whole: bool) -> TargetFee:
@@ -248,8 +282,9 @@ def _target_fee(entries: Sequence[PlanComparison], successes: int, *, is_whole: 
     if not is_whole:
         return {"coverage": "partial", "totals": totals_text(totals), "withheld": PARTLY_COVERED}
     fee: TargetFee = {"coverage": "complete", "totals": totals_text(totals)}
-    if each := _figure(totals, "complete", successes).get("per_accepted_outcome"):
-        fee["per_accepted_outcome"] = each
+    if successes:
+        each = {code: per_unit(total, successes) for code, total in totals.items()}
+        fee["per_accepted_outcome"] = totals_text(each)
     return fee
 
 
@@ -257,7 +292,7 @@ def spread_fees(
     given: WindowSubscriptions,
     outcomes: TechnicalOutcomes,
     bills: CostReconciliation,
-    prices: UsagePrices,
+    prices: SharedPrices,
     window: Window,
 ) -> SubscriptionFees:
     """Spread each period's fee over all of its usage, and return the window's part."""
@@ -274,22 +309,20 @@ def spread_fees(
     if outcomes.has_runs:
         passed = accepted(outcomes.runs).to_pylist()
         cohort = dict(zip(outcomes.runs["run_id"].to_pylist(), passed, strict=True))
-    payers = Counter(use for found in given.subscriptions for use in paid_for(found.covered))
     entries, rows, gaps = dict[str, SubscriptionEntry](), list[Json](), list[Gap]()
     for found in sorted(given.subscriptions, key=lambda found: collated(found.terms.id)):
-        uses = uses_of(found.covered, prices)
-        parts = [period_part(found, entry, uses, window, cohort) for entry in found.periods]
-        doubts = [*found.gaps, *_second_charges(found, parts, bills, payers)]
+        parts = [*period_parts(found, prices, window, cohort, given.other_work)]
+        doubts = [*found.gaps, *_second_charges(found.terms.id, parts, bills)]
         entries[found.terms.id] = _entry(found, parts, cohort, is_sound=not doubts)
         rows += (row for part in parts for row in _rows(found, part))
-        gaps += [*doubts, *(part.gap for part in parts if part.gap)]
-    covered = _wholly_covered(outcomes, payers)
+        gaps += [*doubts, *(p.spread.gap for p in parts if p.spread.gap and p.shares)]
     names = sorted({name for entry in entries.values() for name in entry["targets"]}, key=collated)
+    partly = _partly_covered(outcomes, given) if names else set()
     targets = {
         name: _target_fee(
             [entry["targets"][name] for entry in entries.values() if name in entry["targets"]],
             outcomes.totals[name].accepted,
-            is_whole=name in covered,
+            is_whole=name not in partly,
         )
         for name in names
     }

@@ -1,8 +1,10 @@
 """One period's fee, divided exactly among the runs and calls that it covers."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -11,27 +13,23 @@ import pyarrow.compute as pc
 from ruhroh_assets.analysis.cost_views import CostEvidence, run_costs
 from ruhroh_assets.analysis.subscriptions.document import Line
 from ruhroh_assets.billing.shares import apportion, decimal_places, whole_units
-from ruhroh_assets.billing.subscriptions import Key, PeriodUsage, Subscription
+from ruhroh_assets.billing.subscriptions import Key, PeriodUsage, Subscription, SubscriptionSettings
 from ruhroh_assets.billing.usage import TracedRuns, UsagePrices
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.coverage import Coverage
-from ruhroh_assets.core.money import (
-    exact_sum,
-    money_text,
-)
+from ruhroh_assets.core.money import exact_sum, money_text
 from ruhroh_assets.core.window import Window
-from ruhroh_assets.core.words import counted
-from ruhroh_assets.prices.usage import CURRENCY
+from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.prices.rates import Quotes
+from ruhroh_assets.prices.usage import CURRENCY, PricedUsage, unpriced_models
 from ruhroh_assets.technical.gaps import Gap
 from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
 
-_LACKS: dict[Key, tuple[str, str]] = {
-    "list_price": (
-        "a reliable list price in USD",
-        "Add the missing rates under `prices:` in study.yaml, or set `spread_by: tokens`.",
-    ),
-    "tokens": ("a token count", "Record their tokens, or set `spread_by: runs`."),
-}
+
+class SharedPrices(UsagePrices, Protocol):
+    """A window's rates, which may be those of another window."""
+
+    def has_quotes(self, quotes: Quotes) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -67,10 +65,9 @@ def _is_charged(record: Json) -> bool:
     return record["cost_basis"] in PUBLISHABLE_BASES and record["cost"] not in (None, "0")
 
 
-def uses_of(covered: TracedRuns, prices: UsagePrices) -> dict[UseId, Use]:
+def _uses(covered: TracedRuns, priced: PricedUsage) -> dict[UseId, Use]:
     """Return the covered usage with its cost in the estimated view."""
     runs, calls = covered
-    priced = prices.price(runs, calls)
     figures = run_costs("estimated", CostEvidence(runs, priced))
     figures = figures.select(["cost", "currency", "other_costs", "cost_coverage"]).to_pylist()
     facts = ["run_id", "cost", "cost_basis", "total_tokens"]
@@ -113,40 +110,11 @@ def uses_of(covered: TracedRuns, prices: UsagePrices) -> dict[UseId, Use]:
     return uses
 
 
-def paid_for(covered: TracedRuns) -> list[UseId]:
-    """Return each covered call, and each covered run without calls."""
-    calls = _ids(covered.spans)
-    callless = set(covered.runs["run_id"].to_pylist()).difference(run_id for run_id, _ in calls)
-    return [*calls, *((run_id, None) for run_id in callless)]
-
-
 def _ids(usage: pa.Table) -> list[UseId]:
     return list(zip(usage["run_id"].to_pylist(), usage["span_id"].to_pylist(), strict=True))
 
 
-@dataclass(frozen=True)
-class Share:
-    """One use's part of a fee."""
-
-    use: Use
-    target: str | None  # that pays for it: none does for a run that the cohort leaves out
-    amount: Decimal | None  # None if the fee could not be spread
-    provisional: bool
-
-
-@dataclass(frozen=True)
-class PeriodPart:
-    """A window's part of one period's fee."""
-
-    of: PeriodUsage
-    shares: list[Share]
-    amount: Decimal | None
-    unowned: Line | None = None  # why no share has the amount
-    gap: Gap | None = None
-    bounds: int = 0  # uses that were weighed by a lower bound
-
-
-def _spread(fee: Decimal, uses: Mapping[UseId, Use], key: Key) -> dict[UseId, Decimal]:
+def _divide(fee: Decimal, uses: Mapping[UseId, Use], key: Key) -> dict[UseId, Decimal]:
     """Return each use's exact share of a fee, or nothing if the key can't divide it."""
     weights = [weight for use in uses.values() if (weight := use.weight(key)) is not None]
     if len(weights) < len(uses) or not any(weights) or min(weights) < 0:
@@ -168,35 +136,106 @@ def _spread(fee: Decimal, uses: Mapping[UseId, Use], key: Key) -> dict[UseId, De
     }
 
 
-def period_part(
-    found: Subscription,
-    entry: PeriodUsage,
-    uses: Mapping[UseId, Use],
-    window: Window,
-    cohort: Mapping[str, bool],
-) -> PeriodPart:
-    """Return the window's part of a period's fee. `cohort` has the runs that targets pay for."""
-    terms, fee, key = found.terms, found.terms.period_fee, found.terms.spread_by
+def _why_undivided(uses: Collection[Use], key: Key, priced: PricedUsage) -> tuple[str, str]:
+    """Return why a key can't divide a fee, and the remedy."""
+    if not (lacking := [use for use in uses if use.weight(key) is None]):
+        return "which is zero for its usage", "Choose another `spread_by`."
+    usage = counted(len(lacking), "run or call", "runs or calls")
+    if any(use.tokens is None for use in lacking):
+        remedy = "Record their tokens, or set `spread_by: runs`."
+        return f"for want of a {'token count' if key == 'tokens' else 'cost'} on {usage}", remedy
+    remedy = "Record their model and cached tokens, 0 if there were none"
+    if models := unpriced_models(priced.parts):
+        remedy = f"Add the rates of {listed(models, 3)} under `prices:` in study.yaml"
+    finding = f"for want of a reliable list price in USD on {usage}"
+    return finding, f"{remedy}, or set `spread_by: tokens`."
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A period's fee over all of its usage."""
+
+    quotes: Quotes  # the rates that it rests on
+    uses: Mapping[UseId, Use]
+    amounts: Mapping[UseId, Decimal]  # empty if there is a gap, or no usage
+    gap: Gap | None = None
+    bounds: int = 0  # uses that were weighed by a lower bound
+    charged: int = 0  # uses that record a charge of the provider's
+
+
+# A daily study has many windows in a period, and each would go through all of its usage again.
+_SPREADS = WeakKeyDictionary[PeriodUsage, Spread]()
+
+
+def _spread(terms: SubscriptionSettings, entry: PeriodUsage, prices: SharedPrices) -> Spread:
     if not len(entry.usage):
-        return PeriodPart(entry, [], entry.period.part_by_time(fee, window), "no_usage")
-    everyone = {name: uses[name] for name in _ids(entry.usage)}
-    amounts, here = _spread(fee, everyone, key), _ids(window.select(entry.usage))
-    shares = [
-        Share(
-            use,
-            use.ran_as if use.run_id in cohort else None,
-            amounts.get(name),
-            not entry.has_ended,
-        )
-        for name, use in ((name, uses[name]) for name in here)
-    ]
-    if amounts or not here:
-        bounds = sum(use.is_bound(key) for use in everyone.values()) if here else 0
-        return PeriodPart(entry, shares, exact_sum(amounts[name] for name in here), bounds=bounds)
-    start = f"The fee of {terms.id} from {entry.period.first_day} can't be spread by {key}"
-    gap = Gap(f"{start}, which is zero for its usage.", "Choose another `spread_by`.")
-    if lacking := sum(use.weight(key) is None for use in everyone.values()):
-        usage, (figure, remedy) = counted(lacking, "run or call", "runs or calls"), _LACKS[key]
-        gap = Gap(f"{start}, for want of {figure} on {usage}.", remedy)
-    # A window with all of the period's usage has the whole fee, under any key.
-    return PeriodPart(entry, shares, fee if len(here) == len(everyone) else None, "not_spread", gap)
+        return Spread({}, {}, {})
+    if (known := _SPREADS.get(entry)) and prices.has_quotes(known.quotes):
+        return known
+    priced, key, gap = prices.price(*entry.covered), terms.spread_by, None
+    uses = _uses(entry.covered, priced)
+    if not (amounts := _divide(terms.period_fee, uses, key)):
+        why, remedy = _why_undivided(uses.values(), key, priced)
+        fee = f"The fee of {terms.id} from {entry.period.first_day}"
+        gap = Gap(f"{fee} can't be spread by {key}, {why}.", remedy)
+    bounds = sum(use.is_bound(key) for use in uses.values()) if amounts else 0
+    charged = sum(use.is_charged for use in uses.values())
+    _SPREADS[entry] = spread = Spread(priced.quotes, uses, amounts, gap, bounds, charged)
+    return spread
+
+
+@dataclass(frozen=True)
+class Share:
+    """One use's part of a fee."""
+
+    use: Use
+    target: str | None  # that pays for it: none does for a run that the cohort leaves out
+    amount: Decimal | None  # None if the fee could not be spread
+    provisional: bool
+    for_outcomes: bool  # it counts in the cost of an accepted outcome
+
+
+@dataclass(frozen=True)
+class PeriodPart:
+    """A window's part of one period's fee."""
+
+    of: PeriodUsage
+    spread: Spread
+    shares: list[Share]
+    amount: Decimal | None
+    recorded_days: int
+    unowned: Line | None  # why no share has the amount
+
+
+def period_parts(
+    found: Subscription,
+    prices: SharedPrices,
+    window: Window,
+    cohort: Collection[str],
+    other_work: Collection[str],
+) -> Iterator[PeriodPart]:
+    """Yield the window's part of each period's fee. `cohort` has the runs that targets pay for."""
+    fee, starts = found.terms.period_fee, [entry.usage["started_at"] for entry in found.periods]
+    ends = [end for times in starts if len(times) for end in pc.min_max(times).as_py().values()]
+    for entry in found.periods:
+        days = entry.period.days_within(min(ends), max(ends)) if ends else 0
+        spread, here = _spread(found.terms, entry, prices), _ids(window.select(entry.usage))
+        shares = [
+            Share(
+                use := spread.uses[run_id, span_id],
+                use.ran_as if run_id in cohort else None,
+                spread.amounts.get((run_id, span_id)),
+                not entry.has_ended,
+                run_id in cohort if run_id else span_id not in other_work,
+            )
+            for run_id, span_id in here
+        ]
+        amount: Decimal | None = exact_sum(share.amount for share in shares if share.amount)
+        unowned: Line | None = None
+        if not spread.uses:
+            amount = entry.period.part_by_time(fee, window)
+            unowned = "no_usage" if days else "no_records"
+        elif spread.gap and here:
+            # A window with all of the period's usage has the whole fee, under any key.
+            amount, unowned = fee if len(here) == len(spread.uses) else None, "not_spread"
+        yield PeriodPart(entry, spread, shares, amount, days, unowned)

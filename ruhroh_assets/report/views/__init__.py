@@ -51,6 +51,7 @@ from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 A = TypeVar("A", bound=Artifact)
 BASELINE_EXCLUSIONS = "baseline_exclusions"  # in `details`: by window, then by target
 _BY_TARGET = (Comparisons, CostReconciliation, OutcomeFrontier, DecisionPacket, PublicBundle)
+_WITHOUT_FEES = (Production, ProviderDrift, Rebound)
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,9 @@ def view_of_value(artifact: Artifact, state: WindowState) -> AssetView:
     view = SECTIONS[artifact.ASSET].view(artifact, state)
     if isinstance(artifact, _BY_TARGET):
         view = _beside_changes(view, state.get(Production), sizes=isinstance(artifact, Comparisons))
+    fees = state.get(SubscriptionFees) if isinstance(artifact, _WITHOUT_FEES) else None
+    if fees and fees.pays_for_usage and not view.idle:
+        view = replace(view, lines=[subscription_fees.WITHOUT_FEE, *view.lines])
     outcomes = state.get(TechnicalOutcomes)
     if not outcomes or outcomes.ASSET not in state.lineage.get(artifact.ASSET, ()):
         return view
