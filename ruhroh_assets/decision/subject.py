@@ -304,12 +304,17 @@ class RuleResult:
         return rule
 
 
+def _for_cost_rule(currency: str | None, subject: Subject) -> str:
+    """Return the remedy for a rule on cost that can't be checked. A plan has no bill to supply."""
+    return _FEE_REMEDY if subject.has_fee else _COST_REMEDY.format(currency)
+
+
 def _full_cost(currency: str | None, subject: Subject, work: LoggedWork | None) -> Measure:
     if not subject.human_cost:
         rate = f"`costs: {{currency: {currency}, human_per_hour: RATE}}`"
         return Measure(None, f"Give human time its rate in study.yaml: {rate}.")
     if not currency or (agent := subject.cost_for_rules(currency)) is None:
-        return Measure(None, _COST_REMEDY.format(currency))
+        return Measure(None, _for_cost_rule(currency, subject))
     least, most = subject.human_cost.bounds(agent, currency)
     if not (work and work.counts.observation_window_complete):
         most = None
@@ -330,7 +335,7 @@ def _measure(rule: StopRule, subject: Subject, work: LoggedWork | None) -> Measu
         case "pass_rate_lower_bound":
             return Measure(subject.pass_rate_lower_bound, subject.quality_remedy)
         case "cost_per_accepted_outcome":
-            remedy = _COST_REMEDY.format(rule.currency)
+            remedy = _for_cost_rule(rule.currency, subject)
             return Measure(subject.cost_for_rules(rule.currency), remedy)
         case "full_cost_per_accepted_outcome":
             return _full_cost(rule.currency, subject, work)

@@ -21,11 +21,13 @@ from ruhroh_assets.decision.packet import DecisionPacket
 from ruhroh_assets.prices.rates import PriceTable
 from ruhroh_assets.report.answer import answer_of
 from ruhroh_assets.report.views import view_of
+from ruhroh_assets.review.open_items import open_items
 from ruhroh_assets.sources.prices import WindowPrices, price_table
 from ruhroh_assets.sources.signatures import basis_inputs
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.sources.subscriptions import subscription_files
 from ruhroh_assets.study.settings import Study
+from ruhroh_assets_tests.analysis.production.test_production import DECISION
 from ruhroh_assets_tests.logged_work import logged_study, write_study
 from ruhroh_assets_tests.readers.agent_logs import logs
 from ruhroh_assets_tests.studies import MONTHS, cli, compute, run_row, table_study, write_csv
@@ -269,13 +271,17 @@ def test_agent_logs_lead_with_the_plan_and_the_cost_of_a_change_under_it(tmp_pat
 def test_the_answer_says_which_figures_leave_out_the_fee(tmp_path):
     rows = [run(target, n, month=month) for target in "ab" for n in range(12) for month in (6, 7)]
     windows = [MONTHS[0], MONTHS[1] | {"baseline": "june"}]
-    study(tmp_path, rows, {"covers": {"targets": "a"}}, windows=windows)
+    rule = {"metric": "cost_per_accepted_outcome", "above": 2, "currency": "USD", "action": "stop"}
+    decision = DECISION | {"target": "a", "alternative": "b", "stop_rules": [rule]}
+    study(tmp_path, rows, {"covers": {"targets": "a"}}, windows=windows, decision=decision)
     compute(tmp_path, "june", LATER, "intervention_ledger")
-    answer = answer_of(compute(tmp_path, "july", LATER, "recommendation"))
+    answer = answer_of(state := compute(tmp_path, "july", LATER))
     assert answer.lead.headline.endswith("That is at list prices, without the declared fee.")
     assert answer.lead.lines[0].startswith("The team plan is dearer than list prices")
     assert "team covers 12 of 24 runs" in answer.lead.lines[1]
     assert [item.label for item in answer.changes] == ["Regression", "Fee"]
+    assert answer.standing[0].text.endswith("No stop rule uses the declared fee.")
+    assert not [item for item in open_items(state) if "billed or metered cost" in item.remedy]
 
 
 def test_calls_in_no_run_take_their_share(tmp_path):
