@@ -323,5 +323,5 @@ def other_runs(sources: Sources, window: Window) -> OtherRuns:
     given, calls = run_files.load(sources, window), call_files.load(sources, window)
     hashes = [rows_sha256(storable(table)) for table in earlier]
     subscribed = covered_ids(sources, [TracedRuns(given.runs, calls.spans), earlier])
-    digest = digest_of(hashes, given.digest, calls.digest, *filter(None, subscribed))
+    digest = digest_of(hashes, given.digest, calls.digest, *subscribed)
     return OtherRuns(_traced(sources, window, given.runs), earlier, digest, *subscribed)
