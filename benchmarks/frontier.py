@@ -56,7 +56,7 @@ def cpu_seconds(count: int, targets: int, scenarios: int) -> float:
     started = time.process_time()
     frontier = build_frontier(runs, terms)
     seconds = time.process_time() - started
-    assert frontier["coverage"]["comparableTargetCount"] == targets
+    assert frontier.coverage.comparable_target_count == targets
     return seconds
 
 

@@ -39,7 +39,7 @@ def _floor(kind: Kind, studies: int, rate: float, better: float) -> Result:
 
     def judged(runs: pa.Table) -> Json:
         sample = Sample.of(frontier_columns(runs, terms.scenario_ids, None), len(kind.scenarios))
-        results = quality_of(sample, terms, floor)["scenarioResults"]
+        results = quality_of(sample, terms, floor).wire()["scenarioResults"]
         return next(r for r in results if r["scenarioId"] == kind.scenarios[0].name)
 
     for number, study in enumerate(draw(kind, studies)):
@@ -74,7 +74,7 @@ def _dominance(kind: Kind, studies: int, tokens: float) -> Result:
     result, terms = Result("Frontier: robust dominance", kind.name), _terms(kind)
     for study in draw(kind, studies):
         runs = [study.runs("a"), study.runs("b"), study.runs("c", Agent(tokens=tokens))]
-        frontier = build_frontier(pa.concat_tables(runs), terms)
+        frontier = build_frontier(pa.concat_tables(runs), terms).wire()
         a, b, _ = frontier["targets"]
         beaten_by = [target["robustDominatedByTargetIds"] for target in (a, b)]
         result.false_findings.append("b" in beaten_by[0] or "a" in beaten_by[1])

@@ -18,7 +18,7 @@ _LOPSIDED = replace(UNPAIRED, name="unpaired, heavy-tailed, 60 and 300", spreads
 def _pairs(a: pa.Table, b: pa.Table) -> list[dict]:
     """Return the pair on pass rate and the pair on cost, each empty if it was withheld."""
     runs = pa.concat_tables([a, b])
-    pairs = compare(measures_of(runs, {"reported": runs})[:2], {})["pairs"]
+    pairs = [p.wire() for p in compare(measures_of(runs, {"reported": runs})[:2], {}).pairs]
     return [next((p for p in pairs if ("view" in p) == cost), {}) for cost in (False, True)]
 
 

@@ -13,7 +13,7 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     View,
 )
 from ruhroh_assets.analysis.paired.compare import FEW_TASKS
-from ruhroh_assets.core.contract import compact
+from ruhroh_assets.core.contract import build
 from ruhroh_assets.core.money import EXACT, exact_sum, per_unit, totals_text
 from ruhroh_assets.technical.totals import Totals, split_by
 
@@ -75,14 +75,14 @@ def _on_benchmark(views: Mapping[View, pa.Table]) -> BenchmarkCost:
     totals = {view: Totals.of(views[view]) for view in VIEWS if view in views}
     view = next((view for view in totals if totals[view].cost_per_accepted_outcome), None)
     total = totals[view or next(iter(totals))]
-    document = {
-        "runs": total.runs,
-        "accepted": total.accepted,
-        "view": view,
-        "perAcceptedOutcome": totals_text(total.cost_per_accepted_outcome or {}) or None,
-        "costRange": None if view else cost_range(views),
-    }
-    return BenchmarkCost.model_validate(compact(document))
+    return build(
+        BenchmarkCost,
+        runs=total.runs,
+        accepted=total.accepted,
+        view=view,
+        per_accepted_outcome=totals_text(total.cost_per_accepted_outcome or {}) or None,
+        cost_range=None if view else cost_range(views),
+    )
 
 
 def by_benchmark(

@@ -3,16 +3,17 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import View
+from ruhroh_assets.analysis.frontier.frontier_v1 import FrontierDocument
 from ruhroh_assets.analysis.frontier.outcome_frontier import build_frontier
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
 from ruhroh_assets.billing.shares import SHARE_KEYS, apportion, before_credits, sum_by
-from ruhroh_assets.core.contract import Json
 from ruhroh_assets.prices.usage import CURRENCY, PricedUsage
 from ruhroh_assets.technical.calls import look_up, with_column
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
@@ -26,7 +27,8 @@ Pricer = Callable[[pa.Table, pa.Table], PricedUsage]  # from runs and spans
 Columns = dict[str, pa.Array | pa.ChunkedArray]
 _FIGURE = ("cost", "currency", "other_costs", "cost_basis")
 # The `cost_source` of a run in the estimated view.
-HARNESS, PRICES = "harness", "prices"
+HARNESS: Final = "harness"
+PRICES: Final = "prices"
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,6 @@ class CostEvidence:
     # Why a target's share of the bills can't be relied on. It is then not `fully_billed`.
     doubts: Mapping[str, str] = field(default_factory=dict)
     fees: pa.Table | None = None  # each run's share of a subscription, from `run_fees`
-
-    @property
-    def unseparated(self) -> Mapping[frozenset[str], str]:
-        """The reason for each pair of targets that the billed view can't tell apart."""
-        names = self.runs["target"].unique().to_pylist()
-        return {
-            frozenset((name, other)): f"The bill doesn't establish what {name} cost: {reason}."
-            for name, reason in sorted(self.doubts.items(), reverse=True)
-            for other in names
-            if other != name
-        }
 
 
 def cost_evidence(
@@ -83,7 +74,7 @@ def run_costs(view: View, evidence: CostEvidence) -> pa.Table:
     return runs.append_column("cost_source", source)
 
 
-def frontier_on(costs: pa.Table, terms: SuiteTerms) -> Json:
+def frontier_on(costs: pa.Table, terms: SuiteTerms) -> FrontierDocument:
     """Return the frontier on one view's `run_costs`. Like Ruhroh's, it knows only USD."""
     usd = pc.and_(pc.equal(costs["currency"], "USD"), costs["other_costs"].is_null())
     values = pc.if_else(usd, costs["cost"].cast(pa.float64()), None)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.analysis.comparisons.comparisons_v1 import FullCost, HumanTime, View
+from ruhroh_assets.analysis.comparisons.comparisons_v1 import Bounds, FullCost, HumanTime, View
 from ruhroh_assets.analysis.difference import Difference, Withheld
 from ruhroh_assets.analysis.paired.errors import FEWEST_TASKS, log_ratio_by_task
 from ruhroh_assets.analysis.resampling import Floats
-from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.contract import build
 from ruhroh_assets.core.money import EXACT, money_text, per_unit, totals_by_currency, totals_text
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted
@@ -147,17 +147,17 @@ class HumanCosts:
         costs = with_column(costs, "cost_coverage", coverage)
         return costs.append_column("pooled_variance", pa.array(variances))
 
-    def _time(self, events: list[WorkEvent], currency: str | None) -> Json:
+    def _time(self, events: Sequence[WorkEvent], currency: str | None) -> HumanTime:
         minutes = minutes_of(events)
         cost = totals_text({currency: self._price(minutes)}) if currency else {}
-        counts = {"events": len(events), "untimed": untimed(events)}
-        return counts | {"minutes": float(minutes), "totals": cost}
+        return HumanTime(
+            events=len(events), untimed=untimed(events), minutes=float(minutes), totals=cost
+        )
 
     def unassigned(self, currency: str | None) -> HumanTime | None:
         """Return the time that belongs to no target. `currency` is the agents' own."""
-        if not (events := list(self.time.unassigned)):
-            return None
-        return HumanTime.model_validate(self._time(events, self.currency or currency))
+        events = self.time.unassigned
+        return self._time(events, self.currency or currency) if events else None
 
     def _gap(self, target: str) -> str | None:
         """Return why the target's human time is not all known, if it isn't."""
@@ -194,22 +194,22 @@ class HumanCosts:
         is_declared = not gap and (self.time.is_declared or not self.time.has_rows)
         is_declared |= view == "declared"
         is_bound = gap and agent.cost_coverage != "unknown"  # which may be too high
-        document = {
-            "view": view,
-            "basis": "declared" if is_declared and view != "estimated" else agent.cost_basis,
-            "coverage": "complete" if not gap else "partial" if is_bound and totals else "unknown",
-            "perAcceptedOutcome": None if gap else figure,
-            "atLeast": figure if is_bound else None,
-            "interval": bounds,
-            "parts": {"agent": each(agent.cost), "human": each(human)},
-            "humanTime": self._time(events, currency) if is_known else None,
-            "humanIsUnknown": True if human_gap else None,
-            "logIsEmpty": True if not (human_gap or self.time.has_rows) else None,
-            "minutesAreDeclared": True if self.time.is_declared and human else None,
-            "reworkIsOpen": True if not human_gap and not self.time.rework_is_covered else None,
-            "reason": gap or (None if figure else "No outcome was accepted."),
-        }
-        return FullCost.model_validate(compact(document))
+        return build(
+            FullCost,
+            view=view,
+            basis="declared" if is_declared and view != "estimated" else agent.cost_basis,
+            coverage="complete" if not gap else "partial" if is_bound and totals else "unknown",
+            per_accepted_outcome=None if gap else figure,
+            at_least=figure if is_bound else None,
+            interval=bounds,
+            parts={"agent": each(agent.cost), "human": each(human)},
+            human_time=self._time(events, currency) if is_known else None,
+            human_is_unknown=True if human_gap else None,
+            log_is_empty=True if not (human_gap or self.time.has_rows) else None,
+            minutes_are_declared=True if self.time.is_declared and human else None,
+            rework_is_open=True if not human_gap and not self.time.rework_is_covered else None,
+            reason=gap or (None if figure else "No outcome was accepted."),
+        )
 
 
 def only(currencies: Collection[str]) -> str | None:
@@ -231,7 +231,7 @@ def widened(found: Difference | Withheld, *errors: float) -> Difference | Withhe
     return replace(found, error=math.hypot(found.error, *errors))
 
 
-def _interval(full: pa.Table, totals: Mapping[str, Decimal]) -> Json | None:
+def _interval(full: pa.Table, totals: Mapping[str, Decimal]) -> Bounds | None:
     """Return the 95% interval of one currency's cost per accepted outcome, by task."""
     runs = full.select(["scenario", "task"]).append_column("cost", full["cost"].cast(pa.float64()))
     runs = runs.append_column("accepted", accepted(full)).sort_by(
@@ -243,7 +243,7 @@ def _interval(full: pa.Table, totals: Mapping[str, Decimal]) -> Json | None:
     if not (currency := only(totals)):
         return None
     ends = ratio_interval(costs, passes, pooled_error(full))
-    return {"lower": {currency: ends[0]}, "upper": {currency: ends[1]}} if ends else None
+    return Bounds(lower={currency: ends[0]}, upper={currency: ends[1]}) if ends else None
 
 
 def ratio_interval(costs: Floats, passes: Floats, more_error: float = 0) -> tuple[str, str] | None:

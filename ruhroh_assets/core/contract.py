@@ -1,13 +1,13 @@
 """The base of every wire contract, and the field types that they share.
 
-A contract is read with `Model.model_validate(document)` and written with `.wire()`. Builders may
-also write a plain camelCase dict, with `compact` to leave absent fields out.
+A contract is read with `Model.model_validate(document)`, made with `build(Model, field=...)` and
+written with `.wire()`.
 """
 
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, ParamSpec, Protocol, Self, TypeVar, cast
 
 from pydantic import (
     AfterValidator,
@@ -27,16 +27,18 @@ from ruhroh_assets.core.time import parse_instant
 Json = dict[str, Any]
 Location = tuple[int | str, ...]  # of a value within a document
 T = TypeVar("T")
+# Apart from the rest, since mypy checks no field's name in a model where it sees this.
+_CAMEL_CASE = ConfigDict(alias_generator=to_camel)
 
 
 class Contract(BaseModel):
     """A closed JSON object with camelCase keys. Booleans and numeric strings are not numbers."""
 
     model_config = ConfigDict(
+        **_CAMEL_CASE,
         strict=True,
         extra="forbid",
         frozen=True,
-        alias_generator=to_camel,
         allow_inf_nan=False,
         defer_build=True,
         hide_input_in_errors=True,
@@ -58,6 +60,21 @@ class Excerpt(Contract):
     """A part of one of Ruhroh's documents. Other keys aren't read, so their text has no way in."""
 
     model_config = ConfigDict(extra="ignore")
+
+
+_Fields = ParamSpec("_Fields")
+_Built = TypeVar("_Built", bound=Contract, covariant=True)
+
+
+class _Kind(Protocol[_Fields, _Built]):
+    """A contract's class, whose `model_construct` shows mypy the fields' names and types."""
+
+    def model_construct(self, *_: _Fields.args, **fields: _Fields.kwargs) -> _Built: ...
+
+
+def build(kind: _Kind[_Fields, _Built], /, *_: _Fields.args, **fields: _Fields.kwargs) -> _Built:
+    """Return a validated contract from its fields' Python names. `None` leaves a field out."""
+    return cast(type[_Built], kind).model_validate(compact(fields), by_alias=False, by_name=True)
 
 
 class Settings(BaseModel):

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Final
 
 Z_95 = 1.959963984540054
-ROUNDS = 1000  # of a bootstrap
-MIN_VALID_ROUNDS = 950  # with fewer, its interval is withheld
+ROUNDS: Final = 1000  # of a bootstrap
+MIN_VALID_ROUNDS: Final = 950  # with fewer, its interval is withheld
 # Variance added between tasks. A few tasks, or a few failures, can't show that trials are unlike.
 _DOUBT = 1.0
 

@@ -371,7 +371,7 @@ _COST: Metric = "cost_per_accepted_outcome"
 _TOKENS: Metric = "tokens_per_accepted_outcome"
 # Named one by one, so that no estimate and no text of a pair can reach a packet.
 _COST_VIEWS: tuple[View, ...] = ("billed", "reported")
-_KEPT = {"a", "b", "metric", "view", "design", "estimate", "lower", "upper", "verdict"}
+_KEPT = ("metric", "view", "a", "b", "design", "estimate", "lower", "upper", "verdict")
 _QUALITY = {
     "no_worse": "is no worse in quality",
     "worse": "passes less often",
@@ -400,7 +400,7 @@ class Alternative:
 
     def wire(self) -> list[Json]:
         pairs = filter(None, [*self.pairs, self.full_cost])
-        return [pair.model_dump(include=_KEPT, exclude_none=True) for pair in pairs]
+        return [compact({key: getattr(pair, key) for key in _KEPT}) for pair in pairs]
 
     @property
     def finding(self) -> str:

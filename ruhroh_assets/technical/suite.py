@@ -146,9 +146,7 @@ class Bootstrap(Contract):
     stratification: Literal["scenario"]
 
 
-class EfficiencyTerms(Contract):
-    """What a suite declares and a frontier repeats."""
-
+class SuiteEfficiency(Contract):
     aggregation: Aggregation
     suitable_workloads: Statements
     required_evidence: Statements
@@ -156,9 +154,6 @@ class EfficiencyTerms(Contract):
     gaming_risks: Statements
     objectives: Objectives
     bootstrap: Bootstrap
-
-
-class SuiteEfficiency(EfficiencyTerms):
     denominator: Denominator
     quality_floor: QualityFloor
 

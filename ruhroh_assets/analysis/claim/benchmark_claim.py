@@ -9,23 +9,42 @@ from functools import cached_property
 import pyarrow as pa
 
 from ruhroh_assets.analysis.claim import exclusions
-from ruhroh_assets.analysis.claim.claim_v2 import ClaimDocument
-from ruhroh_assets.analysis.claim.exclusions import Exclusions, TargetExclusions
+from ruhroh_assets.analysis.claim.claim_v2 import ClaimDocument, ClaimMethodology
+from ruhroh_assets.analysis.claim.exclusions import (
+    Exclusion,
+    Exclusions,
+    TargetExclusions,
+    TargetFigures,
+)
 from ruhroh_assets.analysis.claim.groups import (
     Group,
-    Metric,
     distinct,
     effective_runs_of,
     groups_of,
-    usage,
+    usage_of,
 )
 from ruhroh_assets.analysis.claim.pairs import METHOD, compare_pairs
 from ruhroh_assets.analysis.claim.readiness import Blocker, Case, readiness_of
-from ruhroh_assets.analysis.frontier.frontier_v1 import interval
+from ruhroh_assets.analysis.claim.wire import (
+    WireEvidence,
+    WireIdentity,
+    WireInterval,
+    WireScenario,
+    WireSummary,
+    WireTarget,
+    as_json,
+    interval,
+)
+from ruhroh_assets.analysis.frontier.frontier_v1 import (
+    FloorStatus,
+    FrontierDocument,
+    FrontierTarget,
+    Methodology,
+)
 from ruhroh_assets.analysis.frontier.outcome_frontier import OutcomeFrontier
 from ruhroh_assets.core.artifact import Artifact, PathsSummary
 from ruhroh_assets.core.canonical import collated, document_bytes
-from ruhroh_assets.core.contract import Json, compact, schema_url
+from ruhroh_assets.core.contract import build, schema_url
 from ruhroh_assets.core.money import totals_text
 from ruhroh_assets.core.stats import wilson
 from ruhroh_assets.technical.cohort import AcceptedExclusion
@@ -47,14 +66,6 @@ _FRONTIER_METHODS = [
     "pareto_minimize",
     "robust_ci_dominance",
 ]
-# Stands for a target that the frontier leaves out.
-_UNJUDGED: Json = {
-    "quality": {"floorStatus": "indeterminate", "scenarioResults": []},
-    "objectives": [],
-    "paretoStatus": "indeterminate",
-    "robustStatus": "indeterminate",
-    "reasonCodes": [],
-}
 
 
 class BenchmarkClaim(Artifact):
@@ -93,7 +104,7 @@ class Origin:
     """Where a cohort came from."""
 
     created_at: str
-    source: Json  # has the ref `runIndex`, and `runPlan` if there is a plan
+    source: Mapping[str, object]  # has the ref `runIndex`, and `runPlan` if there is a plan
     plan_warnings: Sequence[str]
     accepted_exclusions: Sequence[AcceptedExclusion]
     reviews: Sequence[str] = ()  # what reviewers did to the cohort, in words
@@ -101,14 +112,14 @@ class Origin:
     lost: pa.Table | None = None  # the excluded runs that the infrastructure lost
 
 
-def _rate(key: str, groups: Sequence[Group]) -> Json:
-    """Return the pooled pass rate's interval as `key`, with its sample size if that isn't runs."""
+def _pooled_rate(groups: Sequence[Group]) -> tuple[WireInterval, float | None]:
+    """Return the pooled pass rate's interval, and its sample size if that isn't the runs."""
     runs, size = sum(group.runs for group in groups), effective_runs_of(groups)
     bounds = wilson(sum(group.accepted for group in groups) / runs, size)
-    return {key: interval("wilson", *bounds)} | ({"effectiveRuns": size} if size < runs else {})
+    return interval("wilson", *bounds), size if size < runs else None
 
 
-def _identity(groups: Sequence[Group]) -> Json:
+def _identity(groups: Sequence[Group]) -> WireIdentity:
     first = groups[0]
     declared = first.target_id == first.name
     connectors = (name for g in groups for name in g.controls.lists["executionAdapterIds"])
@@ -119,89 +130,80 @@ def _identity(groups: Sequence[Group]) -> Json:
     }
 
 
-def _usage(groups: Sequence[Group]) -> Json:
-    return usage(
-        sum(group.runs_with_usage for group in groups),
-        Metric.pooled([group.cost for group in groups]),
-        Metric.pooled([group.tokens for group in groups]),
-        sum(group.accepted for group in groups),
-    )
-
-
-def _scenario_result(group: Group, floor_status: str, origin: Origin) -> Json:
-    controls = group.controls
-    cohort = {
-        **(group.samples or {"samplesRef": origin.source["runIndex"]}),
-        **controls.lists,
-        "declared": controls.declared or None,
-        "comparabilityWarnings": controls.warnings,
-    }
-    result = {
+def _scenario_result(group: Group, floor_status: FloorStatus, origin: Origin) -> WireScenario:
+    controls, (bounds, size) = group.controls, _pooled_rate([group])
+    return {
         "scenarioId": group.scenario,
         **_identity([group]),
         "runs": group.runs,
         "acceptedOutcomes": group.accepted,
         "passRate": group.pass_rate,
-        **_rate("passRateCi95", [group]),
+        "passRateCi95": bounds,
+        "effectiveRuns": size,
         "tasks": len(group.tally.tasks) if group.by_task else None,
         "passAtK": group.pass_at_k,
         "scoredRuns": group.scored if group.scored < group.runs else None,
         "meanScore": group.mean_score,
         "meanScoreCi95": group.mean_score_interval,
-        "usage": _usage([group]),
+        "usage": usage_of([group]),
         "qualityFloorStatus": floor_status,
         "reviewRequired": group.remarks.review_required,
         "statisticalWarnings": group.warnings,
-        "cohort": compact(cohort),
+        "cohort": {
+            **(group.samples or {"samplesRef": origin.source["runIndex"]}),
+            **controls.lists,
+            "declared": controls.declared or None,
+            "comparabilityWarnings": controls.warnings,
+        },
     }
-    return compact(result)
 
 
-def _target_summary(groups: Sequence[Group], judged: Json) -> Json:
+def _target_summary(groups: Sequence[Group], judged: FrontierTarget | None) -> WireTarget:
+    """Return a target's totals. `judged` is None if the frontier leaves it out."""
     runs, accepted = sum(g.runs for g in groups), sum(g.accepted for g in groups)
     warnings = [f"{group.scenario}: {warning}" for group in groups for warning in group.warnings]
+    bounds, size = _pooled_rate(groups)
     return {
         **_identity(groups),
         "scenarioCount": len(groups),
         "runs": runs,
         "acceptedOutcomes": accepted,
         "runWeightedPassRate": accepted / runs,
-        **_rate("runWeightedPassRateCi95", groups),
+        "runWeightedPassRateCi95": bounds,
+        "effectiveRuns": size,
         "meanScenarioPassRate": math.fsum(group.pass_rate for group in groups) / len(groups),
-        "usage": _usage(groups),
-        "qualityFloorStatus": judged["quality"]["floorStatus"],
-        "objectives": judged["objectives"],
-        "paretoStatus": judged["paretoStatus"],
-        "robustStatus": judged["robustStatus"],
-        "warnings": [*judged["reasonCodes"], *warnings],
+        "usage": usage_of(groups),
+        "qualityFloorStatus": judged.quality.floor_status if judged else "indeterminate",
+        "objectives": judged.objectives if judged else [],
+        "paretoStatus": judged.pareto_status if judged else "indeterminate",
+        "robustStatus": judged.robust_status if judged else "indeterminate",
+        "warnings": [*(judged.reason_codes if judged else ()), *warnings],
     }
 
 
-def _suite(terms: SuiteTerms) -> Json:
-    stated = terms.model_dump(by_alias=True, exclude={"version", "efficiency"})
-    return compact(stated | {"chosenAfterRuns": terms.chosen_after_runs or None})
-
-
-def _methodology(terms: SuiteTerms, frontier: Json, groups: Sequence[Group]) -> Json:
-    method = frontier.get("methodology", {})
+def _methodology(
+    terms: SuiteTerms, method: Methodology | None, groups: Sequence[Group]
+) -> ClaimMethodology:
     by_task = [METHOD] if any(group.by_task for group in groups) else []
-    statements = ("suitableWorkloads", "requiredEvidence", "hiddenWork", "gamingRisks")
-    methodology = {
-        "confidenceLevel": 0.95,
-        "acceptedOutcome": "score_1_and_eval_passed",
-        "aggregation": method.get("aggregation"),
-        **{key: method.get(key, []) for key in statements},
-        "statisticalMethods": _METHODS + by_task + (_FRONTIER_METHODS if method else []),
-        "qualityFloor": method.get("qualityFloor"),
-        "objectives": method.get("objectives", []),
-        "minRuns": terms.min_runs,
-        "retryPolicy": terms.retry_policy,
-    }
-    return compact(methodology)
+    return build(
+        ClaimMethodology,
+        confidence_level=0.95,
+        accepted_outcome="score_1_and_eval_passed",
+        aggregation=method.aggregation.wire() if method else None,
+        suitable_workloads=method.suitable_workloads if method else [],
+        required_evidence=method.required_evidence if method else [],
+        hidden_work=method.hidden_work if method else [],
+        gaming_risks=method.gaming_risks if method else [],
+        statistical_methods=_METHODS + by_task + (_FRONTIER_METHODS if method else []),
+        quality_floor=method.quality_floor.wire() if method else None,
+        objectives=method.objectives if method else [],
+        min_runs=terms.min_runs,
+        retry_policy=terms.retry_policy,
+    )
 
 
-def _summary(case: Case) -> Json:
-    groups = case.groups
+def _summary(case: Case) -> WireSummary:
+    groups, (bounds, size) = case.groups, _pooled_rate(case.groups)
     runs, accepted = sum(g.runs for g in groups), sum(g.accepted for g in groups)
     return {
         "scenarioCount": len({group.scenario for group in groups}),
@@ -209,14 +211,15 @@ def _summary(case: Case) -> Json:
         "totalRuns": runs,
         "totalAcceptedOutcomes": accepted,
         "runWeightedPassRate": accepted / runs,
-        **_rate("runWeightedPassRateCi95", groups),
+        "runWeightedPassRateCi95": bounds,
+        "effectiveRuns": size,
         "reviewRequired": sum(group.remarks.review_required for group in groups),
         "reviewRecommended": sum(group.remarks.review_recommended for group in groups),
         "pairwiseComparisonCount": len(case.pairs),
     }
 
 
-def _evidence(case: Case, summary: Json, origin: Origin) -> Json:
+def _evidence(case: Case, summary: WireSummary, origin: Origin) -> WireEvidence:
     return {
         "runPlanPresent": case.has_plan,
         "runPlanWarnings": list(origin.plan_warnings),
@@ -234,12 +237,13 @@ def _evidence(case: Case, summary: Json, origin: Origin) -> Json:
 
 
 def build_claim(
-    runs: pa.Table, terms: SuiteTerms, frontier: Json, declared: Declared, origin: Origin
-) -> Json:
-    """Return the `ClaimDocument` of a cohort of one or more runs, on the wire.
-
-    It embeds `frontier` as that is stored.
-    """
+    runs: pa.Table,
+    terms: SuiteTerms,
+    frontier: FrontierDocument,
+    declared: Declared,
+    origin: Origin,
+) -> bytes:
+    """Return the stored `ClaimDocument` of a cohort of one or more runs. It embeds `frontier`."""
     groups = groups_of(runs, terms, declared, origin.lost)
     case = Case(
         terms,
@@ -252,29 +256,30 @@ def build_claim(
         origin.reviews,
         origin.exclusions,
     )
-    judged = {target["benchmarkTargetId"]: target for target in frontier["targets"]}
+    judged = {target.benchmark_target_id: target for target in frontier.targets}
     floors = {
-        (name, result["scenarioId"]): result["floorStatus"]
+        (name, result.scenario_id): result.floor_status
         for name, target in judged.items()
-        for result in target["quality"]["scenarioResults"]
+        for result in target.quality.scenario_results
     }
     by_target = defaultdict(list)
     for group in groups:
         by_target[group.target_id].append(group)
-    readiness, summary = readiness_of(case, frontier["reasonCodes"]), _summary(case)
-    return {
+    readiness, summary = readiness_of(case, frontier.reason_codes), _summary(case)
+    suite = terms.model_dump(by_alias=True, exclude={"version", "efficiency"})
+    document = {
         "$schema": schema_url("benchmark-claim-v2"),
         "version": "ruhroh_benchmark_claim_v2",
         "createdAt": origin.created_at,
         "tool": {"name": "ruhroh-assets"},  # no version, so an upgrade keeps the bytes
-        "source": origin.source,
+        "source": dict(origin.source),
         "scope": "suite",
         "publishable": readiness["publication"]["publishable"],
-        "suite": _suite(terms),
-        "methodology": _methodology(terms, frontier, groups),
+        "suite": suite | {"chosenAfterRuns": terms.chosen_after_runs or None},
+        "methodology": _methodology(terms, frontier.methodology, groups),
         "summary": summary,
         "targetSummaries": [
-            _target_summary(by_target[name], judged.get(name, _UNJUDGED))
+            _target_summary(by_target[name], judged.get(name))
             for name in sorted(by_target, key=collated)
         ],
         "scenarioResults": [
@@ -286,37 +291,39 @@ def build_claim(
         "readiness": readiness,
         "evidence": _evidence(case, summary, origin),
     }
+    return document_bytes(as_json(document))
 
 
-def _target_figures(totals: Totals | None) -> Json:
+def _target_figures(totals: Totals | None) -> TargetFigures:
     if totals is None:
-        return {"runs": 0, "accepted": 0}
-    figures: Json = {
-        "runs": totals.runs,
-        "accepted": totals.accepted,
-        "passRate": totals.accepted / totals.runs,
-    }
-    if totals.cost_coverage == "complete" and totals.cost_basis in PUBLISHABLE_BASES:
-        figures["cost"] = totals_text(totals.cost)
-        if each := totals.cost_per_accepted_outcome:
-            figures["costPerAcceptedOutcome"] = totals_text(each)
-    return figures
+        return TargetFigures(runs=0, accepted=0)
+    is_public = totals.cost_coverage == "complete" and totals.cost_basis in PUBLISHABLE_BASES
+    each = totals.cost_per_accepted_outcome
+    return build(
+        TargetFigures,
+        runs=totals.runs,
+        accepted=totals.accepted,
+        pass_rate=totals.accepted / totals.runs,
+        cost=totals_text(totals.cost) if is_public else None,
+        cost_per_accepted_outcome=totals_text(each) if is_public and each else None,
+    )
 
 
-def _exclusion_entries(removed: pa.Table) -> dict[str, list[Json]]:
+def _exclusion_entries(removed: pa.Table) -> dict[str, list[Exclusion]]:
     keys = ["target", "excluded_by", "review"]
     sums = [([], "count_all"), ("accepted", "sum"), ("lost", "sum")]
     groups = removed.group_by(keys).aggregate(sums).to_pylist()
-    entries: dict[str, list[Json]] = {}
+    entries: dict[str, list[Exclusion]] = {}
     for group in sorted(groups, key=lambda group: group["review"] or 0):
-        entry = {
-            "by": group["excluded_by"],
-            "review": group["review"],
-            "runs": group["count_all"],
-            "accepted": group["accepted_sum"],
-            "lostToInfrastructure": group["lost_sum"],
-        }
-        entries.setdefault(group["target"], []).append(compact(entry))
+        entry = build(
+            Exclusion,
+            by=group["excluded_by"],
+            review=group["review"],
+            runs=group["count_all"],
+            accepted=group["accepted_sum"],
+            lost_to_infrastructure=group["lost_sum"],
+        )
+        entries.setdefault(group["target"], []).append(entry)
     return entries
 
 
@@ -331,23 +338,24 @@ def _exclusions(
         both = pa.concat_tables([runs, removed.select(runs.column_names)])
         before = totals_by_target(both)
     targets = [
-        {
-            "target": name,
-            "before": _target_figures(before.get(name)),
-            "after": _target_figures(after.get(name)),
-            "exclusions": entries.get(name, []),
-            "samplesWithoutResult": without_result.get(name, 0),
-        }
+        build(
+            TargetExclusions,
+            target=name,
+            before=_target_figures(before.get(name)),
+            after=_target_figures(after.get(name)),
+            exclusions=entries.get(name, []),
+            samples_without_result=without_result.get(name, 0),
+        )
         for name in sorted({*before, *without_result}, key=collated)
     ]
-    return Exclusions.model_validate({"version": "ruhroh_assets_exclusions_v1", "targets": targets})
+    return Exclusions(version="ruhroh_assets_exclusions_v1", targets=targets)
 
 
 def claim_for(
     outcomes: TechnicalOutcomes, frontier: OutcomeFrontier, declared: Declared
 ) -> BenchmarkClaim:
     """Return a window's claim and its exclusions."""
-    if not outcomes.has_runs:
+    if not (outcomes.has_runs and frontier.document):
         return BenchmarkClaim()
     cohort, removed = outcomes.document, outcomes.removed
     excluded = _exclusions(outcomes.runs, removed, cohort["excusedWithoutResult"])
@@ -364,12 +372,10 @@ def claim_for(
         excluded.targets,
         None if removed is None else removed.filter(removed["lost"]),
     )
-    claim = build_claim(
-        outcomes.runs, outcomes.terms, frontier.json(frontier.FILE), declared, origin
-    )
+    claim = build_claim(outcomes.runs, outcomes.terms, frontier.document, declared, origin)
     paths = {"benchmark_claim": BenchmarkClaim.FILE, "exclusions": BenchmarkClaim.EXCLUSIONS}
     files = {
-        BenchmarkClaim.FILE: document_bytes(claim),
+        BenchmarkClaim.FILE: claim,
         BenchmarkClaim.EXCLUSIONS: document_bytes(excluded.wire()),
     }
     return BenchmarkClaim(files, summary={"artifacts": paths})

@@ -12,20 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.analysis.claim.claim_v2 import FALLBACK
-from ruhroh_assets.analysis.frontier.frontier_v1 import (
-    COST,
-    TOKENS,
-    WireCoverage,
-    WireInterval,
-    interval,
-    run_coverage,
-)
+from ruhroh_assets.analysis.claim.claim_v2 import FALLBACK, RunCoverage, UsageCoverage
+from ruhroh_assets.analysis.claim.wire import WireInterval, WireUsage, interval
+from ruhroh_assets.analysis.frontier.frontier_v1 import COST, TOKENS
 from ruhroh_assets.analysis.frontier.sample import frontier_columns
 from ruhroh_assets.analysis.resampling import mean_interval
 from ruhroh_assets.analysis.tasks import Tally, clusters_of, effective_size, task_numbers
 from ruhroh_assets.core.canonical import collated, plain
-from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.contract import Json, build
 from ruhroh_assets.core.coverage import Coverage, roll_up
 from ruhroh_assets.core.stats import wilson
 from ruhroh_assets.core.words import listed
@@ -166,8 +160,14 @@ class Metric:
         )
 
     @property
-    def coverage(self) -> WireCoverage:
-        return run_coverage(self.status, self.observed, self.complete, self.runs)
+    def coverage(self) -> RunCoverage:
+        return build(
+            RunCoverage,
+            status=self.status,
+            observed_runs=self.observed,
+            complete_runs=self.complete,
+            total_runs=self.runs,
+        )
 
     @property
     def mean(self) -> float | None:
@@ -175,26 +175,6 @@ class Metric:
 
     def per(self, accepted: int) -> float | None:
         return self.total / accepted if self.status == "complete" and accepted else None
-
-
-def usage(runs_with_usage: int, cost: Metric, tokens: Metric, accepted: int) -> Json:
-    """Return a `Usage` on the wire. Only billed or metered cost gives a ratio."""
-    return compact(
-        {
-            "runsWithUsage": runs_with_usage,
-            "runsWithCost": cost.observed,
-            "runsWithTokens": tokens.observed,
-            "coverage": {"cost": cost.coverage, "totalTokens": tokens.coverage},
-            "totalCostUsd": cost.total if cost.observed else None,
-            "meanCostUsd": cost.mean,
-            "costPerPass": cost.per(accepted),
-            "costPerAcceptedOutcome": cost.per(accepted),
-            "totalTokens": int(tokens.total) if tokens.observed else None,
-            "meanTotalTokens": tokens.mean,
-            "tokensPerPass": tokens.per(accepted),
-            "tokensPerAcceptedOutcome": tokens.per(accepted),
-        }
-    )
 
 
 @dataclass(frozen=True)
@@ -353,6 +333,27 @@ def effective_runs_of(groups: Sequence[Group]) -> float:
     outcomes = np.concatenate([np.arange(group.runs) < group.accepted for group in groups])
     clusters = clusters_of(tasks, by_task)
     return effective_size(clusters, np.ones(len(tasks)), np.where(by_task, rates, outcomes))
+
+
+def usage_of(groups: Sequence[Group]) -> WireUsage:
+    """Return the groups' pooled usage. Only billed or metered cost gives a ratio."""
+    cost = Metric.pooled([group.cost for group in groups])
+    tokens = Metric.pooled([group.tokens for group in groups])
+    accepted = sum(group.accepted for group in groups)
+    return {
+        "runsWithUsage": sum(group.runs_with_usage for group in groups),
+        "runsWithCost": cost.observed,
+        "runsWithTokens": tokens.observed,
+        "coverage": build(UsageCoverage, cost=cost.coverage, total_tokens=tokens.coverage),
+        "totalCostUsd": cost.total if cost.observed else None,
+        "meanCostUsd": cost.mean,
+        "costPerPass": cost.per(accepted),
+        "costPerAcceptedOutcome": cost.per(accepted),
+        "totalTokens": int(tokens.total) if tokens.observed else None,
+        "meanTotalTokens": tokens.mean,
+        "tokensPerPass": tokens.per(accepted),
+        "tokensPerAcceptedOutcome": tokens.per(accepted),
+    }
 
 
 def _group(runs: pa.Table, terms: SuiteTerms, declared: Declared) -> Group:

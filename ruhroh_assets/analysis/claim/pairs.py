@@ -11,10 +11,16 @@ from typing import Literal
 import numpy as np
 
 from ruhroh_assets.analysis.claim.groups import NOUNS, Group, in_words
-from ruhroh_assets.analysis.frontier.frontier_v1 import interval
+from ruhroh_assets.analysis.claim.wire import (
+    Conclusion,
+    WirePair,
+    WireSharedTasks,
+    WireTest,
+    WireVariable,
+    interval,
+)
 from ruhroh_assets.analysis.resampling import Floats, significant
 from ruhroh_assets.analysis.tasks import Tally, task_rates, trial_divisors
-from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.stats import Z_95, holm
 
 Mismatch = Literal["tasks", "weights", "lost_runs"]
@@ -79,19 +85,23 @@ class TaskDifference:
         return cls(len(ours), *map(significant, (first, second, error, freedom)))
 
     @classmethod
-    def read(cls, wire: Json) -> "TaskDifference":
+    def read(cls, wire: WireSharedTasks) -> "TaskDifference":
         """Return the difference that a claim's `sharedTasks` states."""
-        keys = ("baselinePassRate", "contenderPassRate", "standardError", "degreesOfFreedom")
-        return cls(wire["tasks"], *(wire[key] if wire["tasks"] > 1 else 0 for key in keys))
+        if wire["tasks"] < 2:
+            return cls(wire["tasks"], 0, 0, 0, 0)
+        rates = wire["baselinePassRate"], wire["contenderPassRate"]
+        return cls(wire["tasks"], *rates, wire["standardError"], wire["degreesOfFreedom"])
 
-    def wire(self) -> Json:
-        figures = {
+    def wire(self) -> WireSharedTasks:
+        if not self.assessed:
+            return {"tasks": self.tasks}
+        return {
+            "tasks": self.tasks,
             "baselinePassRate": self.baseline,
             "contenderPassRate": self.contender,
             "standardError": self.error,
             "degreesOfFreedom": self.freedom,
         }
-        return {"tasks": self.tasks} | (figures if self.assessed else {})
 
     @property
     def assessed(self) -> bool:
@@ -152,18 +162,16 @@ class Comparison:
 
     label: str
     separated: bool  # nothing casts doubt on the difference
-    conclusive: bool
-    warned: bool
     confounds: list[str]
     mismatch: Mismatch | None
     tasks: tuple[int, int]  # how many each side ran
     shared_tasks: int
-    wire: Json
+    wire: WirePair
 
 
-def _variables(baseline: Group, contender: Group) -> Json:
+def _variables(baseline: Group, contender: Group) -> dict[str, WireVariable | list[str]]:
     """Return `comparisonVariables`: which conditions differ, are shared or are unknown."""
-    found: Json = {}
+    found: dict[str, WireVariable] = {}
     kinds: dict[str, list[str]] = {"varied": [], "controlled": [], "unknown": []}
     for name in _VARIABLES:
         ours, theirs = baseline.controls.known(name), contender.controls.known(name)
@@ -171,7 +179,7 @@ def _variables(baseline: Group, contender: Group) -> Json:
         changed = known and ours != theirs
         found[name] = {"baseline": ours, "contender": theirs, "changed": changed, "known": known}
         kinds["varied" if changed else "controlled" if known else "unknown"].append(NOUNS[name])
-    return found | kinds
+    return {**found, **kinds}
 
 
 def _confounds(baseline: Group, contender: Group) -> list[str]:
@@ -192,7 +200,7 @@ def _confounds(baseline: Group, contender: Group) -> list[str]:
 
 @dataclass(frozen=True)
 class _Test:
-    wire: Json
+    wire: WireTest
     doubts: list[str]
 
 
@@ -202,13 +210,10 @@ def _by_run(baseline: Group, contender: Group) -> _Test:
     delta = contender.pass_rate - baseline.pass_rate
     margin = Z_95 * math.sqrt(sum(s.pass_rate * (1 - s.pass_rate) / s.runs for s in sides))
     lower, upper = max(-1.0, delta - margin), min(1.0, delta + margin)
-    conclusion = (
-        "contender_higher" if lower > 0 else "baseline_higher" if upper < 0 else "inconclusive"
-    )
     p = fisher_p(baseline.accepted, baseline.runs, contender.accepted, contender.runs)
     doubts = ["the 95% interval of the difference includes 0"] if lower <= 0 <= upper else []
     doubts += [f"Fisher's exact test is not significant at {ALPHA}"] if p >= ALPHA else []
-    wire = {
+    wire: WireTest = {
         "passRateDelta": delta,
         "passRateDeltaCi95": interval("normal_approximation", lower, upper),
         "significance": {
@@ -217,17 +222,19 @@ def _by_run(baseline: Group, contender: Group) -> _Test:
             "pValue": p,
             "significant": p < ALPHA,
         },
-        "conclusion": conclusion,
+        "conclusion": (
+            "contender_higher" if lower > 0 else "baseline_higher" if upper < 0 else "inconclusive"
+        ),
     }
     return _Test(wire, doubts)
 
 
-def by_task_figures(differences: Sequence[TaskDifference]) -> list[Json]:
+def by_task_figures(differences: Sequence[TaskDifference]) -> list[WireTest]:
     """Return what a claim states of each pair that is tested by task. They are one Holm family."""
     p_values, figures = [difference.p for difference in differences], []
     for difference, p, adjusted in zip(differences, p_values, holm(p_values), strict=True):
-        ahead = "contender_higher" if difference.delta > 0 else "baseline_higher"
-        wire = {
+        ahead: Conclusion = "contender_higher" if difference.delta > 0 else "baseline_higher"
+        wire: WireTest = {
             "sharedTasks": difference.wire(),
             "passRateDeltaCi95": interval("normal_approximation", *difference.bounds),
             "significance": {
@@ -239,11 +246,13 @@ def by_task_figures(differences: Sequence[TaskDifference]) -> list[Json]:
             },
             "conclusion": ahead if adjusted < ALPHA else "inconclusive",
         }
-        figures.append(wire | ({"passRateDelta": difference.delta} if difference.assessed else {}))
+        if difference.assessed:
+            wire["passRateDelta"] = difference.delta
+        figures.append(wire)
     return figures
 
 
-def _by_task(figures: Json) -> _Test:
+def _by_task(figures: WireTest) -> _Test:
     if "passRateDelta" not in figures:
         return _Test(figures, ["the targets share too few tasks to be compared"])
     doubt = f"the paired test by task is not significant at {ALPHA}, given the number of pairs"
@@ -264,8 +273,7 @@ def _compare(baseline: Group, contender: Group, test: _Test) -> Comparison:
     confounds = _confounds(baseline, contender)
     unlike = [_UNLIKE[mismatch]] if mismatch in _UNLIKE else []
     inherited = [f"{side.name} has statisticalWarnings" for side in sides if side.warnings]
-    warnings = [*test.doubts, *unlike, *inherited, *confounds]
-    wire = {
+    wire: WirePair = {
         "scenarioId": baseline.scenario,
         "baselineAdapter": baseline.name,
         "contenderAdapter": contender.name,
@@ -278,15 +286,13 @@ def _compare(baseline: Group, contender: Group, test: _Test) -> Comparison:
         "passRateDelta": contender.pass_rate - baseline.pass_rate,
         **test.wire,
         "comparisonVariables": _variables(baseline, contender),
-        "warnings": warnings,
+        "warnings": [*test.doubts, *unlike, *inherited, *confounds],
         "baselineBenchmarkTargetId": baseline.target_id,
         "contenderBenchmarkTargetId": contender.target_id,
     }
     return Comparison(
         label=f"{baseline.name} and {contender.name} on {baseline.scenario}",
         separated=not test.doubts,
-        conclusive=test.wire["conclusion"] != "inconclusive",
-        warned=bool(warnings),
         confounds=confounds,
         mismatch=mismatch,
         tasks=(len(baseline.tally.tasks), len(contender.tally.tasks)),

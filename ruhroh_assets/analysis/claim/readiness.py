@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ruhroh_assets.analysis.claim.claim_v2 import FALLBACK, BlockerCode
+from ruhroh_assets.analysis.claim.claim_v2 import FALLBACK, BlockerCode, Section
 from ruhroh_assets.analysis.claim.exclusions import TargetExclusions
 from ruhroh_assets.analysis.claim.groups import NOUNS, Group, in_words
 from ruhroh_assets.analysis.claim.pairs import MOST_PAIRS, Comparison, pair_count
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.analysis.claim.wire import WireReadiness
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.identity import FILLS, Declared
 from ruhroh_assets.technical.suite import SuiteTerms
@@ -231,12 +231,12 @@ def _advisories(case: Case) -> Iterator[str]:
         yield f"A review is recommended for {counted(recommended, 'run')}."
 
 
-def _section(blockers: Sequence[str], advisories: Sequence[str] = ()) -> Json:
-    return {"ready": not blockers, "blockers": list(blockers), "advisories": list(advisories)}
+def _section(blockers: Sequence[str], advisories: Sequence[str] = ()) -> Section:
+    return Section(ready=not blockers, blockers=list(blockers), advisories=list(advisories))
 
 
-def readiness_of(case: Case, frontier_reasons: Sequence[str]) -> Json:
-    """Return `Readiness` on the wire. Publication and the other three are judged apart."""
+def readiness_of(case: Case, frontier_reasons: Sequence[str]) -> WireReadiness:
+    """Return what the claim is ready for. Publication and the other three are judged apart."""
     blockers = [
         *_plan(case),
         *_exclusions(case),
@@ -244,8 +244,8 @@ def readiness_of(case: Case, frontier_reasons: Sequence[str]) -> Json:
         *_judging(case),
         *_comparisons(case),
     ]
-    decided = any(pair.conclusive for pair in case.pairs)
-    warned = sum(pair.warned for pair in case.pairs)
+    decided = any(pair.wire["conclusion"] != "inconclusive" for pair in case.pairs)
+    warned = sum(bool(pair.wire["warnings"]) for pair in case.pairs)
     return {
         "publication": {
             "scope": "suite",

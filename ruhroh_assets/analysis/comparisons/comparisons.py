@@ -2,23 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from decimal import Decimal
 from functools import cached_property
 from typing import TypedDict
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic.alias_generators import to_camel
 
 from ruhroh_assets.analysis.baseline import Baseline, NoBaseline
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     PUBLISHABLE_VIEWS,
     VIEWS,
     ComparisonsDocument,
+    Cost,
+    CostSource,
+    Prices,
     Regressions,
+    Scope,
+    Target,
+    Unattached,
     View,
+    ViewFrontier,
 )
 from ruhroh_assets.analysis.comparisons.pairs import (
+    Compared,
     Lack,
     Measure,
     compare,
@@ -38,14 +44,14 @@ from ruhroh_assets.analysis.cost_views import (
     frontier_on,
     run_costs,
 )
+from ruhroh_assets.analysis.frontier.frontier_v1 import FrontierDocument
 from ruhroh_assets.analysis.frontier.outcome_frontier import OutcomeFrontier
 from ruhroh_assets.analysis.full_cost import CostRates, HumanCosts, only
 from ruhroh_assets.analysis.subscriptions.document import SubscriptionFees, TargetFee
 from ruhroh_assets.billing.cost_reconciliation import Billed, CostReconciliation
 from ruhroh_assets.core.artifact import Artifact
 from ruhroh_assets.core.canonical import document_bytes
-from ruhroh_assets.core.contract import Contract, Json, compact
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import build, compact
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.money import money_text, totals_text
 from ruhroh_assets.core.tables import to_parquet
@@ -59,6 +65,7 @@ from ruhroh_assets.technical.runs import accepted
 from ruhroh_assets.technical.suite import SuiteTerms
 from ruhroh_assets.technical.totals import Totals, split_by, totals_by_target
 
+_ANSWERS = {"cost_range", "by_benchmark", "full_cost"}
 _RUN_COSTS = pa.schema(
     (name, pa.bool_() if name == "accepted" else pa.string())
     for name in (
@@ -69,8 +76,9 @@ _RUN_COSTS = pa.schema(
 
 
 class ComparisonsSummary(TypedDict, total=False):
-    targets: dict[str, Json]  # each one's `full_cost`, `cost_range` and `by_benchmark`
-    unassigned_time: Json
+    # Parts of the document, under their Python names. Read them from `Comparisons.document`.
+    targets: dict[str, Mapping[str, object]]  # with the keys of `_ANSWERS`
+    unassigned_time: Mapping[str, object]
     artifacts: dict[str, str]
 
 
@@ -105,15 +113,14 @@ class Comparisons(Artifact):
         return self.table(self.RUN_COSTS) if self.has(self.RUN_COSTS) else _RUN_COSTS.empty_table()
 
 
-def _cost(
-    coverage: Coverage, totals: Mapping[str, Decimal], each: Mapping[str, Decimal] | None = None
-) -> Json:
-    ratio = {"perAcceptedOutcome": totals_text(each)} if each else {}
-    return {"coverage": coverage, "totals": totals_text(totals)} | ratio
-
-
-def _of_runs(total: Totals) -> Json:
-    return _cost(total.cost_coverage, total.cost, total.cost_per_accepted_outcome)
+def _of_runs(total: Totals, runs_with_cost: int | None = None) -> Cost:
+    return build(
+        Cost,
+        coverage=total.cost_coverage,
+        totals=totals_text(total.cost),
+        per_accepted_outcome=totals_text(total.cost_per_accepted_outcome or {}) or None,
+        runs_with_cost=runs_with_cost,
+    )
 
 
 def _behind(estimated: pa.Table, parts: pa.Table) -> pa.Table:
@@ -124,85 +131,98 @@ def _behind(estimated: pa.Table, parts: pa.Table) -> pa.Table:
     return parts.append_column("target", owners)
 
 
-def _target(total: Totals, views: Json) -> Json:
-    counts = {"runs": total.runs, "accepted": total.accepted}
-    tokens = {"tokensPerAcceptedOutcome": total.tokens_per_accepted_outcome}
-    return compact(counts | tokens | {"views": compact(views)})
-
-
-def _estimate(runs: pa.Table, total: Totals, gaps: pa.Table | None, priced: PricedUsage) -> Json:
-    """Return a target's estimated `Cost`. `gaps` are its parts without a complete price."""
-    sources = {
-        source: pc.sum(pc.equal(runs["cost_source"], source), min_count=0).as_py()
-        for source in (HARNESS, PRICES)
-    }
-    models = [] if gaps is None else unpriced_models(gaps)
+def _estimate(runs: pa.Table, total: Totals, gaps: pa.Table | None, priced: PricedUsage) -> Cost:
+    """Return a target's estimated cost. `gaps` are its parts without a complete price."""
+    sources: tuple[CostSource, ...] = (HARNESS, PRICES)
     doubts = [] if gaps is None else [doubt["reason"] for doubt in priced.doubts_among(gaps)]
-    causes = {"runsBySource": sources, "unpricedModels": models, "doubts": doubts or None}
-    return _of_runs(total) | compact(causes)
+    return build(
+        Cost,
+        coverage=total.cost_coverage,
+        totals=totals_text(total.cost),
+        per_accepted_outcome=totals_text(total.cost_per_accepted_outcome or {}) or None,
+        runs_by_source={
+            source: pc.sum(pc.equal(runs["cost_source"], source), min_count=0).as_py()
+            for source in sources
+        },
+        unpriced_models=[] if gaps is None else unpriced_models(gaps),
+        doubts=doubts or None,
+    )
 
 
-def _fee(fee: TargetFee) -> Json:
-    cost = {"coverage": fee["coverage"], "totals": fee["totals"]}
-    doubts = [fee["withheld"]] if "withheld" in fee else None
-    return cost | compact({"perAcceptedOutcome": fee.get("per_accepted_outcome"), "doubts": doubts})
+def _fee(fee: TargetFee) -> Cost:
+    return build(
+        Cost,
+        coverage=fee["coverage"],
+        totals=fee["totals"],
+        per_accepted_outcome=fee.get("per_accepted_outcome"),
+        doubts=[fee["withheld"]] if "withheld" in fee else None,
+    )
 
 
-def _targets(
+def _bill(bill: Billed) -> Cost:
+    return build(
+        Cost,
+        coverage=bill.coverage,
+        totals=totals_text(bill.totals),
+        per_accepted_outcome=totals_text(bill.per_accepted_outcome or {}) or None,
+    )
+
+
+def _views(
     costs: Mapping[View, pa.Table],
     billed: Mapping[str, Billed],
     fees: Mapping[str, TargetFee],
-    excluded: Mapping[str, int],
     priced: PricedUsage,
     parts: pa.Table,
-) -> dict[str, Json]:
+) -> dict[str, dict[View, Cost]]:
+    """Return each target's cost in each view."""
     reported = totals_by_target(costs["reported"])
     incomplete = (pc.field("coverage") != "complete") & pc.field("target").is_valid()
-    targets, gaps = {}, split_by(parts.filter(incomplete), "target")
+    gaps = split_by(parts.filter(incomplete), "target")
+    views: dict[str, dict[View, Cost]] = {}
     for name, runs in split_by(costs["estimated"], "target").items():
-        total, bill = Totals.of(runs), billed.get(name)
-        views = {
-            "estimated": _estimate(runs, total, gaps.get(name), priced),
-            "reported": _of_runs(reported[name]) | {"runsWithCost": reported[name].runs_with_cost},
-            "declared": _fee(fees[name]) if name in fees else None,
-            "billed": bill and _cost(bill.coverage, bill.totals, bill.per_accepted_outcome),
+        views[name] = {
+            "estimated": _estimate(runs, Totals.of(runs), gaps.get(name), priced),
+            "reported": _of_runs(reported[name], reported[name].runs_with_cost),
         }
-        targets[name] = _target(total, views) | compact({"excluded": excluded.get(name)})
-    return targets
+        if name in fees:
+            views[name]["declared"] = _fee(fees[name])
+        if name in billed:
+            views[name]["billed"] = _bill(billed[name])
+    return views
 
 
-def _answers(
-    used: Mapping[View, pa.Table], human: HumanCosts | None, full: Mapping[View, pa.Table]
-) -> dict[str, Json]:
-    """Return each target's full cost, range and cost by benchmark, by their names in `Target`."""
+def _targets(
+    outcomes: TechnicalOutcomes,
+    views: Mapping[str, dict[View, Cost]],
+    used: Mapping[View, pa.Table],
+    human: HumanCosts | None,
+    full: Mapping[View, pa.Table],
+) -> dict[str, Target]:
+    """Return each target with its `views`, and its full cost, range and cost by benchmark."""
     split = {view: split_by(runs, "target") for view, runs in used.items()}
-    names = next(iter(split.values()))
-    targets = {name: {view: split[view][name] for view in split} for name in names}
+    runs_of = {name: {view: split[view][name] for view in split} for name in views}
     full_runs = {view: split_by(runs, "target") for view, runs in full.items()}
-    benchmarks, answers = by_benchmark(targets), {}
-    for name, views in targets.items():
-        answer: Json = {
-            "cost_range": cost_range(views),
-            "by_benchmark": benchmarks.get(name) or None,
-        }
-        if human:
-            view = min(views, key=lambda view: _gaps(views[view]))  # on a tie, the strongest
-            agent = Totals.of(views[view])
-            answer["full_cost"] = human.full_cost(name, view, agent, full_runs[view][name])
-        answers[name] = compact(answer)
-    return answers
+    benchmarks, excluded, targets = by_benchmark(runs_of), outcomes.excluded, {}
+    for name, runs in runs_of.items():
+        view = min(runs, key=lambda view: _gaps(runs[view]))  # on a tie, the strongest
+        agent = Totals.of(runs[view])
+        targets[name] = build(
+            Target,
+            runs=agent.runs,
+            accepted=agent.accepted,
+            tokens_per_accepted_outcome=agent.tokens_per_accepted_outcome,
+            views=views[name],
+            excluded=excluded.get(name),
+            cost_range=cost_range(runs),
+            by_benchmark=benchmarks.get(name) or None,
+            full_cost=human.full_cost(name, view, agent, full_runs[view][name]) if human else None,
+        )
+    return targets
 
 
 def _gaps(runs: pa.Table) -> tuple[int, int]:
     return pc.sum(lacks_cost(runs)).as_py(), runs["cost"].null_count
-
-
-def _dumped(value: object, *, camel: bool) -> Json:
-    """Return contracts as JSON, in the document's spelling of keys or else the summary's."""
-    if isinstance(value, Contract):
-        return value.model_dump(mode="json", by_alias=camel, exclude_none=True)
-    assert isinstance(value, Mapping)
-    return {key: _dumped(item, camel=camel) for key, item in value.items()}
 
 
 def _run_costs(used: Mapping[View, pa.Table], human: HumanCosts | None) -> pa.Table:
@@ -226,13 +246,20 @@ def _run_costs(used: Mapping[View, pa.Table], human: HumanCosts | None) -> pa.Ta
     return pa.concat_tables(tables)
 
 
-def _scenario(measures: list[Measure], barred: Mapping[str, Lack], margin: float) -> Json:
+def _scenario(measures: list[Measure], barred: Mapping[str, Lack], margin: float) -> Scope:
     costs = {measure.view: totals_by_target(measure.runs) for measure in measures if measure.view}
     targets = {
-        name: _target(total, {view: _of_runs(totals[name]) for view, totals in costs.items()})
+        name: build(
+            Target,
+            runs=total.runs,
+            accepted=total.accepted,
+            tokens_per_accepted_outcome=total.tokens_per_accepted_outcome,
+            views={view: _of_runs(totals[name]) for view, totals in costs.items()},
+        )
         for name, total in totals_by_target(measures[0].runs).items()
     }
-    return {"targets": targets} | compare(measures, barred, margin)
+    found = compare(measures, barred, margin)
+    return Scope(targets=targets, pairs=found.pairs, unjudged=found.unjudged)
 
 
 def _pairs(
@@ -240,41 +267,58 @@ def _pairs(
     costs: Mapping[View, pa.Table],
     full: Mapping[View, pa.Table],
     margin: float,
-) -> Json:
-    runs, unseparated = evidence.runs, evidence.unseparated
-    measures, barred = measures_of(runs, costs, unseparated), not_one_system(runs)
+) -> tuple[Compared, dict[str, Scope]]:
+    """Return the pairs of the whole window, and the scenarios that are compared alone."""
+    runs, doubts = evidence.runs, evidence.doubts
+    measures, barred = measures_of(runs, costs, doubts), not_one_system(runs)
     fuller = fuller_scenarios(measures, barred)
     scenarios = {name: _scenario(within, barred, margin) for name, within in fuller.items()}
-    if unseparated:  # so that their pairs give that reason, and not a lack of rows
-        covered = replace(evidence, fully_billed=evidence.fully_billed.union(evidence.doubts))
-        measures = measures_of(runs, {**costs, "billed": run_costs("billed", covered)}, unseparated)
+    if doubts:  # so that their pairs give that reason, and not a lack of rows
+        covered = replace(evidence, fully_billed=evidence.fully_billed.union(doubts))
+        measures = measures_of(runs, {**costs, "billed": run_costs("billed", covered)}, doubts)
     measures += full_cost_measures(measures, full)
-    return compare(measures, barred, margin) | {"scenarios": scenarios, "qualityMargin": margin}
+    return compare(measures, barred, margin), scenarios
 
 
 def _frontiers(
-    costs: Mapping[View, pa.Table], terms: SuiteTerms, reported: OutcomeFrontier
-) -> list[Json]:
-    """Return each view's `ViewFrontier`. The one on cost as reported is an asset already."""
-    frontiers: dict[View, Json]
-    frontiers = {view: frontier_on(costs[view], terms) for view in costs if view != "reported"}
-    frontiers["reported"] = reported.json(reported.FILE)
+    costs: Mapping[View, pa.Table], terms: SuiteTerms, reported: FrontierDocument
+) -> list[ViewFrontier]:
+    """Return each view's frontier. The one on cost as reported is an asset already."""
     return [
-        {"view": view, "publishableCost": view in PUBLISHABLE_VIEWS, "frontier": frontiers[view]}
+        build(
+            ViewFrontier,
+            view=view,
+            publishable_cost=view in PUBLISHABLE_VIEWS,
+            frontier=reported if view == "reported" else frontier_on(costs[view], terms),
+        )
         for view in VIEWS
-        if view in frontiers
+        if view == "reported" or view in costs
     ]
 
 
-def _unattached(outcomes: TechnicalOutcomes, calls: pa.Table) -> Json | None:
+def _unattached(outcomes: TechnicalOutcomes, calls: pa.Table) -> Unattached | None:
     if not len(calls):
         return None
     totals, coverage = total_of(calls)
-    if totals and coverage != "unknown" and outcomes.has(outcomes.CALLS):
-        logged = outcomes.json(outcomes.CALLS)["unattached"]
+    if totals and coverage != "unknown" and (logged := outcomes.unattached_calls):
         coverage = "partial" if logged["tokens"]["coverage"] == "partial" else coverage  # if torn
-    estimate = _cost(coverage, totals) | {"unpricedModels": unpriced_models(calls)}
-    return {"calls": len(calls["span_id"].unique()), "views": {"estimated": estimate}}
+    estimate = build(
+        Cost, coverage=coverage, totals=totals_text(totals), unpriced_models=unpriced_models(calls)
+    )
+    return Unattached(calls=len(calls["span_id"].unique()), views={"estimated": estimate})
+
+
+def _summary(document: ComparisonsDocument) -> ComparisonsSummary:
+    summary = ComparisonsSummary(artifacts={"comparisons": Comparisons.FILE})
+    answers: dict[str, Mapping[str, object]] = {
+        name: target.model_dump(mode="json", include=_ANSWERS, exclude_none=True)
+        for name, target in document.targets.items()
+    }
+    if any(answers.values()):
+        summary["targets"] = answers
+    if document.unassigned_time:
+        summary["unassigned_time"] = document.unassigned_time.model_dump(mode="json")
+    return summary
 
 
 def compare_window(
@@ -323,33 +367,31 @@ def compare_window(
     used = used or {"estimated": costs["estimated"]}
     parts = _behind(costs["estimated"], priced.parts)
     full = {view: human.added_to(runs) for view, runs in used.items()} if human else {}
-    answers = _answers(used, human, full)
-    targets = _targets(costs, bills.billed_view, fees.targets, outcomes.excluded, priced, parts)
-    for name, answer in _dumped(answers, camel=True).items():
-        targets[name] |= {to_camel(key): value for key, value in answer.items()}
+    views = _views(costs, bills.billed_view, fees.targets, priced, parts)
     currencies = {code for runs in used.values() for code in runs["currency"].unique().to_pylist()}
-    unassigned = human.unassigned(only(currencies - {None})) if human else None
-    document = {
-        "version": "ruhroh_assets_comparisons_v1",
-        "targets": targets,
-        **_pairs(
-            evidence, used, full if human and human.time.has_log else {}, window.margins.quality
-        ),
-        "frontiers": _frontiers(used, outcomes.terms, frontier) if outcomes.has_runs else [],
-        "unattached": _unattached(outcomes, priced.unattached),
-        "unassignedTime": unassigned and unassigned.wire(),
-        "regressions": since.wire() if isinstance(since, Regressions) else None,
-        "prices": {**compact({"tableRef": table_ref}), **priced.explain(parts)},
-    }
+    margin, reported = window.margins.quality, frontier.document
+    whole, scenarios = _pairs(evidence, used, full if human and human.time.has_log else {}, margin)
+    prices = {**compact({"tableRef": table_ref}), **priced.explain(parts)}
+    document = build(
+        ComparisonsDocument,
+        version="ruhroh_assets_comparisons_v1",
+        targets=_targets(outcomes, views, used, human, full),
+        pairs=whole.pairs,
+        unjudged=whole.unjudged,
+        scenarios=scenarios,
+        quality_margin=margin,
+        frontiers=_frontiers(used, outcomes.terms, reported) if reported else [],
+        unattached=_unattached(outcomes, priced.unattached),
+        unassigned_time=human.unassigned(only(currencies - {None})) if human else None,
+        regressions=since if isinstance(since, Regressions) else None,
+        prices=Prices.model_validate(prices),
+    )
     details: ComparisonsDetails = {}
     if isinstance(since, NoBaseline) and since.remedy:
         details["not_assessed"] = since.reason
-    files = {Comparisons.FILE: document_bytes(compact(document))}
+    # The version leads, and a model's rates keep the order of the price table.
+    stored = {"version": document.version} | document.wire() | {"prices": prices}
+    files = {Comparisons.FILE: document_bytes(stored)}
     if outcomes.has_runs:
         files[Comparisons.RUN_COSTS] = to_parquet(_run_costs(used, human))
-    summary = ComparisonsSummary(artifacts={"comparisons": Comparisons.FILE})
-    if any(answers.values()):
-        summary["targets"] = _dumped(answers, camel=False)
-    if unassigned:
-        summary["unassigned_time"] = _dumped(unassigned, camel=False)
-    return Comparisons(files, verdicts, summary, details)
+    return Comparisons(files, verdicts, _summary(document), details)

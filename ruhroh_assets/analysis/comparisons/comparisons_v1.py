@@ -5,7 +5,7 @@ It has estimates, so it never enters a packet or a bundle.
 
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -45,6 +45,8 @@ FULL_COST: Metric = "full_cost_per_accepted_outcome"
 PairVerdict = Literal["b_lower", "b_higher", "indistinguishable"]
 Quality = Literal["no_worse", "worse", "unclear"]
 ChangeVerdict = Literal["regressed", "within_margin", "inconclusive", "not_judged"]
+CostSource = Literal["harness", "prices"]  # of an estimate
+Amounts = dict[Currency, CanonicalAmount]
 ALPHA = 0.05
 _KINDS: list[tuple[Metric, View | None]] = [
     (PASS_RATE, None),
@@ -76,40 +78,36 @@ def cheaper_quality(
     return "worse" if rate_verdict == verdict else "unclear"
 
 
-class _Measured(Contract):
-    metric: Metric
-    view: Opt[View] = None
-
-    @model_validator(mode="after")
-    def _cost_is_labelled(self) -> Self:
-        is_cost = self.metric in (COST, FULL_COST)
-        require(is_cost == bool(self.view), "view belongs to a cost, which needs one")
-        return self
+def _require_label(metric: Metric, view: View | None) -> None:
+    require((metric in (COST, FULL_COST)) == bool(view), "view belongs to a cost, which needs one")
 
 
-class Pair(_Measured):
+class Pair(Contract):
     """Two targets compared: `b - a` for the pass rate, and `b / a` for the others."""
 
     a: Text
     b: Text
+    metric: Metric
+    view: Opt[View] = None
     design: Design
     estimate: float
     lower: float  # 95%, for this pair alone
     upper: float
     standard_error: NonNegative  # of a ratio's logarithm
-    degrees_of_freedom: NonNegative
+    degrees_of_freedom: Annotated[int, Field(ge=0)] | NonNegative
     shared_tasks: Count
     tasks: list[Ordinal] = Field(min_length=2, max_length=2)  # of `a` and `b` that were compared
     left_out: Opt[Ordinal] = None  # tasks of either side that weren't
     p_value: Rate
     adjusted_p_value: Rate  # by Holm's method, among the pairs of this metric and view
     verdict: PairVerdict
+    note: Opt[Text] = None
     pass_rates: Opt[list[Rate]] = Field(None, min_length=2, max_length=2)  # of `a` and `b`
     cheaper_quality: Opt[Quality] = None  # where one side uses less per accepted outcome
-    note: Opt[Text] = None
 
     @model_validator(mode="after")
     def _follows_from_its_figures(self) -> Self:
+        _require_label(self.metric, self.view)
         require(self.lower <= self.estimate <= self.upper, "estimate must lie in lower to upper")
         require(self.lower < self.upper, "lower must be below upper")
         require(self.p_value <= self.adjusted_p_value, "adjustedPValue must not be below pValue")
@@ -118,23 +116,30 @@ class Pair(_Measured):
         return self
 
 
-class Unjudged(_Measured):
+class Unjudged(Contract):
     """Why a pair was not compared or, with one target, why none of its pairs was."""
 
     targets: list[Text] = Field(min_length=1, max_length=2)
+    metric: Metric
+    view: Opt[View] = None
     code: Text
     reason: Text
     remedy: Text
+
+    @model_validator(mode="after")
+    def _cost_is_labelled(self) -> Self:
+        _require_label(self.metric, self.view)
+        return self
 
 
 class Cost(Contract):
     """What some runs cost in one view, by currency."""
 
     coverage: Coverage
-    totals: dict[Currency, CanonicalAmount]
-    per_accepted_outcome: Opt[dict[Currency, CanonicalAmount]] = None
+    totals: Amounts
+    per_accepted_outcome: Opt[Amounts] = None
     runs_with_cost: Opt[Count] = None
-    runs_by_source: Opt[dict[Literal["harness", "prices"], Count]] = None
+    runs_by_source: Opt[dict[CostSource, Count]] = None
     unpriced_models: Opt[list[str]] = None
     doubts: Opt[list[str]] = None  # why priced tokens or a fee give no complete cost
 
@@ -143,9 +148,6 @@ class Cost(Contract):
         whole = self.coverage == "complete"
         require(whole or not self.per_accepted_outcome, "perAcceptedOutcome needs full coverage")
         return self
-
-
-Amounts = dict[Currency, CanonicalAmount]
 
 
 class Bounds(Contract):
@@ -211,12 +213,12 @@ class Target(Contract):
 
     runs: Ordinal
     accepted: Count
-    excluded: Opt[Ordinal] = None  # in the whole window, by the rerun ledger or a review
     tokens_per_accepted_outcome: Opt[NonNegative] = None
     views: dict[View, Cost]
-    full_cost: Opt[FullCost] = None  # where the study has a rate for human time
+    excluded: Opt[Ordinal] = None  # in the whole window, by the rerun ledger or a review
     cost_range: Opt[CostRange] = None
     by_benchmark: Opt[dict[Text, BenchmarkCost]] = None
+    full_cost: Opt[FullCost] = None  # where the study has a rate for human time
 
     @property
     def pass_rate(self) -> float:
@@ -340,9 +342,11 @@ class Prices(Contract):
     doubts: Opt[list[PriceDoubt]] = None
 
 
-class Change(_Measured):
+class Change(Contract):
     """One target since the baseline: `current - baseline` for the pass rate, else their ratio."""
 
+    metric: Metric
+    view: Opt[View] = None
     currency: Opt[Currency] = None
     verdict: ChangeVerdict
     baseline: Opt[NonNegative] = None  # each task weighs the same
@@ -357,6 +361,7 @@ class Change(_Measured):
 
     @model_validator(mode="after")
     def _follows_from_its_test(self) -> Self:
+        _require_label(self.metric, self.view)
         shown = self.adjusted_p_value is not None and self.adjusted_p_value < ALPHA
         require(shown == (self.verdict == "regressed"), "verdict must follow from adjustedPValue")
         return self
@@ -417,8 +422,8 @@ class ComparisonsDocument(Scope):
     """The stored `comparisons.json`."""
 
     version: Literal["ruhroh_assets_comparisons_v1"]
-    quality_margin: Rate
     scenarios: dict[Text, Scope]  # where more targets have a complete figure than in the whole
+    quality_margin: Rate
     frontiers: list[ViewFrontier]
     unattached: Opt[Unattached] = None
     unassigned_time: Opt[HumanTime] = None  # human time that belongs to no target

@@ -16,7 +16,10 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     PASS_RATE,
     VIEWS,
     Metric,
+    Pair,
     PairVerdict,
+    Quality,
+    Unjudged,
     View,
     cheaper_quality,
     verdict_of,
@@ -43,7 +46,7 @@ from ruhroh_assets.analysis.paired.compare import (
 from ruhroh_assets.analysis.paired.sums import COVERAGE
 from ruhroh_assets.analysis.production.planes import IS_AGENT_WORK, OBSERVED
 from ruhroh_assets.core.canonical import collated
-from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.contract import build
 from ruhroh_assets.core.stats import holm
 from ruhroh_assets.core.window import Margins
 from ruhroh_assets.core.words import counted
@@ -77,7 +80,7 @@ class Lack(NamedTuple):
 _TOO_MANY = Lack(
     "too_many_targets",
     f"Pairs are compared among at most {MOST_TARGETS} targets.",
-    "Put the targets that you want to compare in a study of their gap.",
+    "Put the targets that you want to compare in a study of their own.",
 )
 
 
@@ -109,14 +112,9 @@ class Measure:
     runs: pa.Table  # for a cost, with the view's figures
     column: str | None = None  # what is used per accepted outcome
     view: View | None = None
-    # Pairs of targets that these figures can't tell apart whatever they are, with the reason.
-    unseparated: Mapping[frozenset[str], str] = field(default_factory=dict)
+    # Targets that these figures can't tell from any other, whatever they are, with the reason.
+    doubts: Mapping[str, str] = field(default_factory=dict)
     pooled_errors: Mapping[str, float] = field(default_factory=dict)  # of full cost, by target
-
-    @property
-    def label(self) -> dict[str, str]:
-        """The keys that name it on the wire."""
-        return {"metric": self.metric} | ({"view": self.view} if self.view else {})
 
     @cached_property
     def of_agent_logs(self) -> set[str]:
@@ -160,9 +158,9 @@ class Measure:
 def measures_of(
     runs: pa.Table,
     costs: Mapping[View, pa.Table],
-    unseparated: Mapping[frozenset[str], str] | None = None,
+    doubts: Mapping[str, str] | None = None,
 ) -> list[Measure]:
-    """Return the pass rate, each view of cost and the tokens. `unseparated` is of billed cost."""
+    """Return the pass rate, each view of cost and the tokens. `doubts` are of billed cost."""
     [runs] = with_task_keys(runs)
     cost_measures = [
         Measure(
@@ -170,7 +168,7 @@ def measures_of(
             with_column(costs[view], "task", runs["task"]),
             "cost",
             view,
-            unseparated if unseparated and view == "billed" else {},
+            doubts if doubts and view == "billed" else {},
         )
         for view in VIEWS
         if view in costs
@@ -217,7 +215,8 @@ def _difference(measure: Measure, a: TaskSums, b: TaskSums) -> Difference | With
         return pass_rate_difference(a, b, design=design)
 
     shared = len(shared_tasks(a, b))
-    if reason := measure.unseparated.get(frozenset((a.name, b.name))):
+    if name := min(measure.doubts.keys() & {a.name, b.name}, default=None):
+        reason = f"The bill doesn't establish what {name} cost: {measure.doubts[name]}."
         return Withheld("allocation_key", reason, _BY_KEY, shared)
     found = in_design(design_for(a, b))
     if isinstance(found, Difference) and found.design == "unpaired" and shared >= FEW_TASKS:
@@ -261,46 +260,70 @@ def _all_pairs(measure: Measure, names: Sequence[str]) -> dict[_Names, _Tested |
     return {(a.name, b.name): _tested(measure, a, b) for a, b in combinations(sides.values(), 2)}
 
 
-def _pair(measure: Measure, names: _Names, pair: _Tested, adjusted_p: float) -> Json:
-    """Return a `Pair` on the wire, as yet without what it says of the pass rates."""
+def _pair(
+    measure: Measure,
+    names: _Names,
+    pair: _Tested,
+    adjusted_p: float,
+    rates: Difference | None,
+    quality: Quality | None,
+) -> Pair:
     found = pair.found
     lower, upper = found.interval()
-    return {
-        "a": names[0],
-        "b": names[1],
-        **measure.label,
-        "design": found.design,
-        "estimate": found.estimate,
-        "lower": lower,
-        "upper": upper,
-        "standardError": found.error,
-        "degreesOfFreedom": found.freedom,
-        "sharedTasks": pair.shared,
-        "tasks": pair.used,
-        "leftOut": pair.left_out or None,
-        "pValue": found.p_value,
-        "adjustedPValue": adjusted_p,
-        "verdict": verdict_of(measure.metric, found.estimate, adjusted_p),
-        "note": pair.note,
-    }
+    return build(
+        Pair,
+        a=names[0],
+        b=names[1],
+        metric=measure.metric,
+        view=measure.view,
+        design=found.design,
+        estimate=found.estimate,
+        lower=lower,
+        upper=upper,
+        standard_error=found.error,
+        degrees_of_freedom=found.freedom,
+        shared_tasks=pair.shared,
+        tasks=pair.used,
+        left_out=pair.left_out or None,
+        p_value=found.p_value,
+        adjusted_p_value=adjusted_p,
+        verdict=verdict_of(measure.metric, found.estimate, adjusted_p),
+        note=pair.note,
+        pass_rates=[rates.a, rates.b] if rates else None,
+        cheaper_quality=quality,
+    )
 
 
-def _unjudged(measure: Measure, names: Sequence[str], why: Lack | Withheld) -> Json:
-    lack = {"code": why.code, "reason": why.reason, "remedy": why.remedy}
-    return {"targets": list(names), **measure.label, **lack}
+def _unjudged(measure: Measure, names: Sequence[str], why: Lack | Withheld) -> Unjudged:
+    return build(
+        Unjudged,
+        targets=list(names),
+        metric=measure.metric,
+        view=measure.view,
+        code=why.code,
+        reason=why.reason,
+        remedy=why.remedy,
+    )
+
+
+class Compared(NamedTuple):
+    """The pairs of a `Scope`."""
+
+    pairs: list[Pair]
+    unjudged: list[Unjudged]
 
 
 def compare(
     measures: Sequence[Measure], barred: Mapping[str, Lack], margin: float = Margins.quality
-) -> Json:
-    """Return a `Scope`'s `pairs` and `unjudged` on the wire, corrected for the number of pairs.
+) -> Compared:
+    """Return the pairs on each measure, corrected for their number.
 
     The first measure is the pass rate, and `margin` is the fall in it that counts as worse.
     `barred` has the reason for each target that can't be compared.
     """
     names = sorted(measures[0].runs["target"].unique().to_pylist(), key=collated)
-    pairs: list[Json] = []
-    unjudged: list[Json] = []
+    pairs: list[Pair] = []
+    unjudged: list[Unjudged] = []
     rates: dict[_Names, tuple[Difference, PairVerdict]] = {}
     if len(names) > MOST_TARGETS:
         barred = dict.fromkeys(names, _TOO_MANY)
@@ -310,22 +333,20 @@ def compare(
         tested = {key: result for key, result in results.items() if isinstance(result, _Tested)}
         p_values = holm([pair.found.p_value for pair in tested.values()])
         for (key, pair), adjusted_p in zip(tested.items(), p_values, strict=True):
-            verdict = verdict_of(measure.metric, pair.found.estimate, adjusted_p)
-            entry = _pair(measure, key, pair, adjusted_p)
+            verdict, quality = verdict_of(measure.metric, pair.found.estimate, adjusted_p), None
             if not measure.column:
                 rates[key] = pair.found, verdict
-            if key in rates:
-                entry["passRates"] = [rates[key][0].a, rates[key][0].b]
-            if measure.column and key in rates:
-                entry["cheaperQuality"] = cheaper_quality(verdict, *rates[key], margin, len(rates))
-            pairs.append(compact(entry))
+            elif key in rates:
+                quality = cheaper_quality(verdict, *rates[key], margin, len(rates))
+            rate = rates[key][0] if key in rates else None
+            pairs.append(_pair(measure, key, pair, adjusted_p, rate, quality))
         unjudged += [_unjudged(measure, [name], apart[name]) for name in names if name in apart]
         unjudged += [
             _unjudged(measure, key, result)
             for key, result in results.items()
             if isinstance(result, Withheld)
         ]
-    return {"pairs": pairs, "unjudged": unjudged}
+    return Compared(pairs, unjudged)
 
 
 def fuller_scenarios(

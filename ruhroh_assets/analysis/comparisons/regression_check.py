@@ -17,7 +17,7 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
 from ruhroh_assets.analysis.comparisons.regressions import Period, pooled, regressions
 from ruhroh_assets.analysis.cost_views import CostEvidence, Pricer, cost_evidence, run_costs
 from ruhroh_assets.analysis.full_cost import CostRates, HumanCosts
-from ruhroh_assets.core.contract import compact
+from ruhroh_assets.core.contract import build
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.window import Window
@@ -74,16 +74,16 @@ def changes_since(
     reference = None
     if pool and changes.reference:
         reference = Reference(id=pool.id, refs=[*map(ref, earlier)], targets=changes.reference)
-    document = {
-        "baselineId": baseline.window.id,
-        "baselineRef": ref(baseline),
-        "qualityMargin": margins.quality,
-        "consumptionMargin": margins.consumption,
-        "assessed": changes.assessed,
-        "targets": changes.baseline,
-        "reference": reference,
-    }
-    return Regressions.model_validate(compact(document))
+    return build(
+        Regressions,
+        baseline_id=baseline.window.id,
+        baseline_ref=ref(baseline),
+        quality_margin=margins.quality,
+        consumption_margin=margins.consumption,
+        assessed=changes.assessed,
+        targets=changes.baseline,
+        reference=reference,
+    )
 
 
 def regression_verdict(found: Regressions | NoBaseline) -> Verdict:

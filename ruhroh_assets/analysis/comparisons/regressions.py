@@ -44,7 +44,7 @@ from ruhroh_assets.analysis.paired.compare import (
 )
 from ruhroh_assets.analysis.paired.sums import COVERAGE
 from ruhroh_assets.core.canonical import collated
-from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.contract import build, compact
 from ruhroh_assets.core.stats import holm
 from ruhroh_assets.core.window import Margins
 from ruhroh_assets.core.words import counted
@@ -149,25 +149,28 @@ def _change(measured: _Measured, pairs: int, shared: int, margins: Margins) -> C
         bound = _change(replace(measured, found=least, at_least=None), pairs, shared, margins)
         if bound.p_value is not None and bound.p_value < ALPHA:
             return bound.model_copy(update={"note": f"{found.reason} {_AT_LEAST}"})
-    change: Json = {
-        "metric": measured.metric,
-        "view": measured.view,
-        "currency": measured.currency,
-        "verdict": "not_judged",
-        "baseline": rounded(found.a),
-        "current": rounded(found.b),
-        "estimate": rounded(found.estimate),
-        "sharedTasks": shared,
-    }
     measurement = Measurement(found, pairs)
-    if tested := _against_margin(measurement, margins):
-        p, within = tested
-        change |= {"verdict": "within_margin" if within else "inconclusive", "pValue": rounded(p)}
+    tested = _against_margin(measurement, margins)
+    p, within = tested or (None, False)
     if isinstance(found, Difference):
-        change |= {**(measurement.bounds or {}), "note": found.note}
+        bounds, note = measurement.bounds, found.note
     else:
-        change["note"] = _SAME_FACTOR if tested else f"{found.reason} {found.remedy}"
-    return Change.model_validate(compact(change))
+        bounds, note = None, _SAME_FACTOR if tested else f"{found.reason} {found.remedy}"
+    return build(
+        Change,
+        metric=measured.metric,
+        view=measured.view,
+        currency=measured.currency,
+        verdict="within_margin" if within else "inconclusive" if tested else "not_judged",
+        baseline=rounded(found.a),
+        current=rounded(found.b),
+        estimate=rounded(found.estimate),
+        p_value=rounded(p),
+        lower=bounds["lower"] if bounds else None,
+        upper=bounds["upper"] if bounds else None,
+        note=note,
+        shared_tasks=shared,
+    )
 
 
 def _origins(runs: pa.Table) -> set[str]:

@@ -1,13 +1,13 @@
 """Ruhroh's outcome frontier v1. A stored label must follow from the numbers."""
 
 import math
+import operator
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Literal, Self, TypedDict
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from ruhroh_assets.core.contract import (
-    Bounds,
     Contract,
     Count,
     Json,
@@ -19,16 +19,20 @@ from ruhroh_assets.core.contract import (
     Rate,
     SchemaUrl,
     Text,
+    build,
     require,
 )
 from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.stats import MIN_VALID_ROUNDS, ROUNDS
 from ruhroh_assets.technical.suite import (
+    Aggregation,
+    Bootstrap,
     Confidence,
     Denominator,
-    EfficiencyTerms,
     Objective,
+    Objectives,
     QualityFloor,
+    Statements,
 )
 
 Label = Literal["pareto", "dominated", "ineligible", "indeterminate"]
@@ -39,10 +43,16 @@ DOMINANCE: tuple[Dominance, ...] = ("pareto", "robust")
 COST: Objective = "cost_per_accepted_outcome"
 TOKENS: Objective = "tokens_per_accepted_outcome"
 WALL_TIME: Objective = "p95_implementation_wall_time_ms"
-UNITS = {COST: "usd_per_accepted_outcome", TOKENS: TOKENS, WALL_TIME: "milliseconds"}
+Unit = Literal["usd_per_accepted_outcome", "tokens_per_accepted_outcome", "milliseconds"]
+UNITS: dict[Objective, Unit] = {
+    COST: "usd_per_accepted_outcome",
+    TOKENS: "tokens_per_accepted_outcome",
+    WALL_TIME: "milliseconds",
+}
 
 FloorStatus = Literal["passed", "failed", "indeterminate"]
 FrontierStatus = Literal["available", "quality_only", "unavailable"]
+EstimateStatus = Literal["available", "partial", "unavailable", "indeterminate"]
 
 
 def worst_floor(statuses: Iterable[FloorStatus]) -> FloorStatus:
@@ -51,55 +61,34 @@ def worst_floor(statuses: Iterable[FloorStatus]) -> FloorStatus:
     return max(statuses, key=worst_last.index, default="indeterminate")
 
 
-class WireInterval(TypedDict):
-    method: str
-    confidenceLevel: float
-    lower: float
-    upper: float
-
-
-def interval(method: str, lower: float, upper: float) -> WireInterval:
-    """Return a 95% interval as Ruhroh's documents write it."""
-    return {"method": method, "confidenceLevel": 0.95, "lower": lower, "upper": upper}
-
-
-class WireCoverage(TypedDict):
-    status: Coverage
-    observedRuns: int
-    completeRuns: int
-    totalRuns: int
-
-
-def run_coverage(status: Coverage, observed: int, complete: int, total: int) -> WireCoverage:
-    """Return how many runs have a figure, as Ruhroh's documents write it."""
-    return {
-        "status": status,
-        "observedRuns": observed,
-        "completeRuns": complete,
-        "totalRuns": total,
-    }
-
-
 class FrontierFloor(QualityFloor):
     threshold: Rate  # a study may set 0, to compare every target
 
 
-class Methodology(EfficiencyTerms):
+class Methodology(Contract):
     suite_id: Text
     suite_version: Text
     accepted_outcome: Denominator
+    aggregation: Aggregation
+    suitable_workloads: Statements
+    required_evidence: Statements
+    hidden_work: Statements
+    gaming_risks: Statements
     quality_floor: FrontierFloor
+    objectives: Objectives
+    bootstrap: Bootstrap
     dominance: Literal["pareto_minimize_with_robust_ci_v1"]
 
 
-class Interval(Bounds):
+class Interval(Contract):
     method: Literal["wilson", "bootstrap_percentile"]
     confidence_level: Confidence
     lower: NonNegative
     upper: NonNegative
 
     @model_validator(mode="after")
-    def _a_rate(self) -> Self:
+    def _in_range(self) -> Self:
+        require(self.lower <= self.upper, "lower must not be above upper")
         require(self.method != "wilson" or self.upper <= 1, "upper must not be above 1")
         return self
 
@@ -177,8 +166,8 @@ class Quality(OpenContract):
 
 class ObjectiveEstimate(Contract):
     objective: Objective
-    status: Literal["available", "partial", "unavailable", "indeterminate"]
-    unit: Literal["usd_per_accepted_outcome", "tokens_per_accepted_outcome", "milliseconds"]
+    status: EstimateStatus
+    unit: Unit
     accepted_outcomes: Count
     coverage: MetricCoverage
     plan_weight_coverage: MetricCoverage
@@ -282,22 +271,25 @@ class TargetCounts(Contract):
     robust_frontier_target_count: Count
 
 
-# For each objective: a target's figure when it would dominate, and when it would be dominated.
-_Point = list[tuple[float, float]]
+class _Point(NamedTuple):
+    """A target's figure for each objective: when it would dominate, and when it would be."""
+
+    ahead: list[float]
+    behind: list[float]
+
+    @classmethod
+    def of(cls, target: Contender, kind: Dominance) -> "_Point":
+        ends = [
+            (o.value, o.value) if kind == "pareto" else (o.ci95.upper, o.ci95.lower)
+            for o in sorted(target.objectives, key=lambda o: o.objective)
+            if o.value is not None and o.ci95
+        ]
+        return cls([ahead for ahead, _ in ends], [behind for _, behind in ends])
 
 
-def _point(target: Contender, kind: Dominance) -> _Point:
-    return [
-        (o.value, o.value) if kind == "pareto" else (o.ci95.upper, o.ci95.lower)
-        for o in sorted(target.objectives, key=lambda o: o.objective)
-        if o.value is not None and o.ci95
-    ]
-
-
-def _dominates(a: _Point, b: _Point) -> bool:
-    """Return whether `a` is no higher on any objective, and lower on one."""
-    pairs = [(ours, theirs) for (ours, _), (_, theirs) in zip(a, b, strict=True)]
-    return all(x <= y for x, y in pairs) and any(x < y for x, y in pairs)
+class Rank(NamedTuple):
+    status: Label
+    dominated_by: list[str]
 
 
 class Ranking:
@@ -307,23 +299,38 @@ class Ranking:
         self._targets = targets
         self._dominated_by: dict[Dominance, dict[str, list[str]]] = {}
         for kind in DOMINANCE:
-            points = {t.benchmark_target_id: _point(t, kind) for t in targets if t.is_comparable}
+            points = {t.benchmark_target_id: _Point.of(t, kind) for t in targets if t.is_comparable}
+            # A rival dominates if it is no higher on any objective, and lower on one.
             self._dominated_by[kind] = {
-                name: [other for other, rival in points.items() if _dominates(rival, point)]
-                for name, point in points.items()
-                if point
+                name: [
+                    rival
+                    for rival, (ahead, _) in points.items()
+                    if ahead < behind and all(map(operator.le, ahead, behind))
+                ]
+                for name, (_, behind) in points.items()
+                if behind
             }
 
-    def labels(self, target: Contender) -> dict[str, Label | list[str]]:
-        """Return a target's status and those that dominate it, by their keys on the wire."""
-        labels: dict[str, Label | list[str]] = {}
-        for kind, dominated_by in self._dominated_by.items():
-            if (better := dominated_by.get(target.benchmark_target_id)) is None:
-                labels[f"{kind}Status"] = "indeterminate" if target.is_eligible else "ineligible"
-            else:
-                labels[f"{kind}Status"] = "dominated" if better else "pareto"
-            labels[f"{kind}DominatedByTargetIds"] = better or []
-        return labels
+    def rank(self, target: Contender, kind: Dominance) -> Rank:
+        """Return a target's status, and those that dominate it."""
+        if (better := self._dominated_by[kind].get(target.benchmark_target_id)) is None:
+            return Rank("indeterminate" if target.is_eligible else "ineligible", [])
+        return Rank("dominated" if better else "pareto", better)
+
+    @property
+    def labelled(self) -> list[FrontierTarget]:
+        """The targets, each with both of its ranks."""
+        return [
+            build(
+                FrontierTarget,
+                **dict(target),
+                pareto_status=(pareto := self.rank(target, "pareto")).status,
+                pareto_dominated_by_target_ids=pareto.dominated_by,
+                robust_status=(robust := self.rank(target, "robust")).status,
+                robust_dominated_by_target_ids=robust.dominated_by,
+            )
+            for target in self._targets
+        ]
 
     def frontier_ids(self, kind: Dominance) -> list[str]:
         """Return the comparable targets that no other dominates."""
@@ -331,14 +338,14 @@ class Ranking:
 
     @property
     def counts(self) -> TargetCounts:
-        counts = {
-            "targetCount": len(self._targets),
-            "qualityEligibleTargetCount": sum(target.is_eligible for target in self._targets),
-            "comparableTargetCount": sum(target.is_comparable for target in self._targets),
-            "paretoFrontierTargetCount": len(self.frontier_ids("pareto")),
-            "robustFrontierTargetCount": len(self.frontier_ids("robust")),
-        }
-        return TargetCounts.model_validate(counts)
+        return build(
+            TargetCounts,
+            target_count=len(self._targets),
+            quality_eligible_target_count=sum(target.is_eligible for target in self._targets),
+            comparable_target_count=sum(target.is_comparable for target in self._targets),
+            pareto_frontier_target_count=len(self.frontier_ids("pareto")),
+            robust_frontier_target_count=len(self.frontier_ids("robust")),
+        )
 
 
 def _same(stored: object, due: object) -> bool:
@@ -387,11 +394,13 @@ class FrontierDocument(Contract):
     def _labels_follow_the_numbers(self) -> Self:
         document, ranking = self.wire(), Ranking(self.targets)
         for index, target in enumerate(self.targets):
-            for key, due in ranking.labels(target).items():
-                require(
-                    _same(document["targets"][index][key], due),
-                    f"targets[{index}].{key} does not follow from the targets' figures",
-                )
+            for kind in DOMINANCE:
+                keys = f"{kind}Status", f"{kind}DominatedByTargetIds"
+                for key, due in zip(keys, ranking.rank(target, kind), strict=True):
+                    require(
+                        _same(document["targets"][index][key], due),
+                        f"targets[{index}].{key} does not follow from the targets' figures",
+                    )
         for kind in DOMINANCE:
             require(
                 _same(document[f"{kind}FrontierTargetIds"], ranking.frontier_ids(kind)),

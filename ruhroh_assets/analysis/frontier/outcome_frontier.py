@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +15,18 @@ from ruhroh_assets.analysis.frontier.frontier_v1 import (
     UNITS,
     WALL_TIME,
     Contender,
-    FloorStatus,
+    EstimateStatus,
     FrontierDocument,
+    FrontierFloor,
     FrontierStatus,
+    Interval,
+    Methodology,
+    ObjectiveEstimate,
+    Quality,
     Ranking,
-    interval,
+    ScenarioQuality,
+    SharedTasksUsed,
+    TaskCount,
     worst_floor,
 )
 from ruhroh_assets.analysis.frontier.reasons import applying
@@ -46,14 +53,39 @@ from ruhroh_assets.analysis.resampling import (
 from ruhroh_assets.analysis.tasks import clusters_of, effective_size, trial_divisors
 from ruhroh_assets.core.artifact import Artifact, PathsSummary
 from ruhroh_assets.core.canonical import collated, document_bytes, plain
-from ruhroh_assets.core.contract import Json, compact, schema_url
+from ruhroh_assets.core.contract import Json, build, schema_url
 from ruhroh_assets.core.stats import MIN_VALID_ROUNDS, ROUNDS, wilson
 from ruhroh_assets.technical.identity import conflicting_targets
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
-from ruhroh_assets.technical.suite import Efficiency, Objective, SuiteTerms
+from ruhroh_assets.technical.suite import (
+    Aggregation,
+    Bootstrap,
+    Denominator,
+    Efficiency,
+    Objective,
+    SuiteTerms,
+)
 from ruhroh_assets.technical.totals import split_by
 
 _P95 = 0.95
+# Ruhroh's contract wants an entry in each list, and a study may have none.
+_NOT_DECLARED = "Not declared."
+
+
+class OutcomeFrontier(Artifact):
+    """A window's frontier, on cost as the runs report it."""
+
+    ASSET = "outcome_frontier"
+    FILE = "outcome-frontier.json"
+
+    summary: PathsSummary
+
+    @cached_property
+    def document(self) -> FrontierDocument | None:
+        """The frontier, or None if the window has no runs."""
+        return (
+            FrontierDocument.model_validate(self.json(self.FILE)) if self.has(self.FILE) else None
+        )
 
 
 class _Rate(NamedTuple):
@@ -82,10 +114,16 @@ def _rate(sample: Sample, rows: slice) -> _Rate:
     )
 
 
+def _interval(
+    method: Literal["wilson", "bootstrap_percentile"], lower: float, upper: float
+) -> Interval:
+    return build(Interval, method=method, confidence_level=0.95, lower=lower, upper=upper)
+
+
 def _scenario(
-    sample: Sample, rows: slice, rate: _Rate, min_runs: int, floor: float
-) -> tuple[FloorStatus, Json]:
-    """Return whether a scenario clears the floor with 95% confidence, and its figures."""
+    name: str, sample: Sample, rows: slice, rate: _Rate, min_runs: int, floor: float
+) -> ScenarioQuality:
+    """Return a scenario's figures, and whether it clears the floor with 95% confidence."""
     accepted = sample.accepted[rows]
     lower, upper = wilson(rate.value, rate.effective_runs)
     reasons = applying(
@@ -94,41 +132,40 @@ def _scenario(
         run_plan_weight_coverage_incomplete=np.isnan(sample.weights[rows]).any(),
         accepted_outcome_invariant_mismatch=sample.mismatch[rows].any(),
     )
-    status: FloorStatus = "indeterminate" if reasons else "passed" if lower >= floor else "failed"
-    return status, {
-        "runs": len(accepted),
-        "acceptedOutcomes": int(accepted.sum()),
-        "passRate": rate.value,
-        "passRateCi95": interval("wilson", lower, upper),
-        "floorStatus": status,
-        "reasonCodes": reasons,
-    }
+    return build(
+        ScenarioQuality,
+        scenario_id=name,
+        runs=len(accepted),
+        accepted_outcomes=int(accepted.sum()),
+        pass_rate=rate.value,
+        pass_rate_ci95=_interval("wilson", lower, upper),
+        floor_status="indeterminate" if reasons else "passed" if lower >= floor else "failed",
+        reason_codes=reasons,
+    )
 
 
-def quality_of(sample: Sample, terms: SuiteTerms, floor: float) -> Json:
-    """Return a target's `Quality` on the wire."""
+def quality_of(sample: Sample, terms: SuiteTerms, floor: float) -> Quality:
+    """Return a target's pass rate in each scenario, against the floor."""
     bounds = itertools.pairwise(itertools.accumulate(sample.strata, initial=0))
-    statuses, results, task_counts = [], [], []
+    results, task_counts = [], []
     for scenario, rows in zip(terms.scenario_ids, itertools.starmap(slice, bounds), strict=True):
         rate = _rate(sample, rows) if rows.stop > rows.start else _Rate()
-        status, result = _scenario(sample, rows, rate, terms.min_runs, floor)
-        statuses.append(status)
-        results.append({"scenarioId": scenario} | result)
+        results.append(_scenario(scenario, sample, rows, rate, terms.min_runs, floor))
         if sample.by_task[rows].any():  # Ruhroh's rows are closed, so the counts lie beside them
-            task_counts.append(
-                {
-                    "scenarioId": scenario,
-                    "tasks": rate.tasks,
-                    "effectiveRuns": rate.effective_runs,
-                    "equalTrials": rate.equal_trials,
-                }
+            count = build(
+                TaskCount,
+                scenario_id=scenario,
+                tasks=rate.tasks,
+                effective_runs=rate.effective_runs,
+                equal_trials=rate.equal_trials,
             )
-    quality = {
-        "floorStatus": worst_floor(statuses),
-        "scenarioResults": results,
-        "taskCounts": task_counts or None,
-    }
-    return compact(quality)
+            task_counts.append(count)
+    return build(
+        Quality,
+        floor_status=worst_floor(result.floor_status for result in results),
+        scenario_results=results,
+        task_counts=task_counts or None,
+    )
 
 
 def _estimate(
@@ -137,12 +174,13 @@ def _estimate(
     value: float | None,
     rounds: list[float],
     factors: tuple[float, float] | None,
-) -> Json:
-    coverage, weights = sample.coverage[objective]["status"], sample.weight_coverage["status"]
+) -> ObjectiveEstimate:
+    coverage, weights = sample.coverage[objective].status, sample.weight_coverage.status
     is_ratio, accepted = objective != WALL_TIME, int(sample.accepted.sum())
     bounds = percentile_interval(rounds)
     if bounds and value and factors:
         bounds = widened(bounds, value, factors)
+    status: EstimateStatus
     if coverage != "complete":
         status = "partial" if coverage == "partial" else "unavailable"
     elif weights == "complete" and value is None:
@@ -154,19 +192,20 @@ def _estimate(
         outcomes = math.fsum(sample.weights[sample.accepted])
         if is_ratio and coverage == "complete":
             total = math.fsum(sample.weights * sample.values[objective])
-    estimate = {
-        "objective": objective,
-        "status": status,
-        "unit": UNITS[objective],
-        "acceptedOutcomes": accepted,
-        "coverage": sample.coverage[objective],
-        "planWeightCoverage": sample.weight_coverage,
-        "value": None if value is None else significant(value),
-        "totalConsumption": total,
-        "weightedAcceptedOutcomes": outcomes,
-        "ci95": interval("bootstrap_percentile", *map(significant, bounds)) if bounds else None,
-        "validBootstrapSamples": len(rounds),
-        "reasonCodes": applying(
+    return build(
+        ObjectiveEstimate,
+        objective=objective,
+        status=status,
+        unit=UNITS[objective],
+        accepted_outcomes=accepted,
+        coverage=sample.coverage[objective],
+        plan_weight_coverage=sample.weight_coverage,
+        value=None if value is None else significant(value),
+        total_consumption=total,
+        weighted_accepted_outcomes=outcomes,
+        ci95=_interval("bootstrap_percentile", *map(significant, bounds)) if bounds else None,
+        valid_bootstrap_samples=len(rounds),
+        reason_codes=applying(
             metric_coverage_partial=coverage == "partial",
             metric_coverage_unknown=coverage == "unknown",
             metric_unavailable=coverage == "unavailable",
@@ -176,8 +215,7 @@ def _estimate(
             zero_accepted_outcomes=is_ratio and not accepted,
             fewer_than_950_valid_bootstrap_samples=value is not None and not bounds,
         ),
-    }
-    return compact(estimate)
+    )
 
 
 def _units(sample: Sample) -> tuple[Indices, list[int], bool]:
@@ -197,7 +235,7 @@ def _units(sample: Sample) -> tuple[Indices, list[int], bool]:
     return np.concatenate(units), strata, of_tasks
 
 
-def values_of(sample: Sample, objectives: Sequence[Objective]) -> dict[Objective, float]:
+def _values(sample: Sample, objectives: Sequence[Objective]) -> dict[Objective, float]:
     """Return the value of each objective that the evidence can carry."""
     values, weights = {}, sample.weights
     for objective in filter(sample.is_complete, objectives):
@@ -217,9 +255,9 @@ def _residuals(sample: Sample, objective: Objective, value: float) -> Floats:
     return sample.weights * (figures - value * sample.accepted)
 
 
-def objectives_of(sample: Sample, objectives: Sequence[Objective]) -> list[Json]:
-    """Return each `ObjectiveEstimate` on the wire. Failed work is counted."""
-    values, weights = values_of(sample, objectives), sample.weights
+def _estimates(sample: Sample, objectives: Sequence[Objective]) -> list[ObjectiveEstimate]:
+    """Return each objective's value and interval. Failed work is counted."""
+    values, weights = _values(sample, objectives), sample.weights
     rounds: dict[Objective, list[float]] = {objective: [] for objective in objectives}
     factors: dict[Objective, tuple[float, float]] = {}
     if values and all(sample.strata):
@@ -249,53 +287,40 @@ def objectives_of(sample: Sample, objectives: Sequence[Objective]) -> list[Json]
     return [_estimate(sample, o, values.get(o), rounds[o], factors.get(o)) for o in objectives]
 
 
-# Ruhroh's contract wants an entry in each list, and a study may have none.
-_NOT_DECLARED = "Not declared."
-
-
-class OutcomeFrontier(Artifact):
-    """A window's frontier, on cost as the runs report it."""
-
-    ASSET = "outcome_frontier"
-    FILE = "outcome-frontier.json"
-
-    summary: PathsSummary
-
-    @cached_property
-    def document(self) -> FrontierDocument | None:
-        """The frontier, or None if the window has no runs."""
-        return (
-            FrontierDocument.model_validate(self.json(self.FILE)) if self.has(self.FILE) else None
-        )
-
-
-def _methodology(terms: SuiteTerms, efficiency: Efficiency) -> Json:
-    failed_work = {"failedWork": "included_in_resource_numerator"}
-    outcome = {"id": "accepted_scenario_outcome", "predicate": "score_1_and_eval_passed"}
-    return {
-        "suiteId": terms.id,
-        "suiteVersion": terms.suite_version,
-        "acceptedOutcome": outcome | failed_work,
-        "aggregation": {"weighting": "run_plan"} | failed_work,
-        "suitableWorkloads": efficiency.suitable_workloads or [_NOT_DECLARED],
-        "requiredEvidence": efficiency.required_evidence or [_NOT_DECLARED],
-        "hiddenWork": efficiency.hidden_work or [_NOT_DECLARED],
-        "gamingRisks": efficiency.gaming_risks or [_NOT_DECLARED],
-        "qualityFloor": {
-            "metric": "pass_rate",
-            "rule": "wilson_lower_bound_gte",
-            "threshold": efficiency.quality_floor,
-            "scope": "each_scenario",
-        },
-        "objectives": efficiency.objectives,
-        "bootstrap": {
-            "resamples": ROUNDS,
-            "minValidResamples": MIN_VALID_ROUNDS,
-            "confidenceLevel": 0.95,
-            "stratification": "scenario",
-        },
-        "dominance": "pareto_minimize_with_robust_ci_v1",
-    }
+def _methodology(terms: SuiteTerms, efficiency: Efficiency) -> Methodology:
+    return build(
+        Methodology,
+        suite_id=terms.id,
+        suite_version=terms.suite_version,
+        accepted_outcome=build(
+            Denominator,
+            id="accepted_scenario_outcome",
+            predicate="score_1_and_eval_passed",
+            failed_work="included_in_resource_numerator",
+        ),
+        aggregation=build(
+            Aggregation, weighting="run_plan", failed_work="included_in_resource_numerator"
+        ),
+        suitable_workloads=efficiency.suitable_workloads or [_NOT_DECLARED],
+        required_evidence=efficiency.required_evidence or [_NOT_DECLARED],
+        hidden_work=efficiency.hidden_work or [_NOT_DECLARED],
+        gaming_risks=efficiency.gaming_risks or [_NOT_DECLARED],
+        quality_floor=FrontierFloor(
+            metric="pass_rate",
+            rule="wilson_lower_bound_gte",
+            threshold=efficiency.quality_floor,
+            scope="each_scenario",
+        ),
+        objectives=efficiency.objectives,
+        bootstrap=build(
+            Bootstrap,
+            resamples=ROUNDS,
+            min_valid_resamples=MIN_VALID_ROUNDS,
+            confidence_level=0.95,
+            stratification="scenario",
+        ),
+        dominance="pareto_minimize_with_robust_ci_v1",
+    )
 
 
 def _identity(runs: pa.Table) -> Json:
@@ -308,116 +333,123 @@ def _identity(runs: pa.Table) -> Json:
     return dict(json.loads(identities[0])) if identities else {}
 
 
-def _target(
-    name: str, runs: pa.Table, sample: Sample, terms: SuiteTerms, efficiency: Efficiency
-) -> Json:
-    """Return a `Contender` on the wire, as yet without objectives."""
-    quality = quality_of(sample, terms, efficiency.quality_floor)
+def _target(name: str, runs: pa.Table, sample: Sample, quality: Quality) -> Contender:
+    """Return a target, as yet without objectives."""
     connectors = sorted(runs["connector"].drop_null().unique().to_pylist(), key=plain)
-    return {
-        "benchmarkTargetId": name,
-        "executionAdapterIds": connectors,
-        "identity": {"targetId": name} | _identity(runs),
-        "runs": len(runs),
-        "acceptedOutcomes": int(sample.accepted.sum()),
-        "quality": quality,
-        "objectives": [],
-        "reasonCodes": applying(
-            quality_floor_failed=quality["floorStatus"] == "failed",
-            quality_floor_indeterminate=quality["floorStatus"] == "indeterminate",
+    return build(
+        Contender,
+        benchmark_target_id=name,
+        execution_adapter_ids=connectors,
+        identity={"targetId": name} | _identity(runs),
+        runs=len(runs),
+        accepted_outcomes=int(sample.accepted.sum()),
+        quality=quality,
+        objectives=[],
+        reason_codes=applying(
+            quality_floor_failed=quality.floor_status == "failed",
+            quality_floor_indeterminate=quality.floor_status == "indeterminate",
             accepted_outcome_invariant_mismatch=sample.mismatch.any(),
             conflicting_benchmark_target_identity=conflicting_targets(runs),
         ),
-    }
+    )
+
+
+def _noted(estimate: ObjectiveEstimate, status: EstimateStatus, code: str) -> ObjectiveEstimate:
+    codes = [*estimate.reason_codes, code]
+    return estimate.model_copy(update={"status": status, "reason_codes": codes})
 
 
 def _on_shared(
-    target: Json, sample: Sample, shared: SharedTasks, objectives: Sequence[Objective]
-) -> None:
-    """Give `target` its objectives on the shared tasks, and keep those on all its runs beside."""
+    target: Contender, sample: Sample, shared: SharedTasks, objectives: Sequence[Objective]
+) -> Contender:
+    """Return the target with its objectives on the shared tasks, and those on all runs beside."""
     narrowed = shared.sample_of(sample)
-    target["objectives"] = objectives_of(narrowed, objectives)
-    for estimate in target["objectives"]:
-        estimate["reasonCodes"] += applying(compared_on_shared_tasks=True)
-    target["quality"]["sharedTasks"] = {
-        "tasks": len(shared.tasks),
-        "tasksRun": len(np.unique(sample.tasks)),
-        "runs": len(narrowed.tasks),
-        "onAllRuns": values_of(sample, objectives),
-    }
+    estimates = [
+        _noted(estimate, estimate.status, "compared_on_shared_tasks")
+        for estimate in _estimates(narrowed, objectives)
+    ]
+    used = build(
+        SharedTasksUsed,
+        tasks=len(shared.tasks),
+        tasks_run=len(np.unique(sample.tasks)),
+        runs=len(narrowed.tasks),
+        on_all_runs=_values(sample, objectives),
+    )
+    quality = target.quality.model_copy(update={"shared_tasks": used})
+    return target.model_copy(update={"objectives": estimates, "quality": quality})
 
 
-def _add_objectives(
-    targets: Mapping[str, Json],
+def _with_objectives(
+    targets: Mapping[str, Contender],
     samples: Mapping[str, Sample],
     objectives: Sequence[Objective],
     *,
     planned: bool,
-) -> bool:
-    """Give the targets objectives that compare like with like. Return False if no two can be.
+) -> tuple[list[Contender], bool]:
+    """Return the targets with objectives that compare like with like, and False if no two can be.
 
     `planned` runs are of scenarios of one task, under the weights that their plan gave them.
     """
     rivals = {
         name: sample
         for name, sample in samples.items()
-        if Contender.model_validate(targets[name]).is_eligible
-        and all(map(sample.is_complete, objectives))
+        if targets[name].is_eligible and all(map(sample.is_complete, objectives))
     }
     compared, shared = (list(rivals), None) if planned else shared_tasks(rivals)
+    found = []
     for name, target in targets.items():
         if shared and name in compared:
-            _on_shared(target, samples[name], shared, objectives)
+            found.append(_on_shared(target, samples[name], shared, objectives))
             continue
-        target["objectives"] = objectives_of(samples[name], objectives)
-        for estimate in target["objectives"] if name in rivals and name not in compared else ():
-            estimate["status"] = "indeterminate"
-            estimate["reasonCodes"] += applying(too_few_shared_tasks=True)
-    return bool(compared or not rivals)
+        estimates = _estimates(samples[name], objectives)
+        if name in rivals and name not in compared:
+            estimates = [_noted(e, "indeterminate", "too_few_shared_tasks") for e in estimates]
+        found.append(target.model_copy(update={"objectives": estimates}))
+    return found, bool(compared or not rivals)
 
 
 def _document(
     status: FrontierStatus,
     reasons: list[str],
     ranking: Ranking,
-    methodology: Json | None = None,
-    targets: Sequence[Json] = (),
-) -> Json:
-    document = {
-        "$schema": schema_url("outcome-frontier-v1"),
-        "version": "ruhroh_outcome_frontier_v1",
-        "status": status,
-        "reasonCodes": reasons,
-        "methodology": methodology,
-        "coverage": ranking.counts.wire(),
-        "targets": list(targets),
-        "paretoFrontierTargetIds": ranking.frontier_ids("pareto"),
-        "robustFrontierTargetIds": ranking.frontier_ids("robust"),
-    }
-    return compact(document)
+    methodology: Methodology | None = None,
+) -> FrontierDocument:
+    return build(
+        FrontierDocument,
+        schema_url=schema_url("outcome-frontier-v1"),
+        version="ruhroh_outcome_frontier_v1",
+        status=status,
+        reason_codes=reasons,
+        methodology=methodology,
+        coverage=ranking.counts,
+        targets=ranking.labelled,
+        pareto_frontier_target_ids=ranking.frontier_ids("pareto"),
+        robust_frontier_target_ids=ranking.frontier_ids("robust"),
+    )
 
 
-def build_frontier(runs: pa.Table, terms: SuiteTerms | None, cost: CostView | None = None) -> Json:
-    """Return a cohort's `FrontierDocument` on the wire.
+def build_frontier(
+    runs: pa.Table, terms: SuiteTerms | None, cost: CostView | None = None
+) -> FrontierDocument:
+    """Return a cohort's frontier.
 
     `cost` is a view of cost, row for row with `runs`. By default it is cost as reported.
     """
     if terms is None:
         return _document("unavailable", ["suite_not_declared"], Ranking([]))
-    if terms.efficiency is None:
+    if (efficiency := terms.efficiency) is None:
         return _document("quality_only", ["suite_has_no_efficiency_contract"], Ranking([]))
 
     cohort = frontier_columns(runs, terms.scenario_ids, cost)
     declared = cohort.filter(pc.field("target_declared"))
-    samples, by_name = {}, {}
+    samples, targets = {}, {}
     for name, part in split_by(declared.drop_columns("sample_id"), "target").items():
-        samples[name] = Sample.of(part, len(terms.scenario_ids))
-        by_name[name] = _target(name, part, samples[name], terms, terms.efficiency)
+        sample = samples[name] = Sample.of(part, len(terms.scenario_ids))
+        quality = quality_of(sample, terms, efficiency.quality_floor)
+        targets[name] = _target(name, part, sample, quality)
     planned = not (declared["sample_id"].null_count or pc.any(declared["by_task"]).as_py())
-    alike = _add_objectives(by_name, samples, terms.efficiency.objectives, planned=planned)
-    contenders = [*map(Contender.model_validate, by_name.values())]
+    contenders, alike = _with_objectives(targets, samples, efficiency.objectives, planned=planned)
     ranking = Ranking(contenders)
-    targets = [by_name[c.benchmark_target_id] | ranking.labels(c) for c in contenders]
     counts = ranking.counts
     reasons = applying(
         runs_missing_benchmark_target_id=len(declared) < len(cohort),
@@ -428,7 +460,7 @@ def build_frontier(runs: pa.Table, terms: SuiteTerms | None, cost: CostView | No
         and counts.comparable_target_count < 2,
     )
     status: FrontierStatus = "unavailable" if reasons else "available"
-    return _document(status, reasons, ranking, _methodology(terms, terms.efficiency), targets)
+    return _document(status, reasons, ranking, _methodology(terms, efficiency))
 
 
 def reported_frontier(outcomes: TechnicalOutcomes) -> OutcomeFrontier:
@@ -437,6 +469,6 @@ def reported_frontier(outcomes: TechnicalOutcomes) -> OutcomeFrontier:
         return OutcomeFrontier()
     frontier = build_frontier(outcomes.runs, outcomes.terms)
     return OutcomeFrontier(
-        {OutcomeFrontier.FILE: document_bytes(frontier)},
+        {OutcomeFrontier.FILE: document_bytes(frontier.wire())},
         summary={"artifacts": {"outcome_frontier": OutcomeFrontier.FILE}},
     )

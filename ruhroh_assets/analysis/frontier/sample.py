@@ -11,15 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ruhroh_assets.analysis.frontier.frontier_v1 import (
-    COST,
-    TOKENS,
-    WALL_TIME,
-    WireCoverage,
-    run_coverage,
-)
+from ruhroh_assets.analysis.frontier.frontier_v1 import COST, TOKENS, WALL_TIME, MetricCoverage
 from ruhroh_assets.analysis.resampling import Floats, Indices, sums_by
 from ruhroh_assets.analysis.tasks import Tally, task_numbers, trial_divisors
+from ruhroh_assets.core.contract import build
 from ruhroh_assets.core.coverage import Coverage, roll_up
 from ruhroh_assets.technical.runs import accepted
 from ruhroh_assets.technical.suite import Objective
@@ -98,8 +93,8 @@ class Sample:
     accepted: NDArray[np.bool_]
     mismatch: NDArray[np.bool_]  # passed without score 1, or the reverse
     values: dict[Objective, Floats]
-    coverage: dict[Objective, WireCoverage]
-    weight_coverage: WireCoverage
+    coverage: dict[Objective, MetricCoverage]
+    weight_coverage: MetricCoverage
     has_weight_alias: bool
 
     @classmethod
@@ -113,11 +108,12 @@ class Sample:
         coverage = {}
         for objective in (COST, TOKENS, WALL_TIME):
             statuses = runs[f"{objective} coverage"]
-            coverage[objective] = run_coverage(
-                roll_up(statuses.unique().to_pylist()),
-                pc.sum(runs[f"{objective} observed"]).as_py(),
-                pc.sum(pc.equal(statuses, "complete")).as_py(),
-                len(runs),
+            coverage[objective] = build(
+                MetricCoverage,
+                status=roll_up(statuses.unique().to_pylist()),
+                observed_runs=pc.sum(runs[f"{objective} observed"]).as_py(),
+                complete_runs=pc.sum(pc.equal(statuses, "complete")).as_py(),
+                total_runs=len(runs),
             )
         weighted = pc.count(runs["weight"]).as_py()
         status: Coverage = "partial" if runs["weight"].null_count else "complete"
@@ -131,8 +127,12 @@ class Sample:
             mismatch=rows["mismatch"].to_numpy(),
             values={objective: rows[objective].to_numpy() for objective in coverage},
             coverage=coverage,
-            weight_coverage=run_coverage(
-                status if weighted else "unknown", weighted, weighted, len(runs)
+            weight_coverage=build(
+                MetricCoverage,
+                status=status if weighted else "unknown",
+                observed_runs=weighted,
+                complete_runs=weighted,
+                total_runs=len(runs),
             ),
             has_weight_alias=any(json.loads(audit).get("weightAliasOnly") for audit in audits),
         )
@@ -143,7 +143,7 @@ class Sample:
 
     def is_complete(self, objective: Objective) -> bool:
         """Return whether every run has its weight and a complete figure for the objective."""
-        return {self.coverage[objective]["status"], self.weight_coverage["status"]} == {"complete"}
+        return self.coverage[objective].status == self.weight_coverage.status == "complete"
 
     def narrowed(self, rows: NDArray[np.bool_], weights: Floats) -> "Sample":
         """Return some of the runs, under other weights. Coverage stays that of all the runs."""

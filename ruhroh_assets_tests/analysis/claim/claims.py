@@ -5,7 +5,6 @@ import json
 from ruhroh_assets.analysis.claim.benchmark_claim import Origin, build_claim
 from ruhroh_assets.analysis.claim.claim_v2 import ClaimDocument
 from ruhroh_assets.analysis.frontier.outcome_frontier import build_frontier
-from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.technical.identity import FILLS, Declared
 from ruhroh_assets.technical.runs import Run
@@ -28,7 +27,7 @@ def claim_of(runs, declare=EVERYTHING, terms=None):
     table, terms = to_table(Run, runs), terms or terms_for(runs)
     origin = Origin("2026-07-01T00:00:00.000Z", {"runIndex": INDEX}, [], [])
     claim = build_claim(table, terms, build_frontier(table, terms), Declared(**declare), origin)
-    claim = json.loads(document_bytes(claim))
+    claim = json.loads(claim)
     ClaimDocument.model_validate(claim)
     return claim
 

@@ -125,8 +125,9 @@ def test_a_run_that_the_infrastructure_lost_leaves_the_claim_publishable():
     lost, *runs = tried("a", range(12)) + tried("b", range(12), failed=1)
     assert codes(claim_of(runs)) == ["different_tasks"]
     origin = Origin("2026-07-01T00:00:00Z", {"runIndex": INDEX}, [], [], lost=to_table(Run, [lost]))
-    given = to_table(Run, runs), terms_for(runs), frontier_of(runs), Declared(**EVERYTHING)
-    assert build_claim(*given, origin)["publishable"]
+    frontier = FrontierDocument.model_validate(frontier_of(runs))
+    given = to_table(Run, runs), terms_for(runs), frontier, Declared(**EVERYTHING)
+    assert json.loads(build_claim(*given, origin))["publishable"]
 
 
 def test_trials_that_agree_count_as_their_task_but_one_task_keeps_its_runs():

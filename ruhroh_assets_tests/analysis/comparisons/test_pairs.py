@@ -34,8 +34,13 @@ def measured(runs):
     return measures_of(table, {"reported": table}), not_one_system(table)
 
 
+def stored(runs):
+    found = compare(*measured(runs))
+    return {key: [entry.wire() for entry in getattr(found, key)] for key in ("pairs", "unjudged")}
+
+
 def compared(runs, key="pairs", metric=COST):
-    return [entry for entry in compare(*measured(runs))[key] if entry["metric"] == metric]
+    return [entry for entry in stored(runs)[key] if entry["metric"] == metric]
 
 
 def scope_of(runs):
@@ -46,7 +51,7 @@ def scope_of(runs):
         cost = {"coverage": "complete", "totals": {"USD": str(round(total))}}
         cost["perAcceptedOutcome"] = {"USD": str(round(total / accepted))}
         targets[name] = {"runs": len(side), "accepted": accepted, "views": {"reported": cost}}
-    return {"targets": targets} | compare(*measured(runs))
+    return {"targets": targets} | stored(runs)
 
 
 def test_the_estimate_is_of_the_totals_on_shared_tasks_alone():
@@ -110,14 +115,14 @@ def test_one_run_without_a_cost_sets_its_target_apart_on_cost_alone():
 
 def test_runs_that_name_no_target_are_compared_on_nothing():
     runs = runs_of("a") + runs_of("b", target_declared=False)
-    assert compare(*measured(runs))["pairs"] == []
+    assert stored(runs)["pairs"] == []
     [apart] = compared(runs, "unjudged", "pass_rate")
     assert (apart["targets"], apart["code"]) == (["b"], "runs_missing_benchmark_target_id")
 
 
 def test_too_many_targets_are_refused_with_a_reason(monkeypatch):
     monkeypatch.setattr(pairs, "MOST_TARGETS", 2)
-    found = compare(*measured([one for name in "abc" for one in runs_of(name)]))
+    found = stored([one for name in "abc" for one in runs_of(name)])
     assert (found["pairs"], {each["code"] for each in found["unjudged"]}) == (
         [],
         {"too_many_targets"},

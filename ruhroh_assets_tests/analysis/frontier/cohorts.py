@@ -38,7 +38,7 @@ def terms_for(runs, **suite):
 
 def frontier_of(runs, **suite):
     """Every frontier that a test builds must also pass the contract."""
-    frontier = build_frontier(to_table(Run, runs), terms_for(runs, **suite))
+    frontier = build_frontier(to_table(Run, runs), terms_for(runs, **suite)).wire()
     FrontierDocument.model_validate(frontier)
     return frontier
 

@@ -205,7 +205,7 @@ def test_no_runs():
 def test_a_suite_without_objectives_gives_no_targets():
     runs = runs_of("a")
     table, terms = to_table(Run, runs), terms_for(runs).model_copy(update={"efficiency": None})
-    found = [build_frontier(table, suite) for suite in (terms, None)]
+    found = [build_frontier(table, suite).wire() for suite in (terms, None)]
     assert [(f["status"], f["reasonCodes"], f["targets"]) for f in found] == [
         ("quality_only", ["suite_has_no_efficiency_contract"], []),
         ("unavailable", ["suite_not_declared"], []),
@@ -215,7 +215,7 @@ def test_a_suite_without_objectives_gives_no_targets():
 def test_another_view_of_cost_changes_nothing_but_cost():
     runs = runs_of("a", failed=2, cost_basis="estimated")
     view = pa.chunked_array([[10.0 - i for i in range(10)]]), pa.chunked_array([["complete"] * 10])
-    (target,) = build_frontier(to_table(Run, runs), terms_for(runs), view)["targets"]
+    (target,) = build_frontier(to_table(Run, runs), terms_for(runs), view).wire()["targets"]
     assert target["objectives"][0]["value"] == 55 / 8
     assert target["objectives"][1:] == target_of(runs)["objectives"][1:]
 
