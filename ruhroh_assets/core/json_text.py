@@ -8,6 +8,8 @@ from decimal import Decimal
 from itertools import accumulate
 from typing import Any
 
+import msgspec
+
 from ruhroh_assets.core import limits
 from ruhroh_assets.core.contract import unique_keys
 from ruhroh_assets.core.faults import Fault
@@ -113,6 +115,21 @@ class Decoder(json.JSONDecoder):
         """Parse the content, or raise `ValueError`. Bytes may be UTF-8, 16 or 32."""
         text = content if isinstance(content, str) else decoded(content)
         return self.decode(checked(text))
+
+
+_EXACT, _QUICK = Decoder(exact_number), msgspec.json.Decoder(float_hook=exact_number)
+
+
+def load_exact(line: bytes) -> Any:
+    """Parse a line of UTF-8 as `Decoder(exact_number)` does, but most lines much faster."""
+    if len(line) <= limits.JSON_VALUES:
+        if line.count(b"[") + line.count(b"{") > limits.DEPTH:
+            _check_depth(line.decode(errors="replace"))
+        try:
+            return _QUICK.decode(line)
+        except (ValueError, msgspec.DecodeError):  # it also refuses NaN, and half of a character
+            pass
+    return _EXACT.load(line.decode(errors="replace"))
 
 
 def known_encoding(name: str) -> str:

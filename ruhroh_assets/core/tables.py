@@ -6,18 +6,21 @@ import hashlib
 import itertools
 import operator
 import typing
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
+from numpy.typing import NDArray
 
 from ruhroh_assets.core import limits
 
-_BATCH_ROWS = 1 << 15
+_BATCH_ROWS, _GROUP_ROWS, _BLOCK_ROWS = 1 << 15, 1 << 18, 1 << 20
+_LEAN_ROWS = 1 << 12  # in a smaller table, saving memory is not worth the time
 _TYPES = {
     str: pa.string(),
     int: pa.int64(),
@@ -25,6 +28,7 @@ _TYPES = {
     bool: pa.bool_(),
     datetime: pa.timestamp("us", "UTC"),
 }
+_SHAREABLE = set(_TYPES.values()) - {pa.float64()}  # 0.0 equals -0.0
 
 _UNSTORED = ("place", "system")  # they serve only while the sources are read and checked
 
@@ -62,8 +66,10 @@ def to_table(kind: type[Row], rows: Sequence[Row] = ()) -> pa.Table:
 
 def to_parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    # One chunk, so that the bytes don't depend on how the rows arrived.
-    pyarrow.parquet.write_table(table.combine_chunks(), sink, compression="zstd")
+    with pyarrow.parquet.ParquetWriter(sink, table.schema, compression="zstd") as writer:
+        for start in range(0, len(table) or 1, _GROUP_ROWS):
+            # One chunk, so that the bytes don't depend on how the rows arrived.
+            writer.write_table(table.slice(start, _GROUP_ROWS).combine_chunks())
     return bytes(sink.getvalue())
 
 
@@ -76,7 +82,11 @@ def arrow_file(content: bytes | memoryview) -> pa.BufferReader:
 
 
 def from_parquet(content: bytes, columns: Sequence[str] | None = None) -> pa.Table:
-    return pyarrow.parquet.ParquetFile(arrow_file(content)).read(columns)
+    file = pyarrow.parquet.ParquetFile(arrow_file(content))
+    if file.metadata.num_rows <= _GROUP_ROWS:
+        return lean(file.read(columns))
+    schema = pa.schema(map(file.schema_arrow.field, columns or file.schema_arrow.names))
+    return _lean_table(schema, (file.read([name])[0] for name in schema.names))
 
 
 def rows_sha256(table: pa.Table) -> str:
@@ -96,15 +106,77 @@ def rows_sha256(table: pa.Table) -> str:
 def _varies(column: pa.ChunkedArray) -> bool:
     if column.null_count == len(column):
         return False
-    return bool(column.null_count) or not pc.all(pc.equal(column, column[0])).as_py()
+    parts = (column[:100], column)  # most columns differ within their first values
+    return bool(column.null_count) or not all(pc.all(pc.equal(p, column[0])).as_py() for p in parts)
+
+
+@functools.lru_cache(64)
+def _block(value: pa.Scalar, size: int) -> pa.Array:
+    return pa.repeat(value, size)
+
+
+def _repeated(value: pa.Scalar, count: int) -> pa.ChunkedArray:
+    """Return a column of one value, in memory that all such columns share."""
+    block = _block(value, size := min(1 << (count - 1).bit_length(), _BLOCK_ROWS))
+    return pa.chunked_array([block[: count - start] for start in range(0, count, size)])
+
+
+def _lean_table(
+    schema: pa.Schema, columns: Iterable[pa.ChunkedArray], rows: pa.Array | None = None
+) -> pa.Table:
+    """Return these rows of the columns, or else all. Constant and equal columns share memory."""
+    given, made = list[pa.ChunkedArray](), list[pa.ChunkedArray]()
+    arrays = []
+    for column in columns:
+        if column.type not in _SHAREABLE:
+            arrays.append(column if rows is None else column.take(rows))
+        elif not _varies(column):
+            arrays.append(_repeated(column[0], len(column if rows is None else rows)))
+        elif column in given:  # a call's trace often has the call's own id
+            arrays.append(made[given.index(column)])
+        else:
+            given.append(column)
+            made.append(column if rows is None else column.take(rows))
+            arrays.append(made[-1])
+    return pa.table(arrays, schema=schema)
+
+
+def lean(table: pa.Table) -> pa.Table:
+    """Return an equal table, whose constant and equal columns take no memory of their own."""
+    return _lean_table(table.schema, table.columns) if len(table) >= _LEAN_ROWS else table
+
+
+def take(table: pa.Table, rows: "pa.Array | NDArray[Any]") -> pa.Table:
+    """Return the rows at these positions, and copy as little as possible."""
+    if len(rows) and (np.diff(positions := np.asarray(rows).astype(np.int64)) == 1).all():
+        return table.slice(positions[0], len(rows))
+    if len(rows) < _LEAN_ROWS:
+        return table.take(rows)
+    return _lean_table(table.schema, table.columns, rows)
+
+
+def where(table: pa.Table, condition: pc.Expression) -> pa.Table:
+    """Return `table.filter(condition)`, which always copies every column, as `take` would."""
+    if len(table) < _LEAN_ROWS:
+        return table.filter(condition)
+    from pyarrow import acero
+
+    source = acero.Declaration("table_source", acero.TableSourceNodeOptions(table))
+    plan = acero.Declaration("project", acero.ProjectNodeOptions([condition]), [source])
+    return take(table, pc.indices_nonzero(plan.to_table(use_threads=False)[0]))
+
+
+def order_of(table: pa.Table, keys: Sequence[tuple[str, str]]) -> pa.Array:
+    """Return the rows' positions, sorted by these columns and directions."""
+    # Sorting by a constant column changes nothing, and costs the most: every comparison is a tie.
+    keys = [key for key in keys if _varies(table[key[0]])]
+    return pc.sort_indices(table, keys) if keys else pa.arange(0, len(table))
 
 
 def storable(table: pa.Table) -> pa.Table:
     """Return the rows sorted and without their places, so that file order can't matter."""
     rows = table.select([name for name in table.column_names if name not in _UNSTORED])
-    # Sorting by a constant column changes nothing, and costs the most: every comparison is a tie.
-    keys = [(name, "ascending") for name in rows.column_names if _varies(rows[name])]
-    return rows.sort_by(keys) if keys else rows
+    return take(rows, order_of(rows, [(name, "ascending") for name in rows.column_names]))
 
 
 def _text_bytes(values: pa.Array) -> int:

@@ -104,12 +104,24 @@ class SourceFile:
 
 
 @dataclass(frozen=True)
+class Progress:
+    """What a reader made of a file's start, so that it can go on from there once the file grows.
+
+    It is cached, so it holds no private text. The reader must check that the start is unchanged.
+    """
+
+    table: pa.Table
+    notes: bytes
+
+
+@dataclass(frozen=True)
 class Unit:
     """Files that are read together. Its rows are cached for as long as none of them changes."""
 
     main: SourceFile  # rows give this one's `ref` as their `file`
     others: Sequence[SourceFile] = ()
     facts: Json = field(default_factory=dict)  # whatever else the rows depend on
+    earlier: Progress | None = None  # what reading it last yielded
 
 
 @dataclass(frozen=True)
@@ -130,7 +142,7 @@ class LeftOut:
     duplicate: bool = False  # the record is counted elsewhere, so nothing is lost
 
 
-Item = Row | Batch | Fault | LeftOut
+Item = Row | Batch | Fault | LeftOut | Progress
 S = TypeVar("S", bound=SourceSettings)
 
 

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic.alias_generators import to_snake
 
 from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.folding import matches, per_value
 from ruhroh_assets.technical.usage_shapes import (
     FIELDS,
     GEMINI_FIELDS,
@@ -50,8 +51,10 @@ NO_FINAL_OUTPUT = "no final output count"  # the call was logged before its answ
 REFUSAL = "a refusal"  # before any output, which is charged only in some cases
 SEARCH_MODEL = re.compile("-search-(?:preview|api)|:online$")  # each call may pay for a search
 _FIELD_NAME = re.compile(r"[\w.-]{1,80}", re.ASCII)
+_MODEL_NAME = re.compile(r"[\w.:@/-]{1,200}")
 _ZERO = re.compile(r"\s*0*\.?0*\s*")
 _DEEPEST = 8
+_json_text = per_value(json.dumps)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,8 +87,8 @@ class ModelUsage:
 
 def extras_text(extras: Mapping[Extra, int | None]) -> str | None:
     """Return the value of `Consumption.extras`."""
-    used = {name: count for name, count in extras.items() if count}
-    return json.dumps(used, sort_keys=True) if used else None
+    used = {name: count for name in sorted(extras) if (count := extras[name])}
+    return _json_text(used) if used else None
 
 
 def unknown_text(names: Iterable[str]) -> str | None:
@@ -106,7 +109,7 @@ def usage_columns(parts: Sequence[ModelUsage]) -> Json:
     columns = {
         "extras": extras_text(extras),
         "unknown_usage": unknown_text(name for part in parts for name in part.unknown),
-        "usage_by_model": json.dumps([part.wire() for part in parts]) if split else None,
+        "usage_by_model": _json_text([part.wire() for part in parts]) if split else None,
     }
     return sum((part.tokens for part in parts), Tokens()).reported() | compact(columns)
 
@@ -118,23 +121,30 @@ def unknown_fields(usage: Mapping[str, object], known: Collection[str]) -> tuple
     by the list's name, and an object is known only field by field. Null, zero, false and empty
     text hold nothing.
     """
-    return tuple(sorted({name for name in _filled(usage, ()) if name not in known}))
+    return tuple(
+        sorted({name for name, value in _leaves(usage) if name not in known and _holds(value)})
+    )
 
 
-def _filled(value: object, path: tuple[str, ...], depth: int = 0) -> Iterator[str]:
+def _leaves(
+    value: object, path: tuple[str, ...] = (), depth: int = 0
+) -> Iterator[tuple[str, object]]:
     if isinstance(value, Mapping) and depth < _DEEPEST:
         for key, item in value.items():
             # The name is shown and stored, and a key with other marks may be private text.
             name = key if isinstance(key, str) and _FIELD_NAME.fullmatch(key) else "?"
-            yield from _filled(item, (*path, name), depth + 1)
+            yield from _leaves(item, (*path, name), depth + 1)
     elif isinstance(value, list | tuple) and depth < _DEEPEST:
         for item in value:
-            yield from _filled(item, path, depth + 1)
-    elif isinstance(value, int | float | Decimal | None):
-        if value:
-            yield ".".join(path)
-    elif not (isinstance(value, str) and _ZERO.fullmatch(value)):
-        yield ".".join(path)
+            yield from _leaves(item, path, depth + 1)
+    else:
+        yield ".".join(path), value
+
+
+def _holds(value: object) -> bool:
+    if isinstance(value, int | float | Decimal | None):
+        return bool(value)
+    return not (isinstance(value, str) and matches(_ZERO, value))
 
 
 # What follows reads a provider's response against lists of known fields.
@@ -286,7 +296,7 @@ def _anthropic(usage: Mapping[str, Any]) -> Iterator[ModelUsage]:
     for step in steps:
         part, kind, model = _plain("anthropic", step, _ITERATION), step.get("type"), None
         unknown += (f"iterations.{name}" for name in part.unknown)
-        if isinstance(named := step.get("model"), str) and re.fullmatch(r"[\w.:@/-]{1,200}", named):
+        if isinstance(named := step.get("model"), str) and matches(_MODEL_NAME, named):
             model = named
         declined = kind == "message" and fallback and model != fallback
         if kind in ("message", "fallback_message") and not declined:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic.alias_generators import to_snake
 
+from ruhroh_assets.core.folding import per_value
 from ruhroh_assets.core.money import exact_sum
 
 Shape = Literal["openai_chat", "openai_responses", "anthropic", "gemini"]
@@ -141,9 +142,10 @@ def first_at(record: Any, paths: Iterable[str]) -> Any:
 
 def _sum(*counts: int | None) -> int | None:
     known = [count for count in counts if count is not None]
-    return sum(known) if known else None
+    return sum(known[1:], known[0]) if known else None
 
 
+@per_value
 def _number(value: object, name: str) -> Decimal | None:
     if value is None or value == "":
         return None
@@ -157,8 +159,15 @@ def _number(value: object, name: str) -> Decimal | None:
 
 
 def count_of(value: object, name: str) -> int | None:
-    if value is None or (type(value) is int and 0 <= value <= MAX_TOKENS):
+    if value is None:
+        return None
+    if isinstance(value, int) and not isinstance(value, bool) and 0 <= value <= MAX_TOKENS:
         return value
+    return _whole_number(value, name)
+
+
+@per_value
+def _whole_number(value: object, name: str) -> int | None:
     number = _number(value, f"a count of {name}")
     # As text, 2.000 is two in some countries and two thousand in others.
     if number is not None and (number % 1 or (isinstance(value, str) and value[-4:-3] == ".")):
@@ -168,8 +177,9 @@ def count_of(value: object, name: str) -> int | None:
 
 def count_among(values: Iterable[object], name: str) -> int | None:
     """Return one count that has several names. A gateway writes zero under the unused ones."""
-    counts = [count for value in values if (count := count_of(value, name)) is not None]
-    return next(filter(None, counts), 0) if counts else None
+    stated = (count_of(value, name) for value in values if value is not None)
+    counts = [count for count in stated if count is not None]
+    return next(filter(None, counts[:-1]), counts[-1]) if counts else None
 
 
 def amount_of(value: object) -> Decimal | None:

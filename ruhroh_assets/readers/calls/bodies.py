@@ -4,17 +4,13 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.json_text import exact_number, load_json
-from ruhroh_assets.readers.calls.call import (
-    Call,
-    add_unknown,
-)
-from ruhroh_assets.readers.calls.records import (
-    name_of,
-)
+from ruhroh_assets.core.folding import matches, per_value
+from ruhroh_assets.readers.calls.call import Call, add_unknown
+from ruhroh_assets.readers.calls.records import json_in, name_of, starts
 from ruhroh_assets.readers.systems import LOCAL, region_at, served_locally
 from ruhroh_assets.technical.model_usage import NO_CACHE_LIFETIME, USAGE_KEYS
 from ruhroh_assets.technical.usage_shapes import (
@@ -44,6 +40,7 @@ _ADDRESSES = ("url", "base_url", "api_base", "endpoint")
 _HOUR = re.compile(r"\bttl\W{1,8}1h\b")
 _LLAMA_BUILD = re.compile(r"b\d+-[0-9a-f]{7,}")  # llama.cpp's `system_fingerprint`
 _CLOUD_MESSAGE = ("msg_bdrk_", "msg_vrtx_")  # Claude's ids on Bedrock and on Vertex
+_is_local = per_value(lru_cache(1024)(served_locally))
 _BEDROCK = "aws"
 _BEDROCK_MODEL = ("trace.promptRouter.invokedModelId", "modelId", "request.modelId")
 # Converse's counts mean what Anthropic's do. Nova's InvokeModel body has the second spellings.
@@ -185,9 +182,9 @@ def bodies(value: Any, wrappers: Sequence[Json] = (), depth: int = 0) -> Iterato
         return
     inner: list[Body] = []
     for key, item in value.items():
-        if key in _AS_TEXT and isinstance(item, str) and item.startswith("{"):
+        if key in _AS_TEXT and isinstance(item, str) and starts(item, "{"):
             with contextlib.suppress(ValueError):
-                inner += bodies(load_json(item, exact_number), (value, *wrappers), depth + 1)
+                inner += bodies(json_in(item), (value, *wrappers), depth + 1)
         elif key not in _CONTENT and isinstance(item, dict | list):
             inner += bodies(item, (value, *wrappers), depth + 1)
     # A wrapper may repeat its response's usage.
@@ -211,10 +208,10 @@ def _word(layers: list[Json], *names: str) -> str | None:
 def _on_its_host(call: Call, body: Body, address: str | None) -> Call:
     """Return the call with the provider that served it, where that is not the model's vendor."""
     mark = call.fingerprint or ""
-    is_llama = _LLAMA_BUILD.fullmatch(mark) or value_at(body.value, "timings.predicted_n")
-    if mark == "fp_ollama" or is_llama or body.host == LOCAL or served_locally(call.model, address):
+    is_llama = matches(_LLAMA_BUILD, mark) or value_at(body.value, "timings.predicted_n")
+    if mark == "fp_ollama" or is_llama or body.host == LOCAL or _is_local(call.model, address):
         return call if call.provider == "openrouter" else replace(call, provider=LOCAL)
-    on_cloud = str(body.value.get("id")).startswith(_CLOUD_MESSAGE)
+    on_cloud = starts(body.value.get("id"), *_CLOUD_MESSAGE)
     if (on_cloud or body.host == _BEDROCK) and (model := name_of(body.around(*_BEDROCK_MODEL))):
         # The end of an ARN is the model or profile, and its start holds the account's number.
         return replace(call, provider=_BEDROCK, model=model.rpartition("/")[2])
@@ -222,6 +219,11 @@ def _on_its_host(call: Call, body: Body, address: str | None) -> Call:
     if on_cloud:  # a regional endpoint costs more than the vendor's rate
         add_unknown(call, "cloud_region")
     return call
+
+
+@per_value
+def _asks_for_an_hour(layers: list[Json]) -> bool:
+    return bool(_HOUR.search(str(layers)))
 
 
 def as_requested(call: Call, body: Body, usage: Json, opening: Body) -> Call:
@@ -238,6 +240,6 @@ def as_requested(call: Call, body: Body, usage: Json, opening: Body) -> Call:
         speed = _word(layers, "speed", "performanceConfigLatency", "performanceConfig.latency")
         call.price_tier = price_tier(call.price_tier, tier, speed)
     unstated = call.tokens.cache_write_tokens and call.tokens.cache_write_1h_tokens is None
-    if unstated and _HOUR.search(str([body.value, *body.wrappers[-1:]])):
+    if unstated and _asks_for_an_hour([body.value, *body.wrappers[-1:]]):
         add_unknown(call, NO_CACHE_LIFETIME)
     return call

@@ -1,18 +1,20 @@
 """A call as one record shows it, and the one row that all its records come to."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from ruhroh_assets.core.contract import Text
 from ruhroh_assets.core.faults import Fault
-from ruhroh_assets.core.money import CostBasis, money_text
-from ruhroh_assets.readers.base import Item, LeftOut, SourceSettings, Unit
-from ruhroh_assets.readers.calls.records import Record, opaque_id, text_of
+from ruhroh_assets.core.folding import matches, per_value
+from ruhroh_assets.core.money import CostBasis
+from ruhroh_assets.readers.base import LeftOut, SourceSettings
+from ruhroh_assets.readers.calls.records import Record, id_of, opaque_id, text_of
 from ruhroh_assets.readers.systems import provider_and_model
 from ruhroh_assets.technical.model_usage import (
     ResponseUsage,
@@ -21,11 +23,11 @@ from ruhroh_assets.technical.model_usage import (
     usage_columns,
 )
 from ruhroh_assets.technical.observations import latest
-from ruhroh_assets.technical.runs import Span
-from ruhroh_assets.technical.usage_shapes import Tokens, price_tier
+from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS, Tokens, price_tier
 
 REPLAYED = "answers from a gateway's own cache, which cost nothing"
 _REPEATED = "further records of one call"
+_SHORT_ID = re.compile(r"(chat)?cmpl-\d{1,3}")
 
 
 class CallSettings(SourceSettings):
@@ -36,7 +38,7 @@ class CallSettings(SourceSettings):
     price_tier: Text | None = None  # such as batch or flex
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class Call:
     """A call, or a span around calls, as one record shows it. Its fields are those of `Span`."""
 
@@ -72,7 +74,8 @@ class Call:
         return replace(self.fault(problem, remedy), check="coverage")
 
 
-_COPIED = [item.name for item in fields(Call) if item.name != "tokens"]
+COPIED = [item.name for item in fields(Call) if item.name != "tokens"]
+Found = Call | Fault | LeftOut
 
 
 def with_usage(call: Call, usage: ResponseUsage) -> Call:
@@ -80,7 +83,7 @@ def with_usage(call: Call, usage: ResponseUsage) -> Call:
     columns = usage_columns(usage.parts)
     return replace(
         call,
-        tokens=sum((part.tokens for part in usage.parts), Tokens()),
+        tokens=Tokens(*map(columns.get, TOKEN_FIELDS)),
         price_tier=price_tier(call.price_tier, usage.price_tier),
         region=usage.region or call.region,
         extras=columns.get("extras"),
@@ -97,24 +100,26 @@ def call_id(response_id: object) -> str | None:
     """Return a call's id, which is the same in every file and format, or None if it has none."""
     # Ollama's ids have under 1,000 values, and are no use.
     text = text_of(response_id)
-    if not text or re.fullmatch(r"(chat)?cmpl-\d{1,3}", text):
-        return None
-    return opaque_id("call", text)
+    return None if not text or matches(_SHORT_ID, text) else id_of("call", text)
 
 
+@dataclass
 class ContentIds:
     """Ids for one file's calls that have none. Equal records in it are separate calls."""
 
-    def __init__(self) -> None:
-        self._seen: Counter[str] = Counter()
+    seen: dict[str, int] = field(default_factory=dict)
+    need_whole_file: bool = False  # some id will change as the file grows
 
     def next(self, record: Record, at: datetime | None) -> str:
         # Without a time, an equal record elsewhere is the same call only in a copy of the file.
         content = opaque_id(record.value, at or record.file.sha256)
-        self._seen[content] += 1
-        return opaque_id(content, self._seen[content])
+        self.need_whole_file |= at is None
+        self.seen[content] = self.seen.get(content, 0) + 1
+        return opaque_id(content, self.seen[content])
 
 
+@per_value
+@lru_cache(1024)
 def vendor_of(model: str | None) -> str | None:
     """Return the vendor that a model's name shows. The API doesn't: others serve the same ones."""
     if named := re.fullmatch(r"(claude|gemini)-[\w.-]+", model or ""):
@@ -135,13 +140,14 @@ def _merged(records: Sequence[Call]) -> Call | Fault:
             str(call.ended_at),
         ),
     )
-    if (tokens := latest(list(dict.fromkeys(call.tokens for call in ordered)))) is None:
+    counts = [t for t in dict.fromkeys(call.tokens for call in ordered) if t.reported()]
+    if (tokens := counts[0] if len(counts) == 1 else latest(counts)) is None:
         problem = "has the id of another record, and counts that can't be those of one call"
         return ordered[-1].fault(problem, "Give each call an id of its own.")
     known: dict[str, Any] = {
         name: value
         for call in ordered
-        for name in _COPIED
+        for name in COPIED
         if (value := getattr(call, name)) is not None
     }
     known["started_at"] = min(filter(None, (call.started_at for call in records)), default=None)
@@ -150,18 +156,7 @@ def _merged(records: Sequence[Call]) -> Call | Fault:
     return Call(**known, tokens=tokens)
 
 
-def _span(call: Call, unit: Unit, settings: CallSettings) -> Span:
-    values = {name: getattr(call, name) for name in _COPIED}
-    values |= {"file": unit.main.ref, "trace_id": call.trace_id or call.span_id}
-    values["cost"] = None if call.cost is None else money_text(call.cost)
-    if call.kind == "inference":
-        values["provider"] = settings.provider or call.provider
-        values["price_tier"] = price_tier(settings.price_tier or call.price_tier)
-    values |= call.tokens.reported()
-    return Span(**values)
-
-
-def counted_once(calls: Iterable[Call]) -> Iterator[Call | Fault | LeftOut]:
+def counted_once(calls: Iterable[Call]) -> Iterator[Found]:
     """Yield one call for each id, and the number of records that repeated it."""
     by_id: dict[str, list[Call]] = defaultdict(list)
     for call in calls:
@@ -170,20 +165,3 @@ def counted_once(calls: Iterable[Call]) -> Iterator[Call | Fault | LeftOut]:
         yield (one := _merged(records) if len(records) > 1 else records[0])
         if len(records) > 1 and isinstance(one, Call):
             yield LeftOut(_REPEATED, len(records) - 1, one.started_at, duplicate=True)
-
-
-def rows(
-    found: Iterable[Call | Fault | LeftOut], unit: Unit, settings: CallSettings
-) -> Iterator[Item]:
-    """Yield one span for each call's id. Whatever is not a call passes through."""
-    calls = []
-    for item in found:
-        if isinstance(item, Call):
-            calls.append(item)
-        else:
-            yield item
-    for item in counted_once(calls):
-        if isinstance(item, Call) and item.tokens.unexplained > 0:
-            problem = "has a total above its input plus output, so some tokens can't be priced"
-            yield item.doubt(problem, "Log the cached and the reasoning tokens too.")
-        yield _span(item, unit, settings) if isinstance(item, Call) else item

@@ -1,34 +1,40 @@
 """The spend log of LiteLLM's proxy, from its API or its table."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import partial
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault
-from ruhroh_assets.core.json_text import exact_number, load_json
+from ruhroh_assets.core.folding import per_value
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
 from ruhroh_assets.readers.calls.call import (
     REPLAYED,
     Call,
     CallSettings,
-    ContentIds,
+    Found,
     call_id,
-    rows,
     with_usage,
 )
+from ruhroh_assets.readers.calls.log import Log, read_log, rows
 from ruhroh_assets.readers.calls.records import (
     Record,
     hash_of,
     is_log,
+    json_in,
     name_of,
+    read_each,
     records,
     sample,
+    spans_lines,
     time_of,
 )
 from ruhroh_assets.readers.systems import provider_and_model
 from ruhroh_assets.readers.tabular import Column, TableSettings, load_table, sniff
+from ruhroh_assets.readers.tabular.files import log_text
 from ruhroh_assets.technical.model_usage import (
     NO_CACHE_COUNT,
     ResponseUsage,
@@ -55,6 +61,7 @@ _COLUMNS = (
     *map(Column, ("model", "custom_llm_provider", "cache_hit", "status", "metadata")),
 )
 _SIGNS = ("request_id", "call_type", "spend", "prompt_tokens")
+_PAGE = re.compile(rb'"data"\s*:\s*\[')
 _LIMIT = 10_000  # the rows that /spend/logs returns, and that /spend/logs/v2 counts
 
 
@@ -85,7 +92,7 @@ def _is_known(record: Json) -> bool:
 def _metadata(row: Json) -> Json:
     stated = row.get("metadata")
     try:
-        metadata = load_json(stated, exact_number) if stated and isinstance(stated, str) else stated
+        metadata = json_in(stated) if stated and isinstance(stated, str) else stated
     except ValueError:
         raise UsageError("has `metadata` that is not JSON") from None
     return metadata if isinstance(metadata, dict) else {}
@@ -113,23 +120,29 @@ def _usage(row: Json, metadata: Json) -> ResponseUsage:
     )
 
 
-def _call(record: Record, settings: CallSettings, ids: ContentIds) -> Call | LeftOut:
-    row, at = record.value, time_of(record.value.get("startTime"))
-    if str(row.get("cache_hit")).lower() == "true" or "_cache_hit" in str(row["request_id"]):
-        return LeftOut(REPLAYED, 1, at)
-    metadata, cost = _metadata(row), amount_of(row["spend"]) or None  # zero stands for no price
+@per_value
+def _is_replay(cache_hit: object, request_id: object) -> bool:
+    return str(cache_hit).lower() == "true" or "_cache_hit" in str(request_id)
+
+
+def _call(record: Record, settings: CallSettings) -> Call | LeftOut:
+    """Return the row's call, whose `span_id` is empty if it has no usable id."""
+    row, start = record.value, record.value.get("startTime")
+    if _is_replay(row.get("cache_hit"), row["request_id"]):
+        return LeftOut(REPLAYED, 1, time_of(start))
+    metadata = _metadata(row)
     failed = "failure" in (row.get("status"), metadata.get("status"))
-    if failed and not cost:
-        return LeftOut("failed requests, which cost nothing", 1, at)
-    usage = _usage(row, metadata)
+    if failed and not amount_of(row["spend"]):
+        return LeftOut("failed requests, which cost nothing", 1, time_of(start))
     model, provider = name_of(row.get("model")), name_of(row.get("custom_llm_provider"))
     if model and provider:
-        model = model.removeprefix(f"{provider}/")
+        model = str(model).removeprefix(f"{provider}/")
         provider = provider_and_model(f"{provider}/{model}")[0]
+    usage, cost = _usage(row, metadata), amount_of(row["spend"]) or None  # zero stands for no price
     call = Call(
         file=record.file.ref,
         place=record.place,
-        span_id=call_id(row["request_id"]) or ids.next(record, at),
+        span_id=call_id(row["request_id"]) or "",
         run_id=settings.run_key
         and hash_of(value_at(row | {"metadata": metadata}, settings.run_key)),
         request_id_hash=hash_of(row["request_id"]),
@@ -139,7 +152,7 @@ def _call(record: Record, settings: CallSettings, ids: ContentIds) -> Call | Lef
         cost=cost,
         currency="USD" if cost else None,
         cost_basis="estimated" if cost else None,
-        started_at=at,
+        started_at=time_of(start),
         ended_at=time_of(row.get("endTime")),
     )
     return with_usage(call, usage)
@@ -217,24 +230,44 @@ def _is_table(file: SourceFile) -> bool:
     return not is_log(file) and sniff(file, _COLUMNS).has("request_id", "spend")
 
 
-def _calls(unit: Unit, settings: SpendLogSettings) -> Iterator[Call | Fault | LeftOut]:
-    ids, files = ContentIds(), (unit.main, *unit.others)
-    for record in _table_rows(unit.main, settings) if _is_table(unit.main) else _json_rows(files):
-        if isinstance(record, Fault):
-            yield record
-        elif _is_summary(record.value):
-            problem = "has a day's `spend` and `models`, and no requests"
-            remedy = "Ask /spend/logs with `summarize=false`, or save /spend/logs/v2."
-            raise record.file.error(record.place, problem, remedy)
-        elif absent := [name for name in _SIGNS if name not in record.value]:
-            yield record.fault(
-                UsageError(f"is no row of LiteLLM's spend log: it lacks `{absent[0]}`")
-            )
-        else:
-            try:
-                yield _call(record, settings, ids)
-            except UsageError as error:
-                yield record.fault(error)
+def _is_answer(text: bytes) -> bool:
+    """Return whether the text may hold a list or a page from the API, and not only rows."""
+    return spans_lines(text) or bool(_PAGE.search(text))
+
+
+def _row(record: Record, settings: CallSettings) -> Found:
+    if _is_summary(record.value):
+        problem = "has a day's `spend` and `models`, and no requests"
+        remedy = "Ask /spend/logs with `summarize=false`, or save /spend/logs/v2."
+        raise record.file.error(record.place, problem, remedy)
+    try:
+        if absent := [name for name in _SIGNS if name not in record.value]:
+            raise UsageError(f"is no row of LiteLLM's spend log: it lacks `{absent[0]}`")
+        return _call(record, settings)
+    except UsageError as error:
+        return record.fault(error)
+
+
+class _Log(Log[SpendLogSettings]):
+    def read(self, records: Iterable[Record], settings: SpendLogSettings) -> Iterator[Found]:
+        for record, found in read_each(partial(_row, settings=settings), records):
+            if isinstance(found, Call) and not found.span_id:
+                found.span_id = self.ids.next(record, found.started_at)
+            yield found
+
+
+def _calls(found: Iterable[Record | Fault], settings: SpendLogSettings) -> Iterator[Found]:
+    faults: list[Fault] = []
+
+    def sound() -> Iterator[Record]:
+        for item in found:
+            if isinstance(item, Fault):
+                faults.append(item)
+            else:
+                yield item
+
+    yield from _Log().read(sound(), settings)
+    yield from faults
 
 
 def _has_pages(file: SourceFile) -> bool:
@@ -268,4 +301,10 @@ class LiteLlmReader(Reader[SpendLogSettings]):
         return [Unit(first, others) for first, *others in groups.values()]
 
     def read(self, unit: Unit, settings: SpendLogSettings) -> Iterable[Item]:
-        return rows(_calls(unit, settings), unit, settings)
+        if _is_table(unit.main):
+            found = _table_rows(unit.main, settings)
+        elif unit.others or _is_answer(log_text(unit.main)):
+            found = _json_rows((unit.main, *unit.others))
+        else:
+            return read_log(_Log, unit, settings)
+        return rows(_calls(found, settings), unit, settings)

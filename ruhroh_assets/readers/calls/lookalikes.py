@@ -1,15 +1,16 @@
 """What would make a log's total wrong: lines that repeat usage, and usage that nothing reads."""
 
 import contextlib
-import itertools
 import re
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
 
+from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.json_text import exact_number, load_json
+from ruhroh_assets.core.folding import matches, per_value
 from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.readers.calls.records import json_in
 from ruhroh_assets.technical.model_usage import unknown_fields
 from ruhroh_assets.technical.sessions import Agent
 from ruhroh_assets.technical.usage_shapes import COUNTS, TIER_FIELDS, Tokens, first_at, value_at
@@ -31,6 +32,7 @@ _NO_COUNT = re.compile(
     r"|(max|limit|budget|remaining|per_?s|latency|duration)[^.]*$|(_at|_ms|time|_ids?)$"
 )
 _DIGITS = re.compile(r"[0-9]{1,15}")
+_COUNT_TEXT = re.compile(r"[\d.]+|True")
 _PLAIN_NAME = re.compile(r"[\w.-]{1,80}", re.ASCII)
 
 
@@ -56,29 +58,47 @@ def refuse_agent_logs(file: SourceFile, records: Iterable[Json]) -> None:
 
 
 def series_of(record: Json) -> str:
-    return str(first_at(record, _SERIES_KEYS))
+    """Return a hash of the session or thread that the record names, if any."""
+    return _hashed(first_at(record, _SERIES_KEYS))
 
 
-def repeats_usage(counts: Sequence[tuple[Hashable, Tokens]]) -> str | None:
-    """Return what records without ids look like, if not separate calls. Each is with its series."""
-    by_series: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
-    for series, tokens in counts:
-        if tokens.input_tokens is not None and tokens.output_tokens is not None:
-            by_series[series].append((tokens.input_tokens, tokens.output_tokens))
-    steps = [
-        (after[0] - before[0], after[1] - before[1])
-        for sizes in by_series.values()
-        for before, after in itertools.pairwise(sizes)
-    ]
-    # A call's output is as likely to be shorter than the last as longer. A counter may restart.
-    falls = sum(min(step) < 0 for step in steps)
-    rises = sum(min(step) > 0 for step in steps)
-    if len(steps) > 1 and falls * 5 <= len(steps) <= rises * 2 + falls:
-        return "running totals, since its counts keep growing"
-    same_prompt = [output for given, output in steps if not given and output]
-    if len(same_prompt) > 1 and min(same_prompt) > 0:
-        return "a line for each part of a stream, since one prompt's output keeps growing"
-    return None
+@per_value
+def _hashed(value: object) -> str:
+    return sha256(str(value))
+
+
+@dataclass
+class Steps:
+    """How the counts change from each record without an id to the next one of its series."""
+
+    last: dict[str, tuple[int, int]] = field(default_factory=dict)  # input and output, by series
+    count: int = 0
+    falls: int = 0
+    rises: int = 0
+    longer: int = 0  # the output alone rises
+    shorter: int = 0
+
+    def add(self, series: str, tokens: Tokens) -> None:
+        if tokens.input_tokens is None or tokens.output_tokens is None:
+            return
+        if before := self.last.get(series):
+            given, output = tokens.input_tokens - before[0], tokens.output_tokens - before[1]
+            self.count += 1
+            self.falls += min(given, output) < 0
+            self.rises += min(given, output) > 0
+            self.longer += not given and output > 0
+            self.shorter += not given and output < 0
+        self.last[series] = tokens.input_tokens, tokens.output_tokens
+
+    @property
+    def likeness(self) -> str | None:
+        """What the records look like, if not separate calls."""
+        # A call's output is as likely to be shorter than the last as longer. A counter may restart.
+        if self.count > 1 and self.falls * 5 <= self.count <= self.rises * 2 + self.falls:
+            return "running totals, since its counts keep growing"
+        if self.longer > 1 and not self.shorter:
+            return "a line for each part of a stream, since one prompt's output keeps growing"
+        return None
 
 
 def says_cumulative(record: Json) -> bool:
@@ -89,13 +109,19 @@ def says_cumulative(record: Json) -> bool:
     )
 
 
+@per_value
+def _parsed(text: str) -> object:
+    """Return the object or the whole number that the text holds, or else None."""
+    if text.startswith("{"):
+        with contextlib.suppress(ValueError):
+            return json_in(text)
+    return int(text) if _DIGITS.fullmatch(text) else None
+
+
 def counts_in(value: object, path: str = "") -> Iterator[tuple[str, int | Decimal | float]]:
     """Yield each number but zero with its dotted name, at any depth and in JSON held as text."""
-    if isinstance(value, str) and value.startswith("{"):
-        with contextlib.suppress(ValueError):
-            value = load_json(value, exact_number)
-    elif isinstance(value, str) and _DIGITS.fullmatch(value):
-        value = int(value)
+    if isinstance(value, str):
+        value = _parsed(value)
     if isinstance(value, dict):
         for key, item in value.items():
             name = key if _PLAIN_NAME.fullmatch(key) else "?"  # other keys may be private text
@@ -114,7 +140,12 @@ def usage_in(record: Json) -> set[str]:
 
 
 def _is_count(value: object) -> bool:
-    return not isinstance(value, str | None) or bool(value and re.fullmatch(r"[\d.]+|True", value))
+    return not isinstance(value, str | None) or bool(value and matches(_COUNT_TEXT, value))
+
+
+@per_value
+def _same_text(first: object, second: object) -> bool:
+    return str(first) == str(second)
 
 
 def unmapped_usage(
@@ -135,7 +166,7 @@ def unmapped_usage(
             continue
         if value is True and "cach" in name.lower() and tokens.cached_input_tokens:
             continue  # it only repeats that count
-        is_total = "total" in name.lower() and str(value) == str(tokens.total_tokens)
+        is_total = "total" in name.lower() and _same_text(value, tokens.total_tokens)
         if not is_total and not (reasoning_inside and re.search("(?i)reason|think", name)):
             found.append(path)
     return tuple(found)

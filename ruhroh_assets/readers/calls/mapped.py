@@ -4,8 +4,9 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import lru_cache, partial
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
@@ -18,17 +19,17 @@ from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
 from ruhroh_assets.readers.calls.call import (
     Call,
     CallSettings,
-    ContentIds,
+    Found,
     call_id,
-    rows,
     vendor_of,
     with_usage,
 )
 from ruhroh_assets.readers.calls.litellm import is_spend_row
+from ruhroh_assets.readers.calls.log import Log, read_log, rows
 from ruhroh_assets.readers.calls.lookalikes import (
     SERIES,
+    Steps,
     refuse_agent_logs,
-    repeats_usage,
     says_cumulative,
     series_of,
     unmapped_usage,
@@ -37,15 +38,17 @@ from ruhroh_assets.readers.calls.records import (
     Record,
     hash_of,
     holds_runs,
+    id_of,
     log_files,
     name_of,
     opaque_id,
-    records,
+    read_each,
     sample,
     time_of,
 )
 from ruhroh_assets.readers.tabular import header_key
 from ruhroh_assets.readers.tabular.columns import DateOrder
+from ruhroh_assets.readers.tabular.files import log_text
 from ruhroh_assets.technical import usage_shapes
 from ruhroh_assets.technical.model_usage import (
     NO_CACHE_COUNT,
@@ -102,7 +105,6 @@ _FIELDS: dict[str, tuple[str, ...]] = {
     "price_tier": ("service_tier",),
 }
 _DEPTH = 4
-_Found = Call | Fault | LeftOut
 _RUNNING = "Set `running_totals` to true or false on this source."
 _CACHE_FIELDS = {name for name in COUNTS if "cache" in name}
 _CACHE_COUNT = re.compile(r"(?i)(?=.*cach).*(token|read|writ|creat)")
@@ -237,7 +239,8 @@ def _cost(record: Record, got: Json, settings: MappedSettings) -> tuple[Decimal 
     return cost if cost or settings.cost_basis == "metered" else None, settings.cost_basis
 
 
-def _call(record: Record, got: Json, settings: MappedSettings, ids: ContentIds) -> Call:
+def _call(record: Record, got: Json, settings: MappedSettings) -> Call:
+    """Return the record's call, whose `span_id` is empty if it has no id."""
     usage, (cost, basis) = _usage(record, got, settings), _cost(record, got, settings)
     currency = str(got.get("currency") or settings.currency).upper()
     if not re.fullmatch("[A-Z]{3}", currency):
@@ -247,8 +250,8 @@ def _call(record: Record, got: Json, settings: MappedSettings, ids: ContentIds) 
     call = Call(
         file=record.file.ref,
         place=record.place,
-        span_id=call_id(got.get("id")) or call_id(got.get("request_id")) or ids.next(record, at),
-        trace_id=series and opaque_id("series", series),
+        span_id=call_id(got.get("id")) or call_id(got.get("request_id")) or "",
+        trace_id=series and id_of("series", series),
         parent_span_id=call_id(got.get("parent_id")),
         run_id=settings.run_key and hash_of(value_at(record.value, settings.run_key)),
         request_id_hash=hash_of(got.get("request_id")),
@@ -264,46 +267,78 @@ def _call(record: Record, got: Json, settings: MappedSettings, ids: ContentIds) 
     return with_usage(call, usage)
 
 
-def _calls(file: SourceFile, settings: MappedSettings) -> Iterator[_Found]:
-    ids, seen, others = ContentIds(), set[str](), 0
-    unnamed: list[tuple[str, Tokens]] = []
-    cacheless = "input_tokens" in settings.fields and not settings.fields.keys() & _CACHE_FIELDS
-    for record in records(file):
-        if isinstance(record, Fault):
-            yield record
-            continue
-        if settings.running_totals is None and says_cumulative(record.value):
-            raise file.error(record.place, "says that it is cumulative", _RUNNING)
-        refuse_agent_logs(file, [record.value])
-        if is_spend_row(record.value):
-            problem = "is a LiteLLM spend log, whose cache counts and replays no mapping can read"
-            raise file.error(None, problem, "Use `format: litellm`, without `fields`.")
-        values = ((name, value_at(record.value, path)) for name, path in settings.fields.items())
-        got: dict[str, Any] = {name: value for name, value in values if value is not None}
-        seen |= got.keys()
-        try:
-            if got.keys() & {"usage", "cost", "model", "parent_id", "request_id", *COUNTS}:
-                yield (call := _call(record, got, settings, ids))
-                if cacheless and any(map(_CACHE_COUNT.match, unknown_names(call.unknown_usage))):
-                    cacheless, problem = False, "has a count of cached tokens that isn't mapped"
-                    yield Fault(file.ref, record.place, problem, _MAP_THE_CACHE, "coverage")
-                if not got.keys() & {"id", "request_id"}:
-                    unnamed.append((call.trace_id or series_of(record.value), call.tokens))
+def _line(
+    record: Record, settings: MappedSettings
+) -> tuple[frozenset[str], Call | Fault | None, str | None]:
+    """Return the mapped fields that a record has, its call, and its series if it has no id."""
+    if settings.running_totals is None and says_cumulative(record.value):
+        raise record.file.error(record.place, "says that it is cumulative", _RUNNING)
+    refuse_agent_logs(record.file, [record.value])
+    if is_spend_row(record.value):
+        problem = "is a LiteLLM spend log, whose cache counts and replays no mapping can read"
+        raise record.file.error(None, problem, "Use `format: litellm`, without `fields`.")
+    values = ((name, value_at(record.value, path)) for name, path in settings.fields.items())
+    got: dict[str, Any] = {name: value for name, value in values if value is not None}
+    names = frozenset(got)
+    if not names & {
+        "usage",
+        "cost",
+        "model",
+        "parent_id",
+        "request_id",
+        *COUNTS,
+    }:
+        return names, None, None
+    try:
+        call = _call(record, got, settings)
+    except UsageError as error:
+        return names, record.fault(error), None
+    is_named = names & {"id", "request_id"}
+    return names, call, None if is_named else call.trace_id or series_of(record.value)
+
+
+@dataclass
+class _Log(Log[MappedSettings]):
+    seen: set[str] = field(default_factory=set)  # the mapped fields that some record has
+    unnamed: Steps = field(default_factory=Steps)
+    others: int = 0
+    has_unmapped_cache: bool = False
+
+    def read(self, records: Iterable[Record], settings: MappedSettings) -> Iterator[Found]:
+        cacheless = "input_tokens" in settings.fields and not settings.fields.keys() & _CACHE_FIELDS
+        for record, (names, call, series) in read_each(partial(_line, settings=settings), records):
+            self.seen |= names
+            if call is None:
+                self.others += 1
+            elif isinstance(call, Fault):
+                yield call
             else:
-                others += 1
-        except UsageError as error:
-            yield record.fault(error)
-    if settings.running_totals is None and (likeness := repeats_usage(unnamed)):
-        raise file.error(None, f"may hold {likeness}", f"{_RUNNING} Or map each call's `id`.")
-    if others:
-        yield LeftOut("lines that hold no call", others)
-    needed = settings.fields.keys() & {"usage", "input_tokens", "output_tokens", "series"}
-    if (seen or others) and (absent := sorted(needed - seen)):
-        problem = f"has no record with {listed(settings.fields[name] for name in absent)}"
-        yield Fault(file.ref, None, problem, "Correct `fields` on this source.", "coverage")
+                call.span_id = call.span_id or self.ids.next(record, call.started_at)
+                yield call
+                if cacheless and not self.has_unmapped_cache and _counts_cache(call.unknown_usage):
+                    self.has_unmapped_cache = True
+                    problem = "has a count of cached tokens that isn't mapped"
+                    yield Fault(call.file, record.place, problem, _MAP_THE_CACHE, "coverage")
+                if series:
+                    self.unnamed.add(series, call.tokens)
+
+    def end(self, file: SourceFile, settings: MappedSettings) -> Iterator[Found]:
+        if settings.running_totals is None and (likeness := self.unnamed.likeness):
+            raise file.error(None, f"may hold {likeness}", f"{_RUNNING} Or map each call's `id`.")
+        if self.others:
+            yield LeftOut("lines that hold no call", self.others)
+        needed = settings.fields.keys() & {"usage", "input_tokens", "output_tokens", "series"}
+        if (self.seen or self.others) and (absent := sorted(needed - self.seen)):
+            problem = f"has no record with {listed(settings.fields[name] for name in absent)}"
+            yield Fault(file.ref, None, problem, "Correct `fields` on this source.", "coverage")
 
 
-def _increments(series: Sequence[Call]) -> Iterator[_Found]:
+@lru_cache(256)
+def _counts_cache(unknown_usage: str | None) -> bool:
+    return any(map(_CACHE_COUNT.match, unknown_names(unknown_usage)))
+
+
+def _increments(series: Sequence[Call]) -> Iterator[Found]:
     """Yield what each running total adds, at its own time and so in its own window."""
     if all(call.started_at for call in series):
         series = sorted(series, key=lambda c: (c.started_at, c.tokens.total_tokens or 0))
@@ -340,7 +375,7 @@ def _increments(series: Sequence[Call]) -> Iterator[_Found]:
         so_far, spent = total, call.cost or spent
 
 
-def _from_running_totals(found: Iterable[_Found]) -> Iterator[_Found]:
+def _from_running_totals(found: Iterable[Found]) -> Iterator[Found]:
     by_series: dict[object, list[Call]] = defaultdict(list)
     for item in found:
         if isinstance(item, Call):
@@ -372,7 +407,8 @@ class MappedReader(Reader[MappedSettings]):
         named = " ".join(settings.fields.values())
         if settings.running_totals is None and _RUNNING_NAME.search(named):
             raise unit.main.error(None, "may hold running totals, by its fields' names", _RUNNING)
-        found = (item for file in (unit.main, *unit.others) for item in _calls(file, settings))
-        return rows(
-            _from_running_totals(found) if settings.running_totals else found, unit, settings
-        )
+        if not settings.running_totals:
+            return read_log(_Log, unit, settings)
+        files = (unit.main, *unit.others)
+        found = (item for file in files for item in _Log().rest(file, log_text(file), settings))
+        return rows(_from_running_totals(found), unit, settings)

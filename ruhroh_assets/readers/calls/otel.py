@@ -11,7 +11,8 @@ from datetime import datetime
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
-from ruhroh_assets.readers.calls.call import Call, add_unknown, counted_once, rows
+from ruhroh_assets.readers.calls.call import Call, add_unknown, counted_once
+from ruhroh_assets.readers.calls.log import rows
 from ruhroh_assets.readers.calls.otel_console import SIGN, from_python, printed_spans
 from ruhroh_assets.readers.calls.otel_spans import (
     OTHER,
@@ -30,7 +31,6 @@ from ruhroh_assets.technical.model_usage import (
     unknown_names,
     unknown_text,
 )
-from ruhroh_assets.technical.runs import Span
 from ruhroh_assets.technical.usage_shapes import Tokens, UsageError, settle
 
 _TRACE_ID = re.compile(rb"""\btrace(?:Id|_id)"?\s*:\s*["']([^"']+)""")
@@ -420,7 +420,4 @@ class OtelReader(Reader[OtelSettings]):
 
     def read(self, unit: Unit, settings: OtelSettings) -> Iterable[Item]:
         sums: set[str] = set()
-        for item in rows(_calls(unit, settings, sums), unit, settings):
-            if isinstance(item, Span):
-                item.summed |= item.span_id in sums
-            yield item
+        return rows(_calls(unit, settings, sums), unit, settings, sums)

@@ -1,7 +1,8 @@
 """Logs of the responses of providers, gateways and local servers."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.faults import Fault
@@ -12,15 +13,15 @@ from ruhroh_assets.readers.calls.call import (
     REPLAYED,
     Call,
     CallSettings,
-    ContentIds,
+    Found,
     call_id,
-    rows,
     vendor_of,
     with_usage,
 )
+from ruhroh_assets.readers.calls.log import Log, read_log
 from ruhroh_assets.readers.calls.lookalikes import (
+    Steps,
     refuse_agent_logs,
-    repeats_usage,
     says_cumulative,
     series_of,
     usage_in,
@@ -29,16 +30,20 @@ from ruhroh_assets.readers.calls.records import (
     Record,
     hash_of,
     holds_runs,
+    id_of,
     log_files,
     name_of,
-    records,
+    read_each,
+    record_at,
     sample,
+    starts,
     text_of,
     time_of,
 )
+from ruhroh_assets.readers.tabular.files import log_text
 from ruhroh_assets.technical import usage_shapes
 from ruhroh_assets.technical.model_usage import read_usage
-from ruhroh_assets.technical.usage_shapes import Tokens, UsageError, first_at, value_at
+from ruhroh_assets.technical.usage_shapes import UsageError, first_at, value_at
 
 _IDS = ("id", "responseId", "response_id")
 _FINGERPRINTS = ("system_fingerprint", "modelVersion", "model_version")
@@ -55,11 +60,12 @@ _TIMES = (
 _FINISHED = ("candidates.0.finishReason", "candidates.0.finish_reason")
 _STATUSES = {"failed": "error", "cancelled": "cancelled"}
 _BY_MAPPING = "Use `format: mapped`, and name its fields."
+_TO_ITS_END = "Log each stream to its end, with a `request_id` on every line if streams overlap."
 
 
 def _from_openrouter(body: Body) -> bool:
     marks = body.usage.keys() & {"is_byok", "cost_details"} or "provider" in body.value
-    return str(body.value.get("id")).startswith("gen-") or bool(marks and "cost" in body.usage)
+    return starts(body.value.get("id"), "gen-") or bool(marks and "cost" in body.usage)
 
 
 def _with_usage(call: Call, body: Body, usage: Json) -> Call:
@@ -76,137 +82,217 @@ def _with_usage(call: Call, body: Body, usage: Json) -> Call:
     return call
 
 
-class _Log:
+def _call(body: Body, record: Record, usage: Json, latest: Body, settings: CallSettings) -> Call:
+    """Return the call that a body opens, as of its stream's latest body. It may lack an id."""
+    model = name_of(body.around("model", "modelVersion", "model_version", "request.model"))
+    routed, tier = _from_openrouter(body), usage_shapes.price_tier(body.value.get("service_tier"))
+    call = Call(
+        file=record.file.ref,
+        place=record.place,
+        span_id="",
+        status=_STATUSES.get(str(body.value.get("status")), "ok"),
+        provider="openrouter" if routed else vendor_of(model),
+        model=model,
+        fingerprint=name_of(first_at(body.value, _FINGERPRINTS)),
+        price_tier="batch" if body.in_batch else tier,
+    )
+    call = as_requested(_with_usage(call, latest, usage), latest, usage, body)
+    # Hashes come last, so that they aren't worked out again each time that folded records split.
+    response_id, request = first_at(body.value, _IDS), body.around(*_REQUEST_IDS)
+    named = call_id(response_id)
+    call.span_id = named or call_id(request) or ""
+    call.parent_span_id = call_id(body.around(*_PARENTS))
+    call.run_id = _run_of(body, settings)
+    call.request_id_hash = hash_of(response_id if routed else request or (named and response_id))
+    call.started_at = time_of(body.around(*_TIMES) or record.stamp)
+    if not call.span_id and says_cumulative(record.value):
+        remedy = "Use `format: mapped`, with `running_totals: true`."
+        raise UsageError("says that it is cumulative, and has no id to group it by", remedy)
+    return call
+
+
+def _run_of(body: Body, settings: CallSettings) -> str | None:
+    return settings.run_key and hash_of(body.around(settings.run_key))
+
+
+def _message_key(body: Body, settings: CallSettings) -> str:
+    """Return what the events of one of Anthropic's streams share."""
+    return id_of(hash_of(body.around(*_REQUEST_IDS)), _run_of(body, settings))
+
+
+def _is_start(body: Body) -> bool:
+    return bool(body.wrappers) and body.wrappers[0].get("type") == "message_start"
+
+
+@dataclass(slots=True)
+class _Response:
+    """A response, or a chunk of one, as it reads without the lines before it."""
+
+    call: Call
+    stream: str | None  # what its chunks share, if they have no usable id
+    is_last: bool  # of those chunks
+    starts: str | None  # the key of the message whose stream it starts
+    stops: bool  # it is a whole message
+    series: str | None  # if nothing names it
+
+
+def _response(body: Body, record: Record, settings: CallSettings) -> _Response:
+    call, stream, is_last = _call(body, record, body.usage, body, settings), None, False
+    if not call.span_id:
+        if body.value.get("object") == "chat.completion.chunk":
+            stream, is_last = text_of(body.value.get("id")), bool(body.usage)
+        elif body.value.get("candidates"):
+            stream = text_of(first_at(body.usage, ("promptTokenCount", "prompt_token_count")))
+            is_last = bool(first_at(body.value, _FINISHED))
+    # llama.cpp names the model only on the last chunk.
+    model = None if "tokens_predicted" in body.value else call.model
+    named = first_at(body.value, _IDS) or body.around(*_REQUEST_IDS)
+    return _Response(
+        call,
+        stream and id_of(stream, model, call.run_id),
+        is_last,
+        _message_key(body, settings) if _is_start(body) else None,
+        bool(body.value.get("stop_reason")),
+        None if named or body.value.get("candidates") else series_of(record.value),
+    )
+
+
+def _bodies(record: Record) -> list[Body]:
+    # Claude Code writes its own notices as messages of a model called <synthetic>.
+    return [body for body in bodies(record.value) if body.around("model") != "<synthetic>"]
+
+
+@dataclass(frozen=True)
+class _NoResponse:
+    failed: bool
+    counts: frozenset[str]  # the names of any usage in it
+
+
+def _parts(record: Record, settings: CallSettings) -> list[_Response | Body | Found] | _NoResponse:
+    """Return what a line says by itself. A `Body` is one that needs the start of its stream."""
+    refuse_agent_logs(record.file, [record.value])
+    parts: list[_Response | Body | Found] = []
+    try:
+        for body in _bodies(record):
+            if body.replayed:
+                parts.append(LeftOut(REPLAYED))
+            elif body.value.get("type") == "message_delta":
+                parts.append(body)
+            else:
+                parts.append(_response(body, record, settings))
+    except UsageError as error:
+        parts.append(record.fault(error))
+    if parts:
+        return parts
+    failed = bool(first_at(record.value, ("error", "response.body.error", "result.error")))
+    if not failed and value_at(record.value, "usage") and "type" not in record.value:
+        return [record.fault(UsageError("has usage, but is no provider's response", _BY_MAPPING))]
+    # Bedrock repeats a stream's counts on its last event.
+    is_stop = record.value.get("type") == "message_stop"
+    return _NoResponse(failed, frozenset(() if is_stop else usage_in(record.value)))
+
+
+@dataclass
+class _Log(Log[CallSettings]):
     """One file's calls. Some chunks of a stream have no id, and belong to an earlier line."""
 
-    def __init__(self, settings: CallSettings) -> None:
-        self._settings, self._ids = settings, ContentIds()
-        self._messages: dict[object, tuple[Call, Body]] = {}  # Anthropic's, by request and run
-        self._unended: dict[str, Call] = {}
-        self.unnamed: list[tuple[str, Tokens]] = []  # records with no id, each with its series
-        self._streams: dict[object, str] = {}  # without a usable id, by what their chunks share
+    # Anthropic's streams, each as its call's id and the offset of the line that starts it.
+    messages: dict[str, tuple[str, int | None]] = field(default_factory=dict)
+    unended: dict[str, Fault] = field(default_factory=dict)  # by the call's id
+    streams: dict[str, str] = field(default_factory=dict)  # the ids of others that are open
+    unnamed: Steps = field(default_factory=Steps)
+    known: bool = False  # some line is a provider's
+    others: int = 0
+    unread: int = 0  # the lines with usage in no known shape
+    unread_place: str | None = None
+    unread_names: set[str] = field(default_factory=set)
 
-    def _stream_id(self, body: Body, record: Record, call: Call) -> str:
-        shared: object = None
-        if body.value.get("object") == "chat.completion.chunk":
-            shared, ends = text_of(body.value.get("id")), bool(body.usage)
-        elif body.value.get("candidates"):
-            shared = text_of(first_at(body.usage, ("promptTokenCount", "prompt_token_count")))
-            ends = bool(first_at(body.value, _FINISHED))
-        if shared is None:
-            return self._ids.next(record, call.started_at)
-        # llama.cpp names the model only on the last chunk.
-        key = (shared, None if "tokens_predicted" in body.value else call.model, call.run_id)
-        span_id = self._streams.pop(key, None) or self._ids.next(record, call.started_at)
-        if not ends:
-            self._streams[key] = span_id
-        return span_id
+    def read(self, records: Iterable[Record], settings: CallSettings) -> Iterator[Found]:
+        opened: dict[str, Record] = {}  # the first records of open messages, to save parsing them
+        text = cache(lambda: log_text(record.file))
+        for record, parts in read_each(partial(_parts, settings=settings), records):
+            if isinstance(parts, _NoResponse):
+                yield from self._skip(record, parts)
+                continue
+            self.known = True
+            for part in parts:
+                if isinstance(part, _Response):
+                    if part.starts:
+                        opened[part.starts] = record
+                    yield self._add(part, record)
+                elif isinstance(part, Body):
+                    try:
+                        yield self._end_message(part, record, opened, text, settings)
+                    except UsageError as error:
+                        yield record.fault(error)
+                else:
+                    yield part
 
-    def _call(self, body: Body, record: Record) -> Call:
-        response_id, request = first_at(body.value, _IDS), body.around(*_REQUEST_IDS)
-        model = name_of(body.around("model", "modelVersion", "model_version", "request.model"))
-        routed, key = _from_openrouter(body), self._settings.run_key
-        tier = usage_shapes.price_tier(body.value.get("service_tier"))
-        call = Call(
-            file=record.file.ref,
-            place=record.place,
-            span_id=call_id(response_id) or call_id(request) or "",
-            parent_span_id=call_id(body.around(*_PARENTS)),
-            run_id=key and hash_of(body.around(key)),
-            request_id_hash=hash_of(
-                response_id
-                if routed
-                else request or (response_id if call_id(response_id) else None)
-            ),
-            status=_STATUSES.get(str(body.value.get("status")), "ok"),
-            provider="openrouter" if routed else vendor_of(model),
-            model=model,
-            fingerprint=name_of(first_at(body.value, _FINGERPRINTS)),
-            price_tier="batch" if body.in_batch else tier,
-            started_at=time_of(body.around(*_TIMES) or record.stamp),
-        )
-        if not call.span_id and says_cumulative(record.value):
-            remedy = "Use `format: mapped`, with `running_totals: true`."
-            raise UsageError("says that it is cumulative, and has no id to group it by", remedy)
-        call.span_id = call.span_id or self._stream_id(body, record, call)
+    def _add(self, response: _Response, record: Record) -> Call:
+        call, stream = response.call, response.stream
+        if not call.span_id:
+            earlier = stream and self.streams.pop(stream, None)
+            call.span_id = earlier or self.ids.next(record, call.started_at)
+            if stream and not response.is_last:
+                self.streams[stream] = call.span_id
+        if response.starts:
+            self.messages[response.starts] = call.span_id, record.offset
+            problem = "starts a stream whose final counts are missing"
+            self.unended[call.span_id] = call.doubt(problem, _TO_ITS_END)
+        elif response.stops:
+            self.unended.pop(call.span_id, None)
+        if response.series:
+            self.unnamed.add(response.series, call.tokens)
         return call
 
-    def add(self, body: Body, record: Record) -> Call:
-        call, usage, opening = self._call(body, record), body.usage, body
-        stream = (hash_of(body.around(*_REQUEST_IDS)), call.run_id)
-        if body.value.get("type") == "message_delta":
-            if stream not in self._messages:
-                raise UsageError("ends a stream whose `message_start` is not before it")
-            start, opening = self._messages[stream]
-            # Its counts are running totals, and lack what only the start has.
-            usage = opening.usage | compact(usage)
-            call = replace(start, place=record.place)
-            self._unended.pop(start.span_id, None)
-        elif body.wrappers and body.wrappers[0].get("type") == "message_start":
-            self._messages[stream], self._unended[call.span_id] = (call, body), call
-        elif body.value.get("stop_reason"):
-            self._unended.pop(call.span_id, None)
-        call = as_requested(_with_usage(call, body, usage), body, usage, opening)
-        named = first_at(body.value, _IDS) or body.around(*_REQUEST_IDS)
-        if not (named or body.value.get("candidates") or body.value.get("type") == "message_delta"):
-            self.unnamed.append((series_of(record.value), call.tokens))
-        return call
+    def _end_message(
+        self,
+        delta: Body,
+        record: Record,
+        opened: dict[str, Record],
+        text: Callable[[], bytes],
+        settings: CallSettings,
+    ) -> Call:
+        if (key := _message_key(delta, settings)) not in self.messages:
+            raise UsageError("ends a stream whose `message_start` is not before it")
+        span_id, offset = self.messages[key]
+        if offset is None:
+            first = opened[key]
+        else:
+            first = opened.pop(key, None) or record_at(record.file, text(), offset)
+        *_, start = (b for b in _bodies(first) if _is_start(b) and _message_key(b, settings) == key)
+        self.unended.pop(span_id, None)
+        # Its counts are running totals, and lack what only the start has.
+        call = _call(start, first, start.usage | compact(delta.usage), delta, settings)
+        return replace(call, span_id=span_id, place=record.place)
 
-    def unended(self) -> Iterator[Fault]:
-        remedy = "Log each stream to its end, with a `request_id` on every line if streams overlap."
-        for call in self._unended.values():
-            yield call.doubt("starts a stream whose final counts are missing", remedy)
-
-
-def _unread_usage(file: SourceFile, lines: Sequence[tuple[str, set[str]]]) -> Fault:
-    """Return the fault for skipped lines, each given as its place and the names of its counts."""
-    names = listed(sorted({name for _, found in lines for name in found}), 3)
-    problem = f"has usage in no known shape ({names}) on {counted(len(lines), 'line')}"
-    remedy = f"Totals are lower bounds. Put those lines in a file of their own. {_BY_MAPPING}"
-    return Fault(file.ref, lines[0][0], problem, remedy, "coverage")
-
-
-def _calls(file: SourceFile, settings: CallSettings) -> Iterator[Call | Fault | LeftOut]:
-    log, others, known = _Log(settings), 0, False
-    unread: list[tuple[str, set[str]]] = []
-    for record in records(file):
-        if isinstance(record, Fault):
-            yield record
-            continue
-        refuse_agent_logs(file, [record.value])
-        # Claude Code writes its own notices as messages of a model called <synthetic>.
-        found = [body for body in bodies(record.value) if body.around("model") != "<synthetic>"]
-        known = known or bool(found)
-        try:
-            yield from (
-                LeftOut(REPLAYED) if body.replayed else log.add(body, record) for body in found
-            )
-        except UsageError as error:
-            yield record.fault(error)
-        if found:
-            continue
-        failed = first_at(record.value, ("error", "response.body.error", "result.error"))
-        known = known or bool(failed)
-        if not failed and value_at(record.value, "usage") and "type" not in record.value:
-            yield record.fault(UsageError("has usage, but is no provider's response", _BY_MAPPING))
-        # Bedrock repeats a stream's counts on its last event.
-        elif record.value.get("type") != "message_stop" and (names := usage_in(record.value)):
-            unread.append((record.place, names))
-        elif failed:
+    def _skip(self, record: Record, line: _NoResponse) -> Iterator[LeftOut]:
+        self.known |= line.failed
+        if line.counts:
+            self.unread, self.unread_place = self.unread + 1, self.unread_place or record.place
+            self.unread_names |= line.counts
+        elif line.failed:
             yield LeftOut("error responses, which state no usage")
         else:
-            others += 1
-    if unread:
-        yield _unread_usage(file, unread)
-    if likeness := repeats_usage(log.unnamed):
-        remedy = "Log each call's id, or use `format: mapped` and set `running_totals`."
-        raise file.error(None, f"has no ids, and may hold {likeness}", remedy)
-    yield from log.unended()
-    if others and not known:
-        problem = "holds no response of a known provider"
-        yield Fault(file.ref, None, problem, f"Leave the file out. Or: {_BY_MAPPING}", "coverage")
-    elif others:
-        yield LeftOut("lines that hold no response", others)
+            self.others += 1
+
+    def end(self, file: SourceFile, settings: CallSettings) -> Iterator[Found]:
+        if self.unread:
+            names = listed(sorted(self.unread_names), 3)
+            problem = f"has usage in no known shape ({names}) on {counted(self.unread, 'line')}"
+            remedy = (
+                f"Totals are lower bounds. Put those lines in a file of their own. {_BY_MAPPING}"
+            )
+            yield Fault(file.ref, self.unread_place, problem, remedy, "coverage")
+        if likeness := self.unnamed.likeness:
+            remedy = "Log each call's id, or use `format: mapped` and set `running_totals`."
+            raise file.error(None, f"has no ids, and may hold {likeness}", remedy)
+        yield from self.unended.values()
+        if self.others and not self.known:
+            problem, remedy = "holds no response of a known provider", "Leave the file out."
+            yield Fault(file.ref, None, problem, f"{remedy} Or: {_BY_MAPPING}", "coverage")
+        elif self.others:
+            yield LeftOut("lines that hold no response", self.others)
 
 
 class ResponsesReader(Reader[CallSettings]):
@@ -234,4 +320,4 @@ class ResponsesReader(Reader[CallSettings]):
         return map(Unit, log_files(files))
 
     def read(self, unit: Unit, settings: CallSettings) -> Iterable[Item]:
-        return rows(_calls(unit.main, settings), unit, settings)
+        return read_log(_Log, unit, settings)

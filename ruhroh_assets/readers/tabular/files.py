@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import re
 import zlib
 from collections.abc import Collection, Iterable, Sequence
@@ -78,12 +79,18 @@ def unpacked(file: SourceFile) -> bytes:
         raise file.error(None, "is a damaged or cut-short archive", grid.EXPORT_AGAIN) from None
 
 
-def whole_text(file: SourceFile) -> bytes:
-    """Return a log as UTF-8. A line that was torn within a character spoils only itself."""
+def log_text(file: SourceFile) -> bytes:
+    """Return a log as UTF-8, in which a line may be torn within a character."""
     content = unpacked(file)
     if not _LIST_OF_RECORDS.match(content):  # one document, whose lines mean nothing
         limits.check_lines(file.ref, content)
-    return decoded(content, errors="replace").encode()
+    is_plain = json.detect_encoding(content) == "utf-8"  # a large log is then not copied
+    return content if is_plain else decoded(content, errors="replace").encode()
+
+
+def whole_text(file: SourceFile) -> bytes:
+    """Return a log as valid UTF-8. A line that was torn within a character spoils only itself."""
+    return log_text(file).decode(errors="replace").encode()
 
 
 def read_grid(
