@@ -4,23 +4,33 @@ import json
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import Bounds, FullCost, HumanTime, View
 from ruhroh_assets.analysis.difference import Difference, Withheld
 from ruhroh_assets.analysis.paired.errors import FEWEST_TASKS, log_ratio_by_task
 from ruhroh_assets.analysis.resampling import Floats
+from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import build
-from ruhroh_assets.core.money import EXACT, money_text, per_unit, totals_by_currency, totals_text
+from ruhroh_assets.core.money import (
+    EXACT,
+    exact_sum,
+    money_text,
+    per_unit,
+    totals_by_currency,
+    totals_text,
+)
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.human.ledger import InterventionLedger, WorkEvent, target_hash
-from ruhroh_assets.human.time_spent import TimeSpent, minutes_of, time_spent, untimed
+from ruhroh_assets.human.ledger import InterventionLedger, Ledger, WorkEvent, target_hash
+from ruhroh_assets.human.work import EARLIEST, LATEST, Period, after
 from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.runs import accepted
 from ruhroh_assets.technical.totals import Totals, split_by
@@ -31,6 +41,92 @@ TO_COVER = (
     "`complete` for the dates of the runs. For agent logs, declare `costs.minutes_per`."
 )
 _ROUNDING = 1e-9  # a smaller error comes from the arithmetic, not from the runs
+
+
+def _minutes_of(events: Sequence[WorkEvent]) -> Decimal:
+    """Return the minutes of the events that have any."""
+    return exact_sum(Decimal(str(event.minutes)) for event in events if event.minutes is not None)
+
+
+def _untimed(events: Sequence[WorkEvent]) -> int:
+    return sum(event.minutes is None for event in events)
+
+
+@dataclass(frozen=True)
+class TimeSpent:
+    """A window's human work, with each event in one place. Rows are those of the window's runs."""
+
+    by_row: Mapping[int, Sequence[WorkEvent]]
+    by_target: Mapping[str, Sequence[WorkEvent]]  # that name no run
+    unassigned: Sequence[WorkEvent]  # that belong to no target
+    covered: NDArray[np.bool_]  # for each row, a complete log spans the run
+    has_log: bool = False
+    has_rows: bool = False  # without one, only a declaration says that a log was kept
+    is_declared: bool = False  # some minutes are declared, and not timed
+    rework_is_covered: bool = False  # no work that the log lacks can still count for these runs
+    late: Sequence[WorkEvent] = ()  # rework after the window that names no run, so it may be theirs
+
+
+def _moment(time: datetime) -> np.datetime64:
+    return np.datetime64(time.astimezone(UTC).replace(tzinfo=None), "us")
+
+
+def _covered(ledger: Ledger, runs: pa.Table, window: Window) -> NDArray[np.bool_]:
+    """Return which runs start where the log is complete. An undated run needs the whole window."""
+    starts = runs["started_at"].to_numpy()
+    complete, doubted = np.zeros(len(runs), bool), np.zeros(len(runs), bool)
+    for log in ledger.logs:
+        spanned = complete if log.complete else doubted
+        spanned |= (_moment(log.period.start) <= starts) & (starts < _moment(log.period.end))
+    whole = ledger.complete_over(Period(window.start or EARLIEST, window.end or LATEST))
+    return np.where(np.isnat(starts), whole, complete & ~doubted)
+
+
+def _time_spent(
+    plane: InterventionLedger, runs: pa.Table, window: Window, workload: str | None
+) -> TimeSpent:
+    """Give each event to the run that it names, or else to its target.
+
+    An event that names no run counts in the window where it starts, so that no minute counts
+    twice. One that names nothing belongs to a window's only target.
+    """
+    ledger = plane.ledger and plane.ledger.of_workload(workload)
+    if not (ledger and ledger.logs and len(runs)):
+        return TimeSpent({}, {}, [], np.zeros(len(runs), bool))
+    ids = runs["run_id"].to_pylist() if any(event.run_hash for event in ledger.events) else []
+    rows = {sha256(run): row for row, run in enumerate(ids)}
+    names: list[str] = runs["target"].unique().to_pylist()
+    named: dict[str | None, list[str]] = {}
+    for name in names:  # a hash ignores case, so it may fit several
+        named.setdefault(target_hash(name), []).append(name)
+    by_row: dict[int, list[WorkEvent]] = {}
+    by_target: dict[str, list[WorkEvent]] = {}
+    unassigned, late = [], []
+    for event in ledger.events:
+        if event.run_hash and event.run_hash in rows:
+            by_row.setdefault(rows[event.run_hash], []).append(event)
+        elif window.holds(event.started_at):
+            is_bare = not (event.run_hash or event.target_hash)
+            owners = names if is_bare else named.get(event.target_hash, [])
+            if len(owners) == 1:
+                by_target.setdefault(owners[0], []).append(event)
+            else:
+                unassigned.append(event)
+        elif event.kind == "rework" and window.end and event.started_at >= window.end:
+            late.append(event)
+    last = pc.max(runs["started_at"]).as_py()
+    rework = Period(last, after(last, days=plane.rework_days)) if last else Period(EARLIEST, LATEST)
+    return TimeSpent(
+        by_row,
+        by_target,
+        unassigned,
+        _covered(ledger, runs, window),
+        has_log=True,
+        has_rows=bool(ledger.events),
+        is_declared=ledger.is_declared,
+        rework_is_covered=not rows or ledger.complete_over(rework),
+        late=late,
+    )
 
 
 @dataclass(frozen=True)
@@ -64,7 +160,7 @@ class HumanCosts:
         """Return the costs, or None without a rate or runs."""
         if rates.human_per_hour is None or not len(runs):
             return None
-        time = time_spent(work, runs, window, rates.workload)
+        time = _time_spent(work, runs, window, rates.workload)
         return cls(runs, time, rates.human_per_hour, rates.currency)
 
     def _price(self, minutes: Decimal, runs: int = 1) -> Decimal:
@@ -88,23 +184,23 @@ class HumanCosts:
     def at_stake(self, target: str, *, is_counted: bool) -> float:
         """Return the most that logged time could add to the cost of a run. It may be infinite."""
         loose = self.loose(target)
-        if untimed(loose) or (not is_counted and (loose or self._events(target))):
+        if _untimed(loose) or (not is_counted and (loose or self._events(target))):
             return math.inf
-        return float(self._price(minutes_of(loose), len(self._rows[target])))
+        return float(self._price(_minutes_of(loose), len(self._rows[target])))
 
     @cached_property
     def by_run(self) -> list[Decimal | None]:
         """Each run's cost, with an even share of its target's other time. None is unknown."""
         costs: list[Decimal | None] = [None] * len(self.runs)
         for target, rows in self._rows.items():
-            if untimed(pooled := self.time.by_target.get(target, ())):
+            if _untimed(pooled := self.time.by_target.get(target, ())):
                 continue
-            share = self._price(minutes_of(pooled), len(rows))
+            share = self._price(_minutes_of(pooled), len(rows))
             for row in rows:
                 events = self.time.by_row.get(row, ())
-                if self.time.covered[row] and not untimed(events):
+                if self.time.covered[row] and not _untimed(events):
                     costs[row] = (
-                        EXACT.add(share, self._price(minutes_of(events))) if events else share
+                        EXACT.add(share, self._price(_minutes_of(events))) if events else share
                     )
         return costs
 
@@ -148,10 +244,10 @@ class HumanCosts:
         return costs.append_column("pooled_variance", pa.array(variances))
 
     def _time(self, events: Sequence[WorkEvent], currency: str | None) -> HumanTime:
-        minutes = minutes_of(events)
+        minutes = _minutes_of(events)
         cost = totals_text({currency: self._price(minutes)}) if currency else {}
         return HumanTime(
-            events=len(events), untimed=untimed(events), minutes=float(minutes), totals=cost
+            events=len(events), untimed=_untimed(events), minutes=float(minutes), totals=cost
         )
 
     def unassigned(self, currency: str | None) -> HumanTime | None:
@@ -166,7 +262,7 @@ class HumanCosts:
             return "No log of human work covers this window."
         if bare := len(rows) - int(self.time.covered[rows].sum()):
             return f"No complete log of human work covers {bare:,} of {counted(len(rows), 'run')}."
-        if blank := untimed(self._events(target)):
+        if blank := _untimed(self._events(target)):
             return f"The log has {counted(blank, 'event')} without minutes."
         return None
 
@@ -177,7 +273,7 @@ class HumanCosts:
         gap = human_gap = self._gap(target)
         # Where nothing is known of the time, its cost is absent and not zero.
         is_known = currency and (not gap or any(event.minutes for event in events))
-        human = {currency: self._price(minutes_of(events))} if currency and is_known else {}
+        human = {currency: self._price(_minutes_of(events))} if currency and is_known else {}
         if agent.cost_coverage != "complete":
             gap = gap or f"The agent's {view} cost is not complete."
         elif not currency:

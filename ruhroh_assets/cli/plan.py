@@ -29,7 +29,7 @@ from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.report.view import TextTable
-from ruhroh_assets.report.views.pair_lines import show_ratio
+from ruhroh_assets.report.views.pairs import show_ratio
 from ruhroh_assets.sources.prices import price_table
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.state import WindowState

@@ -32,8 +32,12 @@ from ruhroh_assets.report.views.full_cost import (
     range_lines,
 )
 from ruhroh_assets.report.views.outcome_frontier import frontier_charts, frontier_view
-from ruhroh_assets.report.views.pair_lines import comparison_lines, full_cost_verdicts
-from ruhroh_assets.report.views.pair_tables import pair_charts, pair_tables
+from ruhroh_assets.report.views.pairs import (
+    comparison_lines,
+    full_cost_verdicts,
+    pair_charts,
+    pair_tables,
+)
 from ruhroh_assets.report.views.rates import rates_table
 from ruhroh_assets.report.views.target_costs import (
     best_costs,

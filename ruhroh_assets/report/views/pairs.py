@@ -1,6 +1,6 @@
-"""Who is cheaper, who can't be told apart and who lacks the evidence, in a few sentences."""
+"""The pairs of targets in sentences, tables and charts: who is cheaper, and who lacks evidence."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     FULL_COST,
@@ -15,15 +15,22 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
 from ruhroh_assets.analysis.paired import Design
 from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.report.view import Axis, Chart, Mark, Point, Span, TextTable
 
 _MOST_LINES = 6
+_MOST_PAIRS = 15
+_METHOD = "Clear means p < 0.05 after Holm's correction for the number of pairs."
+_UNPAIRED = (
+    "Unpaired targets ran different tasks, so a difference may come from the work that each "
+    "was given."
+)
 _TO_SETTLE = "`ruhroh-assets plan` says what it would take."
 _CAUSES = {
     "conflicting_benchmark_target_identity": "the runs are of more than one system",
     "runs_missing_benchmark_target_id": "the runs name no target",
     "too_many_targets": "there are too many targets to pair",
 }
-QUALITY: dict[Quality | None, str] = {
+_QUALITY: dict[Quality | None, str] = {
     "no_worse": ", at no worse quality",
     "worse": ", but passed less often",
     "unclear": "; a fall in quality is neither shown nor ruled out",
@@ -33,7 +40,7 @@ QUALITY: dict[Quality | None, str] = {
 _BelowFloor = Mapping[str, set[str]]
 
 
-def subject(family: Family) -> str:
+def _subject(family: Family) -> str:
     """Return a family's title, such as `Estimated cost per accepted outcome in gaia alone`."""
     used = f"{family.view.capitalize()} cost" if family.view else "Tokens"
     used = f"Full cost ({family.view})" if family.metric == FULL_COST else used
@@ -41,7 +48,7 @@ def subject(family: Family) -> str:
     return f"{what} in {family.scenario} alone" if family.scenario else what
 
 
-def figure(family: Family, target: Target) -> str:
+def _figure(family: Family, target: Target) -> str:
     """Return what a target uses per accepted outcome, in the family's measure."""
     if family.view:
         return show_total(target.cost_in(family.metric, family.view))
@@ -81,9 +88,9 @@ def _basis(pairs: Sequence[Pair]) -> str:
     return " or ".join(text for text, used in bases.items() if used)
 
 
-def tally(family: Family) -> str:
+def _tally(family: Family) -> str:
     """Say how many of a family's pairs clearly differ."""
-    start, pairs = f"{subject(family)}, {_basis(family.pairs)}", len(family.pairs)
+    start, pairs = f"{_subject(family)}, {_basis(family.pairs)}", len(family.pairs)
     differ = sum(pair.verdict != "indistinguishable" for pair in family.pairs)
     if pairs == 1:
         return f"{start}: {'a clear' if differ else 'no clear'} difference."
@@ -101,11 +108,13 @@ def _quality(standing: Standing) -> str:
         rates = pair.pass_rates if standing.name == pair.a else pair.pass_rates[::-1]
         places = 1 if 0 < abs(rates[0] - rates[1]) <= 0.01 else 0
         shown = f"{rates[0]:.{places}%} against {rates[1]:.{places}%}"
-        return f"{QUALITY[pair.cheaper_quality]} ({shown})"
+        return f"{_QUALITY[pair.cheaper_quality]} ({shown})"
     if worse:
         whom = f"{len(worse)} of them" if worse[2:] else listed(worse)
-        return f"{QUALITY['worse']} than {'each of them' if len(worse) == len(others) else whom}"
-    return QUALITY["no_worse" if len(standing.cheaper_at("no_worse")) == len(others) else "unclear"]
+        return f"{_QUALITY['worse']} than {'each of them' if len(worse) == len(others) else whom}"
+    return _QUALITY[
+        "no_worse" if len(standing.cheaper_at("no_worse")) == len(others) else "unclear"
+    ]
 
 
 def _cheaper(family: Family, standing: Standing, below_floor: _BelowFloor) -> str:
@@ -115,7 +124,7 @@ def _cheaper(family: Family, standing: Standing, below_floor: _BelowFloor) -> st
         by += f" (95% interval {_percent(savings[0][1])} to {_percent(savings[0][2])})"
     verb = "is cheaper" if family.view else "uses fewer"
     others = listed(standing.better_than) if len(savings) < 4 else f"{len(savings)} others"
-    facts = f"{figure(family, standing.target)}, {standing.target.pass_rate:.0%} accepted"
+    facts = f"{_figure(family, standing.target)}, {standing.target.pass_rate:.0%} accepted"
     missed = below_floor.get(standing.name, set())
     if family.scenario in missed if family.scenario else missed:
         facts += ", quality floor not cleared"
@@ -133,7 +142,7 @@ def _level(family: Family, pairs: Sequence[Pair]) -> str:
 
 
 def _verdicts(family: Family, below_floor: _BelowFloor) -> Iterator[str]:
-    yield tally(family)
+    yield _tally(family)
     yield from [pair.note for pair in family.pairs if pair.design == "unpaired" and pair.note][:1]
     few = len(family.standings) <= _MOST_LINES
     rest = [] if few else [each.name for each in family.standings if each.is_undercut]
@@ -148,7 +157,7 @@ def _verdicts(family: Family, below_floor: _BelowFloor) -> Iterator[str]:
         yield f"Can't be told apart: {_level(family, level)}. {_TO_SETTLE}"
 
 
-def by_cause(family: Family) -> list[list[Unjudged]]:
+def _by_cause(family: Family) -> list[list[Unjudged]]:
     """Return what was not compared, grouped by its cause, the commonest first."""
     groups: dict[tuple[str, int], list[Unjudged]] = {}
     for entry in family.unjudged:
@@ -158,7 +167,7 @@ def by_cause(family: Family) -> list[list[Unjudged]]:
 
 def _lacking(family: Family) -> Iterator[str]:
     where = f" in {family.scenario}" if family.scenario else ""
-    for first, *others in by_cause(family)[:3]:
+    for first, *others in _by_cause(family)[:3]:
         if len(first.targets) == 2:
             more = f", and {counted(len(others), 'more pair')}" if others else ""
             pair = " against ".join(first.targets)
@@ -173,10 +182,10 @@ def _lacking(family: Family) -> Iterator[str]:
 
 def _pass_rate(family: Family) -> str:
     if family.pairs[1:]:
-        return tally(family)
+        return _tally(family)
     [pair] = family.pairs
     by, lower, upper = (f"{100 * value:+.1f}" for value in (pair.estimate, pair.lower, pair.upper))
-    return f"{tally(family)} {pair.b} against {pair.a}: {by} points ({lower} to {upper})."
+    return f"{_tally(family)} {pair.b} against {pair.a}: {by} points ({lower} to {upper})."
 
 
 def _telling(candidates: Sequence[Family]) -> list[Family]:
@@ -223,3 +232,167 @@ def comparison_lines(
         where = listed(f"{name} ({count:,} targets)" for name, count in others.items())
         lines.append(f"The report also compares cost within {where}.")
     return [*lines, _pass_rate(rate)] if rate.pairs else lines
+
+
+def _verdict(family: Family, pair: Pair) -> str:
+    if pair.verdict == "indistinguishable":
+        return "can't be told apart"
+    lower, higher = (pair.b, pair.a) if pair.verdict == "b_lower" else (pair.a, pair.b)
+    if family.metric == PASS_RATE:
+        return f"{higher} passes more often"
+    return (
+        f"{lower} {'is cheaper' if family.view else 'uses fewer'}{_QUALITY[pair.cheaper_quality]}"
+    )
+
+
+def _tasks(pair: Pair) -> str:
+    used = f"{pair.shared_tasks:,} shared"
+    if pair.design == "unpaired":
+        used = f"{pair.tasks[0]:,} and {pair.tasks[1]:,}, unpaired"
+    return f"{used} ({pair.left_out:,} left out)" if pair.left_out else used
+
+
+def _method(family: Family) -> str:
+    unpaired = any(pair.design == "unpaired" for pair in family.pairs)
+    return f"{_METHOD} {_UNPAIRED}" if unpaired else _METHOD
+
+
+def _pair_row(family: Family, pair: Pair) -> list[str]:
+    value, lower, upper = (
+        f"{100 * x:+.1f}" if family.metric == PASS_RATE else show_ratio(x)
+        for x in (pair.estimate, pair.lower, pair.upper)
+    )
+    p = f"{pair.adjusted_p_value:.3f}" if pair.adjusted_p_value >= 0.001 else "< 0.001"
+    shown = f"{value} ({lower} to {upper})"
+    return [pair.a, pair.b, _tasks(pair), shown, p, _verdict(family, pair)]
+
+
+def _places(places: Iterable[int]) -> str:
+    """Return row numbers as spans, such as `2, 4 to 9`."""
+    spans: list[list[int]] = []
+    for place in sorted(places):
+        if spans and spans[-1][-1] == place - 1:
+            spans[-1].append(place)
+        else:
+            spans.append([place])
+    return ", ".join(f"{s[0]} to {s[-1]}" if s[2:] else ", ".join(map(str, s)) for s in spans)
+
+
+def _by_target(family: Family) -> TextTable:
+    row_of = {standing.name: place for place, standing in enumerate(family.standings, 1)}
+    used = family.metric != PASS_RATE
+    ahead = "Cheaper than rows" if family.view else "Uses fewer than rows"
+    middle = ["Per accepted", ahead, "But passed less often than"]
+    columns = ["Row", "Target", "Accepted", *(middle if used else ["Passes more often than rows"])]
+    rows = []
+    for standing in family.standings:
+        better, but, level = (
+            _places(row_of[name] for name in names)
+            for names in (standing.better_than, standing.cheaper_at("worse"), standing.level_with)
+        )
+        start = [str(row_of[standing.name]), standing.name, f"{standing.target.pass_rate:.0%}"]
+        rows.append(
+            [
+                *start,
+                *([_figure(family, standing.target), better, but] if used else [better]),
+                level,
+            ]
+        )
+    order = "Rows are in the order of this one figure, and no ranking."
+    note = f"{_tally(family)} {_method(family)} {order}"
+    return TextTable(_subject(family), [*columns, "Can't be told from"], rows, note)
+
+
+def _by_pair(family: Family) -> TextTable:
+    estimate = "B minus A, in points" if family.metric == PASS_RATE else "B over A"
+    columns = ["A", "B", "Tasks", f"{estimate} (95% interval)", "Adjusted p", "Verdict"]
+    rows = [_pair_row(family, pair) for pair in family.pairs]
+    notes = dict.fromkeys(pair.note for pair in family.pairs if pair.note)
+    return TextTable(_subject(family), columns, rows, " ".join([_method(family), *notes]))
+
+
+def _unjudged_rows(family: Family) -> Iterator[list[str]]:
+    for group in _by_cause(family):
+        first, names = group[0], [" against ".join(entry.targets) for entry in group]
+        reason = first.reason
+        if any(entry.reason != reason for entry in group):
+            reason = f"For {names[0]}: {reason}"
+        count = counted(len(group), "pair" if first.targets[1:] else "target")
+        yield [_subject(family), f"{count}: {listed(names)}", reason, first.remedy]
+
+
+def pair_tables(families: Sequence[Family]) -> list[TextTable]:
+    """Return a table for each family: by pair while those are few, and else by target."""
+    tables = [
+        _by_target(family) if family.pairs[_MOST_PAIRS:] else _by_pair(family)
+        for family in families
+        if family.pairs
+    ]
+    if rows := [row for family in families for row in _unjudged_rows(family)]:
+        note = "`unjudged` in comparisons.json has each one."
+        tables.append(TextTable("Not compared", ["On", "Affects", "Reason", "Remedy"], rows, note))
+    return tables
+
+
+def _scenario_chart(family: Family) -> Chart:
+    """Return one scenario's costs, for when few targets have a cost over all scenarios."""
+    assert family.view
+    code = next(iter(family.standings[0].target.costs[family.view]))
+    points = tuple(
+        Point(
+            each.name,
+            f"{_figure(family, each.target)}, {each.target.pass_rate:.0%}",
+            Span(float(cost[code])),
+        )
+        for each in family.standings
+        if (cost := each.target.costs.get(family.view, {})).keys() == {code}
+    )
+    note = "Beside each cost is the share of runs that were accepted."
+    axis = Axis(f"{code} per accepted outcome")
+    return Chart(_subject(family), "bars", points, axis, view=family.view, note=note)
+
+
+def _against(name: str, pair: Pair) -> Point:
+    """Return the point of `name` against the other side of the pair."""
+    figures = [pair.estimate, pair.lower, pair.upper]
+    if pair.metric == PASS_RATE:
+        value, *ends = (100 * x if name == pair.b else -100 * x for x in figures)
+        text = f"{value:+.1f} points"
+    else:
+        value, *ends = (x if name == pair.b else 1 / x for x in figures)
+        text = f"{show_ratio(value)} times"
+    mark: Mark = "hollow" if pair.verdict == "indistinguishable" else "solid"
+    return Point(name, text, Span(value, *sorted(ends)), mark)
+
+
+def _paired_chart(family: Family) -> Chart:
+    """Return a chart of each target against the one that leads."""
+    leader, rate = family.standings[0], family.metric == PASS_RATE
+    pairs = leader.better_than | leader.worse_than | leader.level_with
+    paired = all(pair.design == "paired" for pair in pairs.values())
+    basis = " on the shared tasks" if paired else ", unpaired where tasks differ"
+    axis = Axis(f"Ratio{basis}", log=True, lines=((1, ""),))
+    if rate:
+        axis = Axis(f"Difference in points{basis}", signed=True, lines=((0, ""),))
+    points = (_against(name, pair) for name, pair in pairs.items())
+    return Chart(
+        f"{_subject(family)}, against {leader.name}",
+        "dots",
+        tuple(sorted(points, key=lambda point: point.x.value, reverse=rate)),
+        axis,
+        key=(("solid", "a clear difference"), ("hollow", "can't be told apart")),
+        view=family.view,
+        note="Lines are 95% intervals. A verdict also allows for the number of pairs.",
+    )
+
+
+def pair_charts(whole: Sequence[Family], parts: Sequence[Family]) -> Iterator[Chart]:
+    """Yield charts of the strongest measure of use, or of the fullest scenario, and pass rates."""
+    used = [family for family in whole if family.pairs and family.metric != PASS_RATE]
+    costed = [family for family in parts if family.pairs and family.view]
+    if costed and not any(family.view for family in used):
+        yield _scenario_chart(max(costed, key=lambda family: len(family.standings)))
+    yield from map(_paired_chart, used[:1])
+    yield from (
+        _paired_chart(family) for family in whole if family.pairs and family.metric == PASS_RATE
+    )
