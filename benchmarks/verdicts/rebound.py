@@ -103,7 +103,7 @@ def _month(study: Study, design: _Design, number: int, agent: Agent, volume: flo
 
 def _assessed(old: Side, new: Side) -> tuple[Accounting, Assessment]:
     filling = Filling((old, new), None, _TERMS, None, Declared(), [])
-    accounting = Accounting.model_validate(filling.document())
+    accounting = filling.accounting()
     return accounting, Assessor(filling).of(accounting)
 
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
-from ruhroh_assets.core.artifact import Artifact
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.artifact import Artifact, FileRef
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.human.ledger import InterventionLedger
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
@@ -27,6 +26,6 @@ class Baseline:
     cost_reconciliation: CostReconciliation
     intervention_ledger: InterventionLedger
 
-    def ref(self, plane: Artifact, path: str) -> Json:
+    def ref(self, plane: Artifact, path: str) -> FileRef:
         """Return a reference to a file of one of its planes, by window, path and hash."""
         return {"window": self.window.id} | plane.ref(path)

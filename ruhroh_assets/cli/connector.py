@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from ruhroh_assets.cli.terminal import print_json, say
+from ruhroh_assets.core.artifact import FileRef
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import describe, field_path
 from ruhroh_assets.core.faults import Fault, InputError
@@ -15,7 +16,6 @@ from ruhroh_assets.ruhroh.connector.protocol import (
     Connector,
     ConnectorReport,
     Evidence,
-    EvidenceRef,
     Outcome,
     Recording,
     all_evidence,
@@ -64,7 +64,7 @@ def _steps(connector: Connector, folder: Path, live: bool) -> dict[str, Outcome]
     }
 
 
-def _show(report: ConnectorReport, folder: Path, kept: EvidenceRef) -> None:
+def _show(report: ConnectorReport, folder: Path, kept: FileRef) -> None:
     for step in report["steps"]:
         say(f"{step['name']}: {step['status']}".replace("_", " "), _STYLES[step["status"]])
         for line in (*step["findings"], *step["remedies"]):

@@ -7,11 +7,19 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
 from ruhroh_assets.core.canonical import sha256
-from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import BLOCKING, Fault, Verdict
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+
+FileRef = dict[str, str]  # a file's `path` and `sha256`
+# The same of a source's file. One that grows has `rows` and `rowsSha256` in place of its hash.
+SourceRef = Mapping[str, str | int]
+
+
+def file_ref(path: str, content: bytes) -> FileRef:
+    return {"path": path, "sha256": sha256(content)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +89,7 @@ class Artifact:
     def has(self, path: str) -> bool:
         return path in self.files
 
-    def ref(self, path: str) -> Json:
+    def ref(self, path: str) -> FileRef:
         """Return a file's path and hash, as other artifacts refer to it."""
         return {"path": path, "sha256": self.hashes[path]}
 

@@ -4,7 +4,7 @@ import shlex
 
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.sources.study_sources import Sources
-from ruhroh_assets.study.key import study_key
+from ruhroh_assets.study.disk import study_key
 from ruhroh_assets.technical.sessions import AgentLogs
 
 

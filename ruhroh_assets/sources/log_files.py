@@ -37,10 +37,11 @@ from ruhroh_assets.study.disk import (
     COLLECTED,
     WRITTEN_PATHS,
     code_version,
+    key_id,
     read_if_there,
+    study_key,
     write_atomically,
 )
-from ruhroh_assets.study.key import key_id, study_key
 from ruhroh_assets.study.settings import STUDY_FILE, Study
 from ruhroh_assets.technical.runs import Span
 from ruhroh_assets.technical.session_records import Records, settled

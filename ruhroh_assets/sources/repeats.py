@@ -1,13 +1,17 @@
 """Rows without ids that several tables have: copies of a file, and exports that overlap.
 
 Equal rows within one file are separate records, so files are only compared with each other.
+The columns that no reader stores may tell rows apart. They may have people's names, and even a hash
+of a name can be guessed, so they are read again when needed and compared only in memory.
 """
 
 import itertools
+import re
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import cache, cached_property, partial
 from typing import NamedTuple
@@ -18,18 +22,33 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.tables import Row
+from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.human.ledger import WorkEvent
 from ruhroh_assets.human.work import is_date
 from ruhroh_assets.readers.base import LeftOut, Section, SourceFile
 from ruhroh_assets.readers.human_work import HumanWorkSettings, load_work
 from ruhroh_assets.readers.run_table import DERIVED_ID, RunTableSettings, load_runs
+from ruhroh_assets.readers.tabular import Table, header_key
 from ruhroh_assets.sources.reading import Reading
-from ruhroh_assets.sources.unread_columns import UnreadColumn, shared_columns, unread_columns
 from ruhroh_assets.technical.duplicates import COPY
 from ruhroh_assets.technical.runs import Run
 
+# By `header_key`: which trial, whose work, or what it was on.
+_IDENTIFYING = re.compile(
+    r"((random|rng|run)?seed|trial|epoch|attempt|repeat|repetition|rep|replicate|replica|sample"
+    r"|rollout|iteration|fold|run|person|people|who|by|name|user|author|reviewer|approver|operator"
+    r"|engineer|developer|employee|member|email|ticket|issue|pr)"
+    r"(id|idx|index|no|nr|num|number|name|email)?"
+)
+_OF_THE_EXPORT = re.compile(
+    r"(row|line)(id|idx|index|no|nr|num|number)?|index|idx|unnamed\d*|indexlevel\d+|"
+    r"|(export|download|extract|sync|snapshot).*|asof(date)?"
+    r"|(last)?(generated|updated|modified|retrieved|fetched|loaded|report)(at|on|date|time)"
+)
+_TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+.*|1\d{9}(\d{3})?")
+_REFORMATTED = re.compile(r"[-+]?\d+[-/.,:]\d.*")  # a fraction or a time, which saving may change
+
 _RUN_FIGURES = ("ended_at", "wall_time_ms", "total_tokens", "cost")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # What saving a table again may keep of a time, in microseconds, and of each figure.
 _TIME_STEPS = (60_000_000, 1_000_000, 1000, 1)
 _DECIMAL_STEPS = tuple(Decimal(10) ** -places for places in range(13))
@@ -40,6 +59,66 @@ _REMEDY = (
     "If one replaces the other, remove the older file. Otherwise set `repeated_rows` on the "
     "source of the first: `skip` counts equal rows once, and `count` counts them all."
 )
+
+
+def _plain(cell: str | None) -> str:
+    """Return the cell without what saving it again may change: case, spaces and padding zeros."""
+    text = "".join(unicodedata.normalize("NFKC", cell or "").casefold().split())
+    return re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", text)
+
+
+@dataclass(frozen=True)
+class _UnreadColumn:
+    cells: Mapping[str, str]  # by the row's place
+
+    @property
+    def first_number(self) -> int | None:
+        """Where it starts, if it counts the rows."""
+        cells = list(self.cells.values())
+        if len(cells) < 2 or not re.fullmatch("[0-9]{1,18}", cells[0]):
+            return None
+        first = int(cells[0])
+        return first if all(cell == str(n) for n, cell in enumerate(cells, first)) else None
+
+    @property
+    def is_of_the_export(self) -> bool:
+        """Whether it numbers the rows from the top, or gives them all one time."""
+        distinct = set(self.cells.values())
+        is_stamp = len(distinct) == 1 and bool(_TIME.fullmatch(distinct.pop()))
+        return is_stamp or self.first_number in (0, 1)
+
+
+def _unread_columns(table: Table) -> dict[str, _UnreadColumn]:
+    """Return the unread columns by `header_key`, less those whose name is an export's mark."""
+    places = table.places.to_pylist()
+    return {
+        key: _UnreadColumn(dict(zip(places, map(_plain, cells.to_pylist()), strict=True)))
+        for name, cells in table.unread().items()
+        if not _OF_THE_EXPORT.fullmatch(key := header_key(name))
+    }
+
+
+class _SharedColumns(NamedTuple):
+    """The unread columns that two files have, by what a difference in them shows."""
+
+    identifying: list[str]  # other records
+    describing: list[str]  # other records, or the same ones described anew
+    unsteady: list[str]  # nothing for sure: it may come from exporting, saving or filling in
+
+
+def _shared_columns(*files: tuple[Mapping[str, _UnreadColumn], Collection[str]]) -> _SharedColumns:
+    """Sort the columns of files, each given with the places of the rows that are compared."""
+    found = _SharedColumns([], [], [])
+    for key in sorted(set.intersection(*(set(columns) for columns, _ in files))):
+        both = [columns[key] for columns, _ in files]
+        cells = {columns[key].cells[place] for columns, places in files for place in places}
+        if _IDENTIFYING.fullmatch(key):
+            (found.identifying if all(cells) else found.unsteady).append(key)
+        elif not all(column.is_of_the_export for column in both):
+            counts_rows = any(column.first_number is not None for column in both)
+            is_steady = all(cells) and not counts_rows and not any(map(_REFORMATTED.match, cells))
+            (found.describing if is_steady else found.unsteady).append(key)
+    return found
 
 
 class _Record(NamedTuple):
@@ -61,7 +140,7 @@ class _Export:
     file: str
     content: tuple[str | None, ...]  # the hash of its bytes, and its sheet
     settings: RunTableSettings | HumanWorkSettings
-    unread: Callable[[], dict[str, UnreadColumn]]
+    unread: Callable[[], dict[str, _UnreadColumn]]
     rows: dict[_Record, list[_Row]] = field(default_factory=lambda: defaultdict(list))
     has_ids: bool = False
 
@@ -98,7 +177,7 @@ def _has_time_of_day(record: _Record) -> bool:
 
 def _number(value: datetime | float | str | None) -> Decimal | None:
     if isinstance(value, datetime):
-        return Decimal((value - _EPOCH) // timedelta(microseconds=1))
+        return Decimal((value - EPOCH) // timedelta(microseconds=1))
     return None if value is None else Decimal(str(value))
 
 
@@ -236,15 +315,15 @@ def _work_records(rows: pa.Table) -> Iterator[tuple[str, _Row, _Record, bool]]:
 
 def _unread(
     files_of: Callable[[str], Sequence[SourceFile]], reading: Reading, name: str
-) -> dict[str, UnreadColumn]:
+) -> dict[str, _UnreadColumn]:
     """Return the unread columns of a file, from the same bytes that gave its rows."""
     file, settings = next(f for f in files_of(reading.id) if f.ref == name), reading.settings
     if file.sha256 != reading.hashes[name][name]:
         raise file.error(None, "changed while it was being read", "Try again.")
     if isinstance(settings, RunTableSettings):
-        return unread_columns(load_runs(file, settings))
+        return _unread_columns(load_runs(file, settings))
     assert isinstance(settings, HumanWorkSettings)
-    return unread_columns(load_work(file, settings))
+    return _unread_columns(load_work(file, settings))
 
 
 class _Finding(NamedTuple):
@@ -277,7 +356,7 @@ def _compare(earlier: _Export, later: _Export, judge: _Judge, skips: bool) -> _F
         return found
     compared = {earlier: earlier.sharing_subjects(later), later: later.sharing_subjects(earlier)}
     places = {e: [row.place for rows in compared[e].values() for row in rows] for e in compared}
-    identifying, describing, unsteady = shared_columns(*((e.unread(), places[e]) for e in places))
+    identifying, describing, unsteady = _shared_columns(*((e.unread(), places[e]) for e in places))
     if identifying and not (found := find(identifying)):
         return found
     # Notes get edited, so they don't outweigh a run's figures or the very minute of some work.

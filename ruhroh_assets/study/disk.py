@@ -1,14 +1,18 @@
-"""What is kept where in a study's folder, and writes that happen whole or not at all."""
+"""What is kept where in a study's folder, its key, and writes that happen whole or not at all."""
 
 import functools
+import re
+import secrets
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
 import ruhroh_assets
 from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.io import bucket
 from ruhroh_assets.io import files as atomic
+from ruhroh_assets.io.locks import lock
 
 # What the product keeps in a study's folder. None of it is ever read as a source.
 STORE, EXPORT, CACHE, DAGSTER_HOME = "store", "evidence", ".cache", ".dagster"
@@ -18,6 +22,7 @@ WRITTEN_PATHS = (
     *(STORE, EXPORT, DECISIONS, CACHE, DAGSTER_HOME, WAREHOUSE, f"{WAREHOUSE}.wal"),
     KEY_FILE,
 )
+_KEY_FORM = re.compile(rb"ruhroh_assets_key_v1 ([0-9a-f]{64})")
 
 
 @functools.cache
@@ -92,3 +97,25 @@ def replace_folder(folder: Path, files: Iterable[tuple[str, bytes]]) -> None:
     finally:
         shutil.rmtree(new, ignore_errors=True)
         shutil.rmtree(old, ignore_errors=True)
+
+
+def study_key(study_folder: Path) -> bytes:
+    """Return the secret that keys the study's fingerprints. It is made on first use.
+
+    Without it, no line or path can be guessed from a fingerprint.
+    """
+    path = study_folder / KEY_FILE
+    if (content := read_if_there(path)) is None:
+        with lock(study_folder / CACHE / "key.lock"):
+            if (content := read_if_there(path)) is None:
+                content = f"ruhroh_assets_key_v1 {secrets.token_hex(32)}\n".encode()
+                write_atomically(path, content, mode=0o600)
+    if not (found := _KEY_FORM.search(content)):
+        remedy = "Restore it from a teammate or a backup: what was collected needs it."
+        raise InputError(Fault(KEY_FILE, None, "holds no key", remedy))
+    return bytes.fromhex(found[1].decode())
+
+
+def key_id(key: bytes) -> str:
+    """Return a name for the key that doesn't give it away."""
+    return sha256(key)[:16]

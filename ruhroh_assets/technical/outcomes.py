@@ -9,9 +9,8 @@ from typing import NotRequired, TypedDict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.core.artifact import Artifact, blocking_verdicts
-from ruhroh_assets.core.canonical import document_bytes, sha256
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.artifact import Artifact, FileRef, blocking_verdicts, file_ref
+from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.tables import storable, to_parquet, to_table
 from ruhroh_assets.core.time import EPOCH, format_instant, parse_instant
@@ -56,8 +55,8 @@ class OutcomesDocument(TypedDict):
     planWarnings: list[str]  # they name samples and files, so they are not for publication
     planDepartures: list[str]  # the same, as counts of each kind
     excusedWithoutResult: dict[str, int]  # by target
-    method: dict[str, list[Json]]  # the refs of any `suite`, `runPlan` and `rerunLedger` files
-    artifacts: list[Json]
+    method: dict[str, list[FileRef]]  # the refs of any `suite`, `runPlan` and `rerunLedger` files
+    artifacts: list[FileRef]
 
 
 class LoggedCalls(TypedDict):
@@ -278,7 +277,7 @@ def _with_runs(
         "planDepartures": cohort.plan_departures,
         "excusedWithoutResult": cohort.without_result,
         "method": run_files.method.refs,
-        "artifacts": [{"path": path, "sha256": sha256(content)} for path, content in files.items()],
+        "artifacts": [file_ref(path, content) for path, content in files.items()],
     }
     if not document["reviews"]:
         del document["reviews"]

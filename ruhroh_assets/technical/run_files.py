@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.artifact import FileRef, SourceRef
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.cohort import RerunLedger, RunPlan
@@ -24,7 +24,7 @@ class Method:
     terms: SuiteTerms | None = None  # where the suite is a file
     plans: list[RunPlan] = field(default_factory=list)
     ledgers: list[RerunLedger] = field(default_factory=list)
-    refs: dict[str, list[Json]] = field(default_factory=dict)  # by role
+    refs: dict[str, list[FileRef]] = field(default_factory=dict)  # by role
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class RunFiles:
     samples_elsewhere: Sequence[str]  # planned samples that ran in another window
     budgets: Mapping[str, BudgetSettings | None]  # by the id of each source of runs
     left_out: Mapping[str, int]  # records that gave no run, by reason
-    refs: Sequence[Json]
+    refs: Sequence[SourceRef]
     faults: Sequence[Fault]
     digest: str
 
@@ -52,7 +52,7 @@ class CallFiles:
     copies: pa.Table
     ambiguous: int  # calls whose key fits several runs
     keyless: Sequence[Gap]  # sources whose `run_key` attaches none of their calls
-    refs: Sequence[Json]
+    refs: Sequence[SourceRef]
     faults: Sequence[Fault]
     digest: str
 

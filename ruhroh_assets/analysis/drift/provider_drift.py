@@ -15,7 +15,7 @@ from ruhroh_assets.analysis.drift.targets import (
     WindowRuns,
     assess,
 )
-from ruhroh_assets.core.artifact import Artifact
+from ruhroh_assets.core.artifact import Artifact, FileRef
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.window import Window
@@ -42,8 +42,8 @@ _COMPARE = (
 
 class DriftDocument(TypedDict):
     version: str
-    baselineRef: dict[str, str]  # `window`, `path` and `sha256`
-    technicalOutcomesRef: dict[str, str]
+    baselineRef: FileRef  # with its `window`
+    technicalOutcomesRef: FileRef
     targets: dict[str, TargetDrift]
 
 

@@ -15,6 +15,7 @@ from ruhroh_assets.analysis.rebound.accounting import (
     DIMENSIONS,
     PERIODS,
     RESOURCES,
+    Accounting,
     Dimension,
     Resource,
 )
@@ -35,8 +36,9 @@ from ruhroh_assets.analysis.rebound.sides import (
     lacking,
     on_covered_days,
 )
+from ruhroh_assets.core.artifact import FileRef
 from ruhroh_assets.core.canonical import collated
-from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.contract import compact
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.calls import with_column
@@ -52,6 +54,8 @@ _NO_VIEW = (
     "No one view of cost covers every run of both windows. Record each run's cost or tokens, or "
     "add a bill for both."
 )
+
+_Fields = dict[str, object]  # of one block of the document
 
 
 def _reruns(runs: pa.Table) -> int | None:
@@ -145,12 +149,12 @@ def _text(amount: Decimal | int | None) -> str | None:
     return None if amount is None else money_text(Decimal(amount))
 
 
-def _both(pattern: str, values: Sequence[Decimal | int | None]) -> Json:
+def _both(pattern: str, values: Sequence[Decimal | int | None]) -> _Fields:
     """Return a field for each period. `pattern` has `{}` for `baseline` or `observed`."""
     return compact({pattern.format(p): _text(v) for p, v in zip(PERIODS, values, strict=True)})
 
 
-def _outcomes(used: list[Usage]) -> Json:
+def _outcomes(used: list[Usage]) -> _Fields:
     accepted = _both("accepted_{}", [each.accepted for each in used])
     return accepted | _both("governed_{}", [each.governed for each in used])
 
@@ -229,7 +233,7 @@ class Filling:
         runs = f"{count:,} of {counted(len(side.runs), 'run')}"
         return f"In {side.window_id}, there is no {noun} on {runs}. Record it for every run."
 
-    def _resource(self, name: Resource, used: list[Usage]) -> Json:
+    def _resource(self, name: Resource, used: list[Usage]) -> _Fields:
         if name == "dollars" and not self.money.view:
             return {"reason": self.money.reason}
         for side, each in zip(self.sides, used, strict=True):
@@ -249,7 +253,7 @@ class Filling:
         return found
 
     def samples(self) -> Samples:
-        """Return the runs behind `document`."""
+        """Return the runs behind the document."""
         strata = [self._labels(side) for side in self.sides]
         scenarios = comparable_scenarios([side.runs for side in self.sides])
         frames = [
@@ -281,7 +285,7 @@ class Filling:
             for dimension, names in self._labels(side).items()
         }
 
-    def _strata(self, measured: list[Resource]) -> Iterator[tuple[str, list[Json]]]:
+    def _strata(self, measured: list[Resource]) -> Iterator[tuple[str, list[_Fields]]]:
         if any(side.review.by_run is None for side in self.sides):
             measured = [name for name in measured if name != "human_review_minutes"]
         absent = Usage(0, 0, 0, dict.fromkeys(measured, Decimal()))
@@ -298,7 +302,7 @@ class Filling:
         changed = any(change.what in _CRITERIA for change in seen)
         return "changed" if changed and said != "weakened" else said
 
-    def _quality(self, used: list[Usage]) -> Json:
+    def _quality(self, used: list[Usage]) -> _Fields:
         return compact(
             _outcomes(used)
             | _both("rework_rate_{}", [side.review.rework_rate for side in self.sides])
@@ -306,7 +310,7 @@ class Filling:
             | {"delivered_value_metric": self.terms.value_metric, "criteria": self._criteria()}
         )
 
-    def _cost_scope(self) -> Json:
+    def _cost_scope(self) -> _Fields:
         # Currencies are never added, so at a rate in another one, minutes stay minutes.
         fits = self.rate_currency in (None, self.money.currency)
         rate = self.terms.dollars_per_human_minute if fits else None
@@ -320,8 +324,10 @@ class Filling:
             | _both("verification_{}", [s.prorated(s.facts.verification_cost) for s in self.sides])
         )
 
-    def document(self) -> Json:
-        """Return the document, for `Accounting.model_validate`."""
+    def accounting(
+        self, strata_ref: FileRef | None = None, receipt: str | None = None
+    ) -> Accounting:
+        """Return the filled document, or raise `ValidationError` for an impossible figure."""
         terms, facts = self.terms, self.sides[1].facts
         used = [self._whole(side) for side in self.sides]
         resources = {name: self._resource(name, used) for name in RESOURCES}
@@ -333,7 +339,8 @@ class Filling:
             "demand_change_explanation": facts.demand_change_explanation,
             "induced_demand_evidence": facts.induced_demand_evidence,
         }
-        return {
+        refs = [ref for side in self.sides for ref in side.refs.values()]
+        document = {
             "version": "v0.1",
             "subject_ref": _describe(self.subject),
             "baseline_period": self.sides[0].window_id,
@@ -346,7 +353,8 @@ class Filling:
             "quality_and_value": self._quality(used),
             "stratification": dict(self._strata(measured)),
             "stop_or_circuit_breaker": terms.circuit_breaker,
-            "evidence_refs": [ref for side in self.sides for ref in side.refs.values()],
+            "evidence_refs": [*refs, strata_ref] if strata_ref else refs,
+            "receipt_ref": receipt,
             "periods": _both("{}_days", self._lengths) | {"minimum_days": terms.minimum_days},
             "not_comparable": self.obstacles,
             "cost_scope": self._cost_scope(),
@@ -356,9 +364,10 @@ class Filling:
             "control_changes": facts.control_changes,
             "margins": terms.margins,
         }
+        return Accounting.model_validate(document)
 
 
-def _stratum(name: str, used: list[Usage], measured: list[Resource]) -> Json:
+def _stratum(name: str, used: list[Usage], measured: list[Resource]) -> _Fields:
     resources = {r: _both("{}_total", [each.totals[r] for each in used]) for r in measured}
     volumes = _both("{}_volume", [each.runs for each in used])
     return {"name": name} | volumes | _outcomes(used) | {"resources": resources}

@@ -308,7 +308,7 @@ class Assessor:
             for side in sides
         )
         filling = replace(self.filling, windows=(old, new))
-        return _like_for_like(Accounting.model_validate(filling.document()), filling.samples())
+        return _like_for_like(filling.accounting(), filling.samples())
 
     @property
     def _gap_note(self) -> str:

@@ -14,8 +14,8 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import View
 from ruhroh_assets.analysis.rebound.accounting import Dimension, Resource
 from ruhroh_assets.analysis.rebound.days import Days, covered_days
 from ruhroh_assets.analysis.rebound.declarations import OF_TASKS, WindowFacts
+from ruhroh_assets.core.artifact import FileRef
 from ruhroh_assets.core.canonical import sha256
-from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.money import EXACT, exact_sum, per_unit
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.words import counted
@@ -163,7 +163,7 @@ class Side:
     window_runs: pa.Table
     window_costs: Mapping[View, pa.Table]  # the same runs, with each view's figure as their cost
     facts: WindowFacts
-    refs: Mapping[str, Json]  # of the planes, by the resource that they give
+    refs: Mapping[str, FileRef]  # of the planes, by the resource that they give
     ledger: Ledger | None = None
     rework_days: int = 0
     bill_periods: Sequence[Period] = ()  # of the rows that are shared among the runs

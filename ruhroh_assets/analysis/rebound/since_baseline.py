@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from ruhroh_assets.analysis.baseline import Baseline, NoBaseline
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import VIEWS, View
 from ruhroh_assets.analysis.cost_views import Pricer, cost_evidence, run_costs
-from ruhroh_assets.analysis.rebound.accounting import KEY, Accounting
+from ruhroh_assets.analysis.rebound.accounting import KEY, Accounting, ResourceUse, Stratum
 from ruhroh_assets.analysis.rebound.assessment import Assessment
 from ruhroh_assets.analysis.rebound.checking import receipt
 from ruhroh_assets.analysis.rebound.days import Days
@@ -29,9 +29,9 @@ from ruhroh_assets.analysis.rebound.verdict import (
 )
 from ruhroh_assets.billing.amounts import USAGE_KINDS
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
-from ruhroh_assets.core.artifact import blocking_verdicts
+from ruhroh_assets.core.artifact import FileRef, blocking_verdicts
 from ruhroh_assets.core.canonical import document_bytes
-from ruhroh_assets.core.contract import Json, problems
+from ruhroh_assets.core.contract import problems
 from ruhroh_assets.core.faults import Fault, Verdict
 from ruhroh_assets.core.money import exact_sum, show_money
 from ruhroh_assets.core.window import Window
@@ -53,7 +53,7 @@ class StrataTable:
     """The study's table of tasks to strata, if it has one."""
 
     tasks: pa.Table | None = None
-    ref: Json | None = None
+    ref: FileRef | None = None
     faults: tuple[Fault, ...] = ()
     digest: str = ""
 
@@ -241,14 +241,11 @@ def _slips(filling: Filling, context: ReboundContext) -> Iterator[str]:
 
 def _assessed(filling: Filling, before: Planes, now: Planes, given: ReboundInputs) -> Rebound:
     """Return the asset's value: the filled document, its assessments and its check."""
-    document = filling.document()
-    if given.strata.ref:
-        document["evidence_refs"].append(given.strata.ref)
-    accounting = Accounting.model_validate(document | {"receipt_ref": Rebound.RECEIPT})
+    accounting = filling.accounting(given.strata.ref, Rebound.RECEIPT)
     arithmetic, assessor = assess(accounting), Assessor(filling)
     found = public = assessor.of(accounting)
     if filling.money.view == "estimated":
-        public = assessor.of(Accounting.model_validate(_without_estimates(document)))
+        public = assessor.of(_without_estimates(accounting))
     filled = completed(accounting, arithmetic, found)
     Accounting.model_validate(filled[KEY])  # a figure per unit may have too many digits to be read
     stored = document_bytes(filled)
@@ -274,17 +271,18 @@ def _assessed(filling: Filling, before: Planes, now: Planes, given: ReboundInput
     return Rebound(files, [verdict], summary, details)
 
 
-def _without_estimates(document: Json) -> Json:
+def _without_estimates(accounting: Accounting) -> Accounting:
     """Return the same document, as if no run had a cost."""
+
+    def unpriced(part: Stratum) -> Stratum:
+        others = {name: use for name, use in part.resources.items() if name != "dollars"}
+        return part.model_copy(update={"resources": others})
+
     strata = {
-        dimension: [
-            part | {"resources": {k: v for k, v in part["resources"].items() if k != "dollars"}}
-            for part in parts
-        ]
-        for dimension, parts in document["stratification"].items()
+        name: [*map(unpriced, parts or ())] for name, parts in accounting.stratification.items()
     }
-    resources = document["resources"] | {"dollars": {"reason": _NO_ESTIMATE}}
-    return document | {"resources": resources, "stratification": strata}
+    resources = {**accounting.resources, "dollars": ResourceUse(reason=_NO_ESTIMATE)}
+    return accounting.model_copy(update={"resources": resources, "stratification": strata})
 
 
 def _publishable(

@@ -19,9 +19,9 @@ from ruhroh_assets.analysis.scale.experiments import (
     misfit,
 )
 from ruhroh_assets.analysis.scale.fitting import Growth, analyze_experiment, growth_of
-from ruhroh_assets.core.artifact import Artifact, blocking_verdicts
-from ruhroh_assets.core.canonical import document_bytes, sha256
-from ruhroh_assets.core.contract import Contract, Json, compact
+from ruhroh_assets.core.artifact import Artifact, FileRef, SourceRef, blocking_verdicts, file_ref
+from ruhroh_assets.core.canonical import document_bytes
+from ruhroh_assets.core.contract import Contract, compact
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.tables import Row
 from ruhroh_assets.core.time import EPOCH, format_instant
@@ -117,7 +117,7 @@ class WindowExperiments:
     """The study's experiments, with the observations of one window."""
 
     series: Sequence[Series]
-    refs: Sequence[Json]  # of the files
+    refs: Sequence[SourceRef]  # of the files
     faults: Sequence[Fault]
     undated: int  # observations that a window with bounds can't have
 
@@ -127,8 +127,8 @@ class ExperimentEntry(TypedDict):
 
     id: str
     perChangeCompletionRate: float
-    experimentRef: NotRequired[dict[str, str]]
-    analysisRef: NotRequired[dict[str, str]]
+    experimentRef: NotRequired[FileRef]
+    analysisRef: NotRequired[FileRef]
 
 
 class ScaleSummary(TypedDict, total=False):
@@ -292,15 +292,15 @@ def _analyses(
 
 
 def _files(
-    analyzed: Sequence[tuple[Series, AnalysisDocument]], sources: Sequence[Json]
+    analyzed: Sequence[tuple[Series, AnalysisDocument]], sources: Sequence[SourceRef]
 ) -> dict[str, bytes]:
     """Return each experiment's files, and an index with the hashes of their sources."""
     files: dict[str, bytes] = {}
 
-    def put(role: str, number: int, document: Contract) -> dict[str, str]:
+    def put(role: str, number: int, document: Contract) -> FileRef:
         path = f"{role}.json" if number == 1 else f"{role}.{number}.json"
         files[path] = document_bytes(document.wire())
-        return {"path": path, "sha256": sha256(files[path])}
+        return file_ref(path, files[path])
 
     entries = []
     for number, (series, analysis) in enumerate(analyzed, 1):

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self, TypedDict
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from ruhroh_assets.core.artifact import FileRef
 from ruhroh_assets.core.canonical import json_sha256, sha256
 from ruhroh_assets.core.contract import (
     Contract,
@@ -120,17 +121,12 @@ class Execution:
     reached_provider: bool = False
 
 
-class EvidenceRef(TypedDict):
-    path: str
-    sha256: str
-
-
 class StepReport(TypedDict):
     name: str
     status: Status
     findings: list[str]
     remedies: list[str]
-    evidence: list[EvidenceRef]
+    evidence: list[FileRef]
 
 
 class ConnectorReport(TypedDict):
@@ -152,7 +148,7 @@ class Evidence:
     name: str  # with its file extension
     content: bytes
 
-    def ref(self, folder: str) -> EvidenceRef:
+    def ref(self, folder: str) -> FileRef:
         """Return its path and hash. The name has the hash too, so no later check replaces it."""
         stem, _, extension = self.name.partition(".")
         digest = sha256(self.content)
