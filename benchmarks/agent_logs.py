@@ -5,6 +5,7 @@ python benchmarks/agent_logs.py [DAYS]
 A year is 5 GB of logs, 400,000 calls and 50,000 commits. The times leave out Dagster's runs.
 """
 
+import gc
 import json
 import random
 import subprocess
@@ -152,6 +153,7 @@ def read(study: Path) -> None:
     from ruhroh_assets.sources.study_sources import Sources
     from ruhroh_assets.study.settings import Study
 
+    gc.set_threshold(100_000)  # as the command does
     sources = Sources(Study.open(study))
     [logs] = intakes(sources)
     runs, strays, before = all_runs(sources), Strays.of(sources), time.process_time()

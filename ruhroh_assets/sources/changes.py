@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+import msgspec
+
 from ruhroh_assets.analysis.production.history import History, Period, period_of
 from ruhroh_assets.analysis.production.pull_requests import (
     PullRequest,
@@ -13,6 +15,7 @@ from ruhroh_assets.analysis.production.pull_requests import (
 )
 from ruhroh_assets.analysis.production.tracing import trace_work
 from ruhroh_assets.analysis.production.work import Work
+from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.io import bucket
 from ruhroh_assets.readers.base import LeftOut
@@ -24,7 +27,7 @@ from ruhroh_assets.sources.parsing import without
 from ruhroh_assets.sources.study_sources import Source, Sources
 from ruhroh_assets.study.disk import CACHE
 from ruhroh_assets.study.settings import STUDY_FILE
-from ruhroh_assets.technical.sessions import Fingerprint
+from ruhroh_assets.technical.sessions import SOURCE_ID, Fingerprint
 
 OTHER_REPOSITORY = "a pull request of another repository"
 
@@ -114,11 +117,26 @@ def _read(sources: Sources) -> Kept:
     return Kept(histories, ours, repositories, faults, left_out)
 
 
+def _traced(sources: Sources, kept: Kept) -> Work:
+    """Return what became of the work, from the cache if no log, commit or pull request is new."""
+    logs, key = all_agent_logs(sources), fingerprint_key(sources)
+    # The commits' ids stand for their diffs.
+    histories = [replace(history, diffs={}) for history in kept.histories]
+    pulls = [(replace(pull, reviews=None), pull.review_rounds) for pull in kept.pulls]
+    given = sources.agent_logs.digests, histories, pulls, kept.repositories
+    digest = sha256(msgspec.msgpack.encode(given, order="deterministic"))
+    cache = sources.study.folder / CACHE / f"{SOURCE_ID}.work"
+    if work := load_cache(cache, key, Work, digest):
+        return work
+    sources.report("Linking sessions to changes")
+    work = trace_work(logs, kept.histories, kept.pulls, kept.repositories)
+    save_cache(cache, key, work, digest)
+    return work
+
+
 def _work(sources: Sources) -> Work:
     kept = _read(sources)
-    sources.report("Linking sessions to changes")
-    work = trace_work(all_agent_logs(sources), kept.histories, kept.pulls, kept.repositories)
-    return replace(work, faults=kept.faults, left_out=kept.left_out)
+    return replace(_traced(sources, kept), faults=kept.faults, left_out=kept.left_out)
 
 
 def all_work(sources: Sources) -> Work:

@@ -63,29 +63,29 @@ _SEAL = 64  # bytes
 _WORTH_A_PROCESS = 64 * limits.MIB  # of logs, which take as long to parse as it does to start
 
 
-def _seal(key: bytes, body: bytes) -> bytes:
-    return digest_of(code_version(), key_id(key), sha256(body)).encode()
+def _seal(key: bytes, body: bytes, inputs: str) -> bytes:
+    return digest_of(code_version(), key_id(key), inputs, sha256(body)).encode()
 
 
-def load_cache(path: Path, key: bytes, kind: type[T]) -> T | None:
-    """Return what `save_cache` wrote, or None if that is absent, damaged or outdated."""
+def load_cache(path: Path, key: bytes, kind: type[T], inputs: str = "") -> T | None:
+    """Return what `save_cache` wrote, or None if that is absent, damaged or of other `inputs`."""
     with contextlib.suppress(OSError):
         content = read_if_there(path) or b""
-        if content[-_SEAL:] == _seal(key, body := content[:-_SEAL]):
+        if content[-_SEAL:] == _seal(key, body := content[:-_SEAL], inputs):
             return msgspec.msgpack.decode(body, type=kind)
     return None
 
 
-def save_cache(path: Path, key: bytes, value: object) -> None:
+def save_cache(path: Path, key: bytes, value: object, inputs: str = "") -> None:
     body = msgspec.msgpack.encode(value)
     with contextlib.suppress(OSError):
-        write_atomically(path, body + _seal(key, body))
+        write_atomically(path, body + _seal(key, body, inputs))
 
 
 def _parsed(
     logs: Sequence[tuple[AgentLogReader, SourceFile]], key: bytes, cache: Path, report: Report
-) -> Iterator[list[Record] | InputError]:
-    """Yield each log's records. Every byte is hashed, and only those that are new are parsed."""
+) -> Iterator[tuple[list[Record], str] | InputError]:
+    """Yield each log's records with a digest. Every byte is hashed, and only new ones are parsed."""
     earlier, reached = load_cache(cache, key, dict[int, Bookmark]) or {}, {}
     # The cache must hold no path.
     names = [
@@ -115,7 +115,7 @@ def _parsed(
                 continue
             if bookmark:
                 reached[names[place]] = bookmark
-            yield reader.restored(parser).finish()
+            yield reader.restored(parser).finish(), sha256(parser)
     if reached != earlier:
         save_cache(cache, key, reached)
 
@@ -135,6 +135,7 @@ class StudyLogs:
     fresh: dict[tuple[str, str | int], Record] = field(default_factory=dict)  # not collected yet
     faults: list[Fault] = field(default_factory=list)  # of what can't be read
     empty: list[str] = field(default_factory=list)  # the places of sources without any log
+    digests: list[str] = field(default_factory=list)  # of all that gave records
     key: bytes = b""
     seen: pa.Table | None = None  # by earlier runs
 
@@ -160,6 +161,7 @@ class StudyLogs:
                 content = read_file(path, name, limits.FILE_BYTES)
                 for record in list(collected_records(content, name, key_id(self.key))):
                     self.records.add(record)
+                self.digests.append(sha256(content))
             except InputError as error:
                 self.faults += error.faults
 
@@ -192,11 +194,12 @@ class StudyLogs:
                 problem = f"holds no {reader.title}" if files or path.exists() else "does not exist"
                 remedy = "Correct the path, which starts at the study's folder, or the format."
                 self.faults.append(Fault(STUDY_FILE, f"{place}.path", problem, remedy))
-        for records in _parsed(found, self.key, folder / CACHE / f"{SOURCE_ID}.records", report):
-            if isinstance(records, InputError):
-                self.faults += records.faults
+        for log in _parsed(found, self.key, folder / CACHE / f"{SOURCE_ID}.records", report):
+            if isinstance(log, InputError):
+                self.faults += log.faults
                 continue
-            for record in filter(self.records.add, records):
+            self.digests.append(log[1])
+            for record in filter(self.records.add, log[0]):
                 self.fresh["" if isinstance(record, Folder) else record.session, record.id] = record
 
     @property

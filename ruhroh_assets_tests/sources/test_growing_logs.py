@@ -79,7 +79,7 @@ def same_as_clean(reader, path, content):
     """Read `content` with the cache of what the file held before, and return the records."""
     path.write_bytes(content)
     file, cache = SourceFile(path, "logs", path.name), path.with_name("cache")
-    [records] = log_files._parsed([(reader, file)], logs.KEY, cache, lambda _: None)
+    [(records, _)] = log_files._parsed([(reader, file)], logs.KEY, cache, lambda _: None)
     assert msgpack.encode(records) == msgpack.encode(reader.records(file, logs.KEY))
     [kept] = msgpack.decode(cache.read_bytes()[:-64]).values()
     assert b"secret" not in cache.read_bytes() + zstandard.decompress(kept["parser"])
