@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from enum import StrEnum
@@ -293,6 +294,7 @@ def price(
     as_json: AsJson = False,
 ) -> None:
     """Estimate what the usage in a file or folder costs."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's others would only spin
     with _without_pandas():
         from ruhroh_assets.cli.price import price_file
 

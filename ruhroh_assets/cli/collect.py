@@ -20,7 +20,7 @@ def collect_study(folder: Path, forget_missing: bool, as_json: bool) -> None:
     found = StudyLogs.read(study)
     files = found.collect()
     sessions = len(found.uncollected)
-    calls = sum(isinstance(record, AgentCall) for record in found.fresh.values())
+    calls = sum(isinstance(record, AgentCall) for record in found.fresh)
     if files and not as_json:
         kept = f"{counted(calls, 'call')} of {counted(sessions, 'session')}"
         say(f"Collected {kept} in {nearby(study.folder / COLLECTED)}, without their text.", "bold")

@@ -15,7 +15,12 @@ from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.limits import MIB
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.io.workers import spread
-from ruhroh_assets.readers.agent_logs.reader import AgentLogSettings, ClaudeCodeReader, CodexReader
+from ruhroh_assets.readers.agent_logs.reader import (
+    AgentLogReader,
+    AgentLogSettings,
+    ClaudeCodeReader,
+    CodexReader,
+)
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.sources.listing import size_of
 from ruhroh_assets.technical.runs import Run
@@ -54,14 +59,15 @@ def settings_error(error: ValidationError) -> InputError:
     return InputError(*(Fault("--set", None, problem, remedy) for problem in wrong))
 
 
+def _reader_of(file: SourceFile) -> AgentLogReader | None:
+    return next((reader for reader in _READERS if reader.recognise(file) is not None), None)
+
+
 def only_agent_logs(files: Sequence[SourceFile]) -> bool:
     """Return whether there are agent logs, and no file that could be another source."""
 
-    def is_log(file: SourceFile) -> bool:
-        return any(reader.recognise(file) is not None for reader in _READERS)
-
     others = (file for file in files if not any(reader.keeps(file) for reader in _READERS))
-    return all(map(is_log, others)) and any(map(is_log, files))
+    return all(map(_reader_of, others)) and any(map(_reader_of, files))
 
 
 def logged_usage(files: Sequence[SourceFile], given: Sequence[str]) -> FoundUsage:
@@ -72,7 +78,7 @@ def logged_usage(files: Sequence[SourceFile], given: Sequence[str]) -> FoundUsag
         )
     except ValidationError as error:
         raise settings_error(error) from None
-    logs = [(r, file) for r in _READERS for file in files if r.recognise(file) is not None]
+    logs = [(reader, file) for file in files if (reader := _reader_of(file))]
     jobs = [functools.partial(reader.records, file, None) for reader, file in logs]
     records, size = Records(), sum(size_of(file) for _, file in logs)
     with contextlib.closing(spread(jobs, list[Record], size // _WORTH_A_PROCESS)) as results:
@@ -85,7 +91,7 @@ def logged_usage(files: Sequence[SourceFile], given: Sequence[str]) -> FoundUsag
     found = settled(records)
     calls = list(map(settings.complete, found.calls)) if any(settings.facts) else found.calls
     counts: IntakeCounts = {
-        "format": ", ".join(dict.fromkeys(reader.name for reader, _ in logs)),
+        "format": ", ".join(sorted({reader.name for reader, _ in logs})),
         "files": len(logs),
         "record": "call",
         "read": len(calls),

@@ -58,7 +58,8 @@ def computed_windows(
     sources: Sources, window_id: str | None, reprice: bool = False
 ) -> list[WindowState]:
     """Bring one window or all up to date, and return their states."""
-    with _progress("Reading the sources"):
+    with _progress("Reading the sources") as spinner:
+        sources.report = lambda text: spinner.update(plain(text))
         intakes(sources)
     try:
         windows = sources.select(window_id)

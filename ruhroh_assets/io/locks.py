@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import Fault, InputError, RunFailed
 
@@ -24,6 +22,8 @@ _guard = threading.Lock()
 
 def lock(path: Path) -> contextlib.AbstractContextManager[object]:
     """Return a context in which nobody else has the lock of this path."""
+    from filelock import FileLock  # it loads asyncio, and `price` takes no lock
+
     return FileLock(path, thread_local=False) if isinstance(path, Path) else _advisory(str(path))
 
 
@@ -33,6 +33,8 @@ def is_locked(path: Path) -> bool:
         with _session() as cursor:
             cursor.execute("SELECT pg_try_advisory_xact_lock_shared(%s)", [_number(str(path))])
             return not cursor.fetchone()[0]
+    from filelock import FileLock, Timeout
+
     try:
         with FileLock(path).acquire(blocking=False):
             return False

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from operator import attrgetter
 
 import msgspec
 import pyarrow as pa
@@ -36,6 +37,9 @@ from ruhroh_assets.sources.source_asset import source_asset
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.sources.vanished import reached_by
 from ruhroh_assets.technical.runs import Run, Span
+
+# Without fingerprints, so that a digest is the same under any key.
+_IN_SPANS = attrgetter("id", "session", "at", "provider", "model", "usage", "final", "summed")
 
 
 def _work(sources: Sources) -> Work:
@@ -116,7 +120,8 @@ def agent_work(sources: Sources, window: Window) -> AgentWork:
     ]
     named = bool(settings.agent_logs), bool(settings.changes)
     notes = damage, left_out, [piece.clone_ends_at for piece in pieces]
-    digest = sha256(msgspec.json.encode((named, facts, rows_sha256(spans), links, minutes, notes)))
+    calls = [_IN_SPANS(call) for piece in pieces for call in piece.calls]
+    digest = sha256(msgspec.json.encode((named, facts, calls, links, minutes, notes)))
     return AgentWork(named[0], pieces, spans, links, named[1], minutes, damage, left_out, digest)
 
 

@@ -49,7 +49,6 @@ from ruhroh_assets.technical.sessions import (
     SOURCE_ID,
     AgentCall,
     AgentLogs,
-    Folder,
     Record,
     call_spans,
     fingerprint_text,
@@ -85,7 +84,7 @@ def save_cache(path: Path, key: bytes, value: object, inputs: str = "") -> None:
 def _parsed(
     logs: Sequence[tuple[AgentLogReader, SourceFile]], key: bytes, cache: Path, report: Report
 ) -> Iterator[tuple[list[Record], str] | InputError]:
-    """Yield each log's records with a digest. Every byte is hashed, and only new ones are parsed."""
+    """Yield each log's records and a digest. Every byte is hashed, and only new ones are parsed."""
     earlier, reached = load_cache(cache, key, dict[int, Bookmark]) or {}, {}
     # The cache must hold no path.
     names = [
@@ -132,7 +131,7 @@ class StudyLogs:
 
     study: Study
     records: Records = field(default_factory=Records)
-    fresh: dict[tuple[str, str | int], Record] = field(default_factory=dict)  # not collected yet
+    _kept: list[Record] = field(default_factory=list)  # of the logs, each better than any before
     faults: list[Fault] = field(default_factory=list)  # of what can't be read
     empty: list[str] = field(default_factory=list)  # the places of sources without any log
     digests: list[str] = field(default_factory=list)  # of all that gave records
@@ -199,12 +198,18 @@ class StudyLogs:
                 self.faults += log.faults
                 continue
             self.digests.append(log[1])
-            for record in filter(self.records.add, log[0]):
-                self.fresh["" if isinstance(record, Folder) else record.session, record.id] = record
+            self._kept += filter(self.records.add, log[0])
 
     @property
+    def fresh(self) -> list[Record]:
+        """The records that are not collected yet."""
+        return [
+            *{(getattr(record, "session", ""), record.id): record for record in self._kept}.values()
+        ]
+
+    @cached_property
     def uncollected(self) -> frozenset[str]:
-        return frozenset(session for session, _ in self.fresh if session)
+        return frozenset(getattr(record, "session", "") for record in self._kept) - {""}
 
     def _settings_faults(self) -> Iterator[Fault]:
         first: dict[str, AgentLogSettings] = {}
@@ -256,7 +261,7 @@ class StudyLogs:
 
     def collect(self) -> list[Path]:
         """Write the records that no collection has to new files, and return those."""
-        records, paths = iter(self.fresh.values()), []
+        records, paths = iter(self.fresh), []
         # No file is ever changed, and each appears whole, so a kill or a repeat loses nothing.
         while batch := list(itertools.islice(records, _RECORDS_PER_FILE)):
             content = collection_bytes(batch, key_id(self.key))

@@ -4,6 +4,9 @@ import gzip
 import json
 import random
 import shutil
+import signal
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -149,3 +152,29 @@ def test_a_path_without_logs_is_a_fault_that_does_not_quote_it(tmp_path):
     assert str(read(tmp_path).faults[0]).startswith(
         "study.yaml, agent_logs[0].path: does not exist."
     )
+
+
+KILLED_IN_ITS_SECOND_FILE = """
+import os, pathlib, signal, sys
+from ruhroh_assets.cli import main
+from ruhroh_assets.sources import log_files
+
+def kill(_):
+    if any(pathlib.Path(sys.argv[2], "collected").glob("*.gz")):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+log_files._RECORDS_PER_FILE, os.fsync = 5, kill
+main()
+"""
+
+
+@pytest.mark.integration
+def test_a_collect_that_is_killed_loses_nothing_and_counts_nothing_twice(tmp_path):
+    before = read(make(tmp_path))
+    done = subprocess.run([sys.executable, "-c", KILLED_IN_ITS_SECOND_FILE, "collect", tmp_path])
+    left = sorted(path.suffix for path in (tmp_path / "collected").iterdir())
+    assert (done.returncode, left) == (-signal.SIGKILL, [".gz", ".partial"])
+    assert read(tmp_path) == before and sources(tmp_path).agent_logs.uncollected
+    cli("collect", tmp_path)
+    shutil.rmtree(tmp_path / "logs")
+    assert read(tmp_path) == before

@@ -5,11 +5,15 @@ import json
 import pytest
 
 from ruhroh_assets.readers.changes import git
+from ruhroh_assets.sources import changes
+from ruhroh_assets.sources.catalog import SOURCE_ASSETS
 from ruhroh_assets.sources.changes import OTHER_REPOSITORY, all_work
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.sources.watch import Snapshot
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets_tests.histories import HOME, Repo, code, day, pull
+from ruhroh_assets_tests.logged_work import logged_study, write_session
+from ruhroh_assets_tests.readers.agent_logs.logs import write
 from ruhroh_assets_tests.studies import cli
 
 pytestmark = pytest.mark.integration
@@ -105,3 +109,39 @@ def test_a_snapshot_sees_a_commit_and_not_the_work_tree(study, repo):
     assert digest() == before
     repo.commit(41)
     assert digest() != before
+
+
+def test_work_is_linked_again_only_when_a_log_a_commit_or_a_pull_request_is_new(
+    study, repo, tmp_path, monkeypatch
+):
+    first, traced, trace = work_of(study), [], changes.trace_work
+    monkeypatch.setattr(changes, "trace_work", lambda *given: traced.append(1) or trace(*given))
+    assert (work_of(study), traced) == (first, [])
+    log, saved = tmp_path / "in/logs/one.jsonl", tmp_path / "in/pulls/saved.json"
+    log.write_text(log.read_text().replace('"one"', '"two"'))
+    assert work_of(study).links[0].session_id == "two"
+    saved.write_text(saved.read_text().replace('"reviews": []', '"reviews": null'))
+    assert work_of(study).changes[0].review_rounds is None
+    repo.revert(41, "HEAD~")
+    assert work_of(study).changes[0].state == "reverted"
+
+
+def test_a_new_day_changes_no_source_of_a_window_that_has_settled(tmp_path):
+    sources = [{"path": "clone", "format": "git"}, {"path": "pulls", "format": "github"}]
+    repo = logged_study(tmp_path, changes=sources, windows={"every": "day", "baseline": "previous"})
+
+    def digests(at):
+        other = {"url": f"https://github.com/acme/blog/pull/{at}", "createdAt": day(at).isoformat()}
+        write(tmp_path / f"pulls/{at}.json", [pull(at, "OPEN", at, **other)])
+        found = Sources(Study.open(tmp_path), day(100))
+        return {
+            (window.id, name): asset.load(found, window).digest
+            for window in found.windows.values()
+            for name, asset in SOURCE_ASSETS.items()
+        }
+
+    before = digests(27)
+    write_session(tmp_path, 64, 35, "later")
+    repo.commit(35.5, {"later.py": code("later"), "kept.py": code("rewritten")})
+    changed = {window for (window, _), _ in digests(35).items() - before.items()}
+    assert changed == {"2026-06-28", "2026-07-06"}  # the first was undecided until now

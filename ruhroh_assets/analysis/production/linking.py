@@ -26,6 +26,7 @@ _FEWEST_LINES = 3
 _MANY_LINES = 10
 _FAIR_SHARE = 0.2  # of the commit, or of what the session wrote in its files; less is chance
 _COMMON_FILES = 4  # a line that was written in this many files says little about who wrote it
+_MANY_WRITERS = 8
 _ROUNDING = 1  # git's times are whole seconds
 _SHORT_SHA = 7
 _ELSEWHERE = -1  # stands for any path that the repository never had
@@ -99,6 +100,7 @@ class Linker:
         self.linked = Linked()
         self._logs = logs
         self._times = [seconds(edit) for edit in logs.edits]
+        self._dated = [at for at in self._times if at is not None]  # in order, before the others
         self._subagents = {
             c.id: c.subagent for c in logs.calls if c.subagent and c.agent == "codex"
         }
@@ -114,7 +116,7 @@ class Linker:
         self.paths = {file.path for *_, diff in self._commits for file in diff}
         self.paths.update(*(history.paths for history in histories))
         # The edits that wrote each line of each file, until a commit has used them.
-        self._unused: dict[Fingerprint, dict[Fingerprint, tuple[int, ...]]] = defaultdict(dict)
+        self._unused: dict[Fingerprint, dict[Fingerprint, list[int]]] = defaultdict(dict)
         self._edits_of: dict[tuple[str, Fingerprint], list[int]] = defaultdict(list)
         self._taken: dict[str, list[tuple[Fingerprint, tuple[Fingerprint, ...]]]] = {}  # by commit
         files: dict[Fingerprint | None, list[Edit]] = defaultdict(list)
@@ -125,8 +127,8 @@ class Linker:
                 self._edits_of[edit.session, path].append(place)
             for path in paths or [_ELSEWHERE]:
                 writers = self._unused[path]
-                again = {line: (*writers[line], place) for line in writers.keys() & marks}
-                writers |= dict.fromkeys(marks, (place,)) | again
+                for line in marks:
+                    writers.setdefault(line, []).append(place)
         files.pop(None, None)
         counts = Counter[Fingerprint]()
         for edits in files.values():
@@ -151,16 +153,25 @@ class Linker:
 
     def _matches(self, file: FileDiff, moment: Seconds) -> list[_Match]:
         """Return each unused writing of one of the file's lines, from before a moment."""
+        first = bisect.bisect_left(self._dated, moment - LONG_REACH)
+        end = bisect.bisect(self._dated, moment + _ROUNDING)
+        spans = (first, end), (len(self._dated), len(self._times))
 
         def under(path: Fingerprint | None, lines: set[Fingerprint]) -> list[_Match]:
             if not path or not (writers := self._unused.get(path)):
                 return []
             by_edit = defaultdict[int, set[Fingerprint]](set)
             for line in writers.keys() & lines:
-                for edit in writers[line]:
+                if len(edits := writers[line]) > _MANY_WRITERS:  # only those in reach are looked at
+                    cuts = ([bisect.bisect_left(edits, at) for at in span] for span in spans)
+                    edits = [edit for start, stop in cuts for edit in edits[start:stop]]
+                for edit in edits:
                     by_edit[edit].add(line)
-            edits = (edit for edit in by_edit if self._is_before(edit, moment))
-            return [_Match(edit, path, by_edit[edit]) for edit in edits]
+            return [
+                _Match(edit, path, theirs)
+                for edit, theirs in by_edit.items()
+                if self._is_before(edit, moment)
+            ]
 
         added = set(file.added)
         lines = added.union(map(operator.invert, file.removed))
@@ -225,10 +236,11 @@ class Linker:
 
     def _use(self, match: _Match, landing: Landing) -> None:
         writers, path = self._unused[match.path], self._logs.edits[match.edit].path
-        alone = (match.edit,)
         for line in match.lines:
-            if (edits := writers.pop(line, alone)) != alone:
-                writers[line] = tuple(edit for edit in edits if edit != match.edit)
+            if match.edit in (edits := writers.get(line, [])):
+                edits.remove(match.edit)
+                if not edits:
+                    del writers[line]
         self.linked.kept[match.edit][landing.id] += len(match.lines)
         if match.path in path:
             self.linked.depths[match.edit] = path.index(match.path) + 1

@@ -1,7 +1,7 @@
 """Which of the agents' folders are the project's: clones, worktrees and renamed copies of it."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ruhroh_assets.analysis.production.history import History
@@ -99,3 +99,45 @@ def project_of(
     tops |= {folder.id for folder in logs.folders if is_copy(folder)}
     within = {item.id for item in logs.folders if not tops.isdisjoint((item.id, *item.parents))}
     return Project(within | {top for top in tops if top}, paths)
+
+
+def _repositories(histories: Sequence[History]) -> list[list[History]]:
+    """Return the clones of each repository, and the repositories, with the newest first."""
+    groups: list[list[History]] = []
+    for clone in sorted(histories, key=lambda history: -history.latest):
+        for group in groups:
+            shares = not clone.landing_of.keys().isdisjoint(group[0].landing_of)
+            if shares or clone.repositories & group[0].repositories:
+                group.append(clone)
+                break
+        else:
+            groups.append([clone])
+    return groups
+
+
+def _fit(edit: Edit, folder: Folder | None, clone: History) -> tuple[bool, int]:
+    """Return whether an edit was made in a copy of a clone, and how much of its path that has."""
+    is_copy = folder is not None and (
+        clone.folder in (folder.id, *folder.parents)
+        or folder.repository in clone.repositories
+        or not clone.names.isdisjoint(folder.names)
+    )
+    return is_copy, max((n for n, end in enumerate(edit.path, 1) if end in clone.paths), default=0)
+
+
+def clones_of(
+    logs: AgentLogs, histories: Sequence[History], sessions: Collection[str]
+) -> Iterator[tuple[list[History], list[str]]]:
+    """Yield each repository's clones, newest first, with the sessions that mostly edited it.
+
+    Where nothing tells, that is the repository with the newest commit.
+    """
+    groups, folders = _repositories(histories), {folder.id: folder for folder in logs.folders}
+    votes = {session: Counter({0: 0}) for session in sessions}
+    for edit in (edit for edit in logs.edits if edit.session in votes):
+        folder = folders.get(edit.folder or 0)
+        fits = [max(_fit(edit, folder, clone) for clone in group) for group in groups]
+        if any(best := max(fits)):
+            votes[edit.session][fits.index(best)] += 1
+    for place, group in enumerate(groups):
+        yield group, [name for name, ours in votes.items() if ours.most_common(1)[0][0] == place]

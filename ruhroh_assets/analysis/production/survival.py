@@ -83,17 +83,22 @@ def _unstated_reverts(
             reverts.append((landing, lines))
 
 
-def _targets(history: History, written: Mapping[str, int]) -> dict[str, list[str]]:
-    """Return the earlier commits that each commit reverts, by its SHA."""
+def revert_targets(history: History, written: Mapping[str, int]) -> dict[str, list[str]]:
+    """Return the earlier commits that each commit reverts, by its SHA.
+
+    `written` has the number of lines that sessions wrote for each landing.
+    """
     targets = _stated_reverts(history)
     for landing, earlier in list(_unstated_reverts(history, targets, written)):
         targets.setdefault(landing.id, []).append(earlier.id)
     return targets
 
 
-def undoings(history: History, written: Mapping[str, int]) -> dict[str, str]:
+def undoings(
+    history: History, targets: Mapping[str, list[str]], written: Mapping[str, int]
+) -> dict[str, str]:
     """Return the landings that only revert or restore one of `written`, each with that one."""
-    targets, found = _targets(history, written), dict[str, str]()
+    found: dict[str, str] = {}
     for landing in history.landings:
         is_merged_revert = landing.id in targets and len(landing.tip.parents) > 1
         commits = [landing.tip] if is_merged_revert else landing.work
@@ -106,12 +111,8 @@ def undoings(history: History, written: Mapping[str, int]) -> dict[str, str]:
     return found
 
 
-def reverted(history: History, written: Mapping[str, int]) -> set[str]:
-    """Return the ids of the landings that stay reverted, wholly or for most of their lines.
-
-    `written` has the number of lines that sessions wrote for each landing.
-    """
-    targets = _targets(history, written)
+def reverted(history: History, targets: Mapping[str, list[str]]) -> set[str]:
+    """Return the ids of the landings that stay reverted, wholly or for most of their lines."""
     undone: set[str] = set()  # commits, by a later landing
     cancelled: set[str] = set()  # by their own landing, which so never had them
     # The newest first, since a revert that is itself reverted undoes nothing.

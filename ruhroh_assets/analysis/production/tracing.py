@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 
 from ruhroh_assets.analysis.production.history import REACH, History, Landing, Seconds, period_of
 from ruhroh_assets.analysis.production.linking import Linked, Linker, seconds
-from ruhroh_assets.analysis.production.project import project_of
+from ruhroh_assets.analysis.production.project import clones_of, project_of
 from ruhroh_assets.analysis.production.pull_requests import PullRequest, landed_by
 from ruhroh_assets.analysis.production.spend import pieces_of
-from ruhroh_assets.analysis.production.survival import Rewrites, reverted, undoings
+from ruhroh_assets.analysis.production.survival import Rewrites, revert_targets, reverted, undoings
 from ruhroh_assets.analysis.production.work import SETTLING, Change, ChangeState, Piece, Work
 from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.technical.sessions import AgentLogs, Fingerprint, Mention
@@ -111,8 +111,8 @@ def _changes(
     written: Counter[str] = Counter()
     for link in linked.links.values():
         written[link.change_id] += link.lines
-    undone, rewrites = reverted(history, written), Rewrites(history)
-    origins = undoings(history, written)
+    targets, rewrites = revert_targets(history, written), Rewrites(history)
+    undone, origins = reverted(history, targets), undoings(history, targets, written)
     linked.join(origins)
     revisited = {origin: _instant(history.landing_of[sha].at) for sha, origin in origins.items()}
     for landing in history.landings:
@@ -139,7 +139,9 @@ def _changes_without_a_clone(
     logs: AgentLogs, pulls: Sequence[PullRequest], linked: Linked, settled: datetime
 ) -> Iterator[Change]:
     """Link sessions to merged pull requests, and yield those. No revert or rework can be seen."""
-    authors = _Authors.of(logs)
+    authors, by_session = _Authors.of(logs), defaultdict(list)
+    for place, edit in enumerate(logs.edits):
+        by_session[edit.session].append((place, edit.at or EPOCH))
     for pull in sorted(pulls, key=lambda pull: pull.closed or 0):
         if pull.state != "merged" or not (sessions := authors.sessions(pull)):
             continue
@@ -152,14 +154,12 @@ def _changes_without_a_clone(
         edits = list(authors.edits(pull))
         for mention in authors.openers.get(pull.key, ()):
             edits += [
-                place
-                for place, edit in enumerate(logs.edits)
-                if edit.session == mention.session and (edit.at or EPOCH) <= (mention.at or at)
+                place for place, made in by_session[mention.session] if made <= (mention.at or at)
             ]
             if mention.call:
                 linked.finishing[mention.call] = name
-        for edit in edits:
-            linked.kept.setdefault(edit, Counter({name: 0}))
+        for place in edits:
+            linked.kept.setdefault(place, Counter({name: 0}))
         size = pull.commits, pull.files, pull.added, pull.removed
         yield Change(name, _state(at, False, settled), at, *size, pull.number, pull.review_rounds)
 
@@ -169,36 +169,45 @@ def _waiting(
 ) -> tuple[set[str], set[str]]:
     """Return the sessions whose edits may land or have landed unseen, and those of closed pulls."""
     authors, newest = _Authors.of(logs), max((item.latest for item in histories), default=0)
+    oldest_first = sorted(histories, key=lambda history: history.latest)
+    ends = {name: history.latest for history in oldest_first for name in history.repositories}
     waiting: set[str] = set()
     closed: set[str] = set()
     for pull in pulls:
+        is_later = (pull.closed or 0) > ends.get(pull.repository, newest) + 60
         if pull.state == "closed":
             closed |= authors.sessions(pull)
-        elif pull.state == "open" or (histories and (pull.closed or 0) > newest + 60):
+        elif pull.state == "open" or (histories and is_later):
             waiting |= authors.sessions(pull)
     if not histories:
         waiting |= {edit.session for edit in logs.edits} - closed
     return waiting, closed
 
 
-def _beyond_the_clone(
-    pieces: Sequence[Piece], histories: Sequence[History], given_up: Collection[str]
-) -> set[str]:
-    """Return the sessions whose work seems abandoned, but may have landed since the last fetch.
+def _beyond_the_clones(
+    logs: AgentLogs,
+    pieces: Sequence[Piece],
+    histories: Sequence[History],
+    given_up: Collection[str],
+) -> dict[str, datetime]:
+    """Return the sessions whose work seems abandoned, but may have landed since the last fetch,
+    each with the time of its repository's newest commit.
 
-    The sign is such work after the newest commit. The clone's last week is then in doubt too.
+    The sign is such work after that commit. The clone's last week is then in doubt too.
     """
     if not any(history.has_remote for history in histories):
-        return set()
-    newest = _instant(max(history.latest for history in histories))
+        return {}
     ends = {
         piece.sessions[0]: piece.ended_at
         for piece in pieces
         if piece.kind == "abandoned" and piece.ended_at and piece.sessions[0] not in given_up
     }
-    if all(end <= newest for end in ends.values()):
-        return set()
-    return {session for session, end in ends.items() if end > newest - SETTLING}
+    unseen: dict[str, datetime] = {}
+    for clones, sessions in clones_of(logs, histories, ends):
+        newest = _instant(clones[0].latest)
+        if any(clone.has_remote for clone in clones) and any(ends[s] > newest for s in sessions):
+            unseen |= {name: newest for name in sessions if ends[name] > newest - SETTLING}
+    return unseen
 
 
 def _each_once(histories: Sequence[History]) -> list[History]:
@@ -219,7 +228,7 @@ def trace_work(
     repositories: Collection[Fingerprint] = (),
 ) -> Work:
     """Return what became of the logs' work, given the project's histories and pull requests."""
-    period, histories = period_of(logs), _each_once(histories)
+    period, clones, histories = period_of(logs), histories, _each_once(histories)
     times = [*(period or ()), *(item.latest for item in histories), *(pull.as_of for pull in pulls)]
     latest = _instant(max(times)) if times else None
     settled = (latest or EPOCH) - SETTLING
@@ -237,13 +246,12 @@ def trace_work(
     by_id = {change.id: change for change in changes}
     waiting, closed = _waiting(logs, histories, pulls)
     pieces = pieces_of(logs, linked, project, by_id, settled, waiting)
-    if unseen := _beyond_the_clone(pieces, histories, closed):
-        end = _instant(max(history.latest for history in histories))
+    if unseen := _beyond_the_clones(logs, pieces, clones, closed):
         pieces = [
-            replace(piece, clone_ends_at=end)
+            replace(piece, clone_ends_at=unseen[piece.sessions[0]])
             if piece.kind == "undecided" and not piece.change and piece.sessions[0] in unseen
             else piece
-            for piece in pieces_of(logs, linked, project, by_id, settled, waiting | unseen)
+            for piece in pieces_of(logs, linked, project, by_id, settled, {*waiting, *unseen})
         ]
     links = [link for _, link in sorted((linked.of_subagents | linked.links).items())]
     return Work(pieces, links, latest, has_history=bool(histories))

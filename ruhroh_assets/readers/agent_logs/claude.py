@@ -203,14 +203,16 @@ class ClaudeParser(LogParser):
     def _holds_no_usage(line: bytes) -> bool:
         """Return whether the line's two ends show a plain prompt or tool result: most of a log."""
         start = line.find(_ROLE, 0, _HEAD)
+        if start <= 0 or not line.startswith(b'user"', start + len(_ROLE)):
+            return False
+        # Finding one byte is far quicker, and no key ends before a quote.
+        keys = max(line.find(b'"', -_TAIL) - len("okens"), 0)
         return (
-            start > 0
-            and line.startswith(b'user"', start + len(_ROLE))
-            and line.endswith(b"}\n")
+            line.endswith(b"}\n")
             and line.find(b'"assistant"', 0, start) < 0
             # A subagent's result has one of these, as has a call that follows a torn line.
-            and line.find(b'okens"', -_TAIL) < 0
-            and line.find(b'"outputFile"', -_TAIL) < 0
+            and line.find(b'okens"', keys) < 0
+            and line.find(b'"outputFile"', keys) < 0
         )
 
     def _take(self, record: _Line, line: bytes, subagent: str | None) -> None:

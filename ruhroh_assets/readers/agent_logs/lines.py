@@ -21,7 +21,7 @@ from ruhroh_assets.io.files import check_file
 T = TypeVar("T")
 UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, zstandard.ZstdError)
 MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
-_BUFFER = 1 << 18
+_BUFFER = 1 << 16  # a larger one is mapped anew for each file, which costs more than it saves
 _DOCUMENT = re.compile(rb"\s*(\[\s*\{|\{\s*\n)")
 _BETWEEN = re.compile(r"[\s\[\],]*")
 _ESCAPE = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ruhroh_assets_tests.histories import code, kinds
+from ruhroh_assets_tests.histories import Repo, code, day, kinds
 
 pytestmark = pytest.mark.integration
 
@@ -92,3 +92,20 @@ def test_undoing_a_persons_change_is_an_agents_change(repo, logs):
     assert [(change.id, change.state) for change in logs.work(repo).changes] == [
         (revert, "accepted")
     ]
+
+
+def test_each_repository_is_checked_for_being_behind(repo, logs, tmp_path):
+    blog = Repo(tmp_path / "blog")
+    blog.commit(10, {"post.py": code("post")})
+    for name, clone in (("shop", repo), ("blog", blog)):
+        clone.git("remote", "add", "origin", f"https://example.com/acme/{name}")
+        logs.edit(name, 20, "new.py", code(name), folder=f"/home/dev/{name}")
+    logs.edit("shop", 2, "old.py", code("old"))
+    repo.commit(9)
+    repo.git("clone", "--config=remote.fork.url=https://example.com/acme/shop", ".", "../older")
+    repo.commit(40)
+    work = logs.work(repo, blog, Repo.at(tmp_path / "older"))
+    assert {piece.id: piece.clone_ends_at for piece in work.pieces} == {
+        "shop-abandoned": None,
+        "blog-undecided": day(10),
+    }

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from ruhroh_assets.analysis.production.history import Between, Period
+from ruhroh_assets.io.git import Git
 from ruhroh_assets.readers.changes.git import Known, Unusable
 from ruhroh_assets.technical.sessions import fingerprint_path
 from ruhroh_assets_tests.histories import KEY, Repo, code, day
@@ -131,3 +132,33 @@ def test_only_new_commits_near_the_logs_are_read(repo):
     blob = repo.git("rev-parse", "HEAD:c.py")
     (repo.path / ".git/objects" / blob[:2] / blob[2:]).unlink()  # so its diff can't be read again
     assert len(repo.history(period, known=known).diffs) == 1
+
+
+def test_a_branch_is_walked_only_from_its_last_tip_and_gives_what_a_clean_read_does(
+    repo, monkeypatch
+):
+    known, listed, lines = Known(), [], Git.lines
+
+    def walked():
+        """Return how many commits git lists for a read with the cache."""
+        clean = repo.history(JUNE)
+        listed.clear()
+        assert repo.history(JUNE, known=known) == clean
+        return len({row[:40] for command, row in listed if command == "rev-list"})
+
+    def watched(git, command, *rest, **given):
+        for row in lines(git, command, *rest, **given):
+            listed.append((command, row.split()[-1] if "--timestamp" in rest else row))
+            yield row
+
+    monkeypatch.setattr(Git, "lines", watched)
+    assert (walked(), walked()) == (2, 0)
+    repo.git("checkout", "-b", "topic", "HEAD~")
+    repo.commit(3, {"t.py": code("t")})
+    repo.git("merge", "main", at=4)
+    repo.git("checkout", "main")
+    repo.git("merge", "--no-ff", "topic", at=5)
+    assert walked() == 3
+    repo.git("reset", "--hard", "HEAD~2")  # as after a forced push
+    repo.commit(6, {"c.py": code("c")})
+    assert walked() == len(known.commits) == 2
