@@ -16,7 +16,16 @@ from ruhroh_assets.billing.amounts import RESOLVED, USAGE_KINDS
 from ruhroh_assets.billing.attribution import Attribution
 from ruhroh_assets.billing.last_days import unproven_last_days
 from ruhroh_assets.billing.rows import Bill
-from ruhroh_assets.billing.shares import among, before_credits, sum_by, sums
+from ruhroh_assets.billing.shares import (
+    ALWAYS,
+    DAY,
+    among,
+    before_credits,
+    day_numbers,
+    doubles,
+    sum_by,
+    sums,
+)
 from ruhroh_assets.billing.usage import TOKEN_TYPES, WHOLE_COST, Parts, Usage, parts_of, times_of
 from ruhroh_assets.core.canonical import collated
 from ruhroh_assets.core.money import show_total, totals_by_currency
@@ -35,7 +44,7 @@ _UNRECORDED = 2  # times the dearest run: one without a figure often ran until i
 _UNUSED = 10  # the most that an unused commitment explains, as a multiple of the use
 _NEGLIGIBLE = 0.01  # a difference in any currency, beyond the rounding of rows
 _NEGLIGIBLE_DAY = 0.05  # what a day's rows may all round away
-_DAY, _MINUTE, _ALWAYS = 86_400_000_000, 60_000_000, 2**58  # microseconds
+_MINUTE = 60_000_000  # microseconds
 _SHARE_TOLERANCE = 0.05  # of a target's charges
 _CACHE_SAVING = 0.9  # of the price of input
 
@@ -106,11 +115,6 @@ def compare_with_records(
     return gaps, _unseparated_targets(found, usage, expected)
 
 
-def _doubles(amounts: pa.ChunkedArray) -> Numbers:
-    """Return decimal texts as doubles, with NaN for null."""
-    return np.asarray(amounts.cast(pa.float64()).fill_null(np.nan))
-
-
 def _complete(coverage: pa.ChunkedArray) -> Numbers:
     return np.asarray(pc.equal(coverage, "complete").fill_null(False))
 
@@ -129,7 +133,7 @@ def _expected_costs(usage: Usage, priced: PricedUsage, parts: Parts, bills: pa.T
     Where the rows of `bills` show cache reads, input without cache counts may have been cached.
     """
     runs = usage.runs
-    stated, listed = _doubles(runs["cost"]), _doubles(priced.runs["cost"])
+    stated, listed = doubles(runs["cost"]), doubles(priced.runs["cost"])
     stated_whole = _complete(runs["cost_coverage"]) & np.asarray(runs["other_costs"].is_null())
     stated_whole &= ~np.isnan(stated)
     metered = stated_whole & np.asarray(pc.is_in(runs["cost_basis"], pa.array(PUBLISHABLE_BASES)))
@@ -154,15 +158,15 @@ def _periods(joins: pa.Table) -> pa.Table:
     owned = pc.field("kind").isin(USAGE_KINDS) & pc.field("match_class").isin(RESOLVED)
     rows = joins.filter(owned & pc.field("owner_run_id").is_null())
     start, end = (rows[name].cast(pa.int64()) for name in ("started_at", "ended_at"))
-    opens = pc.if_else(end.is_valid(), start, pc.subtract(start, _MINUTE)).fill_null(-_ALWAYS)
-    closes = pc.coalesce(pc.subtract(end, 1), pc.add(start, _MINUTE)).fill_null(_ALWAYS)
+    opens = pc.if_else(end.is_valid(), start, pc.subtract(start, _MINUTE)).fill_null(-ALWAYS)
+    closes = pc.coalesce(pc.subtract(end, 1), pc.add(start, _MINUTE)).fill_null(ALWAYS)
     itemised = among(rows["bill"], rows["bill"].filter(rows["model"].is_valid()))
     charge = pc.and_(pc.equal(rows["kind"], "charge"), pc.not_equal(rows["amount"], "0"))
     keys = {
         "bill": rows["bill"],
         "target": rows["owner_target"],
-        "first_day": np.asarray(opens) // _DAY,
-        "last_day": np.asarray(closes) // _DAY,
+        "first_day": np.asarray(opens) // DAY,
+        "last_day": np.asarray(closes) // DAY,
         "metering": pc.and_not(charge, pc.and_(itemised, rows["model"].is_null())),
         "currency": rows["currency"],
     }
@@ -172,7 +176,7 @@ def _periods(joins: pa.Table) -> pa.Table:
 def _evidence(
     bills: Sequence[Bill], found: Attribution, usage: Usage, expected: _Expected
 ) -> _Evidence:
-    first, last = (_doubles(pc.divide(times, _DAY)) for times in times_of(usage.runs).values())
+    first, last = map(day_numbers, times_of(usage.runs).values())
     charged = found.joins.filter(pc.field("kind").isin(USAGE_KINDS))
     has_rows = np.asarray(among(usage.runs["run_id"], charged["owner_run_id"]))
     units = {bill.id: bill.rows["resolution"].drop_null().unique().to_pylist() for bill in bills}
@@ -222,8 +226,8 @@ def _far_apart(
     unknown = np.inf if np.isnan(known).all() else np.nanmax(known) * _UNRECORDED
     most = np.where(np.isnan(known), unknown, known).sum()
     # An unused commitment explains a higher bill, and a used one lower charges.
-    charged = _doubles(lines["amount"]).sum()
-    by_use = _doubles(lines.filter(pc.field("kind") == "charge")["amount"]).sum()
+    charged = doubles(lines["amount"]).sum()
+    by_use = doubles(lines.filter(pc.field("kind") == "charge")["amount"]).sum()
     by_use = max(by_use, charged / _UNUSED)
     slack = _slack(evidence, lines)
     rates = {1.0, *(float(1 - bill.discount) for bill in evidence.bills if bill.id in payers)}
@@ -250,7 +254,7 @@ def _cut_short(evidence: _Evidence, bill: Bill, runs: Numbers) -> Iterator[Gap]:
     for alike, rows, leeway in _comparable(evidence.expected, late, lines):
         due = least[alike].sum() * float(1 - bill.discount) / (2 * leeway)
         material = least[alike].sum() > least[runs].sum() / 100
-        if material and _doubles(rows["amount"]).sum() + _slack(evidence, rows) < due:
+        if material and doubles(rows["amount"]).sum() + _slack(evidence, rows) < due:
             finding = f"its last day, {_date(day)}, has under half of what that day's runs cost"
             yield Gap(f"The bill {bill.id} is incomplete: {finding}.", _FOR_DAYS)
 
@@ -316,8 +320,8 @@ def _short_of_upstream(evidence: _Evidence, found: Attribution, name: str) -> li
         return []
     leeway = max((_NEAR_THE_DOLLAR[code] for code in codes - {"USD"}), default=1)
     tolerance = ESTIMATED_TOLERANCE * leeway
-    due = _doubles(fees["upstream_amount"]).sum() * float(1 - discount) / tolerance
-    charged = _doubles(lines["amount"]).sum() + _slack(evidence, lines)
+    due = doubles(fees["upstream_amount"]).sum() * float(1 - discount) / tolerance
+    charged = doubles(lines["amount"]).sum() + _slack(evidence, lines)
     if charged >= due:
         return []
     finding = "its providers' bills are far below the gateway's figure for calls on your own key"
@@ -388,7 +392,7 @@ def _unseparated_targets(found: Attribution, usage: Usage, expected: _Expected) 
     shares = before_credits(found.shares).filter(pc.field("target").is_valid())
     lines = sum_by(shares, "target", "currency")
     charges: dict[str, dict[str, float]] = defaultdict(dict)
-    for line, amount in zip(lines.to_pylist(), _doubles(lines["amount"]), strict=True):
+    for line, amount in zip(lines.to_pylist(), doubles(lines["amount"]), strict=True):
         charges[line["target"]][line["currency"]] = amount
     unbilled = set(usage.cohort["target"].filter(pc.invert(found.billed)).unique().to_pylist())
     ratios = _charged_over_metered(charges, usage, expected)

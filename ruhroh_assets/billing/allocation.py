@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from ruhroh_assets.billing import engine
 from ruhroh_assets.billing.amounts import NOT_FOR_USE, USAGE_KINDS
 from ruhroh_assets.billing.shares import (
+    ALWAYS,
     SHARE_KEYS,
     apportion,
     decimal_places,
@@ -36,7 +37,6 @@ Obstacle = Literal["not_asked", "no_model", "no_date", "no_usage", "no_price"]
 Doubt = Literal["no_cache_counts", "not_recorded"]
 _POOL = ["bill", "target", "model", "provider", "earliest", "latest"]
 _ANY_MODEL = ""
-_ALWAYS = 2**58  # microseconds either side of 1970: more than the calendar holds
 
 
 class Split(NamedTuple):
@@ -85,7 +85,7 @@ def _shares(groups: pa.Table, claims: pa.Table, weights: Numbers) -> pa.Table:
 
 def _bounds(table: pa.Table) -> tuple[Numbers, Numbers]:
     """Return each row's first and last moment. What has no date may be at any time."""
-    earliest, latest = table["earliest"].fill_null(-_ALWAYS), table["latest"].fill_null(_ALWAYS)
+    earliest, latest = table["earliest"].fill_null(-ALWAYS), table["latest"].fill_null(ALWAYS)
     return np.asarray(earliest), np.asarray(latest)
 
 
@@ -206,7 +206,7 @@ def _showing_use(groups: pa.Table) -> Numbers:
 def _reach(pools: pa.Table) -> tuple[Numbers, Numbers]:
     """Return the first and last moment of each pool's bill."""
     bills, of_pool = distinct(pools.select(["bill"]))
-    first, last = np.full(len(bills), _ALWAYS), np.full(len(bills), -_ALWAYS)
+    first, last = np.full(len(bills), ALWAYS), np.full(len(bills), -ALWAYS)
     opens, closes = _bounds(pools)
     np.minimum.at(first, of_pool, opens)
     np.maximum.at(last, of_pool, closes)

@@ -7,27 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.billing.attribution import Attribution
 from ruhroh_assets.billing.reports import how_to_finish
 from ruhroh_assets.billing.rows import Bill, OpenDay
-from ruhroh_assets.billing.shares import before_credits
+from ruhroh_assets.billing.shares import DAY, before_credits, day_numbers, doubles
 from ruhroh_assets.billing.usage import Usage, times_of
 from ruhroh_assets.prices.amounts import Numbers
 from ruhroh_assets.technical.gaps import Gap
 
 _OF_DAY, _OF_TARGET = 0.05, 0.01  # a shortfall counts if it is above both shares
-_DAY = 86_400_000_000  # microseconds
-
-
-def _doubles(cells: pa.ChunkedArray) -> Numbers:
-    return np.asarray(cells.cast(pa.float64()).fill_null(np.nan))
-
-
-def _days(times: pa.ChunkedArray) -> Numbers:
-    return _doubles(pc.divide(times.cast(pa.int64()), _DAY))
 
 
 @dataclass(frozen=True)
@@ -55,7 +45,7 @@ class _Account:
 def _accounts(bill: Bill, found: Attribution, usage: Usage, records: Numbers) -> Iterator[_Account]:
     """Yield the account of each target that owes a part of the bill and has every run billed."""
     shares = before_credits(found.shares).filter(pc.field("target").is_valid())
-    first, last = map(_days, times_of(usage.runs).values())
+    first, last = map(day_numbers, times_of(usage.runs).values())
     payers = set(shares.filter(pc.field("bill") == bill.id)["target"].to_pylist())
     for name in payers - set(usage.cohort["target"].filter(pc.invert(found.billed)).to_pylist()):
         owed = shares.filter(pc.field("target") == name)
@@ -64,12 +54,12 @@ def _accounts(bill: Bill, found: Attribution, usage: Usage, records: Numbers) ->
             rows = found.joins.filter(
                 (pc.field("owner_target") == name) & (pc.field("kind") == "charge")
             )
-            charges = _doubles(rows["amount"]), _days(rows["started_at"])
+            charges = doubles(rows["amount"]), day_numbers(rows["started_at"])
             yield _Account(*charges, records[runs], first[runs])
         else:
             owners = np.asarray(usage.owner_of(owed["run_id"]))
             runs = np.unique(owners)
-            yield _Account(_doubles(owed["amount"]), last[owners], records[runs], last[runs])
+            yield _Account(doubles(owed["amount"]), last[owners], records[runs], last[runs])
 
 
 def _gap(last: OpenDay) -> Gap:
@@ -88,7 +78,7 @@ def unproven_last_days(
     for bill in (bill for bill in bills if bill.open_days):
         accounts, rate = [*_accounts(bill, found, usage, records)], float(1 - bill.discount)
         for last in bill.open_days:
-            day = last.day.timestamp() * 1e6 // _DAY
+            day = last.day.timestamp() * 1e6 // DAY
             if not all(account.bears_out(day, rate) for account in accounts):
                 gaps.append(_gap(last))
     return gaps

@@ -12,6 +12,7 @@ from ruhroh_assets.core.money import EXACT, exact_sum, money_text
 from ruhroh_assets.prices.amounts import Amounts, Numbers
 
 SHARE_KEYS = ("bill", "target", "run_id", "currency", "kind", "match_class")
+DAY, ALWAYS = 86_400_000_000, 2**58  # microseconds. No date is `ALWAYS` away from 1970.
 _ARROW_DIGITS = 38
 _PLACES = 9  # of a part, unless an amount has more
 
@@ -24,6 +25,16 @@ def among(values: pa.ChunkedArray, others: pa.ChunkedArray) -> pa.ChunkedArray:
 def only(values: pa.ChunkedArray, wanted: pa.ChunkedArray | Numbers) -> pa.ChunkedArray:
     """Return the values, with null wherever `wanted` is false."""
     return pc.if_else(wanted, values, pa.scalar(None, values.type))
+
+
+def doubles(cells: pa.ChunkedArray) -> Numbers:
+    """Return numbers or decimal texts as doubles, which serve only to compare. Null is NaN."""
+    return np.asarray(cells.cast(pa.float64()).fill_null(np.nan))
+
+
+def day_numbers(times: pa.ChunkedArray) -> Numbers:
+    """Return each time's UTC day since 1970, or NaN."""
+    return doubles(pc.divide(times.cast(pa.int64()), DAY))
 
 
 def distinct(table: pa.Table) -> tuple[pa.Table, Numbers]:

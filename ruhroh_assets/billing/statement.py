@@ -3,10 +3,9 @@
 import csv
 import io
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Literal
+from typing import Final, Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -37,19 +36,17 @@ from ruhroh_assets.core.contract import (
     RelativePath,
     Sha256,
     Text,
-    compact,
 )
 from ruhroh_assets.core.coverage import Coverage
-from ruhroh_assets.core.money import money_text, per_unit, totals_text
+from ruhroh_assets.core.money import exact_sum, money_text, per_unit, totals_text
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.technical.runs import accepted
 
-_VERSION = "ruhroh_assets_cost_reconciliation_v1"
-
-
+_VERSION: Final = "ruhroh_assets_cost_reconciliation_v1"
 _FINANCE_VERSION = "ruhroh_assets_billed_by_target_v1"
 _UNOWNED: tuple[RowClass, ...] = (*UNRESOLVED, OTHER_TRAFFIC)
+_SUMMED = ("currency", "kind", "match_class")
 _COLUMNS = (
     *("window", "start", "end", "line", "target", "currency", "billed"),
     *("runs", "billed_runs", "accepted", "billed_per_accepted_outcome", "withheld"),
@@ -59,6 +56,7 @@ _COLUMNS = (
 )
 # Where a spreadsheet may start a cell: it splits at semicolons and tabs in some languages.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_Cells = dict[str, str | int | None]  # of a line of the CSV, by column
 
 
 class RowsRef(Contract):
@@ -69,13 +67,22 @@ class RowsRef(Contract):
     rows_sha256: Sha256
 
 
+class _Stated(Contract):
+    """A part of the statement. It is built by its fields' names, with None for what is absent."""
+
+    def wire(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
 class CurrencyTotal(Contract):
     total: CanonicalAmount
     by_kind: Mapping[Kind, CanonicalAmount]
     by_match_class: Mapping[RowClass, CanonicalAmount]
 
 
-class Amounts(Contract):
+class Amounts(_Stated):
+    """Sums of rows. As the first base of a contract, they follow the fields of its other base."""
+
     rows: Count
     rows_by_match_class: Mapping[RowClass, Count]
     currencies: Mapping[Currency, CurrencyTotal]
@@ -92,10 +99,14 @@ class Amounts(Contract):
         return {currency: amount for currency, amount in amounts.items() if amount != "0"}
 
 
-class BillEntry(Amounts):
+class _BillSource(Contract):
     id: Text
     format: Text
     files: list[Ref | RowsRef]
+
+
+class BillEntry(Amounts, _BillSource):
+    """What one source's rows come to."""
 
 
 class Charges(Contract):
@@ -105,30 +116,36 @@ class Charges(Contract):
     per_accepted_outcome: Opt[Mapping[Currency, CanonicalAmount]] = None
 
 
-class TargetEntry(Amounts):
-    """What one target owes. A shared row is among the `rows` of each target with a part of it."""
-
+class _TargetFigures(Contract):
     runs: Count
     billed_runs: Count
     accepted: Count
     coverage: Coverage
     per_accepted_outcome: Opt[Mapping[Currency, CanonicalAmount]] = None
-    before_credits: Opt[Charges] = None  # only where that differs from what was paid
     unseparated: Opt[Text] = None  # why its share of the rows can't be relied on
+    before_credits: Opt[Charges] = None  # only where that differs from what was paid
+
+
+class TargetEntry(Amounts, _TargetFigures):
+    """What one target owes. A shared row is among the `rows` of each target with a part of it."""
 
     @property
     def charges(self) -> Charges:
         """Return the figures that comparisons and decisions use."""
-        paid = {"totals": totals_text(self.totals), "perAcceptedOutcome": self.per_accepted_outcome}
-        return self.before_credits or Charges.model_validate(compact(paid))
+        return self.before_credits or Charges.model_construct(
+            totals=totals_text(self.totals), per_accepted_outcome=self.per_accepted_outcome
+        )
 
 
-class Statement(Amounts):
-    """A window's reconciliation. It is public, so it has sums and counts and refers to the rest."""
-
+class _Readiness(Contract):
     version: Literal["ruhroh_assets_cost_reconciliation_v1"]
     ready: bool
     blockers: list[Text]
+
+
+class Statement(Amounts, _Readiness):
+    """A window's reconciliation. It is public, so it has sums and counts and refers to the rest."""
+
     bills: list[BillEntry]
     targets: Mapping[str, TargetEntry]
     no_target: Amounts  # of calls in no run, and of runs that the cohort leaves out
@@ -153,29 +170,39 @@ class Statement(Amounts):
         return "credits exceed charges" if entry.charges.totals else "no charge for usage"
 
 
-def _amounts_by(shares: pa.Table, *keys: str) -> dict[tuple[str, ...], Json]:
-    """Return the stored `Amounts` for each value of `keys`. One without rows has empty ones."""
-    entries: dict[tuple[str, ...], Json] = defaultdict(
-        lambda: {"rows": 0, "rowsByMatchClass": dict.fromkeys(ROW_CLASSES, 0), "currencies": {}}
+class References(NamedTuple):
+    """What a statement refers to."""
+
+    claim: Ref | None
+    joins: Ref
+    shares: Ref
+    focus: FocusEntry | None
+
+
+def _amounts(shares: pa.Table, condition: pc.Expression | None = None) -> Amounts:
+    """Return the sums of the shares that meet the condition."""
+    shares = shares if condition is None else shares.filter(condition)
+    lines = sum_by(shares, *_SUMMED).to_pylist()
+
+    def total(currency: str, **alike: str) -> str:
+        wanted = (alike | {"currency": currency}).items()
+        return money_text(exact_sum(Decimal(x["amount"]) for x in lines if wanted <= x.items()))
+
+    return Amounts.model_construct(
+        rows=sum(line["rows"] for line in lines),
+        rows_by_match_class={
+            name: sum(line["rows"] for line in lines if line["match_class"] == name)
+            for name in ROW_CLASSES
+        },
+        currencies={
+            code: CurrencyTotal.model_construct(
+                total=total(code),
+                by_kind={kind: total(code, kind=kind) for kind in KINDS},
+                by_match_class={name: total(code, match_class=name) for name in ROW_CLASSES},
+            )
+            for code in dict.fromkeys(line["currency"] for line in lines)
+        },
     )
-
-    def sums(*more: str) -> list[tuple[Json, Json]]:
-        lines = sum_by(shares, *keys, "currency", *more).to_pylist()
-        return [(entries[tuple(line[key] for key in keys)], line) for line in lines]
-
-    for entry, line in sums():
-        entry["rows"] += line["rows"]
-        entry["currencies"][line["currency"]] = {
-            "total": line["amount"],
-            "byKind": dict.fromkeys(KINDS, "0"),
-            "byMatchClass": dict.fromkeys(ROW_CLASSES, "0"),
-        }
-    for entry, line in sums("kind"):
-        entry["currencies"][line["currency"]]["byKind"][line["kind"]] = line["amount"]
-    for entry, line in sums("match_class"):
-        entry["currencies"][line["currency"]]["byMatchClass"][line["match_class"]] = line["amount"]
-        entry["rowsByMatchClass"][line["match_class"]] += line["rows"]
-    return entries
 
 
 def _per_outcome(totals: Mapping[str, Decimal], successes: int) -> dict[str, str] | None:
@@ -184,8 +211,10 @@ def _per_outcome(totals: Mapping[str, Decimal], successes: int) -> dict[str, str
     return {code: money_text(per_unit(total, successes)) for code, total in totals.items()}
 
 
-def _targets(found: Attribution, usage: Usage, ready: bool, unseparated: Mapping[str, str]) -> Json:
-    shares, parts = found.shares, [(usage.cohort, found.billed)]
+def _targets(
+    found: Attribution, usage: Usage, ready: bool, unseparated: Mapping[str, str]
+) -> Iterator[tuple[str, TargetEntry]]:
+    parts = [(usage.cohort, found.billed)]
     if usage.subscribed:
         parts.append((usage.subscribed, pa.repeat(False, len(usage.subscribed))))
     flags = pa.concat_tables(
@@ -194,82 +223,88 @@ def _targets(found: Attribution, usage: Usage, ready: bool, unseparated: Mapping
     )
     sums = [("billed", "count"), ("billed", "sum"), ("accepted", "sum")]
     lines = flags.group_by("target").aggregate(sums).to_pylist()
-    amounts, targets = _amounts_by(shares, "target"), {}
-    charges = _amounts_by(before_credits(shares), "target")
+    shares, charges = (
+        sum_by(table, "target", *_SUMMED) for table in (found.shares, before_credits(found.shares))
+    )
     for line in sorted(lines, key=lambda line: collated(line["target"])):
-        owed, successes = amounts[line["target"],], line["accepted_sum"]
-        complete = line["billed_sum"] == line["billed_count"]
-        paid = Amounts.model_validate(owed).totals
-        charged = Amounts.model_validate(charges[line["target"],]).totals
-        doubt = unseparated.get(line["target"])
-        divisor = successes if ready and complete and charged and not doubt else 0
-        figures: Json = {"perAcceptedOutcome": _per_outcome(paid, divisor), "unseparated": doubt}
-        if charged != paid:
-            each = {"perAcceptedOutcome": _per_outcome(charged, divisor)}
-            figures["beforeCredits"] = compact({"totals": totals_text(charged)} | each)
-        counts = {
-            "runs": line["billed_count"],
-            "billedRuns": line["billed_sum"],
-            "accepted": successes,
-            "coverage": "complete" if complete else "partial" if owed["rows"] else "unavailable",
-        }
-        targets[line["target"]] = compact(counts | figures | owed)
-    return targets
+        name, successes = line["target"], line["accepted_sum"]
+        owed, charged = (_amounts(table, pc.field("target") == name) for table in (shares, charges))
+        complete, doubt = line["billed_sum"] == line["billed_count"], unseparated.get(name)
+        divisor = successes if ready and complete and charged.totals and not doubt else 0
+        uncredited = Charges.model_construct(
+            totals=totals_text(charged.totals),
+            per_accepted_outcome=_per_outcome(charged.totals, divisor),
+        )
+        entry = TargetEntry.model_construct(
+            runs=line["billed_count"],
+            billed_runs=line["billed_sum"],
+            accepted=successes,
+            coverage="complete" if complete else "partial" if owed.rows else "unavailable",
+            per_accepted_outcome=_per_outcome(owed.totals, divisor),
+            unseparated=doubt,
+            before_credits=uncredited if charged.totals != owed.totals else None,
+            **dict(owed),
+        )
+        yield name, entry
+
+
+def _bill_entry(bill: Bill, amounts: Amounts) -> BillEntry:
+    files = [(RowsRef if "rows" in file else Ref).model_validate(file) for file in bill.files]
+    return BillEntry.model_construct(id=bill.id, format=bill.format, files=files, **dict(amounts))
 
 
 def build_statement(
     bills: Sequence[Bill],
     found: Attribution,
     usage: Usage,
-    blockers: Sequence[str],
     unseparated: Mapping[str, str],
-) -> Json:
-    """Return a `Statement` without its references, with its keys in the order that is stored."""
-    whole = sum_by(found.joins, "bill", "currency", "kind", "match_class")
-    by_bill, owned = _amounts_by(whole, "bill"), pc.field("match_class").isin(RESOLVED)
-    return {
-        "version": _VERSION,
-        "ready": not blockers,
-        "blockers": list(blockers),
-        **_amounts_by(whole)[()],
-        "bills": [
-            {"id": bill.id, "format": bill.format, "files": list(bill.files)} | by_bill[bill.id,]
-            for bill in bills
-        ],
-        "targets": _targets(found, usage, not blockers, unseparated),
-        "noTarget": _amounts_by(found.shares.filter(owned & pc.field("target").is_null()))[()],
-    }
+    refs: References,
+    blockers: Sequence[str],
+) -> Statement:
+    """Return the window's statement, which is ready if nothing blocks it."""
+    whole, owned = sum_by(found.joins, "bill", *_SUMMED), pc.field("match_class").isin(RESOLVED)
+    return Statement.model_construct(
+        version=_VERSION,
+        ready=not blockers,
+        blockers=list(blockers),
+        bills=[_bill_entry(bill, _amounts(whole, pc.field("bill") == bill.id)) for bill in bills],
+        targets=dict(_targets(found, usage, not blockers, unseparated)),
+        no_target=_amounts(found.shares, owned & pc.field("target").is_null()),
+        benchmark_claim_ref=refs.claim,
+        joins_ref=refs.joins,
+        shares_ref=refs.shares,
+        focus=refs.focus,
+        **dict(_amounts(whole)),
+    )
 
 
 def _as_text(name: str) -> str:
     return _FORMULA.sub(r"\1'", name)
 
 
-def _finance_amounts(currency: str, total: CurrencyTotal) -> Json:
-    by_class: Json = {name: total.by_match_class[name] for name in RESOLVED}
-    by_kind: Json = {kind: total.by_kind[kind] for kind in KINDS}
-    return {"currency": currency, "billed": total.total} | by_class | by_kind
-
-
-def _finance_lines(statement: Statement, shares: pa.Table) -> Iterator[Json]:
-    for name, entry in statement.targets.items():
-        line = {"line": "target", "target": _as_text(name), "withheld": statement.withheld(name)}
-        line_counts = {
-            "runs": entry.runs,
-            "billed_runs": entry.billed_runs,
-            "accepted": entry.accepted,
+def _finance_amounts(amounts: Amounts) -> Iterator[_Cells]:
+    for currency, total in amounts.currencies.items():
+        yield {
+            "currency": currency,
+            "billed": total.total,
+            **{name: total.by_match_class[name] for name in RESOLVED},
+            **{kind: total.by_kind[kind] for kind in KINDS},
         }
+
+
+def _finance_lines(statement: Statement, shares: pa.Table) -> Iterator[_Cells]:
+    for name, entry in statement.targets.items():
+        line: _Cells = {"line": "target", "target": _as_text(name), "runs": entry.runs}
+        line |= {"billed_runs": entry.billed_runs, "accepted": entry.accepted}
+        line["withheld"] = statement.withheld(name)
         if not entry.currencies:
-            yield line | line_counts
-        for currency, total in entry.currencies.items():
-            each = {"billed_per_accepted_outcome": (entry.per_accepted_outcome or {}).get(currency)}
-            yield line | line_counts | _finance_amounts(currency, total) | each
-    for currency, total in statement.no_target.currencies.items():
-        yield {"line": "no_target"} | _finance_amounts(currency, total)
-    by_class = _amounts_by(shares.append_column("line", shares["match_class"]), "line")
-    for row_class in _UNOWNED:
-        for currency, total in Amounts.model_validate(by_class[row_class,]).currencies.items():
-            yield {"line": row_class} | _finance_amounts(currency, total)
+            yield line
+        for currency, cells in zip(entry.currencies, _finance_amounts(entry), strict=True):
+            each = (entry.per_accepted_outcome or {}).get(currency)
+            yield line | cells | {"billed_per_accepted_outcome": each}
+    unowned = {name: _amounts(shares, pc.field("match_class") == name) for name in _UNOWNED}
+    for name, amounts in (("no_target", statement.no_target), *unowned.items()):
+        yield from (cells | {"line": name} for cells in _finance_amounts(amounts))
 
 
 def finance_csv(statement: Statement, shares: pa.Table, window: Window) -> bytes:

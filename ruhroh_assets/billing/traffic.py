@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.agreement import BY_REVIEW
 from ruhroh_assets.billing.daily_totals import accounts_of
+from ruhroh_assets.billing.shares import ALWAYS, DAY
 from ruhroh_assets.billing.usage import Usage, canonical_names, times_of
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.prices.amounts import Numbers, counts_of
@@ -22,7 +23,6 @@ from ruhroh_assets.technical.gaps import Gap
 
 ALL_SEEN = "The logs have the traffic that the usage export counted."
 _TOLERANCE = 0.05  # of the provider's input tokens, and of its output tokens
-_DAY, _ALWAYS = 86_400_000_000, 2**58  # microseconds
 _SIDES = ("input", "output")
 _REMEDY = (
     "Add the missing runs or calls. If that is other traffic, scope the bill and the usage export "
@@ -105,8 +105,8 @@ class _Tokens:
         return cls(
             np.asarray(pc.coalesce(names["provider"], names["maker"]).fill_null("")),
             np.asarray(names["model"].fill_null("")),
-            np.asarray(starts.fill_null(-_ALWAYS)) // _DAY,
-            np.asarray(pc.coalesce(ends, starts).fill_null(_ALWAYS)) // _DAY,
+            np.asarray(starts.fill_null(-ALWAYS)) // DAY,
+            np.asarray(pc.coalesce(ends, starts).fill_null(ALWAYS)) // DAY,
             np.column_stack([counts_of(rows[f"{side}_tokens"]) for side in _SIDES]).astype(float),
         )
 

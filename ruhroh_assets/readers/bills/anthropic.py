@@ -2,15 +2,12 @@
 
 import functools
 from collections.abc import Iterator
-from decimal import Decimal
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.billing.rows import TokenType
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault
-from ruhroh_assets.core.money import EXACT, money_text
 from ruhroh_assets.readers.base import Item, SourceFile, Unit
 from ruhroh_assets.readers.bills.reader import (
     BillSettings,
@@ -18,6 +15,7 @@ from ruhroh_assets.readers.bills.reader import (
     as_typed,
     bill_items,
     dollars,
+    from_cents,
     outside_scope,
     rounded_to,
     unknown_amounts,
@@ -33,7 +31,6 @@ from ruhroh_assets.readers.bills.reports import (
     subject_of,
 )
 from ruhroh_assets.readers.tabular import Column, load_table, sniff
-from ruhroh_assets.readers.tabular.cells import convert_each
 
 _PROVIDER = "anthropic"
 _CONSOLE_COLUMNS = (
@@ -80,29 +77,22 @@ _USAGE_COLUMNS = (
 
 def _console(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
     table = load_table(file, settings.model_copy(update={"timezone": "UTC"}), _CONSOLE_COLUMNS)
-    days, models, types = (
-        table.values[name].combine_chunks() for name in ("usage_date_utc", "model", "token_type")
-    )
+    days = table.values["usage_date_utc"].combine_chunks()
     timed = pc.not_equal(days, pc.floor_temporal(days, unit="day"))
     table.refuse(timed, "usage_date_utc", "is not a whole UTC day", "Write it like 2026-07-01.")
-    types = convert_each(pc.utf8_lower(types), _TOKEN_TYPES.get, pa.string()).values
     columns = {
         "started_at": days,
         "ended_at": pc.add(days, DAY),
         "amount": table.values["cost_usd"],
         "currency": dollars(table, "cost_usd"),
         "provider": _PROVIDER,
-        "model": convert_each(models, as_typed, pa.string()).values,
-        "token_type": types,
+        "model": table.meanings("model", as_typed),
+        "token_type": table.meanings("token_type", lambda name: _TOKEN_TYPES.get(name.lower())),
         "resolution": rounded_to(table.values["cost_usd"], places=2),
         "account_hash": account_hashes(table, ["workspace", "api_key"]),
         "unknown_column": unknown_amounts(table, known=["list_price_usd"]),
     }
     return bill_items(table, settings, columns)
-
-
-def _in_dollars(cents: str) -> str:
-    return money_text(Decimal(cents).scaleb(-2, EXACT))
 
 
 def _costs(pages: Pages, settings: BillSettings) -> Iterator[Item]:
@@ -115,7 +105,7 @@ def _costs(pages: Pages, settings: BillSettings) -> Iterator[Item]:
     columns = {
         "started_at": buckets.starts,
         "ended_at": buckets.ends,
-        "amount": convert_each(cents, _in_dollars, pa.string()).values,
+        "amount": from_cents(cents),
         "currency": "USD",
         "provider": _PROVIDER,
         "model": table.meanings("model", as_typed),

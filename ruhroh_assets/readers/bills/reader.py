@@ -21,7 +21,7 @@ from ruhroh_assets.billing.rows import BillRow
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Currency, Text, is_distinct, require
 from ruhroh_assets.core.json_text import Decoder
-from ruhroh_assets.core.money import money_text
+from ruhroh_assets.core.money import EXACT, money_text
 from ruhroh_assets.core.tables import schema_of
 from ruhroh_assets.core.time import Bound
 from ruhroh_assets.core.words import listed
@@ -226,6 +226,13 @@ def dollars(table: Table, amount: str) -> str:
     written = currencies_written(cells.combine_chunks())
     table.refuse(pc.not_equal(written, "USD"), amount, "is not in US dollars", "Correct the cell.")
     return "USD"
+
+
+def from_cents(cents: pa.Array) -> pa.Array:
+    def whole(text: str) -> str:
+        return money_text(Decimal(text).scaleb(-2, EXACT))
+
+    return convert_each(cents, whole, pa.string()).values
 
 
 def rounded_to(amounts: pa.ChunkedArray, places: int) -> str | None:

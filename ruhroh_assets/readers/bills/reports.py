@@ -21,7 +21,7 @@ from ruhroh_assets.readers.base import Batch, Item, LeftOut, SourceFile, Unit
 from ruhroh_assets.readers.bills.reader import BillReader, BillSettings, as_typed, outside_scope
 from ruhroh_assets.readers.calls.records import Record, records, time_of
 from ruhroh_assets.readers.tabular import Column, Table, load_table
-from ruhroh_assets.readers.tabular.cells import convert_each, text_for_each_row
+from ruhroh_assets.readers.tabular.cells import text_for_each_row
 from ruhroh_assets.readers.tabular.files import read_grid, wanted_keys
 from ruhroh_assets.readers.tabular.grid import Grid, read_jsonl
 from ruhroh_assets.technical.usage_shapes import UsageError
@@ -274,14 +274,13 @@ class Buckets:
     ) -> Iterator[Item]:
         """Yield the rows of a usage report, which are tokens and never a charge."""
         table, count = self.table, len(self.starts)
-        models = table.values["model"].combine_chunks()
         columns = {
             "file": pa.repeat(table.file.ref, count),
             "place": table.places,
             "started_at": self.starts,
             "ended_at": self.ends,
             "provider": pa.repeat(self.provider, count),
-            "model": convert_each(models, as_typed, pa.string()).values,
+            "model": table.meanings("model", as_typed),
             "input_tokens": inputs,
             "output_tokens": outputs,
             "other_traffic": outside_scope(table, self.starts, self.scoped(settings)),

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta, tzinfo
-from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -13,7 +12,6 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.amounts import KINDS, Kind
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.money import EXACT, money_text
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.human.work import after
 from ruhroh_assets.readers.base import Item, SourceFile, Unit
@@ -22,6 +20,7 @@ from ruhroh_assets.readers.bills.reader import (
     BillSettings,
     account_hashes,
     bill_items,
+    from_cents,
     hashes,
     unknown_amounts,
 )
@@ -81,10 +80,6 @@ def _check_statuses(table: Table, settings: BillSettings) -> None:
             table.refuse(unsure, name, "doesn't show that the amount is owed", remedy)
 
 
-def _from_cents(amount: str) -> str:
-    return money_text(Decimal(amount).scaleb(-2, EXACT))
-
-
 def _in_whole_units(table: Table, currencies: pa.Array) -> pa.Array:
     """Return the amounts, divided where a column says cents. Other units of money are refused."""
     amounts, header = table.values["amount"].combine_chunks(), table.headers["amount"]
@@ -112,7 +107,7 @@ def _in_whole_units(table: Table, currencies: pa.Array) -> pa.Array:
             table.refuse(other, name, f"names another unit than that of {header}", remedy)
     if not cents.true_count:
         return amounts
-    return pc.if_else(cents, convert_each(amounts, _from_cents, pa.string()).values, amounts)
+    return pc.if_else(cents, from_cents(amounts), amounts)
 
 
 def _equal(one: Figures, other: Figures) -> bool:
