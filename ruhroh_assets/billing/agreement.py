@@ -111,7 +111,8 @@ def compare_with_records(
     expected = _expected_costs(usage, priced, parts_of(usage, priced), in_scope)
     gaps = _disagreements(bills, found, usage, expected)
     dollars = np.where(expected.currency == CURRENCY, expected.least, 0)
-    gaps = gaps or unproven_last_days(bills, found, usage, dollars)
+    short = [] if gaps else unproven_last_days(bills, found, usage, dollars)
+    gaps += [Gap(gap.finding, f"{gap.remedy} {BY_REVIEW}") for gap in short]
     return gaps, _unseparated_targets(found, usage, expected)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Annotated, Any, Final, Literal, get_args
 
@@ -30,6 +31,8 @@ USAGE_KINDS: tuple[Kind, ...] = ("charge", "commitment", "capacity")
 NOT_FOR_USE: tuple[Kind, ...] = ("credit", "refund", "tax", "adjustment")
 
 
+NOISE = Decimal("0.000001")  # of doubles, and of the digits that a spreadsheet keeps
+_BEYOND_CHANCE = 4  # digits
 MAX_EXPONENT = 100_000
 _DECIMAL = re.compile(r"[+-]?[0-9]+(?:\.[0-9]*)?(?:[eE][+-]?0*([0-9]{1,6}))?")
 _CANONICAL = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$"
@@ -41,6 +44,22 @@ def parse_amount(text: str) -> Decimal:
     if not found or int(found[1] or 0) > MAX_EXPONENT:
         raise ValueError(f"must be decimal text, with an exponent of at most {MAX_EXPONENT}")
     return Decimal(text)
+
+
+def digits_of(amount: Decimal) -> int:
+    """Return how many significant digits an amount has above `NOISE`."""
+    return len(f"{amount:.6f}".replace(".", "").strip("-0"))
+
+
+def are_distinctive(amounts: Iterable[Decimal]) -> bool:
+    """Return whether other charges would hardly come to these amounts too, as flat fees do."""
+    seen, digits = set[str](), 0
+    for amount in amounts:
+        digits += 0 if (text := f"{amount:.6f}") in seen else digits_of(amount)
+        seen.add(text)
+        if digits >= _BEYOND_CHANCE:
+            return True
+    return False
 
 
 def _canonical(text: str) -> str:

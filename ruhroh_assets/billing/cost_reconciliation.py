@@ -18,6 +18,7 @@ from ruhroh_assets.billing.focus_evidence import (
     FocusFindings,
     examine_focus,
 )
+from ruhroh_assets.billing.last_days import unproven
 from ruhroh_assets.billing.readiness import (
     NO_RUNS,
     blockers,
@@ -26,7 +27,7 @@ from ruhroh_assets.billing.readiness import (
     undated_rows,
     unknown_amounts,
 )
-from ruhroh_assets.billing.rows import WindowBills
+from ruhroh_assets.billing.rows import OpenDay, WindowBills
 from ruhroh_assets.billing.statement import (
     References,
     Statement,
@@ -76,6 +77,8 @@ class BillTotals(TypedDict):
     rows: int
     totals: dict[str, str]
     ready: bool
+    # Without runs to bear them out: each file's last day that may be unfinished.
+    open_days: NotRequired[dict[str, str]]
 
 
 class ChargedSummary(TypedDict):
@@ -231,26 +234,30 @@ def reconcile(
     tables = _tables(found)
     refs = References(
         Ref.model_validate(claim_ref) if claim_ref else None,
-        *(Ref.model_validate(tables.ref(path)) for path in (tables.JOINS, tables.SHARES)),
+        Ref.model_validate(tables.ref(tables.JOINS)),
+        Ref.model_validate(tables.ref(tables.SHARES)),
         focus.entry,
     )
     stated = partial(build_statement, bills, found, usage, unseparated, refs)
     findings = [gap.finding for gap in (*gaps, *doubts)]
-    statement = stated(findings if has_runs else [*findings, NO_RUNS])
+    open_days = [] if has_runs else [day for bill in bills for day in bill.open_days]
+    short = [unproven(open_days)] if open_days else []
+    statement = stated(findings if has_runs else [*findings, NO_RUNS, *(g.finding for g in short)])
     if not gaps:  # rows that belong to nobody may well be the unbilled runs', so they come first
         unbilled = usage.cohort.filter(pc.invert(found.billed))
         gaps = doubts + missing_provider_bills(found)
         gaps += coverage_gaps(statement, unbilled, window.end)
     joined = "Every row in scope has an owner, and every run is billed."
     joined += f" {ALL_SEEN}" if len(given.usage) else ""
-    verdict = _reconciled(gaps, focus, joined if has_runs else "The bills are totalled.")
+    totalled = " ".join(["The bills are totalled.", *(f"{g.finding} {g.remedy}" for g in short)])
+    verdict = _reconciled(gaps, focus, joined if has_runs else totalled)
     # The verdict keeps its findings, since the review applies only while they stay the same.
     if doubts and is_accepted(verdict):
         statement = stated([])
     finance = finance_csv(statement, found.shares, window)
     content = document_bytes(statement.wire())
     files = {tables.FILE: content, **tables.files, tables.FINANCE: finance, **focus.files}
-    return CostReconciliation(files, [*verdicts, verdict], _summary(statement, focus))
+    return CostReconciliation(files, [*verdicts, verdict], _summary(statement, focus, open_days))
 
 
 def _tables(found: Attribution) -> CostReconciliation:
@@ -296,7 +303,9 @@ def _target_summary(entry: TargetEntry) -> TargetSummary:
     return {"billed": billed}
 
 
-def _summary(statement: Statement | None, focus: FocusFindings) -> ReconciliationSummary:
+def _summary(
+    statement: Statement | None, focus: FocusFindings, open_days: Sequence[OpenDay] = ()
+) -> ReconciliationSummary:
     summary: ReconciliationSummary = {}
     if statement:
         totals, targets = totals_text(statement.totals), statement.targets.items()
@@ -308,6 +317,8 @@ def _summary(statement: Statement | None, focus: FocusFindings) -> Reconciliatio
                 "billed_by_target": CostReconciliation.FINANCE,
             },
         }
+    if open_days:
+        summary["bills"]["open_days"] = {last.file: f"{last.day:%Y-%m-%d}" for last in open_days}
     if focus.entry:
         summary["focus"] = focus.entry.wire()
     return summary

@@ -5,36 +5,49 @@ come call by call. No row of one is then like a row of the other, but the days' 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
 from decimal import Decimal
+from functools import cached_property
+from itertools import compress, product
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.billing.amounts import NOISE, are_distinctive, digits_of
 from ruhroh_assets.billing.exports import COPY, OTHER_SCOPE, REPLACED, SEPARATE, Export, Overlaps
 from ruhroh_assets.core.money import exact_sum
 from ruhroh_assets.core.words import listed
 
-_NOISE = Decimal("0.000001")  # of doubles, and of the digits that a spreadsheet keeps
-_KEYS = ("day", "currency", "account_hash", "other_traffic", "target", "resolution", "model")
+_OWNER = ("day", "currency", "other_traffic", "target")
+_USED = (pc.field("amount") != "0") | pc.field("upstream_amount").is_valid()
+_NAMES = {"workspace", "api_key"}  # columns with what a person calls an account, not its id
+_IF_SAME = "If they are the same charges, list only one, or give both the same `account: NAME`."
 
 
 @dataclass(frozen=True)
 class _Line:
-    """The rows of one export, day, currency, account, owner and model."""
+    """The rows of one export, day, currency, account, owner, model and type of token."""
 
     account: dict[str, str]  # by column, as far as the rows state it
     in_scope: bool
     target: str | None
     model: str | None
-    amount: Decimal
-    rounding: Decimal  # the most that rounding has moved the amount
+    token_type: str | None
+    resolution: Decimal
+    amounts: list[str]
     rows: list[int]
 
+    def counting(self, found: Overlaps) -> "_Line":
+        """Return the line with only the rows that still count."""
+        kept = found.counts(self.rows)
+        amounts, rows = compress(self.amounts, kept), compress(self.rows, kept)
+        return self if kept.all() else replace(self, amounts=[*amounts], rows=[*rows])
 
-_Days = dict[tuple[datetime, str], list[_Line]]  # by day and currency
+
+_Lines = Sequence[_Line]
+_Charge = tuple[date, str | None, str | None, str]  # day, model, type of token and amount
 
 
 def accounts_of(words: str | None) -> dict[str, str]:
@@ -42,90 +55,135 @@ def accounts_of(words: str | None) -> dict[str, str]:
     return {word.partition("=")[0]: word for word in (words or "").split()}
 
 
-def are_comparable_by_day(one: Export, other: Export) -> bool:
-    """Return whether one is a provider's report, and the other too or of its days or calls."""
-    report, rest = (one, other) if one.pages else (other, one)
-    if not report.pages or rest.pages:
-        return bool(report.pages)
-    starts = rest.rows["started_at"]
-    midnights = pc.add(pc.floor_temporal(starts, unit="day"), timedelta(days=1))
-    is_longer = pc.any(pc.greater(rest.rows["ended_at"], midnights)).as_py()
-    one_provider = rest.rows["provider"].unique().to_pylist() == [report.pages[0].provider]
-    return one_provider and not (is_longer or starts.null_count or rest.is_delivery)
+@dataclass(frozen=True)
+class Days:
+    """An export by UTC day. It is summed once, however many others it is compared with."""
 
+    export: Export
+    spent: set[tuple[date, str]] = field(default_factory=set)  # seen to have no row that counts
 
-def _days(rows: pa.Table) -> _Days:
-    """Return the charges by day. An idle day names no account, so it contradicts nothing."""
-    used = (pc.field("amount") != "0") | pc.field("upstream_amount").is_valid()
-    rows = rows.filter(used & (pc.field("kind") == "charge"))
-    rows = rows.append_column("day", pc.floor_temporal(rows["started_at"], unit="day"))
-    groups = rows.group_by(_KEYS, use_threads=False).aggregate(
-        [("amount", "list"), ("row", "list")]
-    )
-    days: _Days = defaultdict(list)
-    for group in groups.to_pylist():
-        line = _Line(
-            accounts_of(group["account_hash"]),
-            not group["other_traffic"],
-            group["target"],
-            group["model"],
-            exact_sum(map(Decimal, group["amount_list"])),
-            Decimal(group["resolution"] or 0) * len(group["row_list"]) / 2,
-            group["row_list"],
-        )
-        days[group["day"], group["currency"]].append(line)
-    return days
+    @cached_property
+    def provider(self) -> str | None:
+        """Its one provider, if it is a report or else has only rows within a day."""
+        if self.export.is_report:
+            return self.export.pages[0].provider
+        rows = self.export.rows
+        midnights = pc.add(pc.floor_temporal(rows["started_at"], unit="day"), timedelta(days=1))
+        is_longer = pc.any(pc.greater(rows["ended_at"], midnights)).as_py()
+        providers: list[str | None] = rows["provider"].unique().to_pylist()
+        unfit = is_longer or midnights.null_count or self.export.is_delivery or providers[1:]
+        return None if unfit else providers[0]
 
+    def is_comparable(self, other: "Days") -> bool:
+        """Return whether one is a provider's report, and the other too or of its days or calls."""
+        reports = self.export.is_report + other.export.is_report
+        return reports == 2 or (reports == 1 and self.provider == other.provider)
 
-def _by_account(lines: Iterable[_Line], columns: Sequence[str]) -> dict[str, list[_Line]]:
-    found = defaultdict(list)
-    for line in lines:
-        found[" ".join(line.account[name] for name in columns)].append(line)
-    return found
+    def shared_days(self, other: "Days") -> tuple[date, date] | None:
+        """Return the first and last day that both span, if they are of one provider."""
+        ours, theirs = self.export.span, other.export.span
+        if not (ours and theirs) or self.provider != other.provider:
+            return None
+        first, last = max(ours[0], theirs[0]).date(), min(ours[1], theirs[1]).date()
+        return (first, last) if first <= last else None
+
+    def _groups(self, condition: pc.Expression, *keys: str) -> pa.Table:
+        rows = self.export.rows.filter(condition & (pc.field("kind") == "charge"))
+        rows = rows.append_column("day", rows["started_at"].cast(pa.date32()))
+        groups = rows.group_by([*_OWNER, *keys], use_threads=False)
+        return groups.aggregate([("amount", "list"), ("row", "list")])
+
+    @cached_property
+    def charges(self) -> dict[tuple[date, str], list[_Line]]:
+        """Its lines by day and currency."""
+        days = defaultdict(list)
+        groups = self._groups(_USED, "account_hash", "model", "token_type", "resolution")
+        for x in groups.to_pylist():
+            owner = accounts_of(x["account_hash"]), not x["other_traffic"], x["target"]
+            item = x["model"], x["token_type"], Decimal(x["resolution"] or 0)
+            days[x["day"], x["currency"]].append(
+                _Line(*owner, *item, x["amount_list"], x["row_list"])
+            )
+        return dict(days)
+
+    @cached_property
+    def zeros(self) -> dict[tuple[object, ...], list[int]]:
+        """Its rows without a charge, by all that they say."""
+        keys = ("account_hash", "model")
+        groups = self._groups(~_USED, *keys).to_pylist()
+        return {tuple(x[key] for key in (*_OWNER, *keys)): x["row_list"] for x in groups}
+
+    @cached_property
+    def by_name(self) -> dict[tuple[str, ...], set[_Charge]]:
+        """Its charges by account, where that has a name and not an id."""
+        accounts: dict[tuple[str, ...], set[_Charge]] = defaultdict(set)
+        for (day, _), lines in self.charges.items():
+            for x in (line for line in lines if _NAMES & line.account.keys()):
+                charges = ((day, x.model, x.token_type, amount) for amount in x.amounts)
+                accounts[tuple(sorted(x.account.values()))].update(charges)
+        return accounts
+
+    @cached_property
+    def last_day(self) -> date:
+        """The last with a charge."""
+        return max(self.charges)[0]
+
+    @cached_property
+    def detail(self) -> tuple[bool, bool, bool, int]:
+        """A key that is greater for the export whose rows join to runs more exactly."""
+        export = self.export
+        named, rounded = (pc.count(export.rows[n]).as_py() > 0 for n in ("model", "resolution"))
+        return export.has_requests, named, not rounded, len(export.identity)
+
+    def counting(self, key: tuple[date, str], found: Overlaps) -> _Lines:
+        """Return the lines of a day and currency, as far as they still count."""
+        lines = [kept for line in self.charges[key] if (kept := line.counting(found)).rows]
+        if not lines:
+            self.spent.add(key)
+        return lines
+
+    def is_finished(self, day: date) -> bool:
+        starts = (page.unfinished_from for page in self.export.pages)
+        return not any(start and start.date() <= day for start in starts)
+
+    def has_ended(self, day: date) -> bool:
+        """Return whether it is known to be from after the day, and not merely presumed to be."""
+        return self.is_finished(day) and (day < self.last_day or self.export.has_ended)
+
+    def lacks_a_day_of(self, other: "Days") -> bool:
+        """Return whether it shows a day as idle and over, on which the other has charges."""
+        if not self.export.is_report or any(page.more_from for page in self.export.pages):
+            return False
+        first = min(page.since for page in self.export.pages).date()
+        return any(first <= day < self.last_day for day, _ in other.charges.keys() - self.charges)
 
 
 def _total(lines: Iterable[_Line]) -> Decimal:
-    return exact_sum(line.amount for line in lines)
+    return exact_sum(Decimal(amount) for line in lines for amount in line.amounts)
 
 
-def _agree(ours: Sequence[_Line], theirs: Sequence[_Line]) -> bool:
-    slack = _NOISE + sum(line.rounding for line in (*ours, *theirs))
-    return abs(_total(ours) - _total(theirs)) <= slack
+def _agree(ours: _Lines, theirs: _Lines) -> bool:
+    rounding = sum(line.resolution * len(line.rows) / 2 for line in (*ours, *theirs))
+    return abs(_total(ours) - _total(theirs)) <= NOISE + rounding
 
 
-def _are_scoped_alike(ours: Sequence[_Line], theirs: Sequence[_Line]) -> bool:
-    """Return whether both give each target, and other traffic, the same amount."""
-    owners = {(line.in_scope, line.target) for line in (*ours, *theirs)}
-    return all(
-        _agree(*([x for x in side if (x.in_scope, x.target) == owner] for side in (ours, theirs)))
-        for owner in owners
-    )
-
-
-def _detail(export: Export) -> tuple[bool, bool, bool, int]:
-    """Return a key that is greater for the export whose rows join to runs more exactly."""
-    named, rounded = (export.rows[n].null_count < len(export.rows) for n in ("model", "resolution"))
-    return export.has_requests, named, not rounded, len(export.identity)
-
-
-def _is_finished(export: Export, day: datetime) -> bool:
-    return not any(page.unfinished_from and page.unfinished_from <= day for page in export.pages)
-
-
-def _has_ended(export: Export, day: datetime) -> bool:
-    """Return whether a report is known to be from after the day, and not merely presumed to be."""
-    ends = (page.has_ended for page in export.pages if page.last_charge == day)
-    return _is_finished(export, day) and all(ends)
+def _split(ours: _Lines, theirs: _Lines, by: Callable[[_Line], object]) -> list[tuple[_Lines, ...]]:
+    """Return both sides' lines for each value that either has."""
+    parts: dict[object, tuple[list[_Line], ...]] = defaultdict(lambda: ([], []))
+    for side, lines in enumerate((ours, theirs)):
+        for line in lines:
+            parts[by(line)][side].append(line)
+    return [*parts.values()]
 
 
 @dataclass(frozen=True)
 class _Side:
     """One export's lines for a day and account that the other has too."""
 
-    export: Export
-    lines: list[_Line]
-    last_day: datetime  # with a charge
-    detail: tuple[bool, bool, bool, int]
+    days: Days
+    day: date
+    lines: _Lines
+    is_named: bool  # both exports name the project, workspace or key
 
     @property
     def in_scope(self) -> bool:
@@ -134,71 +192,124 @@ class _Side:
     @property
     def models(self) -> set[str]:
         """Those that a report names. Other formats may spell them otherwise."""
-        return {line.model for line in self.lines if line.model and self.export.pages}
+        return {line.model for line in self.lines if line.model and self.days.export.is_report}
+
+    def agreed(self, other: "_Side") -> list[Decimal]:
+        """Return the amounts, as finely as both break them down, or none if any differs."""
+        itemised = self.models and other.models
+        parts = _split(
+            self.lines, other.lines, lambda x: bool(itemised) and (x.model, x.token_type)
+        )
+        if not all(_agree(*part) for part in parts):
+            return []
+        return [min(map(_total, part), key=digits_of) for part in parts]
 
     def remove(self, found: Overlaps, reason: str) -> None:
-        numbers = pa.array((row for line in self.lines for row in line.rows), pa.int64())
-        found.remove(pa.table({"row": numbers}), reason)
+        found.remove([row for line in self.lines for row in line.rows], reason)
 
-    def is_completed_by(self, other: "_Side", day: datetime) -> bool:
+    def is_completed_by(self, other: "_Side") -> bool:
         """Return whether this is its last day, of which the other export has seen more."""
-        later = other.last_day > day or (
-            (_is_finished(other.export, day) and not _is_finished(self.export, day))
-            or (_has_ended(other.export, day) and not _has_ended(self.export, day))
-        )
+        ours, theirs, day = self.days, other.days, self.day
+        later = theirs.last_day > day or theirs.is_finished(day) > ours.is_finished(day)
+        later |= theirs.has_ended(day) > ours.has_ended(day)
         covered = other.in_scope or not self.in_scope
         covered &= not other.models or self.models <= other.models
-        return (
-            day == self.last_day and later and covered and _total(self.lines) < _total(other.lines)
-        )
+        is_less = _total(self.lines) < _total(other.lines)
+        return day == ours.last_day and later and covered and is_less
 
 
-def _copy_among(one: _Side, other: _Side, day: datetime) -> _Side | None:
-    """Return the side to drop of two with one total, or None if their scopes contradict."""
-    if one.in_scope != other.in_scope:
-        return other if one.in_scope else one
-    if not _are_scoped_alike(one.lines, other.lines):
+def _sides(
+    new: Days, old: Days, day: date, ours: _Lines, theirs: _Lines
+) -> Iterator[tuple[_Side, _Side]]:
+    """Yield the two exports' lines of a day, for each account that both have."""
+    # Another format may spell the same key otherwise, so only reports tell accounts apart.
+    are_reports = new.export.is_report and old.export.is_report
+    stated = set.intersection(*(set(line.account) for line in (*ours, *theirs)))
+    columns = sorted(stated) if are_reports else []
+    # An export may be filtered to a project without naming it, so the organization won't do.
+    is_named = bool(set(columns) - {"organization_id"})
+    for one, other in _split(ours, theirs, lambda x: tuple(x.account[name] for name in columns)):
+        if one and other:
+            yield _Side(new, day, one, is_named), _Side(old, day, other, is_named)
+
+
+def _are_of_one_account(new: Days, old: Days, shared: Iterable[tuple[date, str]]) -> bool:
+    """Return whether the study says so, or the exports agree too well for it to be chance."""
+    if new.export.is_of_account_of(old.export):
+        return True
+    agreed = (
+        amount
+        for key in shared
+        for one, other in _sides(new, old, key[0], new.charges[key], old.charges[key])
+        for amount in one.agreed(other)
+    )
+    return not (new.lacks_a_day_of(old) or old.lacks_a_day_of(new)) and are_distinctive(agreed)
+
+
+def _copy_among(newer: _Side, older: _Side) -> _Side | None:
+    """Return the side to drop of two with one total, or None if their scopes contradict.
+
+    Between equals the older stays, so that a further export changes no earlier window's evidence.
+    """
+    if newer.in_scope != older.in_scope:
+        return older if newer.in_scope else newer
+    owners = _split(newer.lines, older.lines, lambda line: (line.in_scope, line.target))
+    if not all(_agree(*owner) for owner in owners):
         return None
-    return min(other, one, key=lambda side: (_is_finished(side.export, day), side.detail))
+    day = newer.day
+    return min(
+        newer, older, key=lambda x: (x.days.is_finished(day), x.days.detail, x.days.has_ended(day))
+    )
 
 
-def compare_days(newer: Export, older: Export, found: Overlaps) -> None:
-    """Add to `found` the rows of days that both exports have, or a fault where they differ."""
-    providers = {page.provider for export in (newer, older) for page in export.pages}
-    if len(providers) > 1 or not (newer.span and older.span):
+def refuse_renamed(new: Days, old: Days, found: Overlaps) -> None:
+    """Add a fault if most charges of a key that only one export has are another's in the other."""
+    if not (new.export.pages and old.export.pages and (span := new.shared_days(old))):
         return
-    if max(newer.span[0], older.span[0]).date() > min(newer.span[1], older.span[1]).date():
+    ours, theirs = new.by_name, old.by_name
+    for renamed, former in product(ours.keys() - theirs, theirs.keys() - ours):
+        shared = {charge for charge in theirs[former] if span[0] <= charge[0] <= span[1]}
+        twins = [Decimal(amount) for *_, amount in shared & ours[renamed]]
+        if 2 * len(twins) > len(shared) and are_distinctive(twins):
+            problem = "which has the same charges under another name of a key or workspace"
+            remedy = f"If it was renamed, list only one export of those days. {SEPARATE}"
+            found.refuse(old.export, new.export, problem, remedy)
+
+
+def compare_days(new: Days, old: Days, found: Overlaps) -> None:
+    """Add to `found` the rows of days that both exports have, or a fault where that is unclear."""
+    newer, older = new.export, old.export
+    if not new.shared_days(old):
         return
-    new, old = (_days(found.kept(export.rows)) for export in (newer, older))
-    if not (shared := sorted(new.keys() & old.keys())):
+    if newer.is_report and older.is_report:
+        found.remove([row for key in new.zeros.keys() & old.zeros for row in new.zeros[key]], COPY)
+    shared = new.charges.keys() & old.charges
+    if not (unsettled := sorted(shared - new.spent - old.spent)):
         return
-    new_facts, old_facts = (max(new)[0], _detail(newer)), (max(old)[0], _detail(older))
-    one_account, differing = newer.is_of_account_of(older), list[str]()
-    for key in shared:
-        day, stated = key[0], (set(line.account) for line in (*new[key], *old[key]))
-        # Another format may spell the same key otherwise, so only reports tell accounts apart.
-        columns = sorted(set.intersection(*stated)) if newer.pages and older.pages else []
-        # An export may be filtered to a project without naming it, so the organization won't do.
-        is_named = bool(set(columns) - {"organization_id"})
-        ours, theirs = _by_account(new[key], columns), _by_account(old[key], columns)
-        for account in sorted(ours.keys() & theirs.keys()):
-            one, other = (
-                _Side(newer, ours[account], *new_facts),
-                _Side(older, theirs[account], *old_facts),
-            )
-            of_other_models = one.models and other.models and one.models.isdisjoint(other.models)
-            if _agree(one.lines, other.lines) and not of_other_models:
-                one_account = True
-                if copy := _copy_among(one, other, day):
-                    copy.remove(found, COPY)
+    one_account = _are_of_one_account(new, old, shared)
+    differing, unproven = list[date](), list[date]()
+    for key in unsettled:
+        if not ((ours := new.counting(key, found)) and (theirs := old.counting(key, found))):
+            continue
+        for one, other in _sides(new, old, key[0], ours, theirs):
+            is_same = one_account or one.is_named
+            if not one.agreed(other):
+                if is_same and other.is_completed_by(one):
+                    other.remove(found, REPLACED)
+                elif is_same and one.is_completed_by(other):
+                    one.remove(found, REPLACED)
                 else:
-                    found.refuse(older, newer, *OTHER_SCOPE)
-            elif (one_account or is_named) and other.is_completed_by(one, day):
-                other.remove(found, REPLACED)
-            elif (one_account or is_named) and one.is_completed_by(other, day):
-                one.remove(found, REPLACED)
+                    differing.append(one.day)
+            elif not is_same:
+                unproven.append(one.day)
+            elif copy := _copy_among(one, other):
+                copy.remove(found, COPY)
             else:
-                differing.append(f"{day:%Y-%m-%d}")
+                found.refuse(older, newer, *OTHER_SCOPE)
+    days = listed(map(str, dict.fromkeys(differing or unproven)))
     if differing:
-        problem = f"with other models or another total on {listed(dict.fromkeys(differing))}"
+        problem = f"with other models or another total on {days}"
         found.refuse(older, newer, problem, f"List only the one that is whole. {SEPARATE}")
+    elif unproven:
+        problem = f"with the same total on {days}, but nothing shows that they are of one project"
+        found.refuse(older, newer, problem, f"{_IF_SAME} {SEPARATE}")

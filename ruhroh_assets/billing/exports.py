@@ -1,17 +1,19 @@
 """A bill's exports, and how far the rows of two of them agree."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.billing.rows import Delivery, ReportPage
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.prices.amounts import Numbers
 
 _NEWER, _OLDER = pc.field("newer"), pc.field("older")
 LAYOUT = 6  # the first characters of a fingerprint, which stand for its columns
@@ -76,6 +78,10 @@ class Likeness:
         return self.twins > 0 and not self.detailed_twins
 
 
+# The accounts whose rows don't count, by side and reason.
+Dropped = dict[tuple[Literal["newer", "older"], str], list[str]]
+
+
 @dataclass(frozen=True)
 class Charges:
     rows: pa.Table
@@ -85,10 +91,14 @@ class Charges:
         of_accounts = pc.field("account").isin(pa.array(accounts, pa.string()))
         return self.rows.filter(pc.field(side) & of_accounts)
 
+    def remove(self, found: "Overlaps", dropped: Dropped) -> None:
+        for (side, reason), accounts in dropped.items():
+            found.remove(self.rows_of(side, accounts)["row"], reason)
+
 
 @dataclass(frozen=True)
 class Requests:
-    copies: pa.Table  # the rows to drop, from either export
+    copies: pa.ChunkedArray  # the numbers of the rows to drop, from either export
     disputed: int
 
 
@@ -224,7 +234,7 @@ def compare_requests(newer: pa.Table, older: pa.Table) -> Requests:
     contested = owners.filter((pc.field("target_count_distinct") > 1) | (invoices > 1))
     disputed = calls.filter((pc.field("differing") > 0) | among(contested))
     keeps_older = among(calls.filter(_scoped_only_in("older", "newer")))
-    return Requests(rows.filter(among(calls) & (keeps_older == _NEWER)), len(disputed))
+    return Requests(rows.filter(among(calls) & (keeps_older == _NEWER))["row"], len(disputed))
 
 
 COPY = "a copy of another"
@@ -260,7 +270,7 @@ class Export:
     rows: pa.Table  # of `BillRow`, with a column `row` of numbers that are unique in the study
     part_of: str | None = None  # the source, if the study declares its files to be parts
     deliveries: Sequence[Delivery] = ()  # one for each FOCUS file
-    pages: Sequence[ReportPage] = ()  # if it is a provider's report by day
+    pages: Sequence[ReportPage] = ()  # if it is a provider's, by day
 
     def is_apart_from(self, other: "Export") -> bool:
         return bool(self.account and other.account) and self.account != other.account
@@ -272,6 +282,16 @@ class Export:
     def is_copy_of(self, other: "Export") -> bool:
         """Return whether an export with the same bytes is a copy, and not read otherwise."""
         return not self.is_apart_from(other) and self.rows["amount"].equals(other.rows["amount"])
+
+    @cached_property
+    def is_report(self) -> bool:
+        """Whether it is a provider's report, whose days may be split in several ways."""
+        return any(page.may_be_regrouped for page in self.pages)
+
+    @cached_property
+    def has_ended(self) -> bool:
+        """Whether it is known to have been saved after its last day with charges."""
+        return bool(self.pages) and all(page.has_ended for page in self.pages if page.last_charge)
 
     @cached_property
     def span(self) -> tuple[datetime, datetime] | None:
@@ -304,22 +324,36 @@ class Export:
         }
 
 
+_FATES = (None, COPY, REPLACED)
+
+
 @dataclass
 class Overlaps:
-    removed: dict[str, list[pa.Array]] = field(default_factory=lambda: defaultdict(list))
+    """The rows that don't count, by their numbers, and the overlaps that are unclear."""
+
     faults: list[Fault] = field(default_factory=list)
+    _fates: Numbers = field(default_factory=lambda: np.zeros(0, np.int8))  # places in `_FATES`
 
-    def rows(self, *reasons: str) -> pa.Array:
-        """Return the numbers of the rows that don't count, for these reasons."""
-        parts = [part for reason in reasons for part in self.removed.get(reason, ())]
-        return pa.chunked_array(parts, pa.int64()).combine_chunks()
+    def _places(self, numbers: Sequence[int]) -> Numbers:
+        places = np.asarray(numbers, np.int64)
+        if (lacking := places.max(initial=-1) + 1 - len(self._fates)) > 0:
+            self._fates = np.pad(self._fates, (0, lacking))
+        return places
 
-    def remove(self, rows: pa.Table, reason: str) -> None:
-        self.removed[reason] += rows["row"].chunks
+    def remove(self, numbers: Sequence[int], reason: str) -> None:
+        places = self._places(numbers)
+        self._fates[places] = _FATES.index(reason)
+
+    def removed(self, numbers: Sequence[int], reason: str | None) -> Numbers:
+        """Return which of these rows were removed for the reason."""
+        places = self._places(numbers)
+        return np.asarray(self._fates[places] == _FATES.index(reason))
+
+    def counts(self, numbers: Sequence[int]) -> Numbers:
+        return self.removed(numbers, None)
 
     def kept(self, rows: pa.Table) -> pa.Table:
-        gone = self.rows(COPY, REPLACED)
-        return rows.filter(pc.invert(pc.is_in(rows["row"], gone))) if len(gone) else rows
+        return rows if (counting := self.counts(rows["row"])).all() else rows.filter(counting)
 
     def refuse(self, one: Export, other: Export, problem: str, remedy: str) -> None:
         fault = Fault(one.name, None, f"overlaps {other.name}, {problem}", remedy, "consistent")

@@ -14,6 +14,7 @@ from ruhroh_assets.billing.reports import how_to_finish
 from ruhroh_assets.billing.rows import Bill, OpenDay
 from ruhroh_assets.billing.shares import DAY, before_credits, day_numbers, doubles
 from ruhroh_assets.billing.usage import Usage, times_of
+from ruhroh_assets.core.words import listed
 from ruhroh_assets.prices.amounts import Numbers
 from ruhroh_assets.technical.gaps import Gap
 
@@ -29,7 +30,7 @@ class _Account:
     records: Numbers
     record_days: Numbers
 
-    def bears_out(self, day: float, rate: float) -> bool:
+    def bears_out(self, day: float, rate: float, rounding: float) -> bool:
         """Return whether the day is billed as fully as the other days, or without any at `rate`."""
         late, billed_late = self.record_days == day, self.charge_days == day
         if not late.any():
@@ -38,7 +39,7 @@ class _Account:
             return False
         if earlier := self.records[~late].sum():
             rate = self.charges[~billed_late].sum() / earlier
-        lacking = recorded * rate - self.charges[billed_late].sum()
+        lacking = recorded * rate - self.charges[billed_late].sum() - rounding
         return bool(lacking <= max(_OF_DAY * recorded * rate, _OF_TARGET * self.charges.sum()))
 
 
@@ -62,12 +63,11 @@ def _accounts(bill: Bill, found: Attribution, usage: Usage, records: Numbers) ->
             yield _Account(doubles(owed["amount"]), last[owners], records[runs], last[runs])
 
 
-def _gap(last: OpenDay) -> Gap:
-    finding = (
-        f"{last.file}: nothing shows that its last day, {last.day:%Y-%m-%d}, had ended when it "
-        "was saved, and the runs' own costs don't bear that day's charges out."
-    )
-    return Gap(finding, how_to_finish(last.day))
+def unproven(days: Sequence[OpenDay], why: str = "so the total may be short") -> Gap:
+    """Return the gap for last days of which nothing shows that they had ended."""
+    files = listed(f"{last.file} ({last.day:%Y-%m-%d})" for last in days)
+    finding = f"Nothing shows that the last day of {files} had ended when it was saved, {why}."
+    return Gap(finding, how_to_finish(max(last.day for last in days)))
 
 
 def unproven_last_days(
@@ -78,7 +78,13 @@ def unproven_last_days(
     for bill in (bill for bill in bills if bill.open_days):
         accounts, rate = [*_accounts(bill, found, usage, records)], float(1 - bill.discount)
         for last in bill.open_days:
-            day = last.day.timestamp() * 1e6 // DAY
-            if not all(account.bears_out(day, rate) for account in accounts):
-                gaps.append(_gap(last))
+            rows = bill.rows.filter(
+                (pc.field("started_at") == last.day) & ~pc.field("other_traffic")
+            )
+            day, rounding = (
+                last.day.timestamp() * 1e6 // DAY,
+                np.nansum(doubles(rows["resolution"])),
+            )
+            if not all(account.bears_out(day, rate, rounding / 2) for account in accounts):
+                gaps.append(unproven([last], "and the runs' own costs don't bear its charges out"))
     return gaps

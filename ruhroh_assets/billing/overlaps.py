@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.billing.daily_totals import are_comparable_by_day, compare_days
+from ruhroh_assets.billing.daily_totals import Days, compare_days, refuse_renamed
 from ruhroh_assets.billing.exports import (
     COPY,
     NO_ACCOUNT,
@@ -24,6 +24,7 @@ from ruhroh_assets.billing.exports import (
     SEPARATE,
     UNCLEAR,
     Charges,
+    Dropped,
     Export,
     Likeness,
     Overlaps,
@@ -175,7 +176,7 @@ def _compare(newer: Export, older: Export, found: Overlaps) -> _Succession | Non
     withdrawn = _lacks_an_account(charges, later)
     withdrawn |= repeats and len(early) > 0 and not _is_cut_by_date(early, shorter)
     same_columns = not new_side.states("item_hash") or new_side.is_comparable(old_side, "item_hash")
-    copies, newer_copies, replaced = list[str](), list[str](), list[str]()
+    dropped: Dropped = defaultdict(list)
     for alike in charges.accounts:
         same = alike.repeats == alike.older == alike.newer
         contained = same or (later and alike.repeats == alike.older)
@@ -186,9 +187,9 @@ def _compare(newer: Export, older: Export, found: Overlaps) -> _Succession | Non
         elif same and not (later or same_columns):
             found.refuse(older, newer, *_OTHER_COLUMNS)
         elif contained and not alike.scoped_in_older:
-            copies.append(alike.account)
+            dropped["older", COPY].append(alike.account)
         elif same and not alike.scoped_in_newer:
-            newer_copies.append(alike.account)
+            dropped["newer", COPY].append(alike.account)
         elif alike.scoped_in_older:
             found.refuse(older, newer, *OTHER_SCOPE)
         elif not later and alike.repeats in (alike.older, alike.newer):
@@ -196,13 +197,11 @@ def _compare(newer: Export, older: Export, found: Overlaps) -> _Succession | Non
         elif not one_account:
             found.refuse(older, newer, *NO_ACCOUNT)
         elif later and not len(early) and _overwrites(alike):
-            replaced.append(alike.account)
+            dropped["older", REPLACED].append(alike.account)
         else:
             found.refuse(older, newer, *NOT_LATER)
-    found.remove(charges.rows_of("older", copies), COPY)
-    found.remove(charges.rows_of("newer", newer_copies), COPY)
-    found.remove(charges.rows_of("older", replaced), REPLACED)
-    gone = charges.rows_of("older", [*copies, *replaced])
+    charges.remove(found, dropped)
+    gone = charges.rows_of("older", dropped["older", COPY] + dropped["older", REPLACED])
     if not (later and repeats and len(gone)):
         return None
     if len(found.kept(newer.rows.filter(old_last < _START))):
@@ -247,7 +246,7 @@ def _merge_copy(kept: Export, copy: Export, found: Overlaps) -> Export:
         found.refuse(copy, kept, "and gives the same rows to another target", remedy)
     moves = pc.and_not(theirs, ours)
     stays = pc.invert(moves)
-    found.remove(pa.concat_tables([kept.rows.filter(moves), copy.rows.filter(stays)]), COPY)
+    found.remove(pc.if_else(moves, kept.rows["row"], copy.rows["row"]), COPY)
     # Back in the file's order, for the next copy.
     order = pa.concat_arrays([pc.indices_nonzero(mask) for mask in (stays, moves)])
     rows = pa.concat_tables([kept.rows.filter(stays), copy.rows.filter(moves)])
@@ -256,7 +255,7 @@ def _merge_copy(kept: Export, copy: Export, found: Overlaps) -> Export:
 
 def _distinct(exports: Sequence[Export], found: Overlaps) -> list[Export]:
     by_bytes: dict[str, list[Export]] = defaultdict(list)
-    for export in sorted(exports, key=lambda export: (export.account is None, export.name)):
+    for export in sorted(exports, key=lambda x: (x.account is None, not x.has_ended, x.name)):
         alike = by_bytes[export.digest]
         index = next((i for i, kept in enumerate(alike) if export.is_copy_of(kept)), None)
         if index is None:
@@ -296,7 +295,9 @@ def _restates(newer: Export, older: Export, alike: Likeness) -> bool:
 
     Pieces of one export and other accounts' exports also share times, but few whole rows.
     """
-    if not (newer.span and older.span and newer.span[1] > older.span[1]):
+    if not (newer.span and older.span):
+        return False
+    if (newer.span[1], newer.has_ended) <= (older.span[1], older.has_ended):
         return False
     return 2 * alike.settled_repeats >= alike.settled and not alike.uncovered
 
@@ -341,7 +342,7 @@ def _refuse_two_views(newer: Export, older: Export, found: Overlaps) -> None:
     """Refuse what may be the same charges in two formats, whose rows can't be matched."""
     ours, theirs = newer.identity, older.identity
     unrelated = ours != theirs and not ours & theirs
-    unrelated |= newer.is_delivery != older.is_delivery or bool(newer.pages or older.pages)
+    unrelated |= newer.is_delivery != older.is_delivery or newer.is_report or older.is_report
     by_ids = newer.has_requests and older.has_requests
     if (
         unrelated
@@ -364,30 +365,28 @@ def _repeated_charges(newer: Export, older: Export, found: Overlaps) -> None:
     declared = newer.is_of_account_of(older)
     one_account = new.identity == old.identity and bool(declared or new.identity)
     charges = compare_charges(new, old, older.span and older.span[1])
-    copies, own_copies, replaced = list[str](), list[str](), list[str]()
+    dropped: Dropped = defaultdict(list)
     for alike in charges.accounts:
         if alike.only_amounts_repeat:
             found.refuse(older, newer, *ONLY_AMOUNTS)
         elif alike.repeats == alike.older and not alike.scoped_in_older:
-            copies.append(alike.account)
+            dropped["older", COPY].append(alike.account)
         elif alike.repeats == alike.newer and not alike.scoped_in_newer:
-            own_copies.append(alike.account)
+            dropped["newer", COPY].append(alike.account)
         elif alike.scoped_in_older:
             found.refuse(older, newer, *OTHER_SCOPE)
         elif not one_account:
             found.refuse(older, newer, *NO_ACCOUNT)
         elif _restates(newer, older, alike):
-            replaced.append(alike.account)
+            dropped["older", REPLACED].append(alike.account)
         else:
             found.refuse(older, newer, *NOT_LATER)
-    found.remove(charges.rows_of("older", copies), COPY)
-    found.remove(charges.rows_of("newer", own_copies), COPY)
-    found.remove(charges.rows_of("older", replaced), REPLACED)
+    charges.remove(found, dropped)
 
 
-def _recency(export: Export) -> tuple[float, int, str, str]:
+def _recency(export: Export) -> tuple[float, bool, int, str, str]:
     last = export.span[1].timestamp() if export.span else float("-inf")
-    return -last, -len(export.rows), export.digest, export.name
+    return -last, not export.has_ended, -len(export.rows), export.digest, export.name
 
 
 def _by_period(deliveries: Sequence[Export]) -> Iterator[list[Export]]:
@@ -417,14 +416,18 @@ def find_overlaps(exports: Sequence[Export]) -> Overlaps:
             _repeated_calls(exports[first], exports[second], found)
     for deliveries in _by_period([export for export in exports if export.is_delivery]):
         compare_deliveries(deliveries, found)
-    for newer, older in itertools.combinations(exports, 2):
+    for new, old in itertools.combinations(map(Days, exports), 2):
+        newer, older = new.export, old.export
         if newer.is_apart_from(older) or (newer.is_delivery and older.is_delivery):
             continue
-        if are_comparable_by_day(newer, older):
-            compare_days(newer, older, found)
+        known, by_day = len(found.faults), new.is_comparable(old)
+        if by_day:
+            compare_days(new, old, found)
         else:
-            known = len(found.faults)
             _repeated_charges(newer, older, found)
-            if len(found.faults) == known:
+        if len(found.faults) == known:
+            if not by_day:
                 _refuse_two_views(newer, older, found)
+            if newer.identity == older.identity:
+                refuse_renamed(new, old, found)
     return found

@@ -18,7 +18,10 @@ from ruhroh_assets.core.window import Window
 _IN_SCOPE = ~pc.field("other_traffic")
 _CHARGED = _IN_SCOPE & (pc.field("amount") != "0")
 _CLOCKS = timedelta(minutes=1)  # by which the provider's and the runs' may differ
-_SAVED = re.compile(r"(?i)(?<![a-z])saved[-_ ]?(20\d\d)-?(\d\d)-?(\d\d)")
+# OpenRouter's dashboard puts the UTC time of saving in the name by itself.
+_SAVED = re.compile(
+    r"(?i)(?<![a-z])(?:saved[-_ ]?|openrouter-activity-(?=\d{8}-\d{6}))(20\d\d)-?(\d\d)-?(\d\d)"
+)
 
 ChargedDays = Mapping[str, Sequence[datetime]]  # by file, the days on which its charges count
 

@@ -85,6 +85,7 @@ class ReportPage(Row):
     last_charge: datetime | None = None  # the last day with one. It shows that earlier days ended.
     # Whether that day had ended too. False is a presumption, which a date of saving overrules.
     has_ended: bool | None = None
+    may_be_regrouped: bool = True  # if not, its rows can be compared with another such file's
 
 
 class OpenDay(NamedTuple):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -135,12 +136,11 @@ def _distinct(reading: Reading, first_row: int, found: Overlaps) -> _DistinctBil
     marks = (Delivery.TABLE, ReportPage.TABLE)
     tables = {name: table for name, table in reading.tables.items() if name not in marks}
     reading = replace(reading, tables=tables)
-    if not found.removed:
-        return _DistinctBill(_with_rows(reading, rows), {})
     numbers = pa.arange(first_row, first_row + len(rows))
-    gone = {reason: pc.is_in(numbers, found.rows(reason)) for reason in (COPY, REPLACED)}
-    kept = rows.filter(pc.invert(pc.or_(*gone.values())))
-    return _DistinctBill(_with_rows(reading, kept), {why: rows.filter(gone[why]) for why in gone})
+    if (counting := found.counts(numbers)).all():
+        return _DistinctBill(_with_rows(reading, rows), {})
+    removed = {why: rows.filter(found.removed(numbers, why)) for why in (COPY, REPLACED)}
+    return _DistinctBill(_with_rows(reading, rows.filter(counting)), removed)
 
 
 def _with_usage_once(readings: Sequence[Reading]) -> Iterator[Reading]:
@@ -239,15 +239,26 @@ def _bill(reading: Reading, last_days: Sequence[OpenDay]) -> Bill:
     return Bill(reading.id, rows, *terms, settings.format, reading.refs, last_days)
 
 
+def _without_copies(part: Reading) -> Reading:
+    left_out = [item for item in part.left_out if not item.duplicate]
+    return part if len(left_out) == len(part.left_out) else replace(part, left_out=left_out)
+
+
 @dataclass(frozen=True)
 class BillFiles(Evidence):
     """The window's part of each of the study's bills."""
 
     open_days: Mapping[str, Sequence[OpenDay]] = field(default_factory=dict)  # by source, if any
 
+    @cached_property
+    def _without_copies(self) -> Evidence:
+        """A further export repeats earlier days, and that changes nothing in their windows."""
+        return Evidence([_without_copies(part) for part in self.readings])
+
     @property
     def digest(self) -> str:
-        return digest_of(super().digest, self.open_days) if self.open_days else super().digest
+        digest = self._without_copies.digest
+        return digest_of(digest, self.open_days) if self.open_days else digest
 
     @property
     def bills(self) -> WindowBills:

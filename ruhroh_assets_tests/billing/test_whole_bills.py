@@ -41,8 +41,9 @@ def gateway_study(folder, console=None, *, targets="a", calls=True, fee="0.15", 
     bills = [{"path": "activity.csv", "format": "openrouter"}]
     if console:
         day = {"usage_date_utc": "2026-07-01", "model": "Claude Sonnet 4.6"}
-        write_csv(folder / "console.csv", [day | console])
-        bills.append({"path": "console.csv", "format": "anthropic", "allocate": len(targets) > 1})
+        file = "console.csv" if calls else "console-saved-2026-07-02.csv"  # no cost bears it out
+        write_csv(folder / file, [day | console])
+        bills.append({"path": file, "format": "anthropic", "allocate": len(targets) > 1})
     logs = [{"path": "calls.jsonl", "format": "responses", "run_key": "run"}]
     write_settings(folder, bills=bills, calls=logs if calls else [])
     return folder

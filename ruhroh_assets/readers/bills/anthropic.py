@@ -1,8 +1,10 @@
-"""Anthropic: the Console's cost export, and saved pages of the cost and usage reports."""
+"""Anthropic: the Console's exports, and saved pages of the cost and usage reports."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.billing.rows import TokenType
@@ -26,20 +28,33 @@ from ruhroh_assets.readers.bills.reports import (
     Buckets,
     Pages,
     ReportReader,
+    days_spanned,
     load_report,
+    refuse_endless,
+    refuse_repeats,
     stated_accounts,
     subject_of,
 )
-from ruhroh_assets.readers.tabular import Column, load_table, sniff
+from ruhroh_assets.readers.tabular import Column, Table, load_table, sniff
+from ruhroh_assets.readers.tabular.files import read_header, wanted_keys
 
 _PROVIDER = "anthropic"
+_CONSOLE_DAY = Column("usage_date_utc", "time", required=True)
+_CONSOLE_ACCOUNTS = ("workspace", "api_key")
 _CONSOLE_COLUMNS = (
-    Column("usage_date_utc", "time", required=True),
+    _CONSOLE_DAY,
     Column("cost_usd", "money", required=True),
-    Column("model"),
-    Column("token_type"),
-    Column("workspace"),
-    Column("api_key"),
+    *map(Column, ("model", "token_type", *_CONSOLE_ACCOUNTS)),
+)
+_CONSOLE_INPUTS = tuple(
+    f"usage_input_tokens_{kind}"
+    for kind in ("no_cache", "cache_read", "cache_write_5m", "cache_write_1h")
+)
+_CONSOLE_TOKEN_COLUMNS = (
+    _CONSOLE_DAY,
+    *(Column(name, "integer", True) for name in (*_CONSOLE_INPUTS, "usage_output_tokens")),
+    Column("model", aliases=("model_version",)),
+    *map(Column, _CONSOLE_ACCOUNTS),
 )
 # A row of any other type, or of none, is still a charge for its day.
 _TOKEN_TYPES: dict[str, TokenType] = {
@@ -75,11 +90,29 @@ _USAGE_COLUMNS = (
 )
 
 
+def _load_console(file: SourceFile, settings: BillSettings, columns: Sequence[Column]) -> Table:
+    table = load_table(file, settings.model_copy(update={"timezone": "UTC"}), columns)
+    refuse_endless(table)
+    return table
+
+
+def _console_tokens(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
+    table = _load_console(file, settings, _CONSOLE_TOKEN_COLUMNS)
+    starts = table.values["usage_date_utc"].combine_chunks()
+    ends = pc.add(pc.floor_temporal(starts, unit="day"), DAY)
+    buckets = Buckets(table, _PROVIDER, starts, ends, pa.repeat(False, len(starts)), None)
+    inputs = functools.reduce(pc.add, map(buckets.counts, _CONSOLE_INPUTS))
+    return buckets.usage(settings, inputs, buckets.counts("usage_output_tokens"), _CONSOLE_ACCOUNTS)
+
+
 def _console(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
-    table = load_table(file, settings.model_copy(update={"timezone": "UTC"}), _CONSOLE_COLUMNS)
+    table = _load_console(file, settings, _CONSOLE_COLUMNS)
     days = table.values["usage_date_utc"].combine_chunks()
     timed = pc.not_equal(days, pc.floor_temporal(days, unit="day"))
     table.refuse(timed, "usage_date_utc", "is not a whole UTC day", "Write it like 2026-07-01.")
+    # Two keys may have one name, and a column that was removed may have told rows apart.
+    if {"model", "token_type", "api_key"} <= table.headers.keys():
+        refuse_repeats(table, "cost_usd", by_chance=0)
     columns = {
         "started_at": days,
         "ended_at": pc.add(days, DAY),
@@ -89,10 +122,11 @@ def _console(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
         "model": table.meanings("model", as_typed),
         "token_type": table.meanings("token_type", lambda name: _TOKEN_TYPES.get(name.lower())),
         "resolution": rounded_to(table.values["cost_usd"], places=2),
-        "account_hash": account_hashes(table, ["workspace", "api_key"]),
+        "account_hash": account_hashes(table, _CONSOLE_ACCOUNTS),
         "unknown_column": unknown_amounts(table, known=["list_price_usd"]),
     }
-    return bill_items(table, settings, columns)
+    yield from (replace(page, may_be_regrouped=False) for page in days_spanned(table, _PROVIDER))
+    yield from bill_items(table, settings, columns)
 
 
 def _costs(pages: Pages, settings: BillSettings) -> Iterator[Item]:
@@ -136,17 +170,21 @@ def _usage(pages: Pages, settings: BillSettings) -> Iterator[Item]:
 class AnthropicReader(ReportReader):
     name = _PROVIDER
     title = "Anthropic cost and usage exports"
-    columns = _CONSOLE_COLUMNS
+    columns = (*_CONSOLE_COLUMNS, *_CONSOLE_TOKEN_COLUMNS)
     signs = (FIRST_BUCKET + '"(starting_at|ending_at|results|cost)"', '"(starting|ending)_at"')
 
     def recognise(self, file: SourceFile) -> Json | None:
-        is_known = self.is_answer(file) or sniff(file, _CONSOLE_COLUMNS).fits(_CONSOLE_COLUMNS)
-        return {} if is_known else None
+        header = sniff(file, self.columns)
+        is_table = header.fits(_CONSOLE_COLUMNS) or header.fits(_CONSOLE_TOKEN_COLUMNS)
+        return {} if is_table or self.is_answer(file) else None
 
     def read(self, unit: Unit, settings: BillSettings) -> Iterator[Item]:
         file = unit.main
         if not self.is_json(file):
-            return _console(file, settings)
+            header = read_header(file, wanted_keys(self.columns))
+            has_money = header.has(settings.columns.get("cost_usd", "cost_usd"))
+            is_usage = header.has("usage_output_tokens") and not has_money
+            return (_console_tokens if is_usage else _console)(file, settings)
         pages = Pages.read(file, "starting_at", "ending_at")
         money, tokens = (name in pages.fields for name in ("amount", "uncached_input_tokens"))
         if not (subject := subject_of(file, money=money, tokens=tokens, idle=not pages.fields)):

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.billing.amounts import NOISE
 from ruhroh_assets.billing.rows import TokenType
 from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.readers.base import Item, SourceFile, Unit
 from ruhroh_assets.readers.bills.reader import (
     BillSettings,
@@ -21,8 +23,11 @@ from ruhroh_assets.readers.bills.reports import (
     Pages,
     ReportReader,
     load_report,
+    refuse_repeats,
+    repeats,
     stated_accounts,
     subject_of,
+    twice,
 )
 from ruhroh_assets.readers.tabular import Column, Header, header_key, sniff
 from ruhroh_assets.readers.tabular.files import read_header, wanted_keys
@@ -50,7 +55,7 @@ _TOKEN_TYPES: dict[str, TokenType] = {
     "output": "output",
 }
 _FEE = re.compile(r"(?i)\b(tool|calls|storage|sessions?|containers?|interpreter|web search)\b")
-_NOISE = 1e-6
+_GROUPINGS = ("line_item", "project_id", "api_key_id", "user_id")
 _MEDIUM = re.compile(r" (text|audio|image)$")
 
 
@@ -66,25 +71,42 @@ def _parts(line_item: str) -> tuple[str | None, TokenType | None]:
     return _MEDIUM.sub("", name) or None, token_type
 
 
-def _refuse_two_groupings(buckets: Buckets, amounts: pa.Array) -> None:
-    """Refuse a day's row without a line item if the day's items add up to it."""
-    whole = buckets.table.values["line_item"].combine_chunks().is_null()
+def _refuse_two_groupings(buckets: Buckets, amounts: pa.Array, grouping: str) -> None:
+    """Refuse a day's rows that aren't split in this way, if those that are add up to them."""
+    table, noise = buckets.table, float(NOISE)
+    whole = table.values[grouping].combine_chunks().is_null()
     if not (whole.true_count and whole.false_count):
         return
     sizes = amounts.cast(pa.float64())  # only to compare
     rows = pa.table({"start": buckets.starts, "rest": pc.if_else(whole, sizes, pc.negate(sizes))})
     days = rows.group_by("start").aggregate([("rest", "sum")])
-    even = days["start"].filter(pc.less(pc.abs(days["rest_sum"]), _NOISE)).combine_chunks()
-    twice = pc.and_(pc.is_in(buckets.starts, even), pc.and_(whole, pc.greater(sizes, _NOISE)))
-    problem = "is the sum of that day's line items, so the file has the day twice"
-    buckets.table.refuse(twice, "amount_value", problem, "Save each export in a file of its own.")
+    even = days["start"].filter(pc.less(pc.abs(days["rest_sum"]), noise)).combine_chunks()
+    again = pc.and_(pc.is_in(buckets.starts, even), pc.and_(whole, pc.greater(sizes, 100 * noise)))
+    if len(places := table.places.filter(again)):
+        problem = f"is the sum of that day's rows with a {grouping}, so the file has the day twice"
+        raise twice(table.file, places[0].as_py(), problem)
+
+
+def _pasted(buckets: Buckets, amounts: pa.Array) -> Iterator[Fault]:
+    """Refuse or doubt a day that a table has twice. An export has one row for each of its sums."""
+    table = buckets.table
+    for grouping in _GROUPINGS:
+        _refuse_two_groupings(buckets, amounts, grouping)
+    if not {"line_item", "project_id"} <= table.headers.keys():  # they may have told rows apart
+        return
+    refuse_repeats(table, "amount_value")
+    again = repeats(table, "amount_value", apart_from=("amount_value", "quantity"))
+    for day in buckets.starts.filter(again).drop_null().unique().to_pylist():
+        problem = f"has two amounts for one item on {day:%Y-%m-%d}, so one may include the other"
+        remedy = "Save each export in a file of its own, or put separate charges' sum in one row."
+        yield Fault(table.file.ref, None, problem, remedy, "coverage", day)
 
 
 def _costs(file: SourceFile, settings: BillSettings, pages: Pages | None) -> Iterator[Item]:
     table = load_report(file, settings, _COST_COLUMNS, pages.grid() if pages else None)
     buckets = Buckets.of(table, _PROVIDER, pages)
     amounts = buckets.figures("amount_value", "0")
-    _refuse_two_groupings(buckets, amounts)
+    yield from () if pages else _pasted(buckets, amounts)
     currencies = table.currencies("amount_value", "amount_currency", settings.currency)
     # An idle day is zero in the currency of the others.
     usual = pc.min(currencies).as_py() or settings.currency or "USD"

@@ -1,12 +1,13 @@
 """OpenRouter's activity: a row for each call, or for each day and model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.billing.exports import COPY
-from ruhroh_assets.billing.rows import BillRow, ReportPage
+from ruhroh_assets.billing.rows import BillRow
 from ruhroh_assets.billing.upstream import GATEWAY
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.readers.base import Batch, Item, LeftOut, SourceFile, Unit
@@ -21,10 +22,12 @@ from ruhroh_assets.readers.bills.reader import (
 from ruhroh_assets.readers.bills.reports import (
     DAY,
     ReportReader,
+    days_spanned,
     documents,
     grid_of,
     load_report,
     objects_at,
+    refuse_repeats,
     stated_accounts,
 )
 from ruhroh_assets.readers.tabular import Column, Table, load_table, sniff
@@ -133,6 +136,8 @@ def _days(file: SourceFile, settings: BillSettings, grid: Grid | None) -> Iterat
     table = load_report(file, settings, _DAILY_COLUMNS, grid)
     days, inference = (table.values[n].combine_chunks() for n in ("date", "byok_usage_inference"))
     _refuse_other_periods(table, days, is_answer=bool(grid))
+    if table.cells("prompt_tokens"):  # a day and model may have several rows, but not such alike
+        refuse_repeats(table, "usage", by_chance=1 if grid else 0)
     credits_only = pc.equal(inference, "0").fill_null(True)
     columns = {
         "started_at": days,
@@ -147,19 +152,11 @@ def _days(file: SourceFile, settings: BillSettings, grid: Grid | None) -> Iterat
         "upstream_amount": unless(credits_only, inference),
         "upstream_provider": unless(credits_only, table.values["provider_name"]),
     }
-    if len(days) and not table.faults:
-        first, last = pc.min_max(days).as_py().values()
-        # The dashboard's export runs up to the moment at which it was made.
-        is_open = not grid or last - first >= _FINISHED_DAYS * DAY
-        yield ReportPage(
-            file=file.ref,
-            provider=GATEWAY,
-            subject="costs",
-            since=first,
-            until=pc.add(pc.max(days), DAY).as_py(),
-            last_charge=last,
-            has_ended=not is_open,
-        )
+    for page in days_spanned(table, GATEWAY):
+        # The dashboard's export runs up to the moment at which it was made. The API's answer
+        # should not, but has been seen to.
+        is_open = not grid or page.until - page.since > _FINISHED_DAYS * DAY
+        yield replace(page, has_ended=False if is_open else None)
     yield from bill_items(table, settings, columns)
 
 

@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import MAXYEAR, datetime, timedelta
+from decimal import Decimal
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.billing.amounts import are_distinctive
 from ruhroh_assets.billing.rows import ReportedUsage, ReportPage, Subject
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Json
@@ -20,7 +22,7 @@ from ruhroh_assets.core.tables import schema_of
 from ruhroh_assets.readers.base import Batch, Item, LeftOut, SourceFile, Unit
 from ruhroh_assets.readers.bills.reader import BillReader, BillSettings, as_typed, outside_scope
 from ruhroh_assets.readers.calls.records import Record, records, time_of
-from ruhroh_assets.readers.tabular import Column, Table, load_table
+from ruhroh_assets.readers.tabular import Column, Table, header_key, load_table
 from ruhroh_assets.readers.tabular.cells import text_for_each_row
 from ruhroh_assets.readers.tabular.files import read_grid, wanted_keys
 from ruhroh_assets.readers.tabular.grid import Grid, read_jsonl
@@ -30,6 +32,7 @@ DAY = timedelta(days=1)
 SAVE_AGAIN = "Save the provider's answer again, unchanged."
 FIRST_BUCKET = r'(^[\s\[]*|"data"\s*:\s*\[\s*)\{\s*'  # what comes before its first field
 _JSON_NAME = re.compile(r"(?i)\.(json|jsonl|ndjson)$")
+_APART = "Save each export, or each request's pages, in files of their own."
 _SNIFFED_BYTES = 1 << 16
 _SECOND = timedelta(seconds=1)
 
@@ -84,9 +87,9 @@ def grid_of(file: SourceFile, results: Iterable[Json]) -> Grid:
     return replace(read_jsonl(file, lines.encode()), noun="result")
 
 
-def _twice(file: SourceFile, place: str | None, problem: str) -> InputError:
-    remedy = "Save each export, or each request's pages, in files of their own."
-    return InputError(Fault(file.ref, place, problem, remedy, "consistent"))
+def twice(file: SourceFile, place: str | None, problem: str) -> InputError:
+    """Return the error for a file that has some money twice."""
+    return InputError(Fault(file.ref, place, problem, _APART, "consistent"))
 
 
 @dataclass
@@ -120,7 +123,7 @@ class Pages:
             raise file.error(None, "has no buckets", "Check the dates of the request.")
         for (_, end), (start, _) in itertools.pairwise(sorted(pages.buckets)):
             if start < end:
-                raise _twice(file, None, f"has buckets that overlap on {start:%Y-%m-%d}")
+                raise twice(file, None, f"has buckets that overlap on {start:%Y-%m-%d}")
         # A bare list has lost its paging flags, but every period has a bucket, so a hole shows.
         pages.continued |= set(listed) - {max(end for _, end in pages.buckets)}
         pages.continued -= {start for start, _ in pages.buckets}
@@ -140,7 +143,7 @@ class Pages:
         self.repeats += len(results) * (period in self.buckets)
         if self.buckets.setdefault(period, results) != results:
             problem = f"has the bucket of {start:%Y-%m-%d} twice, with other results"
-            raise _twice(self.file, record.place, problem)
+            raise twice(self.file, record.place, problem)
         return period[1]
 
     @property
@@ -169,7 +172,40 @@ def _refuse_pasted(table: Table, grid: Grid) -> None:
     periods = parts.drop_null().group_by("start").aggregate([("part", "count_distinct")])
     if start := pc.min(periods.filter(pc.field("part_count_distinct") > 1)["start"]).as_py():
         problem = f"is a second header, and the exports around it both have {start:%Y-%m-%d}"
-        raise _twice(table.file, f"row {breaks[0]}", problem)
+        raise twice(table.file, f"row {breaks[0]}", problem)
+
+
+def repeats(table: Table, amount: str, apart_from: Sequence[str] = ()) -> pa.Array:
+    """Return which charges are like an earlier row in every column, except those named."""
+    columns = dict(zip(table.values.column_names, table.values.columns, strict=True))
+    columns |= {header_key(name): cells for name, cells in table.unread().items()}
+    texts = [x.cast(pa.string()).fill_null("") for n, x in columns.items() if n not in apart_from]
+    keys = pc.binary_join_element_wise(*texts, "\n").combine_chunks()
+    later = pc.not_equal(pc.index_in(keys, keys), pa.arange(0, len(keys)))
+    return pc.and_(later, pc.not_equal(table.values[amount].combine_chunks(), "0")).fill_null(False)
+
+
+def refuse_repeats(table: Table, amount: str, *, by_chance: int | None = None) -> None:
+    """Refuse a table of sums that has one twice, as when exports are pasted together.
+
+    Where rows may be equal `by_chance`, that many are let pass, and so are round amounts.
+    """
+    again = repeats(table, amount)
+    amounts = table.values[amount].filter(again).unique().to_pylist()
+    if len(amounts) > (by_chance or 0) and (
+        by_chance is None or are_distinctive(map(Decimal, amounts))
+    ):
+        problem = "repeats an earlier row, so the file seems to have an export twice"
+        remedy = f"{_APART} If they are separate charges, put their sum in one row."
+        place = table.places.filter(again)[0].as_py()
+        raise InputError(Fault(table.file.ref, place, problem, remedy, "consistent"))
+
+
+def refuse_endless(table: Table) -> None:
+    """Refuse the times whose day could have no end."""
+    for name in (f.name for f in table.values.schema if pa.types.is_timestamp(f.type)):
+        endless = pc.equal(pc.year(table.values[name]), MAXYEAR)
+        table.refuse(endless, name, "is too far in the future", "Correct the cell.")
 
 
 def load_report(
@@ -183,9 +219,7 @@ def load_report(
     # A decimal type's zero may have an exponent of four digits, which no other amount needs.
     grid.columns = [pc.replace_substring_regex(c, r"^0[eE]-\d+$", "0") for c in grid.columns]
     table = load_table(file, settings, columns, grid=grid)
-    for name in (column.name for column in columns if column.kind == "time"):
-        endless = pc.equal(pc.year(table.values[name]), MAXYEAR)  # its day could have no end
-        table.refuse(endless, name, "is too far in the future", "Correct the cell.")
+    refuse_endless(table)
     _refuse_pasted(table, grid)
     return table
 
@@ -295,6 +329,14 @@ class Buckets:
         cells = self.table.values[name].combine_chunks()
         self.table.refuse(pc.less(cells, 0), name, "is negative", "Correct the cell.")
         return cells.fill_null(0) if optional else self.figures(name, 0)
+
+
+def days_spanned(table: Table, provider: str) -> Iterator[ReportPage]:
+    """Yield what a table spans that has rows only for days with use, in its first column."""
+    if len(table.values) and not table.faults:
+        first, last = pc.min_max(table.values[0]).as_py().values()
+        span = {"since": first, "until": last + DAY, "last_charge": last}
+        yield ReportPage(file=table.file.ref, provider=provider, subject="costs", **span)
 
 
 def subject_of(file: SourceFile, *, money: bool, tokens: bool, idle: bool) -> Subject | None:

@@ -129,6 +129,12 @@ def view(bills: CostReconciliation, state: WindowState) -> AssetView:
     """Return the bills' totals, what each target was billed, and what any FOCUS files show."""
     if bills.document:
         shown = _statement_view(bills.document)
+        if days := sorted(set(bills.summary["bills"].get("open_days", {}).values())):
+            doubt = (
+                f"That may be short: nothing shows that {listed(days)} had ended when the export "
+                "was saved. If it had, put `saved-` and the date of saving in the file's name."
+            )
+            shown = replace(shown, headline=f"{shown.headline} {doubt}")
     elif bills.details["supplied"]:
         shown = AssetView("No bill rows in this window.")
     else:

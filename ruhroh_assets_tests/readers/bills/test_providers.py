@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from ruhroh_assets.billing.rows import ReportPage
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.readers.base import SourceFile, Unit
@@ -21,8 +22,10 @@ ACTIVITY = FIXTURES / "bills" / "synthetic-openrouter-activity.csv"
 def read(path, name, **options):
     settings = BillSettings(path=path.name, format=name, **options)
     unit = Unit(SourceFile(path, "bills", path.name))
-    *faults, batch = readers_of("bills")[name].read(unit, settings)
-    return batch.table.to_pydict(), [str(fault) for fault in faults]
+    *items, batch = readers_of("bills")[name].read(unit, settings)
+    return batch.table.to_pydict(), [
+        str(item) for item in items if not isinstance(item, ReportPage)
+    ]
 
 
 @pytest.fixture

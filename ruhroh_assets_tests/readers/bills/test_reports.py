@@ -120,20 +120,20 @@ def test_an_idle_day_is_zero(study):
     assert [found(sources, day)[0] for day in ("d1", "d2", "d3")] == ["1", "0", None]
 
 
-WHOLE = costs((1, "3.75"), (2, "1"))
+WHOLE = costs((1, "3.751"), (2, "1.002"))
 
 
 @pytest.mark.parametrize(
     ("other", "total"),
     [
         (
-            costs((1, "1.25", "gpt-5, input"), (1, "2.5000000000000004", "gpt-5, output")),
-            "4.7500000000000004",
+            costs((1, "1.251", "gpt-5, input"), (1, "2.5000000000000004", "gpt-5, output")),
+            "4.7530000000000004",
         ),
-        (costs((1, "3", "", "a"), (1, "0.75", "", "b")), "4.75"),
-        (costs((2, "1"), (3, "2")), "6.75"),
-        (costs((1, "3.75"), (2, "1.5"), (3, "2")), "7.25"),
-        (costs((1, ""), (2, "")), "4.75"),
+        (costs((1, "3", "", "a"), (1, "0.751", "", "b")), "4.753"),
+        (costs((2, "1.002"), (3, "2")), "6.753"),
+        (costs((1, "3.751"), (2, "1.5"), (3, "2")), "7.251"),
+        (costs((1, ""), (2, "")), "4.753"),
     ],
 )
 def test_the_same_money_counts_once(study, other, total):
@@ -148,19 +148,21 @@ def test_projects_add_up_but_a_part_beside_the_whole_is_refused(study):
 
 
 def test_exports_that_scope_one_day_differently_are_refused(study, tmp_path):
-    study("openai", {"a.csv": WHOLE, "b.csv": costs((1, "3", "", "a"), (1, "0.75", "", "b"))})
+    study("openai", {"a.csv": WHOLE, "b.csv": costs((1, "3", "", "a"), (1, "0.751", "", "b"))})
     scoped = {"path": "bills/b.csv", "format": "openai", "only": {"project_id": "a"}}
     write_settings(tmp_path, runs=[], bills=[{"path": "bills/a.csv", "format": "openai"}, scoped])
-    assert "consistent" in found(Sources(Study.open(tmp_path)))[1]
+    assert "whose scope leaves out" in found(Sources(Study.open(tmp_path)))[1]
 
 
-@pytest.mark.parametrize(("daily", "refused"), [("0.750001", False), ("0.8", True)])
+@pytest.mark.parametrize(("daily", "refused"), [("0.751201", False), ("0.8", True)])
 def test_days_and_calls_of_openrouter_count_once(study, daily, refused):
     calls = "generation_id,created_at,cost_total,api_key_name\n"
-    calls += "g1,2026-07-01 10:00,0.5,k\ng2,2026-07-01 11:00,0.25,k\n"
+    calls += "g1,2026-07-01 10:00,0.5,k\ng2,2026-07-01 11:00,0.2512,k\n"
     files = {"calls.csv": calls, "days.csv": f"{DAILY}2026-07-01,m,{daily},0,sk-or-k\n"}
     total, faults = found(study("openrouter", files))
-    assert "consistent" in faults if refused else (total, "consistent" in faults) == ("0.75", False)
+    assert (
+        "consistent" in faults if refused else (total, "consistent" in faults) == ("0.7512", False)
+    )
 
 
 def test_the_console_and_the_cost_report_count_once(study):
@@ -220,20 +222,20 @@ def test_a_filtered_export_is_not_dropped_for_another(study, files):
 
 
 def test_pasted_exports_of_other_days_add_up(study):
-    assert found(study("openai", {"a.csv": WHOLE + costs((3, "1"))})) == ("5.75", "")
+    assert found(study("openai", {"a.csv": WHOLE + costs((3, "1"))})) == ("5.753", "")
 
 
 def test_a_day_is_unfinished_until_an_export_from_after_it_has_it(study):
-    files = {"saved-2026-07-02.csv": costs((1, "1"), (2, "1"), (3, ""))}
+    files = {"saved-2026-07-02.csv": costs((1, "1.001"), (2, "1"), (3, ""))}
     assert "may be incomplete from 2026-07-02" in found(study("openai", files))[1]
-    assert found(study("openai", files, end="2026-07-02")) == ("2", "")
-    files["b.csv"] = costs((1, "1"), (2, "4"), (3, ""))
-    assert found(study("openai", files)) == ("5", "")
+    assert found(study("openai", files, end="2026-07-02")) == ("2.001", "")
+    files["b.csv"] = costs((1, "1.001"), (2, "4"), (3, ""))
+    assert found(study("openai", files)) == ("5.001", "")
 
 
 def test_a_dated_export_replaces_the_last_day_of_an_undated_one(study):
-    files = {"a.csv": WHOLE, "b-saved-2026-07-03.csv": costs((1, "3.75"), (2, "2"))}
-    assert found(study("openai", files)) == ("5.75", "")
+    files = {"a.csv": WHOLE, "b-saved-2026-07-03.csv": costs((1, "3.751"), (2, "2"))}
+    assert found(study("openai", files)) == ("5.751", "")
 
 
 def test_today_is_unfinished_whatever_the_name_says(study):
@@ -355,9 +357,7 @@ def test_an_undated_last_day_counts_only_if_the_runs_bear_it_out(
     )
     stored = compute(tmp_path, until="cost_reconciliation").get(CostReconciliation)
     assert stored.billed_view["a"].per_accepted_outcome == (each and {"USD": Decimal(each)})
-    assert any("nothing shows that its last day" in v.message for v in stored.verdicts) == (
-        not each
-    )
+    assert any("don't bear its charges out" in v.message for v in stored.verdicts) == (not each)
 
 
 @pytest.mark.parametrize(("file", "ready"), [("a.csv", False), ("saved-2026-07-02.csv", True)])

@@ -1,0 +1,191 @@
+"""Each charge counts once, and an unfinished last day says so. All values are synthetic."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pytest
+
+from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
+from ruhroh_assets.billing.rows import ReportedUsage
+from ruhroh_assets.report.views import view_of
+from ruhroh_assets.sources.bills import bill_files, other_runs
+from ruhroh_assets.sources.discovery import discover
+from ruhroh_assets_tests.readers.bills import test_reports
+from ruhroh_assets_tests.readers.bills.test_reports import DAILY, DAYS, costs, found
+from ruhroh_assets_tests.studies import compute, run_row, write_csv
+
+study = test_reports.study
+RUNS = {"runs": [{"path": "runs.csv", "format": "table"}]}
+COUNTED = "Date,Slug,Usage,BYOK Usage,Requests,Prompt Tokens\n"
+
+
+def console(*amounts, first=1):
+    lines = (
+        f"2026-07-{n:02},Claude Haiku 4.5,k,output,{x}\n" for n, x in enumerate(amounts, first)
+    )
+    return "usage_date_utc,model,api_key,token_type,cost_usd\n" + "".join(lines)
+
+
+def pasted(*texts):
+    return texts[0] + "".join(text.partition("\n")[2] for text in texts[1:])
+
+
+def open_days(sources):
+    days = bill_files.load(sources, sources.window("all")).open_days.values()
+    return [last.day.day for of_source in days for last in of_source]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "message"),
+    [
+        ([(1, "3")], [(1, "3"), (2, "4")], "nothing shows that they are of one project"),
+        ([(n, "0.1") for n in range(1, 8)], [(n, "0.1") for n in range(1, 9)], "of one project"),
+        (
+            [(1, "3.1234"), (2, ""), (3, "5")],
+            [(1, "3.1234"), (2, "4")],
+            "same total on 2026-07-01",
+        ),
+        (
+            [(1, "1.1234", "o3, input"), (1, "2", "o3, output")],
+            [(1, "2.1234", "o3, input"), (1, "1", "o3, output")],
+            "other models or another total",
+        ),
+    ],
+)
+def test_equal_totals_of_what_may_be_two_projects_are_refused(study, one, other, message):
+    faults = found(study("openai", {"a.csv": costs(*one), "b.csv": costs(*other)}))[1]
+    assert all(text in faults for text in ("consistent", "a.csv", "b.csv", message))
+
+
+def test_a_round_total_counts_once_for_a_named_project_or_a_declared_account(study):
+    files = {"a.csv": costs((1, "3")), "b.csv": costs((1, "3"), (2, "4"))}
+    assert found(study("openai", files, account="team")) == ("7", "")
+    files = {"a.csv": costs((1, "3", "", "p")), "b.csv": costs((1, "3", "", "p"), (2, "4"))}
+    assert found(study("openai", files)) == ("7", "")
+
+
+@pytest.mark.parametrize("first", ["12.34", "12.35"])
+@pytest.mark.parametrize("name", ["anthropic", "openrouter"])
+def test_a_renamed_keys_charges_do_not_count_twice(study, name, first):
+    def export(key, *amounts):
+        days = "".join(f"2026-07-0{n},m,{x},0,k\n" for n, x in enumerate(amounts, 1))
+        return (console(*amounts) if name == "anthropic" else DAILY + days).replace(",k", f",{key}")
+
+    files = {"a.csv": export("old", "12.34", "5.6"), "b.csv": export("new", first, "5.6", "1")}
+    assert ("under another name" in found(study(name, files))[1]) == (first == "12.34")
+
+
+def test_rolling_exports_agree_on_days_that_a_third_has_taken(study):
+    days = list(enumerate(["1", "2", "3.1234", "4", "5"], 1))
+    files = {f"{n}.csv": costs(*days[n : n + 3]) for n in range(3)}
+    assert found(study("openai", files)) == ("15.1234", "")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("openai", pasted(costs((1, "3")), costs((1, "3.0"))), "row 3: repeats an earlier row"),
+        ("openai", pasted(costs((1, "3")), costs((1, "1", "", "a"), (1, "2", "", "b"))), "twice"),
+        ("openai", pasted(costs((1, "3")), costs((1, "4"))), "two amounts for one item on 2026"),
+        ("anthropic", pasted(console("1.25", "0.75"), console("1.25", "0.75")), "row 4: repeats"),
+        ("anthropic", console("12.34") * 2, "row 4: repeats"),
+        ("openrouter", COUNTED + "2026-07-02,m,0.001267,0,1,9475\n" * 2, "row 3: repeats"),
+    ],
+)
+def test_exports_that_are_pasted_together_do_not_add_up(study, name, text, message):
+    assert message in found(study(name, {"a.csv": text}))[1]
+
+
+def test_answers_that_are_joined_into_one_list_do_not_add_up(study):
+    row = {"date": "2026-07-01", "byok_usage_inference": 0, "requests": 1, "prompt_tokens": 9}
+    rows = [row | {"usage": 0.1234}, row | {"usage": 0.5678}]
+    assert found(study("openrouter", {"a.json": [*rows, rows[0]]})) == ("0.8146", "")
+    assert "repeats an earlier row" in found(study("openrouter", {"a.json": rows * 2}))[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "total"),
+    [
+        (pasted(console("0.01"), console("0.01")), "0.02"),
+        ("usage_date_utc,cost_usd\n" + "2026-07-01,12.34\n" * 2, "24.68"),
+    ],
+)
+def test_console_rows_that_may_be_equal_by_chance_add_up(study, text, total):
+    assert found(study("anthropic", {"a.csv": text})) == (total, "")
+
+
+@pytest.mark.parametrize(("file", "is_open"), [("a.csv", True), ("saved-2026-07-03.csv", False)])
+def test_without_runs_a_total_says_that_its_last_day_may_be_short(study, tmp_path, file, is_open):
+    study("openai", {file: costs((1, "1"), (2, "2"), (3, ""))}, end="2026-07-03")
+    state = compute(tmp_path, until="cost_reconciliation")
+    stored = state.get(CostReconciliation)
+    days = {"sources/bills/a.csv": "2026-07-02"} if is_open else None
+    assert stored.summary["bills"].get("open_days") == days
+    assert ("`saved-2026-07-03`" in stored.verdicts[-1].message) == is_open
+    assert ("may be short" in view_of("cost_reconciliation", state).headline) == is_open
+
+
+@pytest.mark.parametrize(
+    ("file", "last", "each"),
+    [("a.csv", "0.70", None), ("a.csv", "1.00", "1"), ("saved-2026-07-03.csv", "0.70", "0.85")],
+)
+def test_the_consoles_last_day_must_be_borne_out_or_dated(study, tmp_path, file, last, each):
+    usage = {"model": "claude-haiku-4-5", "cost": "1", "cost_basis": "estimated"}
+    usage |= {"input_tokens": 0, "output_tokens": 200_000}
+    write_csv(tmp_path / "runs.csv", [run_row("a", day, **usage) for day in (0, 1)])
+    study("anthropic", {file: console("1.00", last)}, settings=RUNS, allocate=True)
+    stored = compute(tmp_path, until="cost_reconciliation").get(CostReconciliation)
+    assert stored.billed_view["a"].per_accepted_outcome == (each and {"USD": Decimal(each)})
+
+
+def test_the_consoles_today_is_unfinished_and_its_days_are_in_utc(study):
+    files, now = {"a.csv": console("1", "2")}, datetime(2026, 7, 2, 9, tzinfo=UTC)
+    assert "may be incomplete from 2026-07-02" in found(study("anthropic", files, now))[1]
+    windows = {"windows": {"every": "day", "timezone": "Asia/Tokyo"}}
+    assert (
+        "counts by UTC day" in found(study("anthropic", files, settings=windows), "2026-07-02")[1]
+    )
+
+
+@pytest.mark.parametrize("last", ["2", "2.5"])
+def test_a_dated_export_settles_the_last_day_of_an_undated_one(study, last):
+    files = {"a.csv": console("1", "2"), "b-saved-2026-07-03.csv": console("1", last)}
+    sources = study("anthropic", files)
+    assert (found(sources), open_days(sources)) == ((str(1 + Decimal(last)), ""), [])
+
+
+def test_openrouters_name_dates_its_export_and_its_api_does_not(study):
+    files = {"openrouter-activity-20260704-014844.csv": f"{DAILY}2026-07-02,m,1,0,k\n"}
+    sources = study("openrouter", files)
+    assert (found(sources), open_days(sources)) == (("1", ""), [])
+    row = {"date": "2026-07-09", "usage": 1, "byok_usage_inference": 0, "requests": 1}
+    assert open_days(study("openrouter", {"a.json": {"data": [row]}})) == [9]
+
+
+def test_the_consoles_token_export_is_usage_and_no_bill(study, tmp_path):
+    kinds = ("no_cache", "cache_write_5m", "cache_write_1h", "cache_read")
+    inputs = ",".join(f"usage_input_tokens_{kind}" for kind in kinds)
+    text = (
+        f"usage_date_utc,model_version,{inputs},usage_output_tokens\n2026-07-01,m,1,20,300,4000,5"
+    )
+    sources = study("anthropic", {"cost.csv": console("1"), "tokens.csv": text})
+    (row,) = sources.evidence("bills").table(ReportedUsage).to_pylist()
+    assert (row["model"], row["input_tokens"], row["output_tokens"]) == ("m", 4321, 5)
+    assert found(sources) == ("1", "")
+    assert [source.files for source in discover([tmp_path / "bills"], False).sources] == [2]
+
+
+@pytest.mark.parametrize(("file", "first"), [("a.csv", 0), ("b.csv", 0), ("b.csv", 4)])
+def test_a_further_day_changes_no_earlier_windows_digests(study, tmp_path, file, first):
+    write_csv(tmp_path / "runs.csv", [run_row("a", day) for day in range(5)])
+    days = list(enumerate(["1.1234", "", "3", "4", "5"], 1))
+
+    def digests(files):
+        sources = study("openai", files, settings=RUNS | {"windows": DAYS})
+        windows = sources.windows.values()
+        return [
+            asset.load(sources, w).digest for w in windows for asset in (bill_files, other_runs)
+        ]
+
+    before = digests({"a.csv": costs(*days[:4])})
+    assert digests({file: costs(*reversed(days[first:]))}) == before
