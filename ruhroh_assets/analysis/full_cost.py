@@ -137,6 +137,7 @@ class CostRates:
     human_per_hour: Decimal | None = None
     per_failure: Decimal | None = None
     workload: str | None = None  # of the decision, whose human work alone counts
+    subject: str | None = None  # the decision's target, which is compared with every other
     digest: str = ""
 
     def are_in(self, currency: str | None) -> bool:

@@ -23,7 +23,7 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     Unjudged,
     View,
 )
-from ruhroh_assets.analysis.comparisons.pairs import Measure, measures_of
+from ruhroh_assets.analysis.comparisons.measures import Measure, measures_of
 from ruhroh_assets.analysis.cost_views import CostEvidence, run_costs
 from ruhroh_assets.analysis.frontier.frontier_v1 import (
     Contender,
@@ -398,6 +398,7 @@ def _open_pairs(
         column = measure.column
         family = [p for p in scope.pairs if (p.metric, p.view) == (measure.metric, measure.view)]
         level = [pair for pair in family if pair.verdict == "indistinguishable"]
+        unsettled = len(level) + scope.unreported(measure.metric, measure.view)
         due = [pair for pair in level if (pair.a, pair.b, pair.metric) not in seen]
         seen |= {(pair.a, pair.b, pair.metric) for pair in family}
         sides = task_sums(measure.runs, [column] if column else []) if due else {}
@@ -405,7 +406,7 @@ def _open_pairs(
         for pair in due:
             alike = max(abs(scaled(pair.lower)), abs(scaled(pair.upper))) < scaled(margin)
             # Holm's threshold for whichever of the open pairs is settled first.
-            alpha, a, b = ALPHA / len(level), sides[pair.a], sides[pair.b]
+            alpha, a, b = ALPHA / unsettled, sides[pair.a], sides[pair.b]
             more = (None, None) if alike else _options(a, b, column, scaled(margin), alpha, spent)
             yield PairPlan(
                 **pair.model_dump(include=set(PairPlan.model_fields)),

@@ -1,5 +1,6 @@
 """Basic statistics. Contracts check figures with them, so SciPy is imported only on use."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Final
@@ -7,6 +8,7 @@ from typing import Final
 Z_95 = 1.959963984540054
 ROUNDS: Final = 1000  # of a bootstrap
 MIN_VALID_ROUNDS: Final = 950  # with fewer, its interval is withheld
+EVERY_PAIR_UP_TO = 40  # targets: their 780 pairs are about as many as are chosen among 200
 # Variance added between tasks. A few tasks, or a few failures, can't show that trials are unlike.
 _DOUBT = 1.0
 
@@ -81,10 +83,25 @@ def percentile(values: Iterable[float], p: float) -> float:
     return below + (above - below) * (position % 1)
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Return Holm's adjusted p-values for one family of tests, in the order given."""
-    adjusted, highest = list(p_values), 0.0
+def chosen_pairs(ranked: Sequence[int], references: Iterable[int]) -> set[tuple[int, int]]:
+    """Return the pairs of numbered targets to test, each with its lower number first.
+
+    That is every pair of a few. Of many, it is each with its neighbours and with the `references`.
+    """
+    pairs: Iterable[tuple[int, int]] = itertools.combinations(ranked, 2)
+    if len(ranked) > EVERY_PAIR_UP_TO:
+        pairs = [*itertools.pairwise(ranked), *itertools.product(references, ranked)]
+    return {(min(a, b), max(a, b)) for a, b in pairs if a != b}
+
+
+def holm(p_values: Sequence[float], family: int = 0) -> list[float]:
+    """Return Holm's adjusted p-values for one family of tests, in the order given.
+
+    If the `family` has more tests, the others count as p = 1. No result is then more significant
+    than with all of them, so those given may be chosen by looking at the data.
+    """
+    adjusted, highest, family = list(p_values), 0.0, max(family, len(p_values))
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        highest = max(highest, p_values[index] * (len(p_values) - rank))
+        highest = max(highest, p_values[index] * (family - rank))
         adjusted[index] = min(1.0, highest)
     return adjusted

@@ -11,7 +11,7 @@ from decimal import Decimal
 
 from ruhroh_assets.analysis.claim import exclusions
 from ruhroh_assets.analysis.claim.claim_v2 import FALLBACK, agrees
-from ruhroh_assets.analysis.claim.pairs import TaskDifference, by_task_figures
+from ruhroh_assets.analysis.claim.pairs import TaskDifference, by_task_figures, pair_count
 from ruhroh_assets.analysis.frontier.frontier_v1 import FrontierTarget
 from ruhroh_assets.billing.amounts import RESOLVED, ROW_CLASSES
 from ruhroh_assets.core.contract import Json
@@ -85,7 +85,8 @@ def _pairs(count: Recount, claim: Json) -> None:
     by_task = {
         n: TaskDifference.read(p["sharedTasks"]) for n, p in pairs.items() if "sharedTasks" in p
     }
-    for n, figures in zip(by_task, by_task_figures([*by_task.values()]), strict=True):
+    family = pair_count(row["scenarioId"] for row in claim["scenarioResults"] if "tasks" in row)
+    for n, figures in zip(by_task, by_task_figures([*by_task.values()], family), strict=True):
         for key, due in figures.items():
             at = f"pairwiseComparisons[{n}].{key}"
             count.expect(CLAIM, at, pairs[n][key], due, "its sharedTasks")

@@ -11,7 +11,9 @@ from ruhroh_assets.sources.study_sources import Sources
 
 @source_asset()
 def cost_rates(sources: Sources, window: Window) -> CostRates:
-    """`costs:` in study.yaml: what an hour of a person's time and a failed task cost."""
+    """`costs:` in study.yaml: what an hour of a person's time and a failed task cost, and the
+    decision's target and workload, for which costs are compared.
+    """
     settings = sources.study.settings
     costs, per_hour = settings.costs, settings.human_per_hour
     rates = CostRates(
@@ -19,5 +21,6 @@ def cost_rates(sources: Sources, window: Window) -> CostRates:
         per_hour,
         costs.per_failure if costs else None,
         settings.decision.workload if settings.decision and per_hour is not None else None,
+        settings.decision.target if settings.decision else None,
     )
     return replace(rates, digest=digest_of(astuple(rates)))

@@ -1,10 +1,10 @@
-"""Every two targets of a scenario: do their pass rates differ, and was the comparison fair?"""
+"""Two targets of a scenario: do their pass rates differ, and was the comparison fair?"""
 
 import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,7 +21,7 @@ from ruhroh_assets.analysis.claim.wire import (
 )
 from ruhroh_assets.analysis.resampling import Floats, significant
 from ruhroh_assets.analysis.tasks import Tally, task_rates, trial_divisors
-from ruhroh_assets.core.stats import Z_95, holm
+from ruhroh_assets.core.stats import EVERY_PAIR_UP_TO, Z_95, chosen_pairs, holm
 
 Mismatch = Literal["tasks", "weights", "lost_runs"]
 _UNLIKE: dict[Mismatch | None, str] = {
@@ -229,10 +229,10 @@ def _by_run(baseline: Group, contender: Group) -> _Test:
     return _Test(wire, doubts)
 
 
-def by_task_figures(differences: Sequence[TaskDifference]) -> list[WireTest]:
-    """Return what a claim states of each pair that is tested by task. They are one Holm family."""
+def by_task_figures(differences: Sequence[TaskDifference], family: int) -> list[WireTest]:
+    """Return what a claim states of each pair that is tested by task, of a `family` of so many."""
     p_values, figures = [difference.p for difference in differences], []
-    for difference, p, adjusted in zip(differences, p_values, holm(p_values), strict=True):
+    for difference, p, adjusted in zip(differences, p_values, holm(p_values, family), strict=True):
         ahead: Conclusion = "contender_higher" if difference.delta > 0 else "baseline_higher"
         wire: WireTest = {
             "sharedTasks": difference.wire(),
@@ -301,26 +301,50 @@ def _compare(baseline: Group, contender: Group, test: _Test) -> Comparison:
     )
 
 
-def pair_count(groups: Sequence[Group]) -> int:
-    """Return how many pairs the groups make within their scenarios."""
-    return sum(math.comb(n, 2) for n in Counter(group.scenario for group in groups).values())
+def pair_count(scenarios: Iterable[str]) -> int:
+    """Return how many pairs some groups make within their scenarios, given each one's scenario."""
+    return sum(math.comb(n, 2) for n in Counter(scenarios).values())
+
+
+def _suspects(rivals: Sequence[Group], leader: Group) -> Iterator[list[int]]:
+    """Yield the pairs that may be unfair although each side is like for like with the leader."""
+    by_model: dict[tuple[str, ...], list[int]] = {}
+    for place, group in enumerate(rivals):
+        by_model.setdefault(tuple(group.controls.known("agentCanonicalModels")), []).append(place)
+    yield from (same[:2] for same in by_model.values() if same[1:])
+    # One did what the leader did, and the other was set what the leader was set.
+    ran = [n for n, g in enumerate(rivals) if not g.tally.same_weights(leader.tally)]
+    tried = [n for n, g in enumerate(rivals) if not g.attempted.same_weights(leader.attempted)]
+    if ran and tried and ran[0] != tried[0]:
+        yield sorted((ran[0], tried[0]))
+
+
+def _chosen(rivals: Sequence[Group]) -> list[tuple[Group, Group]]:
+    """Return the pairs of one scenario that the claim reports.
+
+    Neighbours in pass rate that are told apart rank all the targets. Where all conditions are
+    known and any pair is unfair, so is one of those returned.
+    """
+    ranked = sorted(range(len(rivals)), key=lambda place: -rivals[place].pass_rate)
+    places = chosen_pairs(ranked, ranked[:1])
+    for a, b in _suspects(rivals, rivals[ranked[0]]) if rivals[EVERY_PAIR_UP_TO:] else ():
+        if _confounds(rivals[a], rivals[b]) or _mismatch(rivals[a], rivals[b]) in _UNLIKE:
+            places.add((a, b))
+    return [(rivals[a], rivals[b]) for a, b in sorted(places)]
 
 
 def compare_pairs(groups: Sequence[Group]) -> list[Comparison]:
-    """Compare every two targets of each scenario, with the earlier name as the baseline.
+    """Compare the targets of each scenario, with the earlier name as the baseline.
 
     Past `MOST_PAIRS` none is compared, which blocks the claim.
     """
-    if pair_count(groups) > MOST_PAIRS:
+    scenarios = itertools.groupby(groups, lambda group: group.scenario)
+    chosen = (pair for _, rivals in scenarios for pair in _chosen(list(rivals)))
+    if len(pairs := list(itertools.islice(chosen, MOST_PAIRS + 1))) > MOST_PAIRS:
         return []
-    pairs = [
-        pair
-        for _, rivals in itertools.groupby(groups, lambda group: group.scenario)
-        for pair in itertools.combinations(rivals, 2)
-    ]
-    figures = iter(
-        by_task_figures([TaskDifference.of(a.tally, b.tally) for a, b in pairs if a.by_task])
-    )
+    differences = [TaskDifference.of(a.tally, b.tally) for a, b in pairs if a.by_task]
+    family = pair_count(group.scenario for group in groups if group.by_task)
+    figures = iter(by_task_figures(differences, family))
     return [
         _compare(a, b, _by_task(next(figures)) if a.by_task else _by_run(a, b)) for a, b in pairs
     ]

@@ -10,6 +10,7 @@ from ruhroh_assets.analysis.claim.exclusions import TargetExclusions
 from ruhroh_assets.analysis.claim.groups import NOUNS, Group, in_words
 from ruhroh_assets.analysis.claim.pairs import MOST_PAIRS, Comparison, pair_count
 from ruhroh_assets.analysis.claim.wire import WireReadiness
+from ruhroh_assets.core.stats import EVERY_PAIR_UP_TO
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.identity import FILLS, Declared
 from ruhroh_assets.technical.suite import SuiteTerms
@@ -36,6 +37,10 @@ class Case:
     plan_warnings: Sequence[str]
     reviews: Sequence[str]
     exclusions: Sequence[TargetExclusions]
+
+    @property
+    def possible_pairs(self) -> int:
+        return pair_count(group.scenario for group in self.groups)
 
 
 def _targets(groups: Iterable[Group]) -> str:
@@ -164,11 +169,11 @@ def _judging(case: Case) -> Iterator[Blocker]:
 
 
 def _comparisons(case: Case) -> Iterator[Blocker]:
-    pairs, due = case.pairs, pair_count(case.groups)
-    if due > len(pairs):
+    pairs, possible, due = case.pairs, case.possible_pairs, len(case.pairs)
+    if possible and not pairs:
         yield Blocker(
             "too_many_pairs",
-            f"No pair was compared: there are {due:,}, and a claim holds {MOST_PAIRS:,}.",
+            f"No pair was compared: there are {possible:,}, and a claim holds {MOST_PAIRS:,}.",
             "Compare fewer targets, or pool tasks into fewer scenarios.",
         )
     if unfair := [pair for pair in pairs if pair.confounds]:
@@ -223,6 +228,13 @@ def _advisories(case: Case) -> Iterator[str]:
             f"Runs lost to the infrastructure leave {counted(thinned, 'pair')} with unequal "
             "trials. Those are compared on the tasks that they share, each weighing the same."
         )
+    if 0 < len(case.pairs) < case.possible_pairs:
+        yield (
+            f"Reported: {len(case.pairs):,} of {case.possible_pairs:,} pairs. In a scenario of "
+            f"over {EVERY_PAIR_UP_TO} targets, each is compared with the highest pass rate and "
+            "with its neighbours in pass rate, which is enough to rank them. Tests by task are "
+            "corrected for all the pairs. Those of a scenario of one task are never corrected."
+        )
     if case.terms.chosen_after_runs:
         yield "The suite was chosen after the runs."
     if not case.has_plan:
@@ -256,7 +268,7 @@ def readiness_of(case: Case, frontier_reasons: Sequence[str]) -> WireReadiness:
             "advisories": list(_advisories(case)),
         },
         "outcomeComparison": _section(
-            [] if pair_count(case.groups) else ["No scenario has two targets."]
+            [] if case.possible_pairs else ["No scenario has two targets."]
         ),
         "pairwiseSuperiority": _section(
             [] if decided else ["No comparison shows one target ahead of another."],

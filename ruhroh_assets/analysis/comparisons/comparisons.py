@@ -23,16 +23,16 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     View,
     ViewFrontier,
 )
-from ruhroh_assets.analysis.comparisons.pairs import (
-    Compared,
+from ruhroh_assets.analysis.comparisons.measures import (
+    Focus,
     Lack,
     Measure,
-    compare,
     full_cost_measures,
     fuller_scenarios,
     measures_of,
     not_one_system,
 )
+from ruhroh_assets.analysis.comparisons.pairs import Compared, compare
 from ruhroh_assets.analysis.comparisons.regression_check import changes_since, regression_verdict
 from ruhroh_assets.analysis.cost_range import by_benchmark, cost_range, lacks_cost
 from ruhroh_assets.analysis.cost_views import (
@@ -246,7 +246,9 @@ def _run_costs(used: Mapping[View, pa.Table], human: HumanCosts | None) -> pa.Ta
     return pa.concat_tables(tables)
 
 
-def _scenario(measures: list[Measure], barred: Mapping[str, Lack], margin: float) -> Scope:
+def _scenario(
+    measures: list[Measure], barred: Mapping[str, Lack], margin: float, focus: Focus
+) -> Scope:
     costs = {measure.view: totals_by_target(measure.runs) for measure in measures if measure.view}
     targets = {
         name: build(
@@ -258,8 +260,14 @@ def _scenario(measures: list[Measure], barred: Mapping[str, Lack], margin: float
         )
         for name, total in totals_by_target(measures[0].runs).items()
     }
-    found = compare(measures, barred, margin)
-    return Scope(targets=targets, pairs=found.pairs, unjudged=found.unjudged)
+    found = compare(measures, barred, margin, focus)
+    return build(
+        Scope,
+        targets=targets,
+        pairs=found.pairs,
+        unjudged=found.unjudged,
+        selection=found.selection,
+    )
 
 
 def _pairs(
@@ -267,17 +275,27 @@ def _pairs(
     costs: Mapping[View, pa.Table],
     full: Mapping[View, pa.Table],
     margin: float,
+    focus: Focus,
 ) -> tuple[Compared, dict[str, Scope]]:
     """Return the pairs of the whole window, and the scenarios that are compared alone."""
     runs, doubts = evidence.runs, evidence.doubts
     measures, barred = measures_of(runs, costs, doubts), not_one_system(runs)
     fuller = fuller_scenarios(measures, barred)
-    scenarios = {name: _scenario(within, barred, margin) for name, within in fuller.items()}
+    scenarios = {name: _scenario(within, barred, margin, focus) for name, within in fuller.items()}
     if doubts:  # so that their pairs give that reason, and not a lack of rows
         covered = replace(evidence, fully_billed=evidence.fully_billed.union(doubts))
         measures = measures_of(runs, {**costs, "billed": run_costs("billed", covered)}, doubts)
     measures += full_cost_measures(measures, full)
-    return compare(measures, barred, margin), scenarios
+    return compare(measures, barred, margin, focus), scenarios
+
+
+def _cleared(frontier: FrontierDocument | None) -> set[str]:
+    """Return the targets that clear the quality floor in each scenario that they ran."""
+    return {
+        target.benchmark_target_id
+        for target in (frontier.targets if frontier else ())
+        if all(r.floor_status == "passed" for r in target.quality.scenario_results if r.runs)
+    }
 
 
 def _frontiers(
@@ -370,7 +388,9 @@ def compare_window(
     views = _views(costs, bills.billed_view, fees.targets, priced, parts)
     currencies = {code for runs in used.values() for code in runs["currency"].unique().to_pylist()}
     margin, reported = window.margins.quality, frontier.document
-    whole, scenarios = _pairs(evidence, used, full if human and human.time.has_log else {}, margin)
+    logged = full if human and human.time.has_log else {}
+    focus = Focus(_cleared(reported), rates.subject)
+    whole, scenarios = _pairs(evidence, used, logged, margin, focus)
     prices = {**compact({"tableRef": table_ref}), **priced.explain(parts)}
     document = build(
         ComparisonsDocument,
@@ -378,6 +398,7 @@ def compare_window(
         targets=_targets(outcomes, views, used, human, full),
         pairs=whole.pairs,
         unjudged=whole.unjudged,
+        selection=whole.selection,
         scenarios=scenarios,
         quality_margin=margin,
         frontiers=_frontiers(used, outcomes.terms, reported) if reported else [],

@@ -1,9 +1,11 @@
-"""The `comparisons` document, and its pairs as seen from each target.
+"""The `comparisons` document.
 
 It has estimates, so it never enters a packet or a bundle.
 """
 
-from dataclasses import dataclass, field
+import math
+from collections import Counter
+from collections.abc import Iterable, Sized
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
@@ -12,7 +14,6 @@ from pydantic import Field, model_validator
 from ruhroh_assets.analysis.difference import Design, Difference
 from ruhroh_assets.analysis.frontier.frontier_v1 import COST, FrontierDocument
 from ruhroh_assets.billing.amounts import CanonicalAmount
-from ruhroh_assets.core.canonical import collated
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
@@ -48,11 +49,6 @@ ChangeVerdict = Literal["regressed", "within_margin", "inconclusive", "not_judge
 CostSource = Literal["harness", "prices"]  # of an estimate
 Amounts = dict[Currency, CanonicalAmount]
 ALPHA = 0.05
-_KINDS: list[tuple[Metric, View | None]] = [
-    (PASS_RATE, None),
-    *(("cost_per_accepted_outcome", view) for view in VIEWS),
-    ("tokens_per_accepted_outcome", None),
-]
 
 
 def verdict_of(metric: Metric, estimate: float, adjusted_p: float) -> PairVerdict:
@@ -78,6 +74,15 @@ def cheaper_quality(
     return "worse" if rate_verdict == verdict else "unclear"
 
 
+def family_size(targets: int, unjudged: Iterable[Sized]) -> int:
+    """Return how many pairs the tests of one measure are corrected for: all, reported or not.
+
+    Only what is known to have no test is taken off. `unjudged` has each such target, or pair.
+    """
+    sizes = Counter(map(len, unjudged))
+    return math.comb(targets - sizes[1], 2) - sizes[2]
+
+
 def _require_label(metric: Metric, view: View | None) -> None:
     require((metric in (COST, FULL_COST)) == bool(view), "view belongs to a cost, which needs one")
 
@@ -99,7 +104,7 @@ class Pair(Contract):
     tasks: list[Ordinal] = Field(min_length=2, max_length=2)  # of `a` and `b` that were compared
     left_out: Opt[Ordinal] = None  # tasks of either side that weren't
     p_value: Rate
-    adjusted_p_value: Rate  # by Holm's method, among the pairs of this metric and view
+    adjusted_p_value: Rate  # by Holm's method, among all pairs of this metric and view
     verdict: PairVerdict
     note: Opt[Text] = None
     pass_rates: Opt[list[Rate]] = Field(None, min_length=2, max_length=2)  # of `a` and `b`
@@ -243,12 +248,20 @@ class Target(Contract):
         return totals_text(totals_by_currency((code, Decimal(x)) for code, x in parts))
 
 
+class Selection(Contract):
+    """Which pairs are reported where there are too many targets to report all, and why."""
+
+    rule: Text
+    references: dict[Text, list[Text]]  # the targets that all are compared with, and the reasons
+
+
 class Scope(Contract):
     """The whole window, or one of its scenarios."""
 
     targets: dict[Text, Target]
     pairs: list[Pair]
     unjudged: list[Unjudged]
+    selection: Opt[Selection] = None
 
     @model_validator(mode="after")
     def _names_its_targets(self) -> Self:
@@ -256,6 +269,14 @@ class Scope(Contract):
         named.update(name for entry in self.unjudged for name in entry.targets)
         require(named <= self.targets.keys(), "pairs and unjudged must name only known targets")
         return self
+
+    def unreported(self, metric: Metric, view: View | None) -> int:
+        """Return how many pairs of a measure the `selection` leaves out."""
+        if not self.selection:
+            return 0
+        apart = (e.targets for e in self.unjudged if (e.metric, e.view) == (metric, view))
+        reported = sum((pair.metric, pair.view) == (metric, view) for pair in self.pairs)
+        return family_size(len(self.targets), apart) - reported
 
 
 class ViewFrontier(Contract):
@@ -442,79 +463,3 @@ class ComparisonsDocument(Scope):
             for entry in self.frontiers[:1]  # quality is the same in each
             for target in entry.frontier.targets
         }
-
-
-@dataclass
-class Standing:
-    """One target against each of the others, best first, with the pair that says so."""
-
-    name: str
-    target: Target
-    better_than: dict[str, Pair] = field(default_factory=dict)  # uses less, or passes more often
-    worse_than: dict[str, Pair] = field(default_factory=dict)
-    level_with: dict[str, Pair] = field(default_factory=dict)
-
-    def cheaper_at(self, quality: Quality) -> list[str]:
-        """Return the targets that it is cheaper than at that quality."""
-        return [name for name, pair in self.better_than.items() if pair.cheaper_quality == quality]
-
-    @property
-    def is_undercut(self) -> bool:
-        """Whether another is cheaper, and isn't shown to pass less often."""
-        return any(pair.cheaper_quality != "worse" for pair in self.worse_than.values())
-
-
-@dataclass(frozen=True)
-class Family:
-    """The pairs that were corrected together."""
-
-    metric: Metric
-    view: View | None
-    scenario: str | None
-    pairs: list[Pair]
-    unjudged: list[Unjudged]
-    standings: list[Standing]  # of the targets in `pairs`, by their own figure
-
-
-def _order(target: Target, metric: Metric, view: View | None) -> list[tuple[str, Decimal | float]]:
-    if view:
-        each = target.cost_in(metric, view)
-        return [(currency, Decimal(amount)) for currency, amount in each.items()]
-    if metric == PASS_RATE:
-        return [("", -target.pass_rate)]
-    return [("", target.tokens_per_accepted_outcome or 0)]
-
-
-def _family(scope: Scope, scenario: str | None, metric: Metric, view: View | None) -> Family:
-    pairs = [pair for pair in scope.pairs if (pair.metric, pair.view) == (metric, view)]
-    names = sorted(
-        {name for pair in pairs for name in (pair.a, pair.b)},
-        key=lambda name: (_order(scope.targets[name], metric, view), collated(name)),
-    )
-    rank = {name: place for place, name in enumerate(names)}
-    pairs.sort(key=lambda pair: sorted((rank[pair.a], rank[pair.b])))
-    standings = {name: Standing(name, scope.targets[name]) for name in names}
-    for pair in pairs:
-        a, b = standings[pair.a], standings[pair.b]
-        if pair.verdict == "indistinguishable":
-            a.level_with[b.name] = b.level_with[a.name] = pair
-        else:
-            b_is_better = pair.verdict == ("b_higher" if metric == PASS_RATE else "b_lower")
-            better, worse = (b, a) if b_is_better else (a, b)
-            better.better_than[worse.name] = worse.worse_than[better.name] = pair
-    unjudged = [entry for entry in scope.unjudged if (entry.metric, entry.view) == (metric, view)]
-    return Family(metric, view, scenario, pairs, unjudged, list(standings.values()))
-
-
-def families(scope: Scope, scenario: str | None = None) -> list[Family]:
-    """Return the families of the pass rate, each view of cost from the strongest, and tokens."""
-    entries: list[Pair | Unjudged] = [*scope.pairs, *scope.unjudged]
-    present = {(entry.metric, entry.view) for entry in entries}
-    return [_family(scope, scenario, *kind) for kind in _KINDS if kind in present]
-
-
-def full_cost_family(scope: Scope) -> Family | None:
-    """Return the family of full cost with the most pairs, in the strongest view on a tie."""
-    found = [_family(scope, None, FULL_COST, view) for view in VIEWS]
-    present = [family for family in found if family.pairs or family.unjudged]
-    return max(present, key=lambda family: len(family.pairs), default=None)

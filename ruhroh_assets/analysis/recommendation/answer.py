@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.analysis.comparisons.pairs import Lack, not_one_system
+from ruhroh_assets.analysis.comparisons.measures import Lack, not_one_system
 from ruhroh_assets.analysis.frontier.frontier_v1 import ScenarioQuality
 from ruhroh_assets.analysis.frontier.outcome_frontier import OutcomeFrontier
 from ruhroh_assets.analysis.frontier.reasons import REASONS

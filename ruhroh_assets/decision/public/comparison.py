@@ -13,6 +13,7 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     PASS_RATE,
     Pair,
     cheaper_quality,
+    family_size,
     verdict_of,
 )
 from ruhroh_assets.analysis.difference import Difference
@@ -31,7 +32,7 @@ from ruhroh_assets.core.contract import (
     compact,
 )
 from ruhroh_assets.core.money import per_unit, show_total, totals_text
-from ruhroh_assets.core.stats import holm
+from ruhroh_assets.core.stats import EVERY_PAIR_UP_TO, holm
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.public.redaction import MESSAGE, Rule, plain
 
@@ -46,6 +47,10 @@ PAIR_FIELDS: dict[str, Rule] = {
 }
 # Two targets of equal quality always have this one. Any other blocks the comparison too.
 _HARMLESS = "pass_rates_not_separated"
+_SELECTION = (
+    f"Among over {EVERY_PAIR_UP_TO} targets, each is compared with its neighbours in pass rate and "
+    "with a few references, chosen after the runs. Verdicts are corrected for all possible pairs."
+)
 _BLOCKERS = {
     "claim_blocked": "the benchmark claim has a blocker other than equal pass rates",
     "cost_incomplete": "the cost is not complete, or the bill is not reconciled",
@@ -100,6 +105,7 @@ class PublicComparison(Contract):
     claims: list[Saving]
     pairs: list[Pair]
     unjudged: list[NotCompared]
+    selection: Opt[Text] = None  # which pairs are reported, if not all
 
     def sentence(self, claim: Saving) -> str:
         return (
@@ -165,7 +171,16 @@ def _difference(pair: Json) -> Difference:
     return Difference("ratio", pair["sharedTasks"], 1, pair["estimate"], **spread)
 
 
-def _tested(pairs: Sequence[Json], margin: float) -> list[Json]:
+def _family_sizes(figures: Json) -> dict[str | None, int]:
+    """Return how many pairs there could be in each view, and under None for the pass rate."""
+    targets, unjudged = {cost["target"] for cost in figures["costs"]}, figures["unjudged"]
+    return {
+        view: family_size(len(targets), (e["targets"] for e in unjudged if e.get("view") == view))
+        for view in (None, *VIEW_NAMES)
+    }
+
+
+def _tested(pairs: Sequence[Json], sizes: Mapping[str | None, int], margin: float) -> list[Json]:
     """Return the pairs with the intervals, tests and verdicts that follow from their errors."""
     families = defaultdict(list)
     for pair in pairs:
@@ -173,14 +188,16 @@ def _tested(pairs: Sequence[Json], margin: float) -> list[Json]:
     tested, rates = [], {}
     for view in (None, *VIEW_NAMES):  # the pass rates first
         found = list(map(_difference, families[view]))
-        corrected = holm([difference.p_value for difference in found])
+        corrected = holm([difference.p_value for difference in found], sizes[view])
         for pair, difference, adjusted in zip(families[view], found, corrected, strict=True):
             names, (lower, upper) = (pair["a"], pair["b"]), difference.interval()
             verdict, quality = verdict_of(pair["metric"], pair["estimate"], adjusted), None
             if view is None:
                 rates[names] = difference, verdict
             elif names in rates:
-                quality = cheaper_quality(verdict, *rates[names], margin, len(rates))
+                quality = cheaper_quality(
+                    verdict, *rates[names], margin, max(sizes[None], len(rates))
+                )
             test = {"pValue": difference.p_value, "adjustedPValue": adjusted, "verdict": verdict}
             interval = {"lower": lower, "upper": upper}
             tested.append(compact(pair | interval | test | {"cheaperQuality": quality}))
@@ -257,7 +274,9 @@ def judged(figures: Json, claim: Json) -> Json:
         for row in claim["targetSummaries"]
     }
     costs = [_judged_cost(cost, figures["unjudged"], blocked=blocked) for cost in figures["costs"]]
-    pairs = _tested(figures["pairs"], figures["qualityMargin"])
+    sizes = _family_sizes(figures)
+    pairs = _tested(figures["pairs"], sizes, figures["qualityMargin"])
+    is_chosen = sum("view" not in pair for pair in pairs) < sizes[None]
     by_target = {(cost["target"], cost["view"]): cost for cost in costs}
     by_names = {(pair["a"], pair["b"], pair.get("view")): pair for pair in pairs}
     return {
@@ -268,4 +287,5 @@ def judged(figures: Json, claim: Json) -> Json:
         "claims": [_saving(pair, by_names, by_target, floors) for pair in pairs if "view" in pair],
         "pairs": pairs,
         "unjudged": figures["unjudged"],
+        **({"selection": _SELECTION} if is_chosen else {}),
     }

@@ -20,7 +20,7 @@ def outcome_frontier(technical_outcomes: TechnicalOutcomes) -> OutcomeFrontier:
 def benchmark_claim(
     technical_outcomes: TechnicalOutcomes, outcome_frontier: OutcomeFrontier, study_file: StudyFile
 ) -> BenchmarkClaim:
-    """Each target's pass rate and usage by scenario, every pair compared, and the frontier, with
+    """Each target's pass rate and usage by scenario, its pairs compared, and the frontier, with
     whether they may be published and what stands in the way.
     """
     return claim_for(technical_outcomes, outcome_frontier, study_file.declared)

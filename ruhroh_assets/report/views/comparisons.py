@@ -11,9 +11,8 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     ComparisonsDocument,
     Regressions,
     Series,
-    families,
-    full_cost_family,
 )
+from ruhroh_assets.analysis.comparisons.families import families, full_cost_family
 from ruhroh_assets.analysis.comparisons.regression_check import (
     change_subject,
     show_level,

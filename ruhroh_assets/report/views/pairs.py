@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     FULL_COST,
     PASS_RATE,
-    Family,
     Pair,
     Quality,
-    Standing,
+    Selection,
     Target,
     Unjudged,
 )
+from ruhroh_assets.analysis.comparisons.families import Family, Standing
 from ruhroh_assets.analysis.paired import Design
 from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted, listed
@@ -28,7 +28,6 @@ _TO_SETTLE = "`ruhroh-assets plan` says what it would take."
 _CAUSES = {
     "conflicting_benchmark_target_identity": "the runs are of more than one system",
     "runs_missing_benchmark_target_id": "the runs name no target",
-    "too_many_targets": "there are too many targets to pair",
 }
 _QUALITY: dict[Quality | None, str] = {
     "no_worse": ", at no worse quality",
@@ -95,7 +94,13 @@ def _tally(family: Family) -> str:
     if pairs == 1:
         return f"{start}: {'a clear' if differ else 'no clear'} difference."
     among = f"{pairs:,} pairs of {len(family.standings):,} targets"
-    return f"{start}: a clear difference in {differ:,} of {among}."
+    chosen = f", chosen from {pairs + family.unreported:,}" if family.unreported else ""
+    return f"{start}: a clear difference in {differ:,} of {among}{chosen}."
+
+
+def _which_pairs(selection: Selection) -> str:
+    named = [f"{name} ({', '.join(why)})" for name, why in selection.references.items()]
+    return f"{selection.rule} References: {listed(named, len(named)) or 'none'}."
 
 
 def _quality(standing: Standing) -> str:
@@ -112,9 +117,8 @@ def _quality(standing: Standing) -> str:
     if worse:
         whom = f"{len(worse)} of them" if worse[2:] else listed(worse)
         return f"{_QUALITY['worse']} than {'each of them' if len(worse) == len(others) else whom}"
-    return _QUALITY[
-        "no_worse" if len(standing.cheaper_at("no_worse")) == len(others) else "unclear"
-    ]
+    is_no_worse = len(standing.cheaper_at("no_worse")) == len(others)
+    return _QUALITY["no_worse" if is_no_worse else "unclear"]
 
 
 def _cheaper(family: Family, standing: Standing, below_floor: _BelowFloor) -> str:
@@ -224,6 +228,7 @@ def comparison_lines(
             if fuller
             else next(_lacking(nearest))
         )
+    lines += [_which_pairs(each.selection) for each in (*told, rate) if each.selection][:1]
     for family in told:
         lines += _verdicts(family, below_floor)
     if told:
@@ -240,9 +245,8 @@ def _verdict(family: Family, pair: Pair) -> str:
     lower, higher = (pair.b, pair.a) if pair.verdict == "b_lower" else (pair.a, pair.b)
     if family.metric == PASS_RATE:
         return f"{higher} passes more often"
-    return (
-        f"{lower} {'is cheaper' if family.view else 'uses fewer'}{_QUALITY[pair.cheaper_quality]}"
-    )
+    verb = "is cheaper" if family.view else "uses fewer"
+    return f"{lower} {verb}{_QUALITY[pair.cheaper_quality]}"
 
 
 def _tasks(pair: Pair) -> str:
@@ -254,7 +258,8 @@ def _tasks(pair: Pair) -> str:
 
 def _method(family: Family) -> str:
     unpaired = any(pair.design == "unpaired" for pair in family.pairs)
-    return f"{_METHOD} {_UNPAIRED}" if unpaired else _METHOD
+    chosen = [_which_pairs(family.selection)] if family.selection else []
+    return " ".join([_METHOD, *chosen, *[_UNPAIRED] * unpaired])
 
 
 def _pair_row(family: Family, pair: Pair) -> list[str]:
@@ -291,13 +296,8 @@ def _by_target(family: Family) -> TextTable:
             for names in (standing.better_than, standing.cheaper_at("worse"), standing.level_with)
         )
         start = [str(row_of[standing.name]), standing.name, f"{standing.target.pass_rate:.0%}"]
-        rows.append(
-            [
-                *start,
-                *([_figure(family, standing.target), better, but] if used else [better]),
-                level,
-            ]
-        )
+        cells = [_figure(family, standing.target), better, but] if used else [better]
+        rows.append([*start, *cells, level])
     order = "Rows are in the order of this one figure, and no ranking."
     note = f"{_tally(family)} {_method(family)} {order}"
     return TextTable(_subject(family), [*columns, "Can't be told from"], rows, note)
@@ -367,7 +367,9 @@ def _against(name: str, pair: Pair) -> Point:
 
 def _paired_chart(family: Family) -> Chart:
     """Return a chart of each target against the one that leads."""
-    leader, rate = family.standings[0], family.metric == PASS_RATE
+    references = family.selection.references if family.selection else {}
+    leader = min(family.standings, key=lambda standing: standing.name not in references)
+    rate = family.metric == PASS_RATE
     pairs = leader.better_than | leader.worse_than | leader.level_with
     paired = all(pair.design == "paired" for pair in pairs.values())
     basis = " on the shared tasks" if paired else ", unpaired where tasks differ"

@@ -6,14 +6,14 @@ from dataclasses import replace
 import pytest
 from pydantic import ValidationError
 
-from ruhroh_assets.analysis.comparisons import pairs
-from ruhroh_assets.analysis.comparisons.comparisons_v1 import Scope, families
-from ruhroh_assets.analysis.comparisons.pairs import (
-    compare,
+from ruhroh_assets.analysis.comparisons.comparisons_v1 import Scope
+from ruhroh_assets.analysis.comparisons.families import families
+from ruhroh_assets.analysis.comparisons.measures import (
     fuller_scenarios,
     measures_of,
     not_one_system,
 )
+from ruhroh_assets.analysis.comparisons.pairs import compare
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets_tests.analysis.paired.sides import run
@@ -118,15 +118,6 @@ def test_runs_that_name_no_target_are_compared_on_nothing():
     assert stored(runs)["pairs"] == []
     [apart] = compared(runs, "unjudged", "pass_rate")
     assert (apart["targets"], apart["code"]) == (["b"], "runs_missing_benchmark_target_id")
-
-
-def test_too_many_targets_are_refused_with_a_reason(monkeypatch):
-    monkeypatch.setattr(pairs, "MOST_TARGETS", 2)
-    found = stored([one for name in "abc" for one in runs_of(name)])
-    assert (found["pairs"], {each["code"] for each in found["unjudged"]}) == (
-        [],
-        {"too_many_targets"},
-    )
 
 
 def test_a_scenario_is_compared_alone_where_more_targets_have_its_cost():
