@@ -32,6 +32,7 @@ from ruhroh_assets.core.words import counted
 from ruhroh_assets.human.ledger import InterventionLedger, Ledger, WorkEvent, target_hash
 from ruhroh_assets.human.work import EARLIEST, LATEST, Period, after
 from ruhroh_assets.technical.calls import with_column
+from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets.technical.runs import accepted
 from ruhroh_assets.technical.totals import Totals, split_by
 
@@ -65,6 +66,7 @@ class TimeSpent:
     is_declared: bool = False  # some minutes are declared, and not timed
     rework_is_covered: bool = False  # no work that the log lacks can still count for these runs
     late: Sequence[WorkEvent] = ()  # rework after the window that names no run, so it may be theirs
+    excluded: Sequence[WorkEvent] = ()  # on runs that were excluded, or a target that has none left
 
 
 def _moment(time: datetime) -> np.datetime64:
@@ -83,35 +85,43 @@ def _covered(ledger: Ledger, runs: pa.Table, window: Window) -> NDArray[np.bool_
 
 
 def _time_spent(
-    plane: InterventionLedger, runs: pa.Table, window: Window, workload: str | None
+    plane: InterventionLedger, outcomes: TechnicalOutcomes, window: Window, workload: str | None
 ) -> TimeSpent:
     """Give each event to the run that it names, or else to its target.
 
     An event that names no run counts in the window where it starts, so that no minute counts
-    twice. One that names nothing belongs to a window's only target.
+    twice. One that names nothing belongs to a window's only target. Work on an excluded run
+    counts for no target, just as that run's cost and outcome don't.
     """
-    ledger = plane.ledger and plane.ledger.of_workload(workload)
+    runs, ledger = outcomes.runs, plane.ledger and plane.ledger.of_workload(workload)
     if not (ledger and ledger.logs and len(runs)):
         return TimeSpent({}, {}, [], np.zeros(len(runs), bool))
     ids = runs["run_id"].to_pylist() if any(event.run_hash for event in ledger.events) else []
     rows = {sha256(run): row for row, run in enumerate(ids)}
-    names: list[str] = runs["target"].unique().to_pylist()
+    removed = runs[:0] if outcomes.removed is None else outcomes.removed
+    removed_runs = set(map(sha256, removed["run_id"].to_pylist()))
+    present = set(runs["target"].unique().to_pylist())
+    names: list[str] = list(present.union(removed["target"].to_pylist()))
     named: dict[str | None, list[str]] = {}
     for name in names:  # a hash ignores case, so it may fit several
         named.setdefault(target_hash(name), []).append(name)
     by_row: dict[int, list[WorkEvent]] = {}
     by_target: dict[str, list[WorkEvent]] = {}
-    unassigned, late = [], []
+    unassigned, late, excluded = [], [], []
     for event in ledger.events:
         if event.run_hash and event.run_hash in rows:
             by_row.setdefault(rows[event.run_hash], []).append(event)
+        elif event.run_hash in removed_runs:
+            excluded.append(event)
         elif window.holds(event.started_at):
             is_bare = not (event.run_hash or event.target_hash)
             owners = names if is_bare else named.get(event.target_hash, [])
-            if len(owners) == 1:
+            if len(owners) != 1:
+                unassigned.append(event)
+            elif owners[0] in present:
                 by_target.setdefault(owners[0], []).append(event)
             else:
-                unassigned.append(event)
+                excluded.append(event)
         elif event.kind == "rework" and window.end and event.started_at >= window.end:
             late.append(event)
     last = pc.max(runs["started_at"]).as_py()
@@ -126,6 +136,7 @@ def _time_spent(
         is_declared=ledger.is_declared,
         rework_is_covered=not rows or ledger.complete_over(rework),
         late=late,
+        excluded=excluded,
     )
 
 
@@ -156,13 +167,13 @@ class HumanCosts:
 
     @classmethod
     def of(
-        cls, runs: pa.Table, work: InterventionLedger, window: Window, rates: CostRates
+        cls, outcomes: TechnicalOutcomes, work: InterventionLedger, window: Window, rates: CostRates
     ) -> "HumanCosts | None":
         """Return the costs, or None without a rate or runs."""
-        if rates.human_per_hour is None or not len(runs):
+        if rates.human_per_hour is None or not outcomes.has_runs:
             return None
-        time = _time_spent(work, runs, window, rates.workload)
-        return cls(runs, time, rates.human_per_hour, rates.currency)
+        time = _time_spent(work, outcomes, window, rates.workload)
+        return cls(outcomes.runs, time, rates.human_per_hour, rates.currency)
 
     def _price(self, minutes: Decimal, runs: int = 1) -> Decimal:
         return per_unit(EXACT.multiply(minutes, self.per_hour), MINUTES_PER_HOUR * runs)
@@ -251,9 +262,8 @@ class HumanCosts:
             events=len(events), untimed=_untimed(events), minutes=float(minutes), totals=cost
         )
 
-    def unassigned(self, currency: str | None) -> HumanTime | None:
-        """Return the time that belongs to no target. `currency` is the agents' own."""
-        events = self.time.unassigned
+    def apart(self, events: Sequence[WorkEvent], currency: str | None) -> HumanTime | None:
+        """Return time that is in no target's cost, if there is any. `currency` is the agents'."""
         return self._time(events, self.currency or currency) if events else None
 
     def _gap(self, target: str) -> str | None:

@@ -10,6 +10,7 @@ from ruhroh_assets.analysis.rebound.verdict import Rebound
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.report.views import view_of
 from ruhroh_assets.study.settings import Study
+from ruhroh_assets_tests.review.making import review
 from ruhroh_assets_tests.studies import MONTHS, compute, run_row, table_study, write_csv
 
 COSTS = {"currency": "USD", "human_per_hour": 90}
@@ -96,6 +97,30 @@ def test_time_of_no_target_is_shown_apart(tmp_path):
     assert full(value)["per_accepted_outcome"] == {"USD": "9.125"}
     assert value.summary["unassigned_time"]["totals"] == {"USD": "60"}
     assert any("40 minutes of human time (60.00 USD) belong to no" in x for x in view.lines)
+
+
+@pytest.mark.integration
+def test_time_on_an_excluded_run_counts_for_no_target_and_is_shown_apart(tmp_path):
+    lost = run_row("cheap", 20, passed=False, cost="5")
+    work = [*FIXES, fix(lost, 30, target="cheap"), fix(lost, 10)]
+    study = study_with(tmp_path, [*CHEAP, *STRONG, lost], work)
+    state = review(study, "exclude-run", lost["run_id"])
+    value = state.get(Comparisons)
+    assert full(value)["parts"] == {"agent": {"USD": "0.125"}, "human": {"USD": "9"}}
+    assert value.summary["excluded_time"]["totals"] == {"USD": "60"}
+    assert "unassigned_time" not in value.summary
+    said = "40 minutes of human time (60.00 USD) went to excluded runs."
+    assert any(said in line for line in view_of("comparisons", state).lines)
+
+
+@pytest.mark.integration
+def test_a_withdrawn_targets_time_does_not_pass_to_the_one_that_is_left(tmp_path):
+    work = [*FIXES, fix(CHEAP[0], 4, run_id="", target="cheap"), fix(CHEAP[0], 20, run_id="")]
+    state = review(study_with(tmp_path, CHEAP + STRONG, work), "withdraw", "cheap")
+    value = state.get(Comparisons)
+    assert full(value, "strong")["per_accepted_outcome"] == {"USD": "1.25"}
+    assert value.summary["excluded_time"]["minutes"] == 16 * 6 + 4
+    assert value.summary["unassigned_time"]["minutes"] == 20
 
 
 def test_time_that_names_nothing_is_the_only_targets(tmp_path):

@@ -79,6 +79,7 @@ class ComparisonsSummary(TypedDict, total=False):
     # Parts of the document, under their Python names. Read them from `Comparisons.document`.
     targets: dict[str, Mapping[str, object]]  # with the keys of `_ANSWERS`
     unassigned_time: Mapping[str, object]
+    excluded_time: Mapping[str, object]
     artifacts: dict[str, str]
 
 
@@ -336,6 +337,8 @@ def _summary(document: ComparisonsDocument) -> ComparisonsSummary:
         summary["targets"] = answers
     if document.unassigned_time:
         summary["unassigned_time"] = document.unassigned_time.model_dump(mode="json")
+    if document.excluded_time:
+        summary["excluded_time"] = document.excluded_time.model_dump(mode="json")
     return summary
 
 
@@ -362,7 +365,7 @@ def compare_window(
     `table_ref` names the study's price table if that is a file, and `readable` is its check.
     """
     evidence = cost_evidence(outcomes, bills, price)
-    human = HumanCosts.of(outcomes.runs, work, window, rates)
+    human = HumanCosts.of(outcomes, work, window, rates)
     since: Regressions | NoBaseline
     if not outcomes.has_runs:
         remedy = "Add this window's runs, or check its dates." if window.baseline else None
@@ -387,6 +390,7 @@ def compare_window(
     full = {view: human.added_to(runs) for view, runs in used.items()} if human else {}
     views = _views(costs, bills.billed_view, fees.targets, priced, parts)
     currencies = {code for runs in used.values() for code in runs["currency"].unique().to_pylist()}
+    currency = only(currencies - {None})
     margin, reported = window.margins.quality, frontier.document
     logged = full if human and human.time.has_log else {}
     focus = Focus(_cleared(reported), rates.subject)
@@ -403,7 +407,8 @@ def compare_window(
         quality_margin=margin,
         frontiers=_frontiers(used, outcomes.terms, reported) if reported else [],
         unattached=_unattached(outcomes, priced.unattached),
-        unassigned_time=human.unassigned(only(currencies - {None})) if human else None,
+        unassigned_time=human.apart(human.time.unassigned, currency) if human else None,
+        excluded_time=human.apart(human.time.excluded, currency) if human else None,
         regressions=since if isinstance(since, Regressions) else None,
         prices=Prices.model_validate(prices),
     )

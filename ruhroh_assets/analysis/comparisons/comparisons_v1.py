@@ -448,6 +448,7 @@ class ComparisonsDocument(Scope):
     frontiers: list[ViewFrontier]
     unattached: Opt[Unattached] = None
     unassigned_time: Opt[HumanTime] = None  # human time that belongs to no target
+    excluded_time: Opt[HumanTime] = None  # that was spent on excluded runs
     regressions: Opt[Regressions] = None  # where the baseline could be read
     prices: Prices
 

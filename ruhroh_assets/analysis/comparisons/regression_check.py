@@ -60,8 +60,9 @@ def changes_since(
     has_log = bool(human and (human.time.has_log or baseline.intervention_ledger.document))
 
     def period(planes: Baseline) -> Period:
-        priced = cost_evidence(planes.technical_outcomes, planes.cost_reconciliation, price)
-        time = HumanCosts.of(priced.runs, planes.intervention_ledger, planes.window, rates)
+        outcomes = planes.technical_outcomes
+        priced = cost_evidence(outcomes, planes.cost_reconciliation, price)
+        time = HumanCosts.of(outcomes, planes.intervention_ledger, planes.window, rates)
         return _period(planes.window.id, priced, time if has_log else None)
 
     def ref(planes: Baseline) -> WindowRef:

@@ -82,6 +82,5 @@ def recommendation(
     """
     if not technical_outcomes.has_runs:
         return Recommendation()
-    runs, window = technical_outcomes.runs, study_file.window
-    human = HumanCosts.of(runs, intervention_ledger, window, cost_rates)
+    human = HumanCosts.of(technical_outcomes, intervention_ledger, study_file.window, cost_rates)
     return recommend(technical_outcomes, outcome_frontier, comparisons.run_costs, cost_rates, human)

@@ -66,12 +66,9 @@ def _minutes(time: HumanTime) -> str:
     return f"{'≥ ' * bool(time.untimed)}{time.minutes:,.0f}"
 
 
-def _unassigned(time: HumanTime) -> str:
+def _spent(time: HumanTime) -> str:
     cost = f" ({show_total(time.totals, whole=not time.untimed)})" if time.totals else ""
-    return (
-        f"{_minutes(time)} minutes of human time{cost} belong to no target, and are in no full "
-        "cost. Give those events a `run_id` or a `target`."
-    )
+    return f"{_minutes(time)} minutes of human time{cost}"
 
 
 def _caveats(document: ComparisonsDocument, costs: dict[str, FullCost]) -> Iterator[str]:
@@ -80,7 +77,15 @@ def _caveats(document: ComparisonsDocument, costs: dict[str, FullCost]) -> Itera
         whom, why = listed(unknown, _MOST_NAMED), next(iter(unknown.values())).reason
         yield f"Human time is not all known for {whom}. {why} {TO_COVER}"
     if document.unassigned_time:
-        yield _unassigned(document.unassigned_time)
+        yield (
+            f"{_spent(document.unassigned_time)} belong to no target, and are in no full cost. "
+            "Give those events a `run_id` or a `target`."
+        )
+    if document.excluded_time:
+        yield (
+            f"{_spent(document.excluded_time)} went to excluded runs. Like those runs' agent cost, "
+            "they are in no full cost."
+        )
     if any(cost.rework_is_open for cost in costs.values()):
         yield "The log ends before the rework period does, so later rework may add to the cost."
     if any(len(_figure(cost)) > 1 for cost in costs.values()):
