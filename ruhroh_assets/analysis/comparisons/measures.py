@@ -204,7 +204,7 @@ def _references(
             found += _leaders(measure, {name: totals[name] for name in names}, focus.cleared)
             # The bundle withholds a billed cost by its pairs, so each target needs one of these.
             found += [(n, "billed cost in doubt") for n in names if n in measure.doubts][:1]
-    if focus.subject in eligible[0]:
+    if focus.subject and focus.subject in eligible[0]:
         found.append((focus.subject, "the decision's target"))
     return {name: [why for other, why in found if other == name] for name, _ in found}
 
