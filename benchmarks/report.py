@@ -1,6 +1,5 @@
 """CPU seconds that the charts and the page add to a run, for the demo's July."""
 
-import importlib
 import subprocess
 import sys
 import tempfile
@@ -28,7 +27,6 @@ with tempfile.TemporaryDirectory() as folder:
     sources = Sources(Study.open(Path(folder)))
     state = WindowState.of(sources, sources.window("july"))
     charts = [chart for name in state.current for chart in view_of(name, state).charts]
-    timed("Importing matplotlib", lambda: importlib.import_module("ruhroh_assets.report.plots"))
     drawn = timed("Drawing", lambda: [svg for chart in charts for svg in pictures(chart)])
     page = timed("The page, with its checklist", lambda: render_report(sources, state))
     print(f"{len(drawn)} charts, {len(page.encode()) / 1024:.0f} KiB")

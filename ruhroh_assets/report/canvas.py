@@ -1,26 +1,12 @@
-"""The one place that uses matplotlib. Importing it is slow, so only drawing does.
+"""A picture as SVG, with real text and no ids, links or style sheet, so many can share a page."""
 
-Marks are placed in pixels on a bare figure: `Axes` would take several times as long. The SVG has
-real text, and no ids, links or style sheet, so any number of them can share a page.
-"""
-
-import io
+import itertools
+import math
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 from xml.etree import ElementTree
-
-import matplotlib
-import numpy as np
-from matplotlib.backends.backend_svg import FigureCanvasSVG
-from matplotlib.figure import Figure
-from matplotlib.patches import PathPatch
-from matplotlib.path import Path
-from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import Affine2D
 
 from ruhroh_assets.report.view import Mark
 
@@ -33,11 +19,16 @@ COLOURS: dict[Mark, str] = {
     "chosen": "#17774a",
     "apart": "#8b95a3",
 }
-_CROSS = Path([(-0.8, -0.8), (0.8, 0.8), (-0.8, 0.8), (0.8, -0.8)], [Path.MOVETO, Path.LINETO] * 2)
-_DIAMOND = Path.unit_regular_polygon(4).transformed(Affine2D().scale(1.35))
-_STAR = Path.unit_regular_star(5, 0.5).transformed(Affine2D().scale(1.9, -1.9))
-_DRAWN_FONT = "font-family: 'DejaVu Sans'; "
-_SVG = "{http://www.w3.org/2000/svg}"
+# Each mark's outline, in steps from its centre.
+_CIRCLE = "m -4 0 a 4 4 0 0 0 8 0 a 4 4 0 0 0 -8 0 z"
+_OUTLINES: dict[Mark, str] = {
+    "alert": "m 0 -5.4 l 5.4 5.4 -5.4 5.4 -5.4 -5.4 z",
+    "apart": "m -3.2 -3.2 l 6.4 6.4 m -6.4 0 l 6.4 -6.4",
+    "chosen": "m 0 -7.6 l 2.2 4.5 5 .8 -3.6 3.5 .9 4.9 -4.5 -2.3 -4.5 2.3 .9 -4.9 -3.6 -3.5 "
+    "5 -.8 z",
+}
+_ANCHORS = {"left": "start", "center": "middle", "right": "end"}
+_MOST_STEPS = 5
 
 
 def width_of(text: str, size: float) -> float:
@@ -61,7 +52,23 @@ def fitted(text: str, size: float, room: float) -> str:
 
 
 def round_ticks(low: float, high: float) -> list[float]:
-    return [float(tick) for tick in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)]
+    """Return a few evenly spaced round numbers that enclose the range."""
+    span = max(high - low, abs(high) * 1e-9)  # a smaller step would be lost in a float
+    powers = itertools.count(math.floor(math.log10(span / _MOST_STEPS)))
+    steps = ((digit, power) for power in powers for digit in (1, 2, 5))
+    digit, power = next(s for s in steps if s[0] * 10.0 ** s[1] * _MOST_STEPS >= span)
+    first, last = (round(end / (digit * 10.0**power), 9) for end in (low, high))
+    counts = range(math.floor(first), max(math.ceil(last), math.floor(first) + 1) + 1)
+    return [float(f"{count * digit}e{power}") for count in counts]
+
+
+def _through(points: Sequence[tuple[float, float]]) -> str:
+    """Return the path through the points, rounded so that it is alike on any CPU."""
+    return "M " + " L ".join(f"{round(x, 1):g} {round(y, 1):g}" for x, y in points)
+
+
+def _box(left: float, top: float, right: float, bottom: float) -> str:
+    return _through([(left, top), (right, top), (right, bottom), (left, bottom)]) + " z"
 
 
 def _printable(text: str) -> str:
@@ -75,8 +82,8 @@ class Canvas:
     def __init__(self, width: int = WIDTH) -> None:
         self.width = width
         # By layer, fill, edge, width and dashing. Shapes of one style are drawn as one path.
-        self._shapes: dict[tuple[int, str, str, float, bool], list[Path]] = defaultdict(list)
-        self._texts: list[tuple[float, float, str, float, str, str, str]] = []
+        self._shapes: dict[tuple[int, str, str, float, bool], list[str]] = defaultdict(list)
+        self._texts: list[ElementTree.Element] = []
 
     def text(
         self,
@@ -88,7 +95,11 @@ class Canvas:
         align: Literal["left", "center", "right"] = "left",
         weight: Literal["normal", "bold"] = "normal",
     ) -> None:
-        self._texts.append((x, y, _printable(text), size, colour, align, weight))
+        style = f"font-size: {size}px; fill: {colour}; text-anchor: {_ANCHORS[align]}"
+        style += "; font-weight: bold" if weight == "bold" else ""
+        label = ElementTree.Element("text", x=str(round(x)), y=str(round(y)), style=style)
+        label.text = _printable(text)
+        self._texts += [label] if text else []
 
     def line(
         self,
@@ -99,57 +110,37 @@ class Canvas:
         dashed: bool = False,
     ) -> None:
         layer = 0 if colour in (GRID, FAINT) else 2
-        self._shapes[layer, "none", colour, width, dashed].append(Path(points))
+        self._shapes[layer, "none", colour, width, dashed].append(_through(points))
 
     def bar(self, left: float, right: float, y: float, mark: Mark) -> None:
-        box = Affine2D().scale(max(abs(right - left), 1), 10).translate(min(left, right), y - 5)
+        start, length = min(left, right), max(abs(right - left), 1)
         fill = {"solid": "#7fa8c4", "hollow": PAPER, "alert": "#f3d9cf"}.get(mark, GRID)
-        shape = Path.unit_rectangle().transformed(box)
+        shape = _box(start, y - 5, start + length, y + 5)
         self._shapes[1, fill, COLOURS[mark], 0.8, mark == "alert"].append(shape)
 
     def clear(self, left: float, top: float, right: float, bottom: float) -> None:
         """Cover the faint lines behind a label."""
-        box = Affine2D().scale(right - left, bottom - top).translate(left, top)
-        self._shapes[1, PAPER, "none", 0, False].append(Path.unit_rectangle().transformed(box))
+        self._shapes[1, PAPER, "none", 0, False].append(_box(left, top, right, bottom))
 
     def dot(self, x: float, y: float, mark: Mark) -> None:
-        shape = {"alert": _DIAMOND, "apart": _CROSS, "chosen": _STAR}.get(mark, Path.unit_circle())
         fill = PAPER if mark == "hollow" else COLOURS[mark]
-        placed = shape.transformed(Affine2D().scale(4).translate(x, y))
-        self._shapes[3, fill, COLOURS[mark], 1.4, False].append(placed)
-
-    def _figure(self, height: int) -> Figure:
-        figure = Figure((self.width / 72, height / 72), dpi=72, facecolor=PAPER)
-        down = Affine2D().scale(1, -1).translate(0, height)
-        for (layer, fill, edge, width, dashed), paths in self._shapes.items():
-            whole = Path.make_compound_path(*paths)
-            path = Path(np.round(np.asarray(whole.vertices), 1), whole.codes)  # alike on any CPU
-            patch = PathPatch(path, fc=fill, ec=edge, lw=width, ls="--" if dashed else "-")
-            patch.set(transform=down, zorder=layer)
-            figure.add_artist(patch)
-        for x, y, text, size, colour, align, weight in self._texts:
-            label = Text(round(x), round(y), text, size=size, color=colour, ha=align, weight=weight)
-            label.set(transform=down, zorder=4, parse_math=False)
-            figure.add_artist(label)
-        return figure
+        shape = f"{_through([(x, y)])} {_OUTLINES.get(mark, _CIRCLE)}"
+        self._shapes[3, fill, COLOURS[mark], 1.4, False].append(shape)
 
     def svg(self, height: int, title: str, description: str) -> str:
-        drawn = io.StringIO()
-        with matplotlib.rc_context(), warnings.catch_warnings():
-            matplotlib.rcdefaults()  # whatever the user's matplotlibrc says
-            matplotlib.rcParams.update({"svg.fonttype": "none", "font.family": "DejaVu Sans"})
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-            canvas = FigureCanvasSVG(self._figure(height))
-            canvas.print_svg(drawn, metadata={"Date": None})  # type: ignore[no-untyped-call]
         size = {"width": str(self.width), "height": str(height)}
         size["viewBox"] = f"0 0 {self.width} {height}"
         font = {"font-family": "Helvetica, Arial, sans-serif"}
-        root = ElementTree.Element("svg", {"xmlns": _SVG[1:-1], "role": "img"} | size | font)
+        kind = {"xmlns": "http://www.w3.org/2000/svg", "role": "img"}
+        root = ElementTree.Element("svg", kind | size | font)
         ElementTree.SubElement(root, "title").text = _printable(title)
         ElementTree.SubElement(root, "desc").text = _printable(description)
-        for part in ElementTree.fromstring(drawn.getvalue()).iter():
-            if (tag := part.tag.removeprefix(_SVG)) in ("path", "text"):
-                attributes = {name: " ".join(value.split()) for name, value in part.items()}
-                attributes["style"] = attributes["style"].replace(_DRAWN_FONT, "")
-                ElementTree.SubElement(root, tag, attributes).text = part.text
+        paper = _box(0, 0, self.width, height)
+        ElementTree.SubElement(root, "path", d=paper, style=f"fill: {PAPER}")
+        by_layer = sorted(self._shapes.items(), key=lambda shapes: shapes[0][0])
+        for (_, fill, edge, width, dashed), paths in by_layer:
+            style = f"fill: {fill}; stroke: {edge}; stroke-width: {width}"
+            style += f"; stroke-dasharray: {3.7 * width:g} {1.6 * width:g}" if dashed else ""
+            ElementTree.SubElement(root, "path", d=" ".join(paths), style=style)
+        root.extend(self._texts)
         return ElementTree.tostring(root, "unicode")

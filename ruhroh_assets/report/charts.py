@@ -5,6 +5,7 @@ import functools
 import math
 from collections.abc import Iterable
 
+from ruhroh_assets.report import plots
 from ruhroh_assets.report.markdown import escape, with_code
 from ruhroh_assets.report.view import Chart
 
@@ -16,8 +17,6 @@ def pictures(chart: Chart) -> tuple[str, ...]:
     """Return a chart as SVG. A long one comes in parts on one scale, to stand side by side."""
     if not chart.points:
         return ()
-    from ruhroh_assets.report import plots  # which loads matplotlib
-
     count, is_scatter = 1, chart.kind in ("scatter", "frontier")
     if not is_scatter and chart.points[_MOST_ROWS:]:
         count = 2 * math.ceil(len(chart.points) / (4 * _MOST_ROWS))

@@ -1,15 +1,12 @@
 import base64
 import re
-import subprocess
-import sys
 from itertools import combinations
 from xml.etree import ElementTree
 
-import matplotlib
 import pytest
 from markdown_it import MarkdownIt
 
-from ruhroh_assets.report.canvas import width_of
+from ruhroh_assets.report.canvas import round_ticks, width_of
 from ruhroh_assets.report.charts import charts_markdown, pictures
 from ruhroh_assets.report.view import Axis, Chart, Point, Span
 
@@ -97,7 +94,7 @@ def test_a_cut_name_keeps_the_parts_that_tell_it_apart():
     assert [text.rsplit("/", 2)[-2][-9:] for text in cut] == ["cp-claude", "subagents"]
 
 
-@pytest.mark.parametrize("value", [0, 1e-9, -5, 1e15])
+@pytest.mark.parametrize("value", [0, 1e-9, -5, 1e15, 1e20])
 def test_one_figure_without_a_range_is_drawn(value):
     point = Point("a", "text", Span(value), y=Span(value))
     for kind in ("bars", "dots", "scatter"):
@@ -105,18 +102,22 @@ def test_one_figure_without_a_range_is_drawn(value):
         assert "nan" not in svg and "a" in texts(svg)
 
 
-def test_the_bytes_ignore_the_users_matplotlib_settings():
+def test_the_ui_shows_the_reports_picture():
     chart = chart_of(["a", "b"])
-    with matplotlib.rc_context({"text.usetex": True, "path.sketch": (1, 9, 2), "font.size": 30}):
-        styled = pictures.__wrapped__(chart)
-    assert styled == pictures(chart)
-    assert base64.b64encode(styled[0].encode()).decode() in charts_markdown([chart])
+    assert base64.b64encode(pictures(chart)[0].encode()).decode() in charts_markdown([chart])
 
 
-@pytest.mark.integration
-def test_matplotlib_is_loaded_only_to_draw():
-    code = "import sys, ruhroh_assets.report.export; sys.exit('matplotlib' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+@pytest.mark.parametrize(
+    ("low", "high", "ticks"),
+    [
+        (0, 100, [0, 20, 40, 60, 80, 100]),
+        (0.1, 0.3, [0.1, 0.15, 0.2, 0.25, 0.3]),
+        (-7, 12, [-10, -5, 0, 5, 10, 15]),
+        (0, 3e-9, [0, 1e-9, 2e-9, 3e-9]),
+    ],
+)
+def test_ticks_are_round_and_enclose_the_range(low, high, ticks):
+    assert round_ticks(low, high) == ticks
 
 
 @pytest.mark.parametrize("count", [2, 12, 50])
