@@ -96,7 +96,12 @@ def keep_history(study):
 
 def cli(*arguments, exits=0):
     """Run the command in this process. An exception that escapes it fails the test."""
-    with mock.patch("ruhroh_assets.defs.launch.open_instance", _open_instance):
+    with (
+        mock.patch("ruhroh_assets.defs.launch.open_instance", _open_instance),
+        # Neither other processes nor a kept answer would see what a test has patched.
+        mock.patch("ruhroh_assets.defs.launch._side_by_side"),
+        mock.patch("ruhroh_assets.cli.run._keep"),
+    ):
         result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == exits, result.output
     return result

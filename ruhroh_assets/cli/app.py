@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ruhroh_assets.cli.terminal import reporting_errors, say
+from ruhroh_assets.cli.terminal import print_json, print_lines, question, reporting_errors, say
 from ruhroh_assets.core.limits import size_text
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.ruhroh import COMMANDS, Command
@@ -105,18 +105,28 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Compute every window, from the source files to the decision packet."""
-    from ruhroh_assets.cli.run import check_names, run_study
+    from ruhroh_assets.store.last_run import standing_answer
 
-    checks = check_names(fail_on or [])
+    names = [name.strip().lower() for option in fail_on or () for name in option.split(",")]
     with reporting_errors(as_json):
+        last = None if reprice else standing_answer(study, window)
+        if last and last["asked"] == question(names) and not (summary or verbose):
+            if as_json:
+                print_json(last["document"])
+            else:
+                print_lines(last["lines"])
+            raise typer.Exit(last["status"])
+        from ruhroh_assets.cli.run import check_names, run_study
+
         status = run_study(
             study,
             window,
             as_json,
             reprice=reprice,
-            fail_on=checks,
+            fail_on=check_names(names),
             summary=summary,
             verbose=verbose,
+            unchanged=last is not None,
         )
     raise typer.Exit(status)
 

@@ -8,7 +8,7 @@ from enum import IntEnum
 from rich.cells import cell_len, set_cell_size
 
 from ruhroh_assets.cli.show import on_this_machine, report_path
-from ruhroh_assets.cli.terminal import console, nearby, plain
+from ruhroh_assets.cli.terminal import console, nearby, plain, print_lines
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.report.answer import (
     Advice,
@@ -50,6 +50,10 @@ class Line:
     style: str = ""
     need: Need = Need.ALWAYS
     is_command: bool = False  # never cut or wrapped, so that it can be pasted
+
+    @property
+    def printed(self) -> tuple[str, str, bool]:
+        return self.text, self.style, self.is_command
 
     @property
     def height(self) -> int:
@@ -211,7 +215,5 @@ def brief_lines(
 def show_brief(
     sources: Sources, states: Sequence[WindowState], fail_on: Collection[str] = ()
 ) -> None:
-    """Print the answer. In a pipe or a log it isn't wrapped, so that a path stays whole."""
-    out = console()
-    for line in brief_lines(sources, states, fail_on):
-        out.print(plain(line.text, line.style), soft_wrap=line.is_command or not out.is_terminal)
+    """Print the answer."""
+    print_lines(line.printed for line in brief_lines(sources, states, fail_on))

@@ -2,20 +2,27 @@
 
 import contextlib
 import difflib
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import typer
-from rich.status import Status
 
-from ruhroh_assets.cli.brief import failed_line, show_brief
+from ruhroh_assets.cli.brief import brief_lines, failed_line
 from ruhroh_assets.cli.show import show_table, show_window
-from ruhroh_assets.cli.terminal import EXPECTED, cause_of, console, plain, print_json, say
+from ruhroh_assets.cli.terminal import (
+    EXPECTED,
+    cause_of,
+    console,
+    plain,
+    print_json,
+    print_lines,
+    question,
+    say,
+)
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.defs.assets import ASSETS
-from ruhroh_assets.defs.launch import run_windows
-from ruhroh_assets.report.export import retire_exports
+from ruhroh_assets.report.export import is_exported, retire_exports
 from ruhroh_assets.report.overview import overview_path
 from ruhroh_assets.report.source_tables import intake_table
 from ruhroh_assets.report.summary import error_summary, run_summary
@@ -25,19 +32,22 @@ from ruhroh_assets.sources.agent_logs import collection_notes
 from ruhroh_assets.sources.baseline import compared_with
 from ruhroh_assets.sources.intake import Strays, intakes
 from ruhroh_assets.sources.study_sources import Sources
+from ruhroh_assets.sources.watch import local_inputs
+from ruhroh_assets.store.last_run import Inputs, Printed, forget_answer, record_answer
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.store.store import Store
 from ruhroh_assets.study.settings import Study
 
 CHECK_FAILED = 3
-CHECKS = sorted({name for asset in ASSETS.values() for name in asset.checks})
+_LOG_SECONDS = 30
 
 
-def check_names(options: Sequence[str]) -> set[str]:
-    """Return the checks that `--fail-on` names."""
+def check_names(names: Sequence[str]) -> set[str]:
+    """Return the checks that `--fail-on` names, or refuse one that is no check."""
     # An empty name is refused too: a CI variable that isn't set must not let everything pass.
-    names = [name.strip().lower() for option in options for name in option.split(",")]
     for name in names:
+        from ruhroh_assets.defs.assets import CHECKS
+
         if name not in CHECKS:
             close = difflib.get_close_matches(name, CHECKS, n=1)
             hint = f" Did you mean {close[0]}?" if close else ""
@@ -46,20 +56,30 @@ def check_names(options: Sequence[str]) -> set[str]:
     return set(names)
 
 
-def _progress(text: str) -> Status:
-    """Return a spinner. A log gets the first text alone, however often it is updated."""
-    out = console(errors=True)
+@contextlib.contextmanager
+def _progress(sources: Sources, text: str) -> Iterator[None]:
+    """Show what the sources report on a spinner or, in a log, twice a minute."""
+    out, logged = console(errors=True), time.monotonic()
+
+    def report(news: str) -> None:
+        nonlocal logged
+        spinner.update(plain(news))
+        if not out.is_terminal and time.monotonic() > logged + _LOG_SECONDS:
+            logged = time.monotonic()
+            say(news, errors=True)
+
     if not out.is_terminal:
         say(text, errors=True)
-    return out.status(plain(text))
+    with out.status(plain(text)) as spinner:
+        sources.report = report
+        yield
 
 
 def computed_windows(
     sources: Sources, window_id: str | None, reprice: bool = False
 ) -> list[WindowState]:
     """Bring one window or all up to date, and return their states."""
-    with _progress("Reading the sources") as spinner:
-        sources.report = lambda text: spinner.update(plain(text))
+    with _progress(sources, "Reading the sources"):
         intakes(sources)
     try:
         windows = sources.select(window_id)
@@ -68,13 +88,16 @@ def computed_windows(
         raise
     for window in windows if reprice else ():
         Store(sources.study.folder).forget_rates(window.id, compared_with(sources, window))
-    states, pending = [], run_windows(sources, windows)
-    running = f"Running {counted(len(windows), 'window')}"
-    with contextlib.closing(pending), _progress(running) as spinner:
-        for number, window in enumerate(windows, 1):
-            spinner.update(plain(f"Running window {window.id} ({number} of {len(windows)})"))
-            states.append(next(pending))
-    return states
+    with _progress(sources, f"Running {counted(len(windows), 'window')}"):
+        from ruhroh_assets.defs.launch import run_windows  # which loads Dagster
+
+        return run_windows(sources, windows)
+
+
+def _stored_windows(sources: Sources, window_id: str | None) -> list[WindowState] | None:
+    """Return the windows' states, if all are up to date."""
+    states = [WindowState.of(sources, window) for window in sources.select(window_id)]
+    return states if all(state.up_to_date for state in states) else None
 
 
 def _write(summary: Path, text: str) -> None:
@@ -83,14 +106,14 @@ def _write(summary: Path, text: str) -> None:
     summary.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def _print_json(sources: Sources, states: list[WindowState], failed: dict[str, list[str]]) -> None:
+def _document(sources: Sources, states: list[WindowState], failed: dict[str, list[str]]) -> object:
     summaries = {s.window.id: {**window_json(s), "checklist": checklist_entries(s)} for s in states}
     by_source = {intake.reading.id: intake.wire() for intake in intakes(sources)}
     document: dict[str, object] = {"windows": summaries, "held_by": failed, "sources": by_source}
     if sources.study.settings.agent_logs:
         document["uncollected_sessions"] = len(sources.agent_logs.uncollected)
     overview = {"overview": path} if (path := overview_path(sources.study.folder)) else {}
-    print_json({**document, **overview, **Strays.of(sources).wire()})
+    return {**document, **overview, **Strays.of(sources).wire()}
 
 
 def _show_all(sources: Sources, states: list[WindowState], fail_on: Collection[str]) -> None:
@@ -103,6 +126,22 @@ def _show_all(sources: Sources, states: list[WindowState], fail_on: Collection[s
         say(f"\n{failed}", "bold red")
 
 
+def _keep(
+    sources: Sources,
+    states: list[WindowState],
+    inputs: Inputs,
+    window_id: str | None,
+    printed: Printed,
+) -> None:
+    """Keep the answer for the next run."""
+    # What blocks a window may pass by itself, such as a disk that couldn't be read.
+    if inputs.paths and not any(value.blocked for s in states for value in s.current.values()):
+        read = inputs.with_files(sources.named_files)
+        record_answer(read, window_id, sources.valid_until.timestamp(), printed)
+        if not all(is_exported(sources, state) for state in states):  # another run came between
+            forget_answer(sources.study.folder)
+
+
 def run_study(
     folder: Path,
     window_id: str | None = None,
@@ -112,11 +151,18 @@ def run_study(
     fail_on: Collection[str] = (),
     summary: Path | None = None,
     verbose: bool = False,
+    unchanged: bool = False,
 ) -> int:
-    """Run a study, print its answer and return the exit status."""
+    """Run a study, print its answer and return the exit status.
+
+    `unchanged` says that the last run's results all stand, so that Dagster has nothing to do.
+    """
     try:
+        started = time.time()
         sources = Sources(Study.open(folder))
-        states = computed_windows(sources, window_id, reprice)
+        inputs = Inputs.of(sources.study.folder, local_inputs(sources), started)
+        states = _stored_windows(sources, window_id) if unchanged else None
+        states = states or computed_windows(sources, window_id, reprice)
     except EXPECTED as error:
         if summary:
             _write(summary, error_summary(cause_of(error)))
@@ -124,8 +170,17 @@ def run_study(
     if summary:
         _write(summary, run_summary(states, fail_on, Strays.of(sources).notes))
     failed = {s.window.id: names for s in states if (names := fatal_checks(s, fail_on))}
+    printed = Printed(
+        asked=question(fail_on),
+        status=CHECK_FAILED if failed else 0,
+        document=_document(sources, states, failed),
+        lines=[line.printed for line in brief_lines(sources, states, fail_on)],
+    )
+    _keep(sources, states, inputs, window_id, printed)
     if as_json:
-        _print_json(sources, states, failed)
+        print_json(printed["document"])
+    elif verbose:
+        _show_all(sources, states, fail_on)
     else:
-        (_show_all if verbose else show_brief)(sources, states, fail_on)
-    return CHECK_FAILED if failed else 0
+        print_lines(printed["lines"])
+    return printed["status"]

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,18 @@ def say(text: str = "", style: str = "", *, indent: int = 0, errors: bool = Fals
         out.print(Padding.indent(plain(text, style), indent))
     else:
         out.print(plain(" " * indent + text, style), soft_wrap=True)
+
+
+def print_lines(lines: Iterable[tuple[str, str, bool]]) -> None:
+    """Print each text in its style. A command isn't wrapped, nor is anything in a pipe or a log."""
+    out = console()
+    for text, style, is_command in lines:
+        out.print(plain(text, style), soft_wrap=is_command or not out.is_terminal)
+
+
+def question(fail_on: Iterable[str]) -> str:
+    """Return what the lines of an answer depend on, apart from the study."""
+    return json.dumps([sorted({*fail_on}), console().width, os.getcwd()])
 
 
 def print_json(document: object) -> None:

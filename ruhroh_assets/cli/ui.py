@@ -40,8 +40,8 @@ def _graph(port: int) -> Graph:
 def serve(study: Path, port: int | None) -> int:
     """Serve until interrupted, and return Dagster's exit status."""
     folder, port = Study.open(study).folder, _free_port(port)
-    open_instance(folder).dispose()
-    home = dagster_home(folder).absolute()
+    with open_instance(folder):
+        home = dagster_home(folder).absolute()
     # `dagster dev` asks for `dg dev`, which needs thirty more packages.
     python = [sys.executable, "-W", "ignore", "-m", "dagster", "dev"]
     options = ["-m", "ruhroh_assets.defs.location", "-h", HOST, "-p", str(port)]

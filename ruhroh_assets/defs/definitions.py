@@ -24,8 +24,15 @@ def build_definitions(
     `study` is the study's folder, and may be s3://... Each study of a project needs a `key_prefix`
     of its own. The graph is the same for every study: each run and tick reads study.yaml anew.
     """
-    folder = locate(study).resolve()
     keys = StudyKeys((key_prefix,) if isinstance(key_prefix, str) else tuple(key_prefix or ()))
+    return study_definitions(locate(study).resolve(), keys)
+
+
+def study_definitions(folder: Path, keys: StudyKeys) -> dg.Definitions:
+    """Return the definitions of the study in a resolved folder."""
+    store = StudyStore(
+        folder=str(folder), key_prefix=list(keys.prefix), rebuilds_warehouse=not keys.known_windows
+    )
     job = dg.define_asset_job(
         keys.job,
         [keys.asset(name) for name in ASSETS],
@@ -45,10 +52,7 @@ def build_definitions(
         ],
         schedules=[profiles_schedule(folder, keys)],
         sensors=[evidence_sensor(job, folder, keys)],
-        resources={
-            keys.store: StudyStore(folder=str(folder), key_prefix=list(keys.prefix)),
-            keys.duckdb: DUCKDB,
-        },
+        resources={keys.store: store, keys.duckdb: DUCKDB},
     )
     return definitions
 

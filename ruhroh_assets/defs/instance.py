@@ -11,6 +11,7 @@ from filelock import FileLock
 from sqlalchemy.exc import DBAPIError
 
 from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.defs.sqlite_dialect import sharing_connections
 from ruhroh_assets.io.bucket import is_remote
 from ruhroh_assets.io.locks import lock
 from ruhroh_assets.study.disk import DAGSTER_HOME, write_atomically
@@ -21,6 +22,8 @@ telemetry: {enabled: false}
 nux: {enabled: false}
 concurrency: {runs: {max_concurrent_runs: 2}}
 """
+# A worker process would announce itself in the terminal.
+_QUIET_WORKERS = {"python_logs": {"python_log_level": "WARNING"}}
 
 
 def dagster_home(study_folder: Path) -> Path:
@@ -35,7 +38,7 @@ def dagster_home(study_folder: Path) -> Path:
 
 
 @contextlib.contextmanager
-def history_errors(study_folder: Path) -> Iterator[None]:
+def _history_errors(study_folder: Path) -> Iterator[None]:
     """Turn SQLite's errors into a message. It is often the first to meet a full disk."""
     try:
         yield
@@ -50,18 +53,24 @@ def history_errors(study_folder: Path) -> Iterator[None]:
         raise InputError(Fault(str(dagster_home(study_folder)), None, problem, remedy)) from None
 
 
-def open_instance(study_folder: Path) -> dg.DagsterInstance:
-    """Return the study's instance, which is created on first use."""
+@contextlib.contextmanager
+def open_instance(study_folder: Path) -> Iterator[dg.DagsterInstance]:
+    """Open the study's instance, which is created on first use."""
+    with _history_errors(study_folder), sharing_connections(), _instance(study_folder) as instance:
+        yield instance
+
+
+def _instance(study_folder: Path) -> dg.DagsterInstance:
     home = dagster_home(study_folder)
     if is_remote(study_folder):
         # Dagster would retry a database that is down, and end in a traceback. This says why.
         with lock(study_folder / DAGSTER_HOME):
-            return dg.DagsterInstance.local_temp(str(home))
+            return dg.DagsterInstance.local_temp(str(home), _QUIET_WORKERS)
     if "?" in str(home.absolute()):  # Dagster's SQLite address would end there
         problem = "has a question mark in its path, where Dagster can't keep its history"
         raise InputError(Fault(str(study_folder), None, problem, "Rename that folder."))
     # Two first runs at once would both create the databases.
-    with FileLock(home / "setup.lock"), history_errors(study_folder):
+    with FileLock(home / "setup.lock"):
         if not (home / "dagster.yaml").exists():
             write_atomically(home / "dagster.yaml", _SETTINGS)
-        return dg.DagsterInstance.local_temp(str(home))
+        return dg.DagsterInstance.local_temp(str(home), _QUIET_WORKERS)

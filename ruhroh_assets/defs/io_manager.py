@@ -82,6 +82,9 @@ class StudyStore(dg.ConfigurableIOManager):
 
     folder: str = Field(description="The study's folder, which may be s3://...")
     key_prefix: list[str] = Field(default_factory=list)
+    rebuilds_warehouse: bool = Field(
+        default=True, description="After each run. The command line does it once, after all."
+    )
 
     _session: Session = PrivateAttr()
     _run_window: str | None = PrivateAttr(None)
@@ -106,7 +109,7 @@ class StudyStore(dg.ConfigurableIOManager):
             yield self
         finally:
             with as_failure():
-                for state in session.close():
+                for state in session.close(rebuild_warehouse=self.rebuilds_warehouse):
                     if session.computed and context.instance:
                         shown = Shown(context.instance, keys, session.sources)
                         shown.after_run(state, sorted(session.computed))

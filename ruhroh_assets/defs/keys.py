@@ -28,6 +28,7 @@ class StudyKeys:
     """Asset keys, resource keys and names under a prefix, so that studies can share a project."""
 
     prefix: tuple[str, ...] = ()
+    known_windows: tuple[str, ...] = ()  # where the definitions last for one command only
 
     def __post_init__(self) -> None:
         if wrong := [part for part in self.prefix if not _PART.fullmatch(part)]:
@@ -44,7 +45,11 @@ class StudyKeys:
         return "__".join([*self.prefix, name])
 
     @cached_property
-    def windows(self) -> dg.DynamicPartitionsDefinition:
+    def windows(self) -> dg.PartitionsDefinition:
+        # Dagster would look a dynamic partition up in its database 500 times in each run.
+        # It takes "..." in a static one for a range.
+        if self.known_windows and not any("..." in name for name in self.known_windows):
+            return dg.StaticPartitionsDefinition(self.known_windows)
         return dg.DynamicPartitionsDefinition(name=self.name("windows"))
 
     @property

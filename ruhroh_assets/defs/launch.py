@@ -1,30 +1,148 @@
-"""Runs windows in the study's own Dagster instance, for the command line."""
+"""Runs windows in the study's own Dagster instance, for the command line.
 
-from collections.abc import Generator, Sequence
+Each window is a run of the study's job. Where many are due, Dagster's multiprocess executor first
+works through batches of them side by side.
+"""
 
+import contextlib
+import gc
+import resource
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+import dagster as dg
+import pyarrow as pa
+
+from ruhroh_assets.core.faults import InputError, RunFailed
+from ruhroh_assets.core.limits import GC_THRESHOLD
 from ruhroh_assets.core.window import Window
-from ruhroh_assets.defs.definitions import build_definitions
-from ruhroh_assets.defs.instance import history_errors, open_instance
-from ruhroh_assets.defs.keys import StudyKeys
-from ruhroh_assets.defs.runs import run_window
+from ruhroh_assets.core.words import listed
+from ruhroh_assets.defs.definitions import study_definitions
+from ruhroh_assets.defs.instance import open_instance
+from ruhroh_assets.defs.keys import STUDY_TAG, StudyKeys, study_id
+from ruhroh_assets.defs.runs import INTERRUPTED, QUIET, cause_of_failure, run_window
 from ruhroh_assets.defs.source_assets import observe_sources
-from ruhroh_assets.defs.status import Shown
+from ruhroh_assets.defs.status import Shown, batches_lock
+from ruhroh_assets.io.bucket import locate
+from ruhroh_assets.io.locks import lock
 from ruhroh_assets.report.export import rebuild_across_windows, retire_exports
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.state import WindowState
+from ruhroh_assets.study.settings import Study
+
+_SMALLEST_BATCH = 4  # windows; a process takes as long to start as two of them take to run
+_MEMORY = 2 * 2**30  # for all the processes together
+_DAGSTER_MEMORY = 150 * 2**20  # what running windows adds to reading the sources
+_FAILURES = (InputError, RunFailed, OSError)
 
 
-def run_windows(sources: Sources, windows: Sequence[Window]) -> Generator[WindowState]:
-    """Bring each window up to date in turn, and yield its state."""
-    folder, keys = sources.study.folder, StudyKeys()
-    definitions = build_definitions(folder)
-    with history_errors(folder), open_instance(folder) as instance:
-        shown = Shown(instance, keys, sources)
+def _in_turn(shown: Shown, windows: Sequence[Window]) -> Iterator[WindowState]:
+    keys = StudyKeys(known_windows=tuple(shown.sources.windows))
+    definitions = study_definitions(shown.sources.study.folder.resolve(), keys)
+    for number, window in enumerate(windows, 1):
+        shown.sources.report(f"Running window {window.id} ({number} of {len(windows)})")
+        yield run_window(definitions, shown, window)
+
+
+def batches_job(folder: str, now: str, batches: Sequence[Sequence[str]]) -> dg.JobDefinition:
+    """Return the job with a step for each batch of windows."""
+
+    def batch_op(number: int, window_ids: Sequence[str]) -> dg.OpDefinition:
+        @dg.op(name=f"batch_{number}", description=f"Runs {listed(window_ids)}.")
+        def batch() -> None:
+            gc.set_threshold(GC_THRESHOLD)
+            # The command runs what is left, and so says what failed.
+            with contextlib.suppress(*_FAILURES):
+                sources = Sources(Study.open(locate(Path(folder))), datetime.fromisoformat(now))
+                with open_instance(sources.study.folder) as instance:
+                    shown = Shown(instance, StudyKeys(), sources)
+                    list(_in_turn(shown, [sources.window(name) for name in window_ids]))
+
+        return batch
+
+    @dg.job(
+        name="windows_side_by_side",
+        description="`ruhroh-assets run` on many windows. Each window is a run of its own.",
+        tags={STUDY_TAG: study_id(locate(Path(folder)))},
+        executor_def=dg.multiprocess_executor.configured({"max_concurrent": len(batches)}),
+    )
+    def job() -> None:
+        for number, window_ids in enumerate(batches, 1):
+            batch_op(number, window_ids)()
+
+    return job
+
+
+def _peak_memory() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def _batches(window_ids: Sequence[str]) -> list[Sequence[str]]:
+    """Return a batch of neighbours, which share baselines, for each process that has room."""
+    used = _peak_memory()  # each of them reads the sources, as this one has
+    room = (_MEMORY - used) // (used + _DAGSTER_MEMORY)
+    count, size = min(pa.cpu_count(), len(window_ids) // _SMALLEST_BATCH, room), len(window_ids)
+    return [window_ids[size * at // count : size * (at + 1) // count] for at in range(count)]
+
+
+@contextlib.contextmanager
+def _reporting(shown: Shown, count: int) -> Iterator[None]:
+    """Report how many windows other processes have run, while this one waits for them."""
+    ended = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
+    since = dg.RunsFilter(job_name=shown.keys.job, statuses=ended, created_after=shown.sources.now)
+    stop = threading.Event()
+
+    def report() -> None:
+        while not stop.wait(2 + count / 50):
+            done = len(shown.instance.get_run_records(since, limit=count))
+            shown.sources.report(f"Running windows side by side ({done} of {count} done)")
+
+    (reporter := threading.Thread(target=report)).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        reporter.join()
+
+
+def _side_by_side(shown: Shown, windows: Sequence[Window]) -> None:
+    """Run the windows that are stale in several processes, if that is quicker."""
+    sources, folder = shown.sources, shown.sources.study.folder.resolve()
+    stale = [window.id for window in windows if not WindowState.of(sources, window).complete]
+    if len(batches := _batches(stale)) < 2:
+        return
+    arguments = {"folder": str(folder), "now": sources.now.isoformat(), "batches": batches}
+    job = dg.build_reconstructable_job(
+        __name__, batches_job.__name__, reconstructable_kwargs=arguments
+    )
+    with (
+        lock(batches_lock(folder)),
+        _reporting(shown, len(stale)),
+        dg.execute_job(job, shown.instance, QUIET) as result,
+    ):
+        if result.dagster_run.status == dg.DagsterRunStatus.CANCELED or (
+            cause_of_failure(result) == INTERRUPTED
+        ):
+            raise RunFailed(INTERRUPTED)
+
+
+def run_windows(sources: Sources, windows: Sequence[Window]) -> list[WindowState]:
+    """Bring the windows, their exports and the warehouse up to date, and return their states."""
+    with open_instance(sources.study.folder) as instance:
+        shown = Shown(instance, StudyKeys(), sources)
         shown.sync_partitions()
         for stale in retire_exports(sources, but=[window.id for window in windows]):
-            observe_sources(instance, keys, sources, stale)  # so that Dagster shows it as stale too
-        for window in windows:
-            state = run_window(definitions, shown, window)
-            if window is windows[-1]:  # also where every window was up to date, and nothing ran
+            observe_sources(instance, shown.keys, sources, stale)  # so that Dagster shows it too
+        try:
+            _side_by_side(shown, windows)
+            states = list(_in_turn(shown, windows))
+        except _FAILURES:
+            with contextlib.suppress(*_FAILURES):  # for the windows that did run
                 rebuild_across_windows(sources)
-            yield state
+            raise
+    rebuild_across_windows(sources)
+    return states

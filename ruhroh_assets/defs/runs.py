@@ -6,15 +6,15 @@ from ruhroh_assets.core.faults import RunFailed
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.defs.session import Blocked, sharing
 from ruhroh_assets.defs.status import Shown
-from ruhroh_assets.report.export import export
+from ruhroh_assets.report.export import mend_export
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.store.store import Store
 
 INTERRUPTED = "The run was interrupted. What was stored is unharmed, and the next run carries on."
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def _cause(result: dg.ExecuteInProcessResult | None) -> str:
+def cause_of_failure(result: dg.ExecuteInProcessResult | dg.JobExecutionResult | None) -> str:
     """Return the innermost error of the first step that failed, other than by a check."""
     for event in result.all_events if result else ():
         error = getattr(event.event_specific_data, "error", None)
@@ -39,12 +39,12 @@ def run_window(definitions: dg.Definitions, shown: Shown, window: Window) -> Win
         job = definitions.resolve_job_def(shown.keys.job)
         with sharing(sources):
             result = job.execute_in_process(
-                _QUIET, instance, partition_key=window.id, asset_selection=due, raise_on_error=False
+                QUIET, instance, partition_key=window.id, asset_selection=due, raise_on_error=False
             )
     with Store(sources.study.folder).lock(window.id):
         state = WindowState.of(sources, window)
         if not state.up_to_date:
-            raise RunFailed(_cause(result))
+            raise RunFailed(cause_of_failure(result))
         # Dagster only logs a run's failure to export, and a person may have edited an export.
-        export(sources, state)
+        mend_export(sources, state)
     return state

@@ -97,7 +97,7 @@ class Session:
         self._states.pop(window.id, None)
         self.computed.add(value.ASSET)
 
-    def close(self) -> list[WindowState]:
+    def close(self, *, rebuild_warehouse: bool) -> list[WindowState]:
         """Export each locked window, release its lock, and return its state."""
         # The report is no asset, because it must be written also when a check blocks the graph.
         with self._locks:
@@ -105,5 +105,6 @@ class Session:
             for state in states:
                 if self.computed or not is_exported(self.sources, state):
                     export(self.sources, state)
-                    rebuild_across_windows(self.sources)
+                    if rebuild_warehouse:
+                        rebuild_across_windows(self.sources)
         return states

@@ -5,22 +5,30 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 
 import dagster as dg
 
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.defs.assets import ASSETS
 from ruhroh_assets.defs.keys import DATA_VERSION_TAG, PARTITION_TAG, STUDY_TAG, StudyKeys, study_id
+from ruhroh_assets.io.locks import is_locked
 from ruhroh_assets.report.markdown import escape
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.listing import exported_listings
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.store.store import Store
+from ruhroh_assets.study.disk import STORE
 
 _Status = dg.DagsterRunStatus
 _UNFINISHED = [_Status.QUEUED, _Status.NOT_STARTED, _Status.STARTING, _Status.STARTED]
 _RECENT_RUNS = 20
 _SILENT_SECONDS = 120  # longer than a run takes to start and lock its window
+
+
+def batches_lock(study_folder: Path) -> Path:
+    """Return the lock that shows the run of batches of windows to be alive."""
+    return study_folder / STORE / "batches.lock"
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,7 @@ class Shown:
             # Only a run in one process holds its window's lock throughout, which shows it alive.
             in_one_process = is_job or self.keys.has_own_instance
             locked = window_id in self.sources.windows and store.is_locked(window_id)
+            locked |= not window_id and is_locked(batches_lock(self.sources.study.folder))
             if locked or not in_one_process or self._is_starting(run, record.update_timestamp):
                 busy.add(window_id)
             else:

@@ -1,34 +1,51 @@
 """`evidence/<window>/`: the current artifacts under their own names, and the report."""
 
-from collections.abc import Collection, Iterator
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
 
+from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.window import is_window_id
+from ruhroh_assets.io.bucket import is_remote
 from ruhroh_assets.report.html import render_report
 from ruhroh_assets.report.overview import rebuild_overview
+from ruhroh_assets.report.source_tables import intake_table, reviews_table
 from ruhroh_assets.report.warehouse_listing import listing
 from ruhroh_assets.report.window_json import REPORT
+from ruhroh_assets.sources.intake import Strays, intakes
 from ruhroh_assets.sources.reading import digest_of
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.listing import LISTING
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.store.store import Store
 from ruhroh_assets.store.warehouse import rebuild_warehouse
-from ruhroh_assets.study.disk import EXPORT, remove_folder, replace_folder
+from ruhroh_assets.study.disk import EXPORT, code_version, remove_folder, replace_folder
 
 _MARK = ".rebuildable"
 
 
-def _mark(state: WindowState) -> bytes:
+def _mark_start(state: WindowState) -> bytes:
     notice = "ruhroh-assets replaces this folder on every run. Keep nothing of yours in it."
     version = digest_of([artifact.digest for artifact in state.current.values()])
     return f"{notice}\n{version}\n".encode()
 
 
+def _mark(sources: Sources, state: WindowState, hashes: Mapping[str, str]) -> bytes:
+    """Return the mark of an export whose other files have these hashes."""
+    # What the report shows beside the artifacts.
+    records = intake_table(intakes(sources, state.window)).rows, Strays.of(sources).notes
+    reviews = reviews_table(state.standings).rows
+    version = digest_of(code_version(), state.window.baseline, records, reviews, hashes)
+    return _mark_start(state) + f"{version}\n".encode()
+
+
 def _files(sources: Sources, state: WindowState) -> Iterator[tuple[str, bytes]]:
-    yield _MARK, _mark(state)
-    yield LISTING, listing(state)
-    yield REPORT, render_report(sources, state).encode()
+    made = {LISTING: listing(state), REPORT: render_report(sources, state).encode()}
+    hashes = {path: sha256(content) for path, content in made.items()}
+    for stored in state.current.values():
+        hashes |= stored.hashes
+    yield _MARK, _mark(sources, state, hashes)
+    yield from made.items()
     for stored in state.current.values():
         yield from ((path, stored.files[path]) for path in stored.hashes)
 
@@ -42,9 +59,22 @@ def export(sources: Sources, state: WindowState) -> None:
     replace_folder(folder, _files(sources, state))
 
 
+def mend_export(sources: Sources, state: WindowState) -> None:
+    """Export a window, unless its export has every byte that it would get. Hold its lock."""
+    folder = sources.study.folder / EXPORT / state.window.id
+    if not is_remote(folder) and is_exported(sources, state):  # in S3, reading is no cheaper
+        files = (path for path in folder.rglob("*") if path.is_file() and path != folder / _MARK)
+        with contextlib.suppress(OSError):
+            hashes = {f.relative_to(folder).as_posix(): sha256(f.read_bytes()) for f in files}
+            if (folder / _MARK).read_bytes() == _mark(sources, state, hashes):
+                return
+    export(sources, state)
+
+
 def is_exported(sources: Sources, state: WindowState) -> bool:
+    """Return whether a window's export was made from these artifacts."""
     mark = sources.study.folder / EXPORT / state.window.id / _MARK
-    return mark.exists() and mark.read_bytes() == _mark(state)
+    return mark.exists() and mark.read_bytes().startswith(_mark_start(state))
 
 
 def rebuild_across_windows(sources: Sources) -> None:

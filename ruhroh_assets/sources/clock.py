@@ -33,6 +33,6 @@ def clock(sources: Sources, window: Window) -> Clock:
     """Whether the window has ended, and whether its rework period has."""
     observed = _observed(sources, window)
     boundaries = [observed.end, observed.extended(rework_days(sources)).end] if observed else []
-    passed = max((at for at in boundaries if at <= sources.now), default=None)
-    coming = min((at for at in boundaries if at > sources.now), default=LATEST)
+    passed = max((at for at in boundaries if sources.has_passed(at)), default=None)
+    coming = min((at for at in boundaries if not sources.has_passed(at)), default=LATEST)
     return Clock(observed, passed, coming, digest_of(observed, passed, coming))

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -121,10 +121,22 @@ class Sources:
     def __init__(self, study: Study, now: datetime | None = None) -> None:
         self.study = study
         self.now = now or datetime.now(UTC)
+        # Until when time alone changes nothing. A bill's last day ends at midnight.
+        self.valid_until = datetime.combine(self.now.astimezone(UTC), time(), UTC) + timedelta(1)
         self.named_files: set[Path] = set()  # what `file` was asked for; the sensor watches them
         self.report: Report = lambda _: None  # set it to show the progress of long reading
         self._evidence: dict[Section, Evidence] = {}
         self._computed: dict[Hashable, Any] = {}
+
+    def changes_at(self, moment: datetime) -> None:
+        """Note that what is read now may read otherwise from that moment on."""
+        if moment > self.now:
+            self.valid_until = min(self.valid_until, moment)
+
+    def has_passed(self, moment: datetime) -> bool:
+        """Return whether the moment has come. Asking here ends a kept answer when it does."""
+        self.changes_at(moment)
+        return moment <= self.now
 
     @cached_property
     def declared(self) -> list[Source]:

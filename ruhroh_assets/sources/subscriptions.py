@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, time, tzinfo
 from decimal import Decimal
 from functools import partial
 from pathlib import PurePath
@@ -156,8 +156,9 @@ def _read(sources: Sources, terms: SubscriptionSettings, place: str) -> _Declare
         return _Declared(terms, [], [], [], faults)
     covered = _named_usage(sources, named, terms.covers.targets)
     until = max(sources.now, sources.gather(_last_record, EVERYTHING))
+    sources.changes_at(datetime.combine(terms.start, time(), _zone(sources, terms)))
     periods = [
-        PeriodUsage(period, covered, period.end <= sources.now)
+        PeriodUsage(period, covered, sources.has_passed(period.end))
         for period in terms.periods(_zone(sources, terms), until)
     ]
     gaps = _gaps(terms, covered.index, sources.gather(_study_usage, EVERYTHING).runs)

@@ -18,7 +18,7 @@ from ruhroh_assets.sources.reading import digest_of
 from ruhroh_assets.sources.reviews import REVIEWS_FILE
 from ruhroh_assets.sources.study_sources import Source, Sources
 from ruhroh_assets.sources.vanished import SEEN_FILE
-from ruhroh_assets.study.disk import DECISIONS, KEY_FILE, code_version, manifest_paths
+from ruhroh_assets.study.disk import COLLECTED, DECISIONS, KEY_FILE, code_version, manifest_paths
 from ruhroh_assets.study.settings import SECTIONS, STUDY_FILE
 
 QUIET_SECONDS = 3  # a file that is younger may be one of several that belong together
@@ -35,6 +35,19 @@ def watched_paths(sources: Sources, source: Source) -> list[Path]:
     if source.settings.format == "git":
         return branch_paths(path) or [path]
     return [path, path.parent / EGRESS] if source.settings.format == LEDGER_FORMAT else [path]
+
+
+def local_inputs(sources: Sources) -> list[Path]:
+    """Return all that a run reads but `named_files`, or nothing if some can't be watched."""
+    paths = [sources.study.folder / name for name in (STUDY_FILE, REVIEWS_FILE, COLLECTED)]
+    for source in sources.declared:
+        # A validator is a program, with files of its own.
+        if getattr(source.settings, "validator", None):
+            return []
+        if bucket.is_remote(sources.study.resolve(source.settings.path)):
+            return []
+        paths += watched_paths(sources, source)
+    return [] if bucket.is_remote(sources.study.folder) else paths
 
 
 def _statuses(sources: Sources, source: Source) -> dict[str, bucket.Status]:

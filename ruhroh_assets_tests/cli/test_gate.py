@@ -1,8 +1,10 @@
 import re
+from unittest import mock
 
 import pytest
 
-from ruhroh_assets.cli.run import CHECKS, check_names
+from ruhroh_assets.cli.run import check_names
+from ruhroh_assets.defs.assets import CHECKS
 from ruhroh_assets_tests.studies import cli, run_json, run_row, run_rows, table_study, write_csv
 from ruhroh_assets_tests.support import ROOT
 
@@ -45,10 +47,12 @@ def test_an_unknown_name_is_wrong_usage(tmp_path, names):
     assert not (tmp_path / "store").exists()
 
 
-def test_names_may_be_typed_loosely():
-    assert check_names(["Drift, rebound", "regression"]) == {"drift", "rebound", "regression"}
+def test_names_may_be_typed_loosely(tmp_path):
+    with mock.patch("ruhroh_assets.cli.run.run_study", return_value=0) as run:
+        cli("run", tmp_path, "--fail-on", "Drift, rebound", "--fail-on", "regression")
+    assert run.call_args.kwargs["fail_on"] == {"drift", "rebound", "regression"}
 
 
 def test_the_recipe_names_real_checks():
     options = re.findall(r"--fail-on ([a-z_,]+)", (ROOT / "docs/ci.md").read_text())
-    assert "regression" in check_names(options)
+    assert "regression" in check_names(",".join(options).split(","))

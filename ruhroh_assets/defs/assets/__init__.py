@@ -33,4 +33,5 @@ ASSETS: Mapping[str, WindowAsset] = {
     for asset in vars(module).values()
     if isinstance(asset, WindowAsset)
 }
+CHECKS = sorted({name for asset in ASSETS.values() for name in asset.checks})
 LINEAGE = {name: asset.inputs for name, asset in ASSETS.items()}
