@@ -226,11 +226,16 @@ def _unknown_usage(call: AgentCall) -> str | None:
 def call_spans(calls: Sequence[AgentCall]) -> pa.Table:
     """Return the calls as `Span` rows of no run, in the same order. A trace is a session."""
     # In parts, whose calls stay in the processor's cache from one column to the next.
-    parts = [_spans(calls[at : at + 2048]) for at in range(0, len(calls) or 1, 2048)]
-    return pa.concat_tables(parts).combine_chunks()
+    parts = [_stated(calls[at : at + 2048]) for at in range(0, len(calls) or 1, 2048)]
+    stated, schema = pa.concat_tables(parts).combine_chunks(), schema_of(Span)
+    nulls = {kind: pa.nulls(len(calls), kind) for kind in set(schema.types)}  # columns share them
+    used = {name for name in stated.column_names if stated[name].null_count < len(calls)}
+    return pa.table(
+        [stated[f.name] if f.name in used else nulls[f.type] for f in schema], schema=schema
+    )
 
 
-def _spans(calls: Sequence[AgentCall]) -> pa.Table:
+def _stated(calls: Sequence[AgentCall]) -> pa.Table:
     usages, sessions = [call.usage for call in calls], [call.session for call in calls]
     refs = {session: session_ref(session) for session in set(sessions)}
     columns = {name: [*map(operator.attrgetter(name), usages)] for name in Usage.__struct_fields__}
@@ -246,9 +251,4 @@ def _spans(calls: Sequence[AgentCall]) -> pa.Table:
         "kind": ["inference"] * len(calls),
         "status": ["ok"] * len(calls),
     }
-    schema = schema_of(Span)
-    arrays = [
-        pa.array(columns[f.name], f.type) if f.name in columns else pa.nulls(len(calls), f.type)
-        for f in schema
-    ]
-    return pa.table(arrays, schema=schema)
+    return pa.table(columns, pa.schema(map(schema_of(Span).field, columns)))

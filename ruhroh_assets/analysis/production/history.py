@@ -72,11 +72,11 @@ class Landing:
 
     @property
     def id(self) -> str:
-        return self.tip.sha
+        return self.commits[-1].sha
 
     @property
     def at(self) -> Seconds:
-        return self.tip.committed
+        return self.commits[-1].committed
 
     @property
     def between(self) -> Between:
@@ -107,8 +107,12 @@ class History:
         """Each commit's landing, by its SHA."""
         return {commit.sha: landing for landing in self.landings for commit in landing.commits}
 
+    @cached_property
+    def _diff_of(self) -> dict[str, Diff]:
+        return {landing.id: self.diffs.get(landing.between, ()) for landing in self.landings}
+
     def diff(self, landing: Landing) -> Diff:
-        return self.diffs.get(landing.between, ())
+        return self._diff_of.get(landing.id, ())
 
 
 class Period(NamedTuple):

@@ -1,6 +1,7 @@
 """Links sessions to commits: by the lines that they wrote, and the commits that they made."""
 
 import bisect
+import itertools
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -60,7 +61,7 @@ def _count(matches: Sequence[_Match]) -> int:
 
 
 def _union(sets: Iterable[Iterable[Fingerprint]]) -> set[Fingerprint]:
-    return set[Fingerprint]().union(*sets)
+    return set(itertools.chain.from_iterable(sets))
 
 
 @dataclass
@@ -160,7 +161,7 @@ class Linker:
         def under(path: Fingerprint | None, lines: set[Fingerprint]) -> list[_Match]:
             if not path or not (writers := self._unused.get(path)):
                 return []
-            by_edit = defaultdict[int, set[Fingerprint]](set)
+            by_edit: dict[int, set[Fingerprint]] = defaultdict(set)
             for line in writers.keys() & lines:
                 if len(edits := writers[line]) > _MANY_WRITERS:  # only those in reach are looked at
                     cuts = ([bisect.bisect_left(edits, at) for at in span] for span in spans)
@@ -203,13 +204,15 @@ class Linker:
         return rare > 0 and rare >= len(theirs) * (0.5 if count >= _FEWEST_LINES else 1)
 
     def _link_lines(self, commit: Commit, landing: Landing, diff: Diff, moment: Seconds) -> None:
-        edits, by_session = self._logs.edits, defaultdict[str, list[_Match]](list)
+        edits = self._logs.edits
+        by_session: dict[str, list[_Match]] = defaultdict(list)
         for file in diff:
             for match in self._matches(file, moment):
                 by_session[edits[match.edit].session].append(match)
         if not by_session:
             return
-        linked, taken = self._taken.setdefault(commit.sha, []), defaultdict[int, set[int]](set)
+        linked = self._taken.setdefault(commit.sha, [])
+        taken: dict[Fingerprint, set[Fingerprint]] = defaultdict(set)
         for path, lines in linked:
             taken[path].update(lines)
 
@@ -223,7 +226,7 @@ class Linker:
             if not theirs or not self._is_enough(theirs, commit, diff):
                 continue
             self.linked.add(commit.sha, session, landing.id, "lines", _count(theirs))
-            helped = defaultdict[str, list[_Match]](list)
+            helped: dict[str, list[_Match]] = defaultdict(list)
             for match in theirs:
                 taken[match.path] |= match.lines
                 linked.append((match.path, tuple(match.lines)))
@@ -299,4 +302,5 @@ class Linker:
                 moment = commit.committed if amended else commit.authored
                 for session in sessions.get(commit.sha, ()):
                     for edit in self.edits_in(session, diff, moment):
-                        self.linked.kept.setdefault(edit, Counter({landing.id: 0}))
+                        if edit not in self.linked.kept:
+                            self.linked.kept[edit][landing.id] = 0

@@ -125,14 +125,15 @@ class AgentWork:
     digest: str
 
 
-def _main(tokens: Counter[str]) -> str:
+def _main(tokens: Mapping[str, int]) -> str:
     name, most = max(sorted(tokens.items()), key=lambda item: item[1])
-    return name if most >= _MAIN_SHARE * tokens.total() else _MIXED
+    return name if most >= _MAIN_SHARE * sum(tokens.values()) else _MIXED
 
 
 def _target_of(calls: Sequence[AgentCall]) -> tuple[str, str]:
     """Return the agent and the model that did the work. An agent picks its subagents' models."""
-    agents, models = Counter[str](), Counter[str]()
+    agents: dict[str, int] = defaultdict(int)
+    models: dict[str, int] = defaultdict(int)
     for call in [call for call in calls if not call.subagent] or calls:
         agents[call.agent] += call.usage.total_tokens or 1
         models[call.model or "unknown"] += call.usage.total_tokens or 1

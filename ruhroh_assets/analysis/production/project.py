@@ -76,17 +76,18 @@ def project_of(
     names = set(roots.values()).union(*(history.names for history in histories))
     remotes = {folder.repository for folder in logs.folders if folder.id in roots}
     remotes = {*remotes, *repositories} - {None}
-    diffs = (diff for history in histories for diff in history.diffs.values())
-    wanted = {line for edit in logs.edits for line in edit.removed}
+    edits = defaultdict(list)
+    for edit in logs.edits:
+        edits[edit.folder].append(edit)
+    unsure = (edit for folder in edits.keys() - tops for edit in edits[folder])
+    wanted = {line for edit in unsure for line in edit.removed}
+    diffs = (diff for history in histories for diff in history.diffs.values() if wanted)
     lines = {
         line
         for diff in diffs
         for file in diff
         for line in wanted.intersection(file.added + file.removed)
     }
-    edits = defaultdict(list)
-    for edit in logs.edits:
-        edits[edit.folder].append(edit)
 
     def is_copy(folder: Folder) -> bool:
         if folder.id in tops or folder.repository in remotes:

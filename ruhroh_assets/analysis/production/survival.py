@@ -20,6 +20,7 @@ from ruhroh_assets.technical.sessions import Fingerprint
 
 _RESTORED = 0.8  # the share of a revert's lines that must come back for the work to count again
 _SHORT_SHA = 7
+_Effect = frozenset[tuple[Fingerprint, int]]
 
 
 def _stated_reverts(history: History) -> dict[str, list[str]]:
@@ -47,17 +48,17 @@ def _stated_reverts(history: History) -> dict[str, list[str]]:
     return found
 
 
-def _effect(diff: Diff, sign: int) -> frozenset[tuple[Fingerprint, int]]:
-    """Return a value that is equal for equal diffs, or with `sign` -1 for opposite ones."""
-    sums = ((file.path, sign * (sum(file.added) - sum(file.removed))) for file in diff)
-    return frozenset(item for item in sums if item[1])
+def _effects(diff: Diff) -> tuple[_Effect, _Effect]:
+    """Return a value that is equal for equal diffs, and that of the opposite diff."""
+    sums = [(file.path, net) for file in diff if (net := sum(file.added) - sum(file.removed))]
+    return frozenset(sums), frozenset((path, -net) for path, net in sums)
 
 
 def _unstated_reverts(
     history: History, stated: Mapping[str, list[str]], written: Mapping[str, int]
 ) -> Iterator[tuple[Landing, Landing]]:
     """Yield each landing whose lines undo an earlier one, with that one."""
-    effects: dict[frozenset[tuple[Fingerprint, int]], Landing] = {}
+    effects: dict[_Effect, Landing] = {}
     reverts: list[tuple[Landing, set[Fingerprint]]] = []  # with the lines that each took out
     for landing in history.landings:
         diff = history.diff(landing)
@@ -73,11 +74,12 @@ def _unstated_reverts(
             reverts.remove((revert, lines))
             if written.get(landing.id, 0) < len(lines) / 2:  # or else it was done anew
                 yield landing, revert
-        earlier = effects.get(_effect(diff, -1))
+        effect, opposite = _effects(diff)
+        earlier = effects.get(opposite)
         if earlier and not back and landing.at - earlier.at <= history.rework_days * DAY:
             is_revert = True
             yield landing, earlier
-        if effect := _effect(diff, 1):
+        if effect:
             effects[effect] = landing
         if is_revert and (lines := {line for file in diff for line in file.removed}):
             reverts.append((landing, lines))
@@ -186,14 +188,14 @@ class Rewrites:
         if end > self._history.latest:
             return None
         for file in self._history.diff(landing):
-            lines = Counter(itertools.filterfalse(self._moved(place).__contains__, file.added))
-            lost: Counter[Fingerprint] = Counter()
+            lines = list(itertools.filterfalse(self._moved(place).__contains__, file.added))
+            ours, removed, restored = set(lines), list[Fingerprint](), list[Fingerprint]()
             for later, diff in self._later(file.path, place, end) if lines else ():
-                if lines.keys().isdisjoint(diff.removed + diff.added):
-                    continue
-                moved = self._moved(later)
-                lost.update(line for line in diff.removed if line in lines and line not in moved)
-                lost.subtract(line for line in diff.added if line in lines and line not in moved)
-            total += lines.total()
-            rewritten += (lines & lost).total()
+                if not (ours.isdisjoint(diff.removed) and ours.isdisjoint(diff.added)):
+                    unmoved = ours - self._moved(later)
+                    removed += filter(unmoved.__contains__, diff.removed)
+                    restored += filter(unmoved.__contains__, diff.added)
+            total += len(lines)
+            if removed:
+                rewritten += (Counter(lines) & (Counter(removed) - Counter(restored))).total()
         return Rework(total, rewritten, days) if total else None
