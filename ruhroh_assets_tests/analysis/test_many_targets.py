@@ -22,6 +22,7 @@ from ruhroh_assets.technical.runs import Run
 from ruhroh_assets_tests.analysis.claim.claims import EVERYTHING, claim_of, controls
 from ruhroh_assets_tests.analysis.comparisons.rivals import rows_of
 from ruhroh_assets_tests.analysis.frontier.cohorts import runs_of, terms_for
+from ruhroh_assets_tests.decision.samples import DECISION
 from ruhroh_assets_tests.studies import compute, table_study
 
 COST = "cost_per_accepted_outcome"
@@ -157,17 +158,21 @@ def test_lost_runs_excuse_no_pair_that_the_leader_hides(few_are_many):
 @pytest.mark.integration
 def test_a_study_of_many_targets_says_what_it_reports_and_verifies(tmp_path):
     rows = [row for n in range(41) for row in rows_of(f"t{n:02}", 1 + n, tasks=8, fails=n % 4)]
-    state = compute(table_study(tmp_path, rows))
+    decision = DECISION | {"target": "t22", "alternative": "t07"}
+    state = compute(table_study(tmp_path, rows, decision=decision))
     claim, compared = state.get(BenchmarkClaim), state.get(Comparisons).document
     assert len(claim.document.pairwise_comparisons) == 2 * 41 - 3
-    assert len(claim.files[claim.FILE]) < 20_000 * 41  # with every pair, it would be 2.5 MB
-    assert len(compared.pairs) + len(compared.unjudged) == 3 * (2 * 41 - 3)
+    assert len(claim.files[claim.FILE]) < 20_000 * 41
+    assert len(compared.pairs) + len(compared.unjudged) == 3 * (40 + 39 + 37)
     assert compared.selection.references == {
-        "t00": ["highest pass rate", "lowest reported cost", "fewest tokens"]
+        "t00": ["highest pass rate", "lowest reported cost", "fewest tokens"],
+        "t22": ["the decision's target"],
     }
+    packet = " ".join(view_of("decision_packet", state).lines)
+    assert "The alternative is t07." in packet and "t22's reported cost per accepted" in packet
     lines = " ".join(view_of("comparisons", state).lines)
     assert "References: t00 (highest pass rate" in lines
-    assert "of 79 pairs of 41 targets, chosen from 820." in lines
+    assert "of 116 pairs of 41 targets, chosen from 820." in lines
 
     bundle = state.get(PublicBundle)
     assert "corrected for all possible pairs" in bundle.comparison.selection
