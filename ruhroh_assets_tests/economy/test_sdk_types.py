@@ -19,7 +19,8 @@ from pydantic import BaseModel
 from typing_extensions import get_type_hints, is_typeddict
 
 from ruhroh_assets.economy import Refused
-from ruhroh_assets.economy.sdk.requests import BODY, IMAGE_FIELDS, KINDS, NESTED, paid_shape
+from ruhroh_assets.economy.sdk.fields import BODY, IMAGE_FIELDS, KINDS, NESTED
+from ruhroh_assets.economy.sdk.requests import paid_shape
 
 REQUESTS = [
     ("openai_chat", completion_create_params.CompletionCreateParamsStreaming),
