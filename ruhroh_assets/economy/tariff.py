@@ -107,7 +107,7 @@ class Tariff:
         if not isinstance(prices, PriceTable):
             prices = parse_table(_as_json(prices), "prices") if prices else PriceTable()
         if contracted and not prices.entries and local_rate is None:
-            raise ValueError("`contracted` speaks of your rates rates. Give them as `prices`.")
+            raise ValueError("`contracted` speaks of your own rates. Give them as `prices`.")
         self._book, self._context_limits = RateBook(prices), context_limits
         self._declared_basis: Basis = "metered" if contracted else "estimated"
         self._local: Quote | Decimal | None

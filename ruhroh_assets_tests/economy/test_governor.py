@@ -291,7 +291,7 @@ def test_the_hosts_egress_log_is_told_beside_ours(tmp_path):
     [
         *(({"daily_usd": bad}, "daily_usd") for bad in (-1, "5,00", "NaN", float("inf"), True)),
         ({"timezone": "Tokyo"}, "timezone"),
-        ({"contracted": True}, "prices"),
+        ({"contracted": True}, "your own rates. Give them as `prices`"),
         ({"prices": "prices.json"}, "not a table of prices"),
         ({"prices": {MODEL: {"input": 2}}}, "not a known rate"),
         ({"local_rate": {"in": 1}}, "local_rate"),
