@@ -1,12 +1,14 @@
 """One model call: its request and reply, what the governor is told of it, and how it fails."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypedDict
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.economy.entries import Basis, Distillation, Tier, Usage
 from ruhroh_assets.technical.model_usage import (
+    Extra,
     ModelUsage,
     ResponseUsage,
     unknown_names,
@@ -97,6 +99,14 @@ class Attempt:
     unbounded: tuple[str, ...] = ()  # each use of a field or part that only `bounds` can bound
 
 
+class BesideTokens(TypedDict, total=False):
+    """The fields of a `Call` that keep its tokens from passing as all of its usage."""
+
+    region: str | None
+    extras: Mapping[Extra, int] | None
+    unknown_usage: tuple[str, ...] | None
+
+
 class Response(NamedTuple):
     """A provider's reply, and the usage that the readers' rules find in it."""
 
@@ -104,8 +114,7 @@ class Response(NamedTuple):
     body: Json
     usage: ResponseUsage
 
-    def beside_tokens(self) -> Json:
-        """Return the fields of a `Call` that keep its tokens from passing as all of its usage."""
+    def beside_tokens(self) -> BesideTokens:
         columns = usage_columns(parts := self.usage.parts)
         unknown = unknown_names(columns.get("unknown_usage"))
         if any(part.model for part in parts):  # the ledger has one model for a call

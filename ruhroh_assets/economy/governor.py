@@ -9,16 +9,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypedDict, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from ruhroh_assets.core.money import exact_sum, money_text
 from ruhroh_assets.core.time import as_utc
-from ruhroh_assets.economy.attempts import Attempt, Outcome, Refused
+from ruhroh_assets.economy.attempts import Attempt, BesideTokens, Outcome, Refused
 from ruhroh_assets.economy.caps import (
     HARD,
     SOFT,
+    Account,
     Amount,
     Caps,
     RunHandle,
@@ -74,6 +76,15 @@ class ConsentCard:
     def __str__(self) -> str:
         cost = "unknown" if self.estimate_usd is None else f"at most {dollars(self.estimate_usd)}"
         return f"{self.reason}. The cost at {self.provider} {self.model} is {cost}. Send anyway?"
+
+
+class _Stamp(TypedDict):
+    """When a line of the ledger was written, and in which blocks."""
+
+    ts: datetime
+    session_id: str
+    run_id: str | None
+    turn_id: str | None
 
 
 class Notifier(Protocol):
@@ -199,9 +210,9 @@ class Governor:
     def run(self, task: str, *, target: str, scenario: str | None = None) -> Iterator[RunHandle]:
         """Record the block as a run of `task` by the agent `target`. Both are stored: use ids."""
         run, status = RunHandle(new_id()), "error"
-        facts: dict[str, Any] = {"task": str(task), "target": target, "scenario": scenario}
+        line = partial(Run, task=str(task), target=target, scenario=scenario)
         with self._scopes.within("run", run_id=run.id):
-            self._record(Run(**self._stamp(), **facts, status="started"))
+            self._record(line(**self._stamp(), status="started"))
             try:
                 yield run
                 status = "ended"
@@ -210,7 +221,7 @@ class Governor:
                 raise
             finally:
                 accepted = None if run.accepted is None else bool(run.accepted)
-                self._record(Run(**self._stamp(), **facts | {"status": status}, accepted=accepted))
+                self._record(line(**self._stamp(), status=status, accepted=accepted))
 
     def judge(self, call_id: str, verified: bool) -> None:
         """Record a verdict on a call's output."""
@@ -308,7 +319,7 @@ class Governor:
             fingerprint=outcome.fingerprint,
             request_id=outcome.request_id,
             price_tier="batch" if reserved.batch else outcome.price_tier,
-            **(outcome.response.beside_tokens() if outcome.response else {}),
+            **(outcome.response.beside_tokens() if outcome.response else BesideTokens()),
         )
         with self._ledger.locked() as tally:
             if not tally.is_unsettled(reserved.call_id):
@@ -334,10 +345,11 @@ class Governor:
         if not turns and uses_turns and "turn" in accounts and first.tier == "cloud":
             turns = [shared["turn"].account]
         innermost = stamp["session_id"], stamp["turn_id"]
-        stamp["outer_turns"] = tuple(turn for turn in turns if turn != innermost) or None
+        outer_turns = tuple(turn for turn in turns if turn != innermost)
         estimates = [self._tariff.estimate(attempt, stamp["ts"]) for attempt in attempts]
         reserved = [
-            self._reservation(*pair, stamp) for pair in zip(attempts, estimates, strict=True)
+            self._reservation(*pair, stamp, outer_turns)
+            for pair in zip(attempts, estimates, strict=True)
         ]
         try:
             with self._ledger.locked() as tally:
@@ -403,10 +415,11 @@ class Governor:
         return new
 
     def _reservation(
-        self, attempt: Attempt, estimate: Estimate, stamp: dict[str, Any]
+        self, attempt: Attempt, estimate: Estimate, stamp: _Stamp, outer_turns: tuple[Account, ...]
     ) -> Reservation:
         return Reservation(
             **stamp,
+            outer_turns=outer_turns or None,
             call_id=new_id(),
             provider=attempt.provider,
             model=attempt.model,
@@ -421,10 +434,11 @@ class Governor:
             token_estimate_usd=estimate.of_tokens,
         )
 
-    def _stamp(self) -> dict[str, Any]:
+    def _stamp(self) -> _Stamp:
         scope = self.scope
-        ids = {"session_id": scope.session_id, "run_id": scope.run_id, "turn_id": scope.turn_id}
-        return {"ts": self.now(), **ids}
+        return _Stamp(
+            ts=self.now(), session_id=scope.session_id, run_id=scope.run_id, turn_id=scope.turn_id
+        )
 
     def _event(self, name: str, details: Mapping[str, str]) -> Event:
         return Event(**self._stamp(), name=name, details=dict(details))

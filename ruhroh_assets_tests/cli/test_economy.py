@@ -24,7 +24,7 @@ def test_the_fixed_keys_from_the_specifications_fields_alone(tmp_path):
 def test_numbers_are_read_exactly(tmp_path):
     line = json.dumps(row(costUsd="X"))
     amounts = ("123456789012.1234567890123", "1e-6")
-    (tmp_path / "l.jsonl").write_text("\n".join(line.replace('"X"', own) for own in amounts))
+    (tmp_path / "l.jsonl").write_text("\n".join(line.replace('"X"', amount) for amount in amounts))
     assert report(tmp_path / "l.jsonl")["spendUsd"] == "123456789012.1234577890123"
 
 
