@@ -23,7 +23,7 @@ from ruhroh_assets.io import ssh_keygen
 from ruhroh_assets.report.view import TextTable
 from ruhroh_assets.report.views import view_of
 from ruhroh_assets.report.window_json import fatal_checks, fatal_verdicts, window_json
-from ruhroh_assets.review.next_steps import NextStep
+from ruhroh_assets.review.next_steps import command_line
 from ruhroh_assets.review.signing import Proposal
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.state import WindowState
@@ -62,7 +62,7 @@ def _require_signable(sources: Sources, state: WindowState) -> None:
         cause = on_this_machine(sources, errors[0].message)
         _refuse(f"Window {name} failed the check {checks}. {cause}", CHECK_FAILED)
     if not state.up_to_date:
-        command = NextStep("").command(name, nearby(sources.study.folder))
+        command = command_line("run", nearby(sources.study.folder), name)
         _refuse(f"The evidence of {name} is not current. Run `{command}` and read its report.")
     if (context := state.get(DecisionContext)) and (gap := context.gap):
         _refuse(f"Window {name} has no decision context. {gap.finding} {gap.remedy}")

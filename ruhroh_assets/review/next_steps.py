@@ -15,6 +15,12 @@ _MOVED_BY_LOST_RUNS = ("coverage", "regression", "drift")
 _MOST_ALIKE = 3
 
 
+def command_line(name: str, study: str, window_id: str, *options: str) -> str:
+    """Return a command on one window, quoted for a shell."""
+    folder = f"./{study}" if study.startswith("-") else study
+    return shlex.join(["ruhroh-assets", name, folder, "--window", window_id, *options])
+
+
 @dataclass(frozen=True)
 class NextStep:
     """A review that would settle a failed check, or else another run."""
@@ -26,11 +32,10 @@ class NextStep:
 
     def command(self, window_id: str, study: str = HERE) -> str:
         """Return the command to paste."""
-        folder = f"./{study}" if study.startswith("-") else study
-        words = ["ruhroh-assets", "review" if self.action else "run", folder, "--window", window_id]
-        if self.action:
-            words += [f"--{self.action}", self.subject, "--reason", self.reason]
-        return shlex.join(words)
+        if not self.action:
+            return command_line("run", study, window_id)
+        options = f"--{self.action}", self.subject, "--reason", self.reason
+        return command_line("review", study, window_id, *options)
 
 
 def _for_identity(runs: OutcomesSummary) -> list[NextStep]:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -27,7 +26,7 @@ from ruhroh_assets.decision.ruhroh_packet import (
 from ruhroh_assets.decision.subject import RUNS_REMEDY
 from ruhroh_assets.human.ledger import InterventionLedger
 from ruhroh_assets.human.work import Period
-from ruhroh_assets.review.next_steps import HERE, NextStep, next_steps_for
+from ruhroh_assets.review.next_steps import HERE, NextStep, command_line, next_steps_for
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.technical.identity import AS_RECORDED, FILLS, UNKNOWN
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
@@ -68,9 +67,8 @@ class OpenItem:
         """Return the command to paste, if one settles the item."""
         if not self.signs:
             return self.review.command(window_id, study) if self.review else None
-        folder = f"./{study}" if study.startswith("-") else study
-        start = shlex.join(["ruhroh-assets", "sign", folder, "--window", window_id])
-        return f"{start} --action ACTION --rationale TEXT --key SSH_KEY"
+        options = "--action", "ACTION", "--rationale", "TEXT", "--key", "SSH_KEY"
+        return command_line("sign", study, window_id, *options)
 
 
 def _key(name: str) -> str:
