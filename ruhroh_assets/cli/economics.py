@@ -1,15 +1,19 @@
-"""`economics` and `schema`: read one file, dispatch once and print the answer."""
+"""`economics` and `schema`: read one file, dispatch once and print the answer.
+
+Each summary imports its contract as it runs, so that a command loads only its own.
+"""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import typer
+from pydantic import AliasChoices, Field, TypeAdapter
 from pydantic_core import to_json
 
 from ruhroh_assets import run_economics_command
 from ruhroh_assets.cli.terminal import print_json, say
-from ruhroh_assets.core.contract import Json, RepeatedKey
+from ruhroh_assets.core.contract import Excerpt, Json, RepeatedKey
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.json_text import Decoder, JsonPastLimit, check_limits, decoded
 from ruhroh_assets.core.limits import FILE_BYTES
@@ -32,99 +36,145 @@ def _each(label: str, items: Sequence[str]) -> Iterator[str]:
         yield f"and {len(items) - _LISTED:,} more, which --json shows"
 
 
-def _validation(output: Json) -> Iterator[str]:
-    if output["supported"]:
-        yield f"{'Not a' if output['errors'] else 'A'} valid {output['contractVersion']}."
+class _Validation(Excerpt):
+    supported: bool
+    contract_version: str | None = None
+    errors: list[str]
 
 
-def _conformance(report: Json) -> Iterator[str]:
-    yield f"{report['adapterId']} {report['adapterVersion']}"
-    yield from (f"{check['name']}: {check['status']}" for check in report["checks"])
+def _validation(output: object) -> Iterator[str]:
+    report = _Validation.model_validate(output)
+    if report.supported:
+        yield f"{'Not a' if report.errors else 'A'} valid {report.contract_version}."
 
 
-def _scale(analysis: Json) -> Iterator[str]:
-    for target in analysis["targets"]:
-        if not (fits := target.get("fits")):
-            yield f"{target['targetId']}: no fit ({_words(target['classificationStatus'])})"
+def _conformance(output: object) -> Iterator[str]:
+    from ruhroh_assets.technical.adapters import ConformanceReport
+
+    report = ConformanceReport.model_validate(output)
+    yield f"{report.adapter_id} {report.adapter_version}"
+    yield from (f"{check.name}: {check.status}" for check in report.checks)
+
+
+def _scale(output: object) -> Iterator[str]:
+    from ruhroh_assets.analysis.scale.experiments import AnalysisDocument
+
+    for target in AnalysisDocument.model_validate(output).targets:
+        if not target.fits:
+            yield f"{target.target_id}: no fit ({_words(target.classification_status)})"
             continue
-        yield f"{target['targetId']}: tokens fit {target['bestFitCandidate']} best"
-        for fit in fits:
-            error, share = fit["leaveOneScaleOutError"], fit["bootstrapBestFitStability"]
-            yield f"  {fit['candidate']:<9} error {error:.1%}, best in {share:.0%} of resamples"
+        yield f"{target.target_id}: tokens fit {target.best_fit_candidate} best"
+        for fit in target.fits:
+            error, share = fit.leave_one_scale_out_error, fit.bootstrap_best_fit_stability
+            yield f"  {fit.candidate:<9} error {error:.1%}, best in {share:.0%} of resamples"
     yield "A fit describes the measured sizes, and proves no complexity class."
 
 
-def _findings(output: Json) -> Iterator[str]:
-    yield ", ".join(f"{count:,} {_words(status)}" for status, count in output["counts"].items())
-    for finding in output["findings"]:
-        yield f"{finding['id']}: {_words(finding['status'])}, confidence {finding['confidence']}"
-        if finding["status"] == "candidate" and finding.get("suggestedExperiment"):
-            yield f"  to confirm it: {finding['suggestedExperiment']}"
+def _findings(output: object) -> Iterator[str]:
+    from ruhroh_assets.analysis.findings.detectors import FindingsDocument
+
+    report = FindingsDocument.model_validate(output)
+    yield ", ".join(f"{count:,} {_words(status)}" for status, count in report.counts)
+    for finding in report.findings:
+        yield f"{finding.id}: {_words(finding.status)}, confidence {finding.confidence}"
+        if finding.status == "candidate":
+            yield f"  to confirm it: {finding.suggested_experiment}"
 
 
-def _drift(report: Json) -> Iterator[str]:
-    yield f"Against {report['baselineId']}: {', '.join(map(_words, report['classifications']))}"
-    yield from _each("confounder", report["confounders"])
-    yield from _each("evidence", report["evidence"])
+def _drift(output: object) -> Iterator[str]:
+    from ruhroh_assets.analysis.drift.rules import ProviderDriftReport
+
+    report = ProviderDriftReport.model_validate(output)
+    yield f"Against {report.baseline_id}: {', '.join(map(_words, report.classifications))}"
+    yield from _each("confounder", report.confounders)
+    yield from _each("evidence", report.evidence)
 
 
-def _packet(packet: Json) -> Iterator[str]:
-    yield f"{packet['packetId']}: {_words(packet['readiness'])}"
-    titles = {
-        "technicalOutcome": "Technical outcome",
-        "autonomousDeflection": "Autonomous deflection",
-        "businessValue": "Business value",
-    }
-    for key, title in titles.items():
-        tier = packet["tiers"][key]
-        verdict = _words(f"{tier['conclusion']} ({tier['evidenceLevel']})")
-        yield f"{title}: {verdict}. {'; '.join(tier['reasons'])}"
-    yield from _each("unresolved", packet["unresolvedEvidence"])
-    yield f"Decision: {packet['decision']['action'] if 'decision' in packet else 'none yet'}"
+def _packet(output: object) -> Iterator[str]:
+    from ruhroh_assets.decision.ruhroh_packet import PacketDocument
+
+    packet = PacketDocument.model_validate(output)
+    yield f"{packet.packet_id}: {_words(packet.readiness)}"
+    for title, tier in packet.tiers.by_title.items():
+        verdict = _words(f"{tier.conclusion} ({tier.evidence_level})")
+        yield f"{title}: {verdict}. {'; '.join(tier.reasons)}"
+    yield from _each("unresolved", packet.unresolved_evidence)
+    yield f"Decision: {packet.decision.action if packet.decision else 'none yet'}"
 
 
-def _reconciliation(output: Json) -> Iterator[str]:
-    yield f"{output['reconciliationId']}: {'ready' if output['ready'] else 'not ready'}"
-    rows = (f"{count:,} {key.removesuffix('Rows')}" for key, count in output["coverage"].items())
+class _CurrencyTotals(Excerpt):
+    """Decimal text in billing v2, and doubles in v1."""
+
+    currency: str
+    source: str | float = Field(validation_alias=AliasChoices("sourceTotalDecimal", "sourceTotal"))
+    assigned: str | float = Field(
+        validation_alias=AliasChoices("assignedTotalDecimal", "assignedTotal")
+    )
+
+
+class _Reconciliation(Excerpt):
+    """Either version without its joins, which its own contract would add up again."""
+
+    reconciliation_id: str
+    ready: bool
+    coverage: dict[str, int]
+    currencies: list[_CurrencyTotals]
+    blockers: list[str]
+
+
+def _reconciliation(output: object) -> Iterator[str]:
+    bill = _Reconciliation.model_validate(output)
+    yield f"{bill.reconciliation_id}: {'ready' if bill.ready else 'not ready'}"
+    rows = (f"{count:,} {key.removesuffix('Rows')}" for key, count in bill.coverage.items())
     yield f"Rows: {', '.join(rows)}"
-    for entry in output["currencies"]:
+    for totals in bill.currencies:
         source, assigned = (
-            entry[f"{key}Decimal"] if f"{key}Decimal" in entry else f"{entry[key]:.12g}"
-            for key in ("sourceTotal", "assignedTotal")
+            amount if isinstance(amount, str) else f"{amount:.12g}"
+            for amount in (totals.source, totals.assigned)
         )
-        yield f"{entry['currency']}: {source} billed, {assigned} assigned"
-    yield from _each("blocker", output["blockers"])
+        yield f"{totals.currency}: {source} billed, {assigned} assigned"
+    yield from _each("blocker", bill.blockers)
 
 
-def _focus_validation(report: Json) -> Iterator[str]:
-    yield f"{report['dataset']} against FOCUS {report['focusVersion']}: {report['status']}"
-    yield "Rules: " + ", ".join(f"{n:,} {key}" for key, n in report["requirements"].items())
+def _focus_validation(output: object) -> Iterator[str]:
+    from ruhroh_assets.ruhroh.focus_contracts import ConformanceReport
+
+    report = ConformanceReport.model_validate(output)
+    yield f"{report.dataset} against FOCUS {report.focus_version}: {report.status}"
+    yield "Rules: " + ", ".join(f"{count:,} {name}" for name, count in report.requirements)
 
 
-def _focus_import(output: Json) -> Iterator[str]:
-    report = output["report"]
-    yield f"{report['reportId']}: {_words(report['readiness'])}"
-    for item in report["datasets"]:
-        rows = counted(item["sourceRows"], "row")
-        yield f"{item['dataset']}: {rows}, {item['rejectedRows']:,} rejected"
-    for item in report["currencies"]:
-        source, imported = item["sourceAmountDecimal"], item["normalizedAmountDecimal"]
-        yield f"{item['currency']}: {source} billed, {imported} imported"
-    yield from _each("blocker", report["blockers"])
+def _focus_import(output: Mapping[str, object]) -> Iterator[str]:
+    from ruhroh_assets.ruhroh.focus_contracts import ImportReport
+
+    report = ImportReport.model_validate(output["report"])
+    yield f"{report.report_id}: {_words(report.readiness)}"
+    for rows in report.datasets:
+        yield f"{rows.dataset}: {counted(rows.source_rows, 'row')}, {rows.rejected_rows:,} rejected"
+    for amounts in report.currencies:
+        source, imported = amounts.source_amount_decimal, amounts.normalized_amount_decimal
+        yield f"{amounts.currency}: {source} billed, {imported} imported"
+    yield from _each("blocker", report.blockers)
 
 
-def _focus_changes(output: Json) -> Iterator[str]:
-    yield counted(len(output["changes"]), "change")
-    yield from _each("change", [f"{item['id']}: {item['summary']}" for item in output["changes"]])
+def _focus_changes(output: Mapping[str, object]) -> Iterator[str]:
+    from ruhroh_assets.ruhroh.focus_updates import Change
+
+    changes = TypeAdapter(list[Change]).validate_python(output["changes"])
+    yield counted(len(changes), "change")
+    yield from _each("change", [f"{change.id}: {change.summary}" for change in changes])
 
 
-def _focus_review(review: Json) -> Iterator[str]:
-    yield f"{review['reviewId']}: {_words(review['recommendation'])}"
-    yield from _focus_changes(review)
-    yield from _each("to decide", review["unresolvedDecisions"])
+def _focus_review(output: Mapping[str, object]) -> Iterator[str]:
+    from ruhroh_assets.ruhroh.focus_updates import UpdateReview
+
+    review = UpdateReview.model_validate(output)
+    yield f"{review.review_id}: {_words(review.recommendation)}"
+    yield from _focus_changes(output)
+    yield from _each("to decide", review.unresolved_decisions)
 
 
-_SUMMARIES: dict[Command, Callable[[Json], Iterator[str]]] = {
+_SUMMARIES: dict[Command, Callable[[Mapping[str, object]], Iterator[str]]] = {
     "validate": _validation,
     "conformance": _conformance,
     "scale-analyze": _scale,
@@ -140,7 +190,7 @@ _SUMMARIES: dict[Command, Callable[[Json], Iterator[str]]] = {
 }
 
 
-def summary(command: Command, output: Json) -> list[str]:
+def summary(command: Command, output: Mapping[str, object]) -> list[str]:
     """Return a command's output in a few lines, which restate it and judge nothing anew."""
     return list(_SUMMARIES[command](output))
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from pydantic.alias_generators import to_camel
+
 from ruhroh_assets.core.canonical import document_bytes, sha256
-from ruhroh_assets.core.contract import (
-    Json,
-    compact,
-)
+from ruhroh_assets.core.contract import Ref, VersionedRef, build
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.words import counted
@@ -31,6 +30,7 @@ from ruhroh_assets.decision.ruhroh_packet import (
     Conclusion,
     PacketDocument,
     PacketInput,
+    Tiers,
     assemble,
     human_work,
     tier,
@@ -39,8 +39,10 @@ from ruhroh_assets.decision.signature import (
     OPEN_ITEMS,
     SIGNATURE,
     Signatures,
+    Signed,
     lapse,
     signed_packet,
+    signed_readiness,
 )
 from ruhroh_assets.decision.subject import (
     Alternative,
@@ -78,15 +80,24 @@ _READY = "decision_ready"
 class _Assessment:
     """A packet in the making, with the files that it refers to."""
 
-    packet: Json
+    packet: PacketDocument | DraftPacket  # without its signature
     gaps: Sequence[Gap]
     files: Mapping[str, bytes] = field(default_factory=dict)
     summary: DecisionSummary = field(default_factory=DecisionSummary)
     details: PacketDetails = field(default_factory=PacketDetails)
+    signed: Signed | None = None  # a signature that still holds
+
+    @property
+    def content(self) -> bytes:
+        """The packet as it is stored."""
+        unsigned = document_bytes(self.packet.wire())
+        if not (signed := self.signed):
+            return unsigned
+        return signed_packet(unsigned, signed.statement.predicate, signed.files[SIGNATURE])
 
 
-def _ref(files: Mapping[str, bytes], path: str) -> Json:
-    return {"path": path, "sha256": sha256(files[path])}
+def _ref(files: Mapping[str, bytes], path: str) -> VersionedRef:
+    return VersionedRef(path=path, sha256=sha256(files[path]))
 
 
 def _late_terms(decision: DecisionSettings, first_run: datetime | None) -> Gap | None:
@@ -145,7 +156,7 @@ def _declared(
     alternative = Alternative.of(decision.target, decision.alternative, grounds.compared)
     checked: StopRules = {
         "version": "ruhroh_assets_stop_rules_v1",
-        "contextRef": grounds.refs["decisionContext"],
+        "contextRef": grounds.refs["decisionContext"].wire(),
         "target": decision.target,
         "alternative": decision.alternative,
         "againstAlternative": alternative.wire(),
@@ -172,21 +183,21 @@ def _declared(
         reasons.append(full_cost.remark)
     files = {DecisionPacket.STOP_RULES: document_bytes(checked)}
     refs = [*grounds.technical_refs, _ref(files, DecisionPacket.STOP_RULES)]
-    request = {
-        "packetId": f"packet-{grounds.window_id}",
-        "context": context,
-        "contextRef": grounds.refs["decisionContext"],
-        "technicalOutcome": tier(conclusion, "measured", reasons, refs),
-        "interventionLedgerRef": grounds.refs.get("interventionLedger"),
-        "costReconciliationRef": grounds.refs.get("costReconciliation"),
-        "budgetOutcomeRef": grounds.refs.get("budgetOutcome"),
-        "findingsRef": grounds.refs["findings"],
-        "unitEconomics": subject.unit_economics(),
-        "containmentEvidence": subject.containment(),
-        "traceFindings": subject.trace_findings(),
-        "businessValueEvidence": value,
-    }
-    given = PacketInput.model_validate(compact(request))
+    given = build(
+        PacketInput,
+        packet_id=f"packet-{grounds.window_id}",
+        context=context,
+        context_ref=grounds.refs["decisionContext"],
+        technical_outcome=tier(conclusion, "measured", reasons, refs),
+        intervention_ledger_ref=grounds.refs.get("interventionLedger"),
+        cost_reconciliation_ref=grounds.refs.get("costReconciliation"),
+        budget_outcome_ref=grounds.refs.get("budgetOutcome"),
+        findings_ref=grounds.refs["findings"],
+        unit_economics=subject.unit_economics(),
+        containment_evidence=subject.containment(),
+        trace_findings=subject.trace_findings(),
+        business_value_evidence=value,
+    )
     packet, gaps = assemble(given, log, grounds.created_at, gaps)
     files |= record.files if record else {}
     summary = DecisionSummary(target=decision.target, stop_rules=checked["rules"])
@@ -198,7 +209,7 @@ def _declared(
             "minutes_are_final": work.minutes_are_final,
         }
     gaps = [*filter(None, [observed.gap]), *gaps]
-    return _Assessment(packet.wire(), gaps, files, summary, details)
+    return _Assessment(packet, gaps, files, summary, details)
 
 
 def _draft(grounds: Grounds, floor: float | None, obstacle: Gap) -> _Assessment:
@@ -210,14 +221,14 @@ def _draft(grounds: Grounds, floor: float | None, obstacle: Gap) -> _Assessment:
         if floor is not None:
             conclusion, reasons = subject.quality(floor, None)
         reasons += subject.remarks
-        target = {
-            "technicalOutcome": tier(conclusion, "measured", reasons, grounds.quality_refs),
-            "unitEconomics": subject.unit_economics(),
-            "fullCost": subject.full_cost,
-            "containment": subject.containment(),
-            "traceFindings": subject.trace_findings(),
-        }
-        targets[name] = DraftTarget.model_validate(compact(target))
+        targets[name] = build(
+            DraftTarget,
+            technical_outcome=tier(conclusion, "measured", reasons, grounds.quality_refs),
+            unit_economics=subject.unit_economics(),
+            full_cost=subject.full_cost,
+            containment=subject.containment(),
+            trace_findings=subject.trace_findings(),
+        )
     conclusions = [target.technical_outcome.conclusion for target in targets.values()]
     meeting = f"Targets that meet the floor: {conclusions.count('supported')} of {len(targets)}."
     technical = tier(
@@ -234,21 +245,23 @@ def _draft(grounds: Grounds, floor: float | None, obstacle: Gap) -> _Assessment:
         finding = f"There is no publishable cost for {counted(len(uncosted), 'target')}."
         gaps.append(Gap(finding, grounds.subjects[uncosted[0]].cost_remedy))
     gaps += dict.fromkeys(s.rebound_gap for s in grounds.subjects.values() if s.rebound_gap)
-    packet = {
-        "version": "ruhroh_assets_decision_packet_v1",
-        "packetId": f"packet-{grounds.window_id}",
-        "createdAt": format_instant(grounds.created_at),
-        "sourceRefs": dict(grounds.refs),
-        "tiers": {
-            "technicalOutcome": technical,
-            "autonomousDeflection": unassessed,
-            "businessValue": unassessed,
-        },
-        "targets": targets,
-        "readiness": "draft",
-        "unresolvedEvidence": [gap.finding for gap in gaps],
-    }
-    return _Assessment(DraftPacket.model_validate(packet).wire(), gaps)
+    packet = build(
+        DraftPacket,
+        version="ruhroh_assets_decision_packet_v1",
+        packet_id=f"packet-{grounds.window_id}",
+        created_at=format_instant(grounds.created_at),
+        source_refs=dict[str, Ref](grounds.refs),
+        tiers=build(
+            Tiers,
+            technical_outcome=technical,
+            autonomous_deflection=unassessed,
+            business_value=unassessed,
+        ),
+        targets=targets,
+        readiness="draft",
+        unresolved_evidence=[gap.finding for gap in gaps],
+    )
+    return _Assessment(packet, gaps)
 
 
 def conclusions(
@@ -298,8 +311,9 @@ def _with_signature(
     if not (signed := signatures.signed):
         gap = Gap(NOT_SIGNED, f"Its accountable owner runs {command}")
         return replace(unsigned, gaps=[*unsigned.gaps, gap])
-    document, decision = PacketDocument.model_validate(unsigned.packet), signed.statement.predicate
-    found = conclusions(document, unsigned.summary["stop_rules"], upstream)
+    assert isinstance(unsigned.packet, PacketDocument)  # a draft is never signed
+    decision = signed.statement.predicate
+    found = conclusions(unsigned.packet, unsigned.summary["stop_rules"], upstream)
     changes = [*signatures.changed_inputs, *signed.basis.changed_conclusions(found)]
     facts = decision.facts(signed.key)
     signature = SignatureSummary(**facts, folder=signed.folder, holds=not changes, changes=changes)
@@ -313,15 +327,15 @@ def _with_signature(
     if changes:
         remedy = f"Undo the change, or review it and sign again: {command}"
         return _reopened(noted, signatures.latest, changes, remedy)
-    packet = signed_packet(noted.packet, decision, signed.files[SIGNATURE])
-    return replace(noted, packet=packet, files={**signed.files, **noted.files})
+    return replace(noted, signed=signed, files={**signed.files, **noted.files})
 
 
 def _reopened(unsigned: _Assessment, number: int, changes: list[str], remedy: str) -> _Assessment:
     lapses = [lapse(number, change) for change in changes]
-    unresolved = [*lapses, *unsigned.packet["unresolvedEvidence"]]
+    unresolved = [*lapses, *unsigned.packet.unresolved_evidence]
+    packet = unsigned.packet.model_copy(update={"unresolved_evidence": unresolved})
     gaps = [*(Gap(finding, remedy) for finding in lapses), *unsigned.gaps]
-    return replace(unsigned, packet=unsigned.packet | {"unresolvedEvidence": unresolved}, gaps=gaps)
+    return replace(unsigned, packet=packet, gaps=gaps)
 
 
 def _verdict(assessment: _Assessment) -> Verdict:
@@ -355,13 +369,15 @@ def _with_reviews(
     said = [standing.sentence for standing in standings if standing.status == "in_force"]
     if rest := len(standings) - len(said):
         said.append(f"Lapsed or revoked: {counted(rest, 'review')}.")
-    tiers = assessment.packet["tiers"]
-    technical = tiers["technicalOutcome"]
-    cited = {
-        "reasons": [*technical["reasons"], *said],
-        "evidenceRefs": [*technical["evidenceRefs"], _ref(files, DecisionPacket.REVIEWS)],
-    }
-    packet = assessment.packet | {"tiers": tiers | {"technicalOutcome": technical | cited}}
+    technical = assessment.packet.tiers.technical_outcome
+    cited = tier(
+        technical.conclusion,
+        technical.evidence_level,
+        [*technical.reasons, *said],
+        [*technical.evidence_refs, _ref(files, DecisionPacket.REVIEWS)],
+    )
+    tiers = assessment.packet.tiers.model_copy(update={"technical_outcome": cited})
+    packet = assessment.packet.model_copy(update={"tiers": tiers})
     return replace(assessment, packet=packet, files=files)
 
 
@@ -392,10 +408,12 @@ def build_decision_packet(
     if standings := reviews_bearing_on([*upstream.verdicts, verdict], reviews):
         found = _with_reviews(found, standings, terms.window_id)
 
-    files = {PACKET: document_bytes(found.packet), **found.files}
+    files, packet = {PACKET: found.content, **found.files}, found.packet
     decision: DecisionSummary = {
-        "readiness": found.packet["readiness"],
-        "tiers": {name: judged["conclusion"] for name, judged in found.packet["tiers"].items()},
+        "readiness": signed_readiness(packet.unresolved_evidence)
+        if found.signed
+        else packet.readiness,
+        "tiers": {to_camel(name): judged.conclusion for name, judged in packet.tiers},
         **found.summary,
     }
     named = {"stop_rules": DecisionPacket.STOP_RULES, "reviews": DecisionPacket.REVIEWS}

@@ -8,15 +8,17 @@ from functools import cached_property
 from typing import Literal, TypedDict
 
 from ruhroh_assets.analysis.claim import exclusions
+from ruhroh_assets.analysis.comparisons.comparisons_v1 import ComparisonsDocument
 from ruhroh_assets.core.artifact import Artifact, HashedFiles
 from ruhroh_assets.core.canonical import document_bytes, json_sha256, sha256
-from ruhroh_assets.core.contract import Contract, Json, Opt, Sha256, Text, Timestamp
+from ruhroh_assets.core.contract import Contract, Opt, Sha256, Text, Timestamp
+from ruhroh_assets.core.json_text import load_json
 from ruhroh_assets.core.privacy import is_public
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.public import comparison
-from ruhroh_assets.decision.public.comparison import PublicComparison
+from ruhroh_assets.decision.public.comparison import ClaimVerdict, PublicComparison
 from ruhroh_assets.decision.public.fields import FIELDS
-from ruhroh_assets.decision.public.redaction import REF, Names, Pseudonyms, Redaction
+from ruhroh_assets.decision.public.redaction import Names, Pseudonyms, Redaction
 from ruhroh_assets.decision.signature import (
     SIGNATURE,
     STATEMENT,
@@ -57,6 +59,11 @@ class Manifest(Contract):
     files: list[Listed]
     not_included: list[Listed]
     manifest_sha256: Sha256
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        """The hash of each file, and of each artifact that stays behind."""
+        return {ref.path: ref.sha256 for ref in (*self.files, *self.not_included)}
 
 
 class BundleSummary(TypedDict, total=False):
@@ -110,8 +117,12 @@ def _is_included(path: str, version: str) -> bool:
 
 
 def manifest(
-    window_id: str, created_at: str, claim: Json, hashes: Mapping[str, str], version: str = VERSION
-) -> Json:
+    window_id: str,
+    created_at: str,
+    claim: ClaimVerdict,
+    hashes: Mapping[str, str],
+    version: str = VERSION,
+) -> dict[str, object]:
     """Return the manifest. `hashes` has the bundle's files, and the artifacts that stay behind."""
     refs = [{"path": path, "sha256": hashes[path]} for path in sorted(hashes)]
     included = [ref for ref in refs if _is_included(ref["path"], version)]
@@ -119,35 +130,34 @@ def manifest(
         "version": version,
         "createdAt": created_at,
         "window": window_id,
-        "publishable": claim["publishable"],
-        "blockers": claim["readiness"]["publication"]["blockers"],
+        "publishable": claim.publishable,
+        "blockers": claim.readiness.publication.blockers,
         "files": [{"role": role_of(ref["path"])} | ref for ref in included],
         "notIncluded": [ref for ref in refs if ref not in included],
     }
     return sealed(document)
 
 
-def sealed(document: Json) -> Json:
+def sealed(document: Mapping[str, object]) -> dict[str, object]:
     """Return the manifest with the hash of its other fields, since no other file hashes it."""
     rest = {key: value for key, value in document.items() if key != "manifestSha256"}
     return rest | {"manifestSha256": json_sha256(rest)}
 
 
 def _with_manifest(
-    window_id: str, files: Mapping[str, bytes], behind: Mapping[str, str]
+    window_id: str, files: Mapping[str, bytes], behind: Mapping[str, str], claim: ClaimVerdict
 ) -> dict[str, bytes]:
     hashes = {**behind, **{path: sha256(content) for path, content in files.items()}}
-    created_at = json.loads(files[PACKET])["createdAt"]
-    document = manifest(window_id, created_at, json.loads(files[CLAIM]), hashes)
+    document = manifest(window_id, load_json(files[PACKET])["createdAt"], claim, hashes)
     return {**dict(sorted(files.items())), MANIFEST: document_bytes(document)}
 
 
-def relisted(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """Return the bundle with its manifest made anew, after a signature was added or taken off."""
-    listing = json.loads(files[MANIFEST])
-    behind = {ref["path"]: ref["sha256"] for ref in listing["notIncluded"]}
-    rest = {path: content for path, content in files.items() if path != MANIFEST}
-    return _with_manifest(listing["window"], rest, behind)
+def relisted(
+    files: Mapping[str, bytes], listing: Manifest, claim: ClaimVerdict
+) -> dict[str, bytes]:
+    """Return the files with `listing` made anew, after a signature was added or taken off."""
+    behind = {ref.path: ref.sha256 for ref in listing.not_included}
+    return _with_manifest(listing.window, files, behind, claim)
 
 
 @dataclass(frozen=True)
@@ -170,12 +180,13 @@ class Bundle:
         )
 
 
-def _comparison(redaction: Redaction, hashes: Mapping[str, str], comparisons: bytes) -> bytes:
-    figures = comparison.public_figures(json.loads(comparisons))
-    refs = [{"path": p, "sha256": hashes[p]} for p in (COMPARISONS, CLAIM, exclusions.FILE)]
-    figures["sourceRefs"] = redaction.copy(refs, REF, comparison.FILE)
-    figures["pairs"] = redaction.copy(figures["pairs"], comparison.PAIR_FIELDS, comparison.FILE)
-    return document_bytes(comparison.judged(figures, json.loads(redaction.file(CLAIM))))
+def _comparison(redaction: Redaction, evidence: HashedFiles, claim: ClaimVerdict) -> bytes:
+    compared = ComparisonsDocument.model_validate(json.loads(evidence[COMPARISONS]))
+    refs = [
+        {"path": p, "sha256": evidence.hashes[p]} for p in (COMPARISONS, CLAIM, exclusions.FILE)
+    ]
+    figures = comparison.Figures.of(compared, refs, redaction)
+    return document_bytes(comparison.judged(figures, claim).wire())
 
 
 def unsigned_evidence(artifacts: Iterable[Artifact]) -> HashedFiles:
@@ -183,7 +194,7 @@ def unsigned_evidence(artifacts: Iterable[Artifact]) -> HashedFiles:
     homes = {path: artifact for artifact in artifacts for path in artifact.hashes}
     packet = homes[PACKET].files[PACKET]
     if SIGNATURE in homes:
-        packet = document_bytes(unsigned_packet(json.loads(packet)))
+        packet = unsigned_packet(packet)
     hashes = {path: homes[path].hashes[path] for path in homes.keys() - {STATEMENT, SIGNATURE}}
     hashes[PACKET] = sha256(packet)
     return HashedFiles(
@@ -193,19 +204,22 @@ def unsigned_evidence(artifacts: Iterable[Artifact]) -> HashedFiles:
 
 def redacted_bundle(window_id: str, evidence: HashedFiles, names: Names) -> Bundle:
     """Return the bundle of a window's artifacts, which have no signature among them."""
-    hashes, content = evidence.hashes, evidence.__getitem__
+    hashes = evidence.hashes
     # The packet follows from the rest, and its remarks on signatures should rename nothing.
     pseudonyms = Pseudonyms(names, {path: hashes[path] for path in hashes.keys() - {PACKET}})
     rules = {path: FIELDS[role_of(path)] for path in hashes if role_of(path) in FIELDS}
-    redaction = Redaction(pseudonyms, rules, hashes, content)
+    redaction = Redaction(pseudonyms, rules, evidence)
     files = {path: redaction.file(path) for path in rules}
-    files[comparison.FILE] = _comparison(redaction, hashes, content(COMPARISONS))
+    claim = ClaimVerdict.model_validate_json(files[CLAIM])
+    files[comparison.FILE] = _comparison(redaction, evidence, claim)
     behind = {path: pseudonyms.digest(hashes[path]) for path in hashes.keys() - rules.keys()}
-    return Bundle(_with_manifest(window_id, files, behind), pseudonyms, redaction.unclassified)
+    return Bundle(
+        _with_manifest(window_id, files, behind, claim), pseudonyms, redaction.unclassified
+    )
 
 
 def covers_redacted_bundle(statement: SignedStatement) -> bool:
-    """Say whether it signs a bundle of allowed fields, and not the artifacts as they are."""
+    """Return whether it signs a bundle of allowed fields, and not the artifacts as they are."""
     return INDEX in statement.hashes
 
 
@@ -221,9 +235,10 @@ def signed_bundle(
     """Return the bundle of the very bytes that were signed, whatever would be written today."""
     signed = SignedStatement.model_validate_json(statement)
     files = {path: frozen[f"{FOLDER}/{path}"] for path in signed_files(signed)}
-    packet = signed_packet(json.loads(files[PACKET]), signed.predicate, signature)
-    added = {STATEMENT: statement, SIGNATURE: signature, PACKET: document_bytes(packet)}
-    return relisted(files | added)
+    listing = Manifest.model_validate_json(files.pop(MANIFEST))
+    packet = signed_packet(files[PACKET], signed.predicate, signature)
+    files |= {STATEMENT: statement, SIGNATURE: signature, PACKET: packet}
+    return relisted(files, listing, ClaimVerdict.model_validate_json(files[CLAIM]))
 
 
 def _left_unsigned(revision: str) -> str:

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
 
 from pydantic import ConfigDict, Field, model_validator
 
-from ruhroh_assets.core.artifact import Artifact
+from ruhroh_assets.core.artifact import Artifact, FileRef
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import (
     Contract,
-    Json,
     NonNegative,
     Opt,
     Ordinal,
@@ -19,7 +18,7 @@ from ruhroh_assets.core.contract import (
     Text,
     Timestamp,
     VersionedRef,
-    compact,
+    build,
     require,
     schema_url,
 )
@@ -174,58 +173,59 @@ def declared_context(
     *,
     suite_id: str,
     quality_floor: float,
-    claim_ref: Json,
+    claim_ref: FileRef,
 ) -> ContextDocument:
     """Return the declared terms in Ruhroh's contract, for one window."""
     indicator, owners = decision.indicator, decision.owners
-    value = {
-        "mode": "net_new_value_or_risk" if indicator.baseline is None else "displaced_work",
-        "indicatorId": indicator.name,
-        "unit": indicator.unit,
-        "baseline": None if indicator.baseline is None else float(indicator.baseline),
-        "hypothesis": decision.hypothesis,
-    }
-    envelope = {
-        "minimumPassRateWilsonLower": quality_floor,
-        "maximumP95ImplementationWallTimeMs": decision.max_p95_wall_time_ms,
-    }
-    document = {
-        "$schema": schema_url("decision-context-v1"),
-        "version": "ruhroh_decision_context_v1",
-        "contextId": f"context-{window_id}",
-        "authoredAt": format_instant(decision.declared),
-        "workloadBinding": {
-            "version": "ruhroh_workload_binding_v1",
-            "experimentId": decision.target,  # the contract has no field for a target
-            "workloadId": decision.workload or suite_id,
-            "projectId": suite_id,
-        },
-        "benchmarkClaimRef": claim_ref,
-        "qualityEnvelope": compact(envelope),
-        "value": compact(value),
-        "observationWindow": {
-            "startedAt": format_instant(period.start),
-            "endedAt": format_instant(period.end),
-        },
-        "interventionPolicy": {
-            "autonomy": "strict_zero_touch",
-            "passiveObservationCountsAsIntervention": False,
-            "reworkWindowDays": decision.rework_days,
-        },
-        "stopRules": [
-            {"id": f"rule-{number}", "condition": rule.condition, "action": rule.action}
+    return build(
+        ContextDocument,
+        schema_url=schema_url("decision-context-v1"),
+        version="ruhroh_decision_context_v1",
+        context_id=f"context-{window_id}",
+        authored_at=format_instant(decision.declared),
+        workload_binding=build(
+            Binding,
+            version="ruhroh_workload_binding_v1",
+            experiment_id=decision.target,  # the contract has no field for a target
+            workload_id=decision.workload or suite_id,
+            project_id=suite_id,
+        ),
+        benchmark_claim_ref=VersionedRef.model_validate(claim_ref),
+        quality_envelope=build(
+            QualityEnvelope,
+            minimum_pass_rate_wilson_lower=quality_floor,
+            maximum_p95_implementation_wall_time_ms=decision.max_p95_wall_time_ms,
+        ),
+        value=build(
+            ValueHypothesis,
+            mode="net_new_value_or_risk" if indicator.baseline is None else "displaced_work",
+            indicator_id=indicator.name,
+            unit=indicator.unit,
+            baseline=None if indicator.baseline is None else float(indicator.baseline),
+            hypothesis=decision.hypothesis,
+        ),
+        observation_window=build(
+            TimeSpan, started_at=format_instant(period.start), ended_at=format_instant(period.end)
+        ),
+        intervention_policy=build(
+            InterventionPolicy,
+            autonomy="strict_zero_touch",
+            passive_observation_counts_as_intervention=False,
+            rework_window_days=decision.rework_days,
+        ),
+        stop_rules=[
+            StatedStopRule(id=f"rule-{number}", condition=rule.condition, action=rule.action)
             for number, rule in enumerate(decision.stop_rules, 1)
         ],
-        "owners": {
-            "technical_owner": owners.technical,
-            "product_workload_owner": owners.product,
-            "financial_owner": owners.financial,
-            "governance_owner": owners.governance,
-            "accountable_decision_owner": owners.accountable,
-        },
-        "privacy": {"classification": "internal", "publicReportingGrain": "workload"},
-    }
-    return ContextDocument.model_validate(document)
+        owners=OwnerRoles(
+            technical_owner=owners.technical,
+            product_workload_owner=owners.product,
+            financial_owner=owners.financial,
+            governance_owner=owners.governance,
+            accountable_decision_owner=owners.accountable,
+        ),
+        privacy=build(Privacy, classification="internal", public_reporting_grain="workload"),
+    )
 
 
 def _without_context(clock: Clock, gap: Gap) -> DecisionContext:

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Literal
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import Amounts, FullCost, HumanTime
-from ruhroh_assets.core.contract import Contract, Opt
+from ruhroh_assets.core.contract import Contract, Opt, build
 from ruhroh_assets.core.money import EXACT, per_unit, show_total, totals_by_currency, totals_text
 
 FULL_COST_REMARK = "The full cost per accepted outcome"  # how the packet's remark starts
@@ -73,10 +73,11 @@ class HumanCost:
         """Return the full cost, given the agent's billed or metered cost."""
         added = [(code, amount) for code, amount in self.amounts.items() if amount]
         total = totals_text(totals_by_currency([(currency, agent), *added]))
-        cost = {
-            "perAcceptedOutcome" if self.is_complete else "atLeast": total,
-            "agent": totals_text({currency: agent}),
-            "human": totals_text(self.amounts),
-            "evidenceLevel": "measured" if self.has_rows else "declared",
-        }
-        return PacketFullCost.model_validate(cost)
+        return build(
+            PacketFullCost,
+            per_accepted_outcome=total if self.is_complete else None,
+            at_least=None if self.is_complete else total,
+            agent=totals_text({currency: agent}),
+            human=totals_text(self.amounts),
+            evidence_level="measured" if self.has_rows else "declared",
+        )

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Self, get_type_hints
+from typing import Any, Self, get_type_hints
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,7 +21,7 @@ from ruhroh_assets.analysis.scale.scale_analysis import ScaleAnalysis
 from ruhroh_assets.analysis.subscriptions.document import SubscriptionFees
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
 from ruhroh_assets.core.artifact import Artifact
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.contract import VersionedRef
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.context import DecisionContext, Gap
@@ -56,7 +56,7 @@ class Upstream:
     @classmethod
     def among(cls, get: Callable[[type[Artifact]], Artifact | None]) -> Self:
         """Collect the values from a window in which they are all current."""
-        values: Json = {name: get(kind) for name, kind in get_type_hints(cls).items()}
+        values: dict[str, Any] = {name: get(kind) for name, kind in get_type_hints(cls).items()}
         return cls(**values)
 
     def __iter__(self) -> Iterator[Artifact]:
@@ -67,7 +67,7 @@ class Upstream:
         return [verdict for artifact in self for verdict in artifact.verdicts]
 
     @property
-    def refs(self) -> dict[str, Json]:
+    def refs(self) -> dict[str, VersionedRef]:
         """The files that a packet refers to, by their role's name on the wire."""
         # The comparisons have estimates, so the packet takes some pairs from them and no hash.
         roles: dict[str, tuple[Artifact, str]] = {
@@ -84,7 +84,11 @@ class Upstream:
             "scaleAnalysis": (self.scale_analysis, ScaleAnalysis.FILE),
             "scaleIndex": (self.scale_analysis, ScaleAnalysis.INDEX),
         }
-        return {role: value.ref(path) for role, (value, path) in roles.items() if value.has(path)}
+        return {
+            role: VersionedRef.model_validate(value.ref(path))
+            for role, (value, path) in roles.items()
+            if value.has(path)
+        }
 
 
 @dataclass(frozen=True)
@@ -95,15 +99,15 @@ class Grounds:
     created_at: datetime
     first_run: datetime | None  # None if a run has no date
     subjects: Mapping[str, Subject]  # by target
-    refs: Mapping[str, Json]  # by the role's name on the wire, such as `benchmarkClaim`
+    refs: Mapping[str, VersionedRef]  # by the role's name on the wire, such as `benchmarkClaim`
     compared: Scope  # the pairs of targets, estimates included
 
     @property
-    def quality_refs(self) -> list[Json]:
+    def quality_refs(self) -> list[VersionedRef]:
         return [self.refs["benchmarkClaim"], self.refs["outcomeFrontier"]]
 
     @property
-    def technical_refs(self) -> list[Json]:
+    def technical_refs(self) -> list[VersionedRef]:
         return [*self.quality_refs, *(self.refs[r] for r in _TECHNICAL_ROLES if r in self.refs)]
 
 

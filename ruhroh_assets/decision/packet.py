@@ -1,10 +1,11 @@
 """The value of `decision_packet`: Ruhroh's packet for a declared decision, and else a draft."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Literal, NotRequired, TypedDict
 
-from ruhroh_assets.core.artifact import Artifact
-from ruhroh_assets.core.contract import Contract, Json, OpenContract, Opt, Ref, Text, Timestamp
+from ruhroh_assets.core.artifact import Artifact, FileRef
+from ruhroh_assets.core.contract import Contract, OpenContract, Opt, Ref, Text, Timestamp
 from ruhroh_assets.decision.bundle import PACKET
 from ruhroh_assets.decision.context import Gap
 from ruhroh_assets.decision.full_cost import PacketFullCost
@@ -47,12 +48,12 @@ class StopRules(TypedDict):
     """stop-rules.json, which has the terms that stay out of the packet."""
 
     version: str
-    contextRef: Json
+    contextRef: FileRef
     target: str
     alternative: str
-    againstAlternative: list[Json]
+    againstAlternative: list[dict[str, str | float]]
     rules: list[CheckedRule]
-    fullCost: NotRequired[Json]  # a `PacketFullCost`
+    fullCost: NotRequired[Mapping[str, object]]  # read it as `DecisionPacket.full_cost`
 
 
 class SignatureSummary(SignedFacts):
@@ -110,6 +111,12 @@ class DecisionPacket(Artifact):
         """The rules' results, or None if the window has no context."""
         rules: StopRules | None = self.json(self.STOP_RULES) if self.has(self.STOP_RULES) else None
         return rules
+
+    @property
+    def full_cost(self) -> PacketFullCost | None:
+        """The full cost of the decision's target, if the study has a rate for human time."""
+        stated = self.stop_rules and self.stop_rules.get("fullCost")
+        return PacketFullCost.model_validate(stated) if stated else None
 
     @property
     def fired(self) -> list[CheckedRule]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 
 from pydantic import Field, model_validator
 
@@ -10,7 +10,6 @@ from ruhroh_assets.core.contract import (
     Contract,
     Count,
     Distinct,
-    Json,
     NonNegative,
     OpenContract,
     Opt,
@@ -19,6 +18,7 @@ from ruhroh_assets.core.contract import (
     Text,
     Timestamp,
     VersionedRef,
+    build,
     compact,
     require,
 )
@@ -54,6 +54,14 @@ class Tiers(Contract):
     technical_outcome: Tier
     autonomous_deflection: Tier
     business_value: Tier
+
+    @property
+    def by_title(self) -> dict[str, Tier]:
+        return {
+            "Technical outcome": self.technical_outcome,
+            "Autonomous deflection": self.autonomous_deflection,
+            "Business value": self.business_value,
+        }
 
 
 class Amount(Contract):
@@ -264,16 +272,33 @@ _ONLY_STEERING = Gap(
 )
 
 
-def tier(
-    conclusion: Conclusion, level: EvidenceLevel, reasons: Sequence[str], refs: Sequence[Json] = ()
-) -> Json:
-    """Return a tier as the wire has it."""
+class _TierFields(TypedDict):
+    """A tier before it is checked. The packet checks it, so that a fault names the tier."""
+
+    conclusion: Conclusion
+    evidenceLevel: EvidenceLevel
+    reasons: list[str]
+    evidenceRefs: list[VersionedRef]
+
+
+def _tier(
+    conclusion: Conclusion, level: EvidenceLevel, reasons: list[str], refs: list[VersionedRef]
+) -> _TierFields:
     return {
         "conclusion": conclusion,
         "evidenceLevel": level,
-        "reasons": list(reasons),
-        "evidenceRefs": list(refs),
+        "reasons": reasons,
+        "evidenceRefs": refs,
     }
+
+
+def tier(
+    conclusion: Conclusion,
+    level: EvidenceLevel,
+    reasons: list[str],
+    refs: Sequence[VersionedRef] = (),
+) -> Tier:
+    return Tier.model_validate(_tier(conclusion, level, reasons, list(refs)))
 
 
 def human_work(context: ContextDocument, log: WorkLog | None, now: datetime) -> HumanWork:
@@ -282,16 +307,15 @@ def human_work(context: ContextDocument, log: WorkLog | None, now: datetime) -> 
     events = [event for event in log.events if event.touches(period)] if log else []
     passive = sum(event.kind == "passive_oversight" for event in events)
     rework = [event.minutes or 0 for event in events if event.kind == "rework"]
-    return HumanWork.model_validate(
-        {
-            "coverageComplete": log is not None and period.covered_by(log.complete_over),
-            "observationWindowComplete": now >= period.end,
-            "disqualifyingInterventions": len(events) - passive,
-            "passiveOversightEvents": passive,
-            "attributableReworkEvents": len(rework),
-            "attributableReworkMinutes": sum(rework),
-            "reworkWindowDays": context.intervention_policy.rework_window_days,
-        }
+    return build(
+        HumanWork,
+        coverage_complete=log is not None and period.covered_by(log.complete_over),
+        observation_window_complete=now >= period.end,
+        disqualifying_interventions=len(events) - passive,
+        passive_oversight_events=passive,
+        attributable_rework_events=len(rework),
+        attributable_rework_minutes=sum(rework),
+        rework_window_days=context.intervention_policy.rework_window_days,
     )
 
 
@@ -327,19 +351,21 @@ def _ledger_gaps(given: PacketInput, log: WorkLog | None, now: datetime) -> Iter
     yield from ledger_gaps(given.context.attribution, log, now)
 
 
-def _deflection(given: PacketInput, log: WorkLog | None, work: HumanWork, now: datetime) -> Json:
+def _deflection(
+    given: PacketInput, log: WorkLog | None, work: HumanWork, now: datetime
+) -> _TierFields:
     technical, ref = given.technical_outcome, given.intervention_ledger_ref
-    refs = [ref.wire()] if ref else []
+    refs = [ref] if ref else []
     if technical.conclusion != "supported":
         reason = "Deflection needs a supported technical outcome."
-        return tier("not_supported", technical.evidence_level, [reason], refs)
+        return _tier("not_supported", technical.evidence_level, [reason], refs)
     level: EvidenceLevel = log.verification if log else "declared"
     if gaps := [gap.finding for gap in _ledger_gaps(given, log, now)]:
-        return tier("inconclusive", level, gaps, refs)
+        return _tier("inconclusive", level, gaps, refs)
     if count := work.disqualifying_interventions:
         reason = f"People stepped in {counted(count, 'time')}, rework included."
-        return tier("not_supported", level, [reason], refs)
-    return tier("supported", level, ["A complete ledger shows no intervention or rework."], refs)
+        return _tier("not_supported", level, [reason], refs)
+    return _tier("supported", level, ["A complete ledger shows no intervention or rework."], refs)
 
 
 def _value_gaps(context: ContextDocument, seen: ValueEvidence, now: datetime) -> Iterator[Gap]:
@@ -361,38 +387,39 @@ def _value_gaps(context: ContextDocument, seen: ValueEvidence, now: datetime) ->
         )
 
 
-def _business_value(given: PacketInput, now: datetime) -> tuple[Json, list[Gap]]:
+def _business_value(given: PacketInput, now: datetime) -> tuple[_TierFields, list[Gap]]:
     context, seen = given.context, given.business_value_evidence
     if seen is None:
         is_open = now < context.observation_window.period.end
         conclusion: Conclusion = "not_assessed" if is_open else "inconclusive"
-        return tier(conclusion, "declared", [NO_VALUE.finding]), [NO_VALUE]
-    refs = [ref.wire() for ref in seen.evidence_refs]
+        return _tier(conclusion, "declared", [NO_VALUE.finding], []), [NO_VALUE]
+    refs = seen.evidence_refs
     if gaps := list(_value_gaps(context, seen, now)):
-        return tier("inconclusive", seen.evidence_level, [gap.finding for gap in gaps], refs), gaps
-    return tier(seen.conclusion, seen.evidence_level, seen.reasons, refs), []
+        return _tier("inconclusive", seen.evidence_level, [gap.finding for gap in gaps], refs), gaps
+    return _tier(seen.conclusion, seen.evidence_level, seen.reasons, refs), []
 
 
-def _technical_evidence(given: PacketInput) -> tuple[Json, list[Gap]]:
-    economics = {"status": "not_assessed", "coverage": "unknown"}
-    parts: list[tuple[str, Contract | None, Gap, Json]] = [
-        ("unitEconomics", given.unit_economics, NO_UNIT_ECONOMICS, economics),
-        (
-            "containment",
-            given.containment_evidence,
-            NO_CONTAINMENT,
-            {"budgetStatus": "not_assessed"},
-        ),
-    ]
-    evidence = {
-        key: part.wire() if part else absent | {"reasons": [gap.finding]}
-        for key, part, gap, absent in parts
-    }
-    gaps = [gap for _, part, gap, _ in parts if not part]
-    if findings := given.trace_findings:
-        return evidence | {"traceFindings": findings.wire()}, gaps
-    none = {"confirmed": 0, "candidate": 0, "notObservable": 0}
-    return evidence | {"traceFindings": none}, [*gaps, NO_FINDINGS]
+def _technical_evidence(given: PacketInput) -> tuple[TechnicalEvidence, list[Gap]]:
+    """Return the evidence that was given, with a stand-in and a gap for each missing part."""
+    gaps = []
+    if not (economics := given.unit_economics):
+        gaps.append(NO_UNIT_ECONOMICS)
+        reasons = [NO_UNIT_ECONOMICS.finding]
+        economics = UnitEconomics(status="not_assessed", coverage="unknown", reasons=reasons)
+    if not (containment := given.containment_evidence):
+        gaps.append(NO_CONTAINMENT)
+        reasons = [NO_CONTAINMENT.finding]
+        containment = build(Containment, budget_status="not_assessed", reasons=reasons)
+    if not (findings := given.trace_findings):
+        gaps.append(NO_FINDINGS)
+        findings = build(TraceFindings, confirmed=0, candidate=0, not_observable=0)
+    evidence = build(
+        TechnicalEvidence,
+        unit_economics=economics,
+        containment=containment,
+        trace_findings=findings,
+    )
+    return evidence, gaps
 
 
 def assemble(
@@ -405,31 +432,33 @@ def assemble(
     value, value_gaps = _business_value(given, now)
     evidence, evidence_gaps = _technical_evidence(given)
     gaps = [*also_open, *_ledger_gaps(given, log, now), *value_gaps, *evidence_gaps]
-    refs = {
-        "benchmarkClaim": given.context.benchmark_claim_ref,
-        "interventionLedger": given.intervention_ledger_ref,
-        "costReconciliation": given.cost_reconciliation_ref,
-        "economicsEnvelope": given.economics_envelope_ref,
-        "budgetOutcome": given.budget_outcome_ref,
-        "findings": given.findings_ref,
-    }
+    refs = build(
+        SourceRefs,
+        benchmark_claim=given.context.benchmark_claim_ref,
+        intervention_ledger=given.intervention_ledger_ref,
+        cost_reconciliation=given.cost_reconciliation_ref,
+        economics_envelope=given.economics_envelope_ref,
+        budget_outcome=given.budget_outcome_ref,
+        findings=given.findings_ref,
+    )
+    # By the wire's keys, since the command's errors name a place in the packet by those.
     document = {
         "version": "ruhroh_decision_packet_v1",
         "packetId": given.packet_id,
         "createdAt": created_at,
-        "contextRef": given.context_ref.wire(),
-        "workloadBinding": given.context.workload_binding.wire(),
-        "sourceRefs": {role: ref.wire() for role, ref in refs.items() if ref},
+        "contextRef": given.context_ref,
+        "workloadBinding": given.context.workload_binding,
+        "sourceRefs": refs,
         "tiers": {
-            "technicalOutcome": given.technical_outcome.wire(),
+            "technicalOutcome": given.technical_outcome,
             "autonomousDeflection": _deflection(given, log, work, now),
             "businessValue": value,
         },
-        "humanWork": work.wire(),
+        "humanWork": work,
         "technicalEvidence": evidence,
         "readiness": "decision_ready" if given.decision and not gaps else "review_required",
         "unresolvedEvidence": list(dict.fromkeys(gap.finding for gap in gaps)),
-        "decision": given.decision.wire() if given.decision else None,
+        "decision": given.decision,
     }
     return PacketDocument.model_validate(compact(document)), gaps
 

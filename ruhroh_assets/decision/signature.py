@@ -3,25 +3,27 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self, TypedDict
+from typing import Annotated, Literal, NotRequired, Self, TypedDict
 
 from pydantic import Field, model_validator
 
-from ruhroh_assets.core.canonical import json_sha256, sha256
+from ruhroh_assets.core.canonical import document_bytes, json_sha256, sha256
 from ruhroh_assets.core.contract import (
     Contract,
-    Json,
     Opt,
     Ordinal,
     RelativePath,
     Sha256,
     Text,
     Timestamp,
+    build,
     require,
 )
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.json_text import load_json
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.declaration import Action
+from ruhroh_assets.decision.ruhroh_packet import PacketDocument, Readiness
 
 STATEMENT, SIGNATURE = "signed-statement.json", "signature.sig"
 BASIS = "decision-basis.json"
@@ -48,9 +50,9 @@ class StudyIds(Contract):
     target: Text
 
     @classmethod
-    def of(cls, packet: Json) -> "StudyIds":
-        ids = packet["workloadBinding"]
-        return cls(suite=ids["projectId"], workload=ids["workloadId"], target=ids["experimentId"])
+    def of(cls, packet: PacketDocument) -> Self:
+        ids = packet.workload_binding
+        return cls(suite=ids.project_id, workload=ids.workload_id, target=ids.experiment_id)
 
 
 class SignedFacts(TypedDict):
@@ -105,40 +107,80 @@ class SignedStatement(Contract):
         return {artifact.name: artifact.digest.sha256 for artifact in self.subject}
 
     @classmethod
-    def of(cls, evidence: Mapping[str, bytes], decision: Json) -> "SignedStatement":
+    def of(
+        cls,
+        evidence: Mapping[str, bytes],
+        *,
+        study: StudyIds,
+        window_id: str,
+        revision: int,
+        action: Action,
+        rationale: str,
+        signed_at: str,
+        supersedes: str | None,
+    ) -> "SignedStatement":
+        """Return the statement of a decision on these files."""
         hashes = {path: sha256(evidence[path]) for path in sorted(evidence)}
-        return cls.model_validate(
-            {
-                "_type": "https://in-toto.io/Statement/v1",
-                "subject": [{"name": path, "digest": {"sha256": h}} for path, h in hashes.items()],
-                "predicateType": "urn:ruhroh-assets:decision:v1",
-                "predicate": decision | {"evidenceSha256": json_sha256(hashes)},
-            }
+        return build(
+            SignedStatement,
+            kind="https://in-toto.io/Statement/v1",
+            subject=[SignedFile(name=path, digest=Digest(sha256=h)) for path, h in hashes.items()],
+            predicate_type="urn:ruhroh-assets:decision:v1",
+            predicate=build(
+                Decision,
+                study=study,
+                window=window_id,
+                revision=revision,
+                action=action,
+                rationale=rationale,
+                signed_at=signed_at,
+                evidence_sha256=json_sha256(hashes),
+                supersedes=supersedes,
+            ),
         )
 
 
-def signed_packet(packet: Json, decision: Decision, signature: bytes) -> Json:
-    """Return the packet with its decision. What was unresolved stays so."""
-    entry = {
+class _Signable(TypedDict):
+    """The keys of a packet that signing changes.
+
+    The rest passes through no contract, so that it keeps its bytes whichever version wrote it.
+    """
+
+    readiness: Readiness
+    unresolvedEvidence: list[str]
+    decision: NotRequired[Mapping[str, object]]
+
+
+def signed_readiness(unresolved: Sequence[str]) -> Readiness:
+    """Return the readiness of a signed packet. What was unresolved stays so."""
+    return "review_required" if unresolved else "decision_ready"
+
+
+def signed_packet(unsigned: bytes, decision: Decision, signature: bytes) -> bytes:
+    """Return the packet with its decision."""
+    packet: _Signable = load_json(unsigned)
+    packet["readiness"] = signed_readiness(packet["unresolvedEvidence"])
+    packet["decision"] = {
         "action": decision.action,
         "signerRole": "accountable_decision_owner",
         "signedAt": decision.signed_at,
         "signatureRef": {"path": SIGNATURE, "sha256": sha256(signature)},
         "rationale": decision.rationale,
     }
-    readiness = "review_required" if packet["unresolvedEvidence"] else "decision_ready"
-    return packet | {"readiness": readiness, "decision": entry}
+    return document_bytes(packet)
 
 
 def lapse(revision: int, reason: str) -> str:
     return f"Signature {revision} no longer holds: {reason}"
 
 
-def unsigned_packet(packet: Json) -> Json:
+def unsigned_packet(content: bytes) -> bytes:
     """Return the packet as it would be had nothing ever been signed."""
-    unresolved = [text for text in packet["unresolvedEvidence"] if not LAPSE.match(text)]
-    rest = {key: value for key, value in packet.items() if key != "decision"}
-    return rest | {"readiness": "review_required", "unresolvedEvidence": unresolved}
+    packet: _Signable = load_json(content)
+    packet.pop("decision", None)
+    packet["readiness"] = "review_required"
+    packet["unresolvedEvidence"] = [x for x in packet["unresolvedEvidence"] if not LAPSE.match(x)]
+    return document_bytes(packet)
 
 
 class SourceHashes(Contract):

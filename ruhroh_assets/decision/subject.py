@@ -8,17 +8,14 @@ from typing import Literal, NotRequired, TypedDict
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     FULL_COST,
     PASS_RATE,
+    PUBLISHABLE_VIEWS,
     Metric,
     Pair,
     Scope,
-    View,
 )
-from ruhroh_assets.analysis.frontier.frontier_v1 import (
-    WALL_TIME,
-    FrontierTarget,
-)
+from ruhroh_assets.analysis.frontier.frontier_v1 import WALL_TIME, FrontierTarget
 from ruhroh_assets.analysis.full_cost import TO_COVER
-from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.contract import build, compact
 from ruhroh_assets.core.money import money_text, per_unit, show_total, totals_text
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.decision.context import Gap
@@ -26,6 +23,7 @@ from ruhroh_assets.decision.declaration import Action, StopRule
 from ruhroh_assets.decision.full_cost import HumanCost, PacketFullCost
 from ruhroh_assets.decision.ruhroh_packet import (
     NO_UNIT_ECONOMICS,
+    Amount,
     Conclusion,
     Containment,
     HumanWork,
@@ -148,14 +146,14 @@ class Subject:
             if self.charged and self.charged != self.billed:
                 charged = show_total(totals_text(self.charged))
                 reasons.append(f"Before credits and tax, it is {charged}.")
-            supported = {
-                "status": "supported",
-                "coverage": "complete",
-                "costPerAcceptedOutcome": {"amount": float(cost[0]), "currency": cost[1]},
-                "tokensPerAcceptedOutcome": totals.tokens_per_accepted_outcome,
-                "reasons": reasons,
-            }
-            return UnitEconomics.model_validate(compact(supported))
+            return build(
+                UnitEconomics,
+                status="supported",
+                coverage="complete",
+                cost_per_accepted_outcome=Amount(amount=float(cost[0]), currency=cost[1]),
+                tokens_per_accepted_outcome=totals.tokens_per_accepted_outcome,
+                reasons=reasons,
+            )
         # As on the frontier, a complete figure that can't be published counts as partial.
         coverage = "partial" if totals.cost_coverage == "complete" else totals.cost_coverage
         status: Conclusion = "inconclusive" if totals.accepted else "not_supported"
@@ -191,12 +189,11 @@ class Subject:
         return NO_UNIT_ECONOMICS.remedy
 
     def trace_findings(self) -> TraceFindings:
-        return TraceFindings.model_validate(
-            {
-                "confirmed": self.findings.count("confirmed"),
-                "candidate": self.findings.count("candidate"),
-                "notObservable": self.findings.count("not_observable"),
-            }
+        return build(
+            TraceFindings,
+            confirmed=self.findings.count("confirmed"),
+            candidate=self.findings.count("candidate"),
+            not_observable=self.findings.count("not_observable"),
         )
 
     def containment(self) -> Containment | None:
@@ -222,7 +219,7 @@ class Subject:
         if weak := sorted(bases.difference(PUBLISHABLE_BASES)):
             reasons.append(f"The cost that was held against a budget is {listed(weak)}.")
         worst = max(seen, key=STATUSES.index)
-        return Containment.model_validate({"budgetStatus": worst, "reasons": reasons})
+        return build(Containment, budget_status=worst, reasons=reasons)
 
 
 @dataclass(frozen=True)
@@ -370,7 +367,6 @@ def rule_remarks(results: Sequence[RuleResult]) -> Iterator[str]:
 _COST: Metric = "cost_per_accepted_outcome"
 _TOKENS: Metric = "tokens_per_accepted_outcome"
 # Named one by one, so that no estimate and no text of a pair can reach a packet.
-_COST_VIEWS: tuple[View, ...] = ("billed", "reported")
 _KEPT = ("metric", "view", "a", "b", "design", "estimate", "lower", "upper", "verdict")
 _QUALITY = {
     "no_worse": "is no worse in quality",
@@ -393,12 +389,15 @@ class Alternative:
         if name not in compared.targets:
             return cls(target, None)
         pairs = {(p.metric, p.view): p for p in compared.pairs if {p.a, p.b} == {target, name}}
-        cost = next((pairs[_COST, view] for view in _COST_VIEWS if (_COST, view) in pairs), None)
+        cost = next((pairs[_COST, v] for v in PUBLISHABLE_VIEWS if (_COST, v) in pairs), None)
         chosen = pairs.get((PASS_RATE, None)), cost, pairs.get((_TOKENS, None))
-        full = next((pairs[FULL_COST, v] for v in _COST_VIEWS if (FULL_COST, v) in pairs), None)
+        full = next(
+            (pairs[FULL_COST, v] for v in PUBLISHABLE_VIEWS if (FULL_COST, v) in pairs), None
+        )
         return cls(target, name, [pair for pair in chosen if pair], full)
 
-    def wire(self) -> list[Json]:
+    def wire(self) -> list[dict[str, str | float]]:
+        """Return the pairs as stop-rules.json states them."""
         pairs = filter(None, [*self.pairs, self.full_cost])
         return [compact({key: getattr(pair, key) for key in _KEPT}) for pair in pairs]
 

@@ -1,11 +1,12 @@
 """Checks a window's artifacts against its stored runs and bytes, for the review checklist.
 
-It trusts nothing of the assets that wrote them, so it reads them as plain JSON.
+It trusts nothing of the assets that wrote them, so it reads them without their contracts.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Required, TypedDict
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,11 +15,13 @@ from ruhroh_assets.analysis.claim.benchmark_claim import BenchmarkClaim
 from ruhroh_assets.analysis.claim.claim_v2 import agrees
 from ruhroh_assets.analysis.claim.groups import Metric, shown_cost
 from ruhroh_assets.analysis.comparisons.comparisons import Comparisons
+from ruhroh_assets.analysis.frontier.frontier_v1 import COST, TOKENS
 from ruhroh_assets.analysis.frontier.outcome_frontier import OutcomeFrontier
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
 from ruhroh_assets.core.artifact import Artifact
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.decision.bundle import FOLDER
+from ruhroh_assets.review.bundle_files import Reference, references_in
 from ruhroh_assets.store.store import Store
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets.technical.runs import accepted
@@ -38,6 +41,8 @@ _STATED = {
 }
 # Sources are hashed on every run, and signed revisions are checked by their signature.
 _NOT_DERIVED = ("sources/", "decisions/")
+# The index names only sources, and a bundle has references of its own, which `verify` follows.
+_NOT_FOLLOWED = (TechnicalOutcomes.RUN_INDEX, f"{FOLDER}/")
 
 
 @dataclass(frozen=True)
@@ -61,29 +66,45 @@ class Count:
         )
 
 
-def _references(value: object) -> Iterator[Json]:
-    pending = [value]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict):
-            if isinstance(item.get("path", item.get("artifact")), str) and "sha256" in item:
-                yield item
-            item = list(item.values())
-        if isinstance(item, list):
-            pending += [part for part in item if isinstance(part, dict | list)]
+class _Ratios(TypedDict, total=False):
+    costPerAcceptedOutcome: object
+    tokensPerAcceptedOutcome: object
 
 
-def _ratios(entry: Json) -> Iterator[str]:
+class _Usage(_Ratios, total=False):
+    totalTokens: float
+    totalCostUsd: float
+
+
+class _Cost(TypedDict, total=False):
+    coverage: Coverage
+    perAcceptedOutcome: object
+
+
+class _Objective(TypedDict, total=False):
+    objective: Required[str]
+    value: float
+
+
+class _Entry(_Ratios, _Cost, total=False):
+    """What an artifact states of one target. Each has its own choice of these keys."""
+
+    runs: Required[int]
+    accepted: int
+    acceptedOutcomes: int
+    usage: _Usage
+    objectives: list[_Objective]
+    views: dict[str, _Cost]
+
+
+def _ratios(entry: _Entry) -> Iterator[str]:
     """Yield which of `cost`, as reported, and `tokens` an entry gives per accepted outcome."""
-    valued = {
-        objective["objective"] for objective in entry.get("objectives", ()) if "value" in objective
-    }
-    for name in ("cost", "tokens"):
-        if (
-            f"{name}PerAcceptedOutcome" in entry.get("usage", entry)
-            or f"{name}_per_accepted_outcome" in valued
-        ):
-            yield name
+    valued = {each["objective"] for each in entry.get("objectives", ()) if "value" in each}
+    ratios: _Ratios = entry.get("usage", entry)
+    if "costPerAcceptedOutcome" in ratios or COST in valued:
+        yield "cost"
+    if "tokensPerAcceptedOutcome" in ratios or TOKENS in valued:
+        yield "tokens"
     if "perAcceptedOutcome" in entry.get("views", {}).get("reported", {}):
         yield "cost"
 
@@ -105,7 +126,7 @@ class Audit:
         return {target: Count.of(part) for target, part in split_by(runs, "target").items()}
 
     @cached_property
-    def _entries(self) -> list[tuple[str, str, Json]]:
+    def _entries(self) -> list[tuple[str, str, _Entry]]:
         """Each file and target, with what the file states of that target."""
         entries = []
         for path, key in _STATED.items():
@@ -121,19 +142,17 @@ class Audit:
         for path, stored in self.homes.items():
             if self.store.get(stored.hashes[path]) is None:
                 yield f"{path} is missing from the store, or its bytes have changed."
-            elif path.endswith(".json") and path != TechnicalOutcomes.RUN_INDEX:
-                original = not path.startswith(f"{FOLDER}/")
-                for ref in _references(stored.json(path)) if original else ():
-                    named = ref.get("path") or ref["artifact"]
-                    if not named.startswith(_NOT_DERIVED) and not self._resolves(
-                        named, ref, stored
-                    ):
-                        yield f"{path} refers to {named} by a hash that no such artifact has."
+            elif path.endswith(".json") and not path.startswith(_NOT_FOLLOWED):
+                for ref in references_in(stored.json(path)):
+                    if not self._resolves(ref):
+                        yield f"{path} refers to {ref.path} by a hash that no such artifact has."
 
-    def _resolves(self, path: str, ref: Json, stored: Artifact) -> bool:
-        if path in self.homes and "window" not in ref:
-            return bool(self.homes[path].hashes[path] == ref["sha256"])
-        return self.store.get(ref["sha256"]) is not None  # a baseline's
+    def _resolves(self, ref: Reference) -> bool:
+        if ref.sha256 is None or ref.path.startswith(_NOT_DERIVED):
+            return True
+        if ref.path in self.homes and ref.window is None:
+            return self.homes[ref.path].hashes[ref.path] == ref.sha256
+        return self.store.get(str(ref.sha256)) is not None  # a baseline's
 
     def miscounted_outcomes(self) -> Iterator[str]:
         for path, name, entry in self._entries:
@@ -158,7 +177,7 @@ class Audit:
             due = self.counts[name]
             coverage = {"cost": due.dollars.status, "tokens": due.tokens.status}
             stated = [(noun, coverage[noun]) for noun in _ratios(entry)]
-            views = entry.get("views", {"billed": entry})
+            views: Mapping[str, _Cost] = entry.get("views", {"billed": entry})
             stated += [
                 (f"{view} cost", cost["coverage"])
                 for view, cost in views.items()

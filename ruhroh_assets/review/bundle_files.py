@@ -1,19 +1,26 @@
-"""Reads a bundle's folder, and checks each file against its contract."""
+"""Reads a bundle's folder, and parses each file by its contract."""
 
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self, TypeVar
 
 from pydantic import ValidationError, model_validator
 
+from ruhroh_assets.analysis.claim import exclusions
+from ruhroh_assets.analysis.claim.claim_v2 import ClaimDocument
 from ruhroh_assets.analysis.claim.exclusions import Exclusions
+from ruhroh_assets.analysis.claim.pairs import TaskDifference
 from ruhroh_assets.analysis.drift.rules import ProviderDriftReport
+from ruhroh_assets.analysis.findings.detectors import FindingsDocument
+from ruhroh_assets.analysis.frontier.frontier_v1 import FrontierDocument
 from ruhroh_assets.billing.statement import RowsRef, Statement, TargetEntry
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
+    Excerpt,
     Json,
     OpenContract,
     Opt,
@@ -30,15 +37,23 @@ from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.json_text import JsonPastLimit, load_json
 from ruhroh_assets.core.limits import BUNDLE_BYTES, BUNDLE_FILE_BYTES, too_large
 from ruhroh_assets.core.privacy import PUBLICITY, contract_of
-from ruhroh_assets.decision.bundle import MANIFEST, role_of
+from ruhroh_assets.decision.bundle import CLAIM, MANIFEST, PACKET, role_of
 from ruhroh_assets.decision.packet import DraftPacket
-from ruhroh_assets.decision.public.comparison import PublicComparison
+from ruhroh_assets.decision.public import comparison
+from ruhroh_assets.decision.public.comparison import ClaimVerdict, PublicComparison
 from ruhroh_assets.decision.public.fields import RECONCILIATION
+from ruhroh_assets.decision.ruhroh_packet import PacketDocument
 from ruhroh_assets.ruhroh.registry import NAMES, model_of
 from ruhroh_assets.technical.budgets import BudgetStatus
 from ruhroh_assets.technical.declared_budgets import STATUSES
 from ruhroh_assets.technical.reviews import Action, Status
 from ruhroh_assets.technical.suite import SuiteTerms
+
+C = TypeVar("C", bound=Contract)
+
+FRONTIER, SUITE, FINDINGS = "outcome-frontier.json", "suite.json", "findings.json"
+BILLS, BUDGETS, REVIEWS = "cost-reconciliation.json", "budget-outcomes.json", "reviews.json"
+REQUIRED = (PACKET, CLAIM, FRONTIER, SUITE, FINDINGS, "run-index.json")
 
 _FRESH_COPY = "Ask its sender for a fresh copy."
 _SMALLER = "It was not read. Ask its sender for the bundle of a shorter window."
@@ -79,14 +94,25 @@ def read_folder(folder: Path) -> dict[str, bytes]:
         raise InputError(fault(str(error.filename or folder), problem, remedy)) from None
 
 
-def objects_in(value: object) -> Iterator[Json]:
-    """Yield every JSON object in a value, at any depth."""
+class Reference(NamedTuple):
+    """A hashed reference from one artifact to another, or to a source."""
+
+    path: str
+    sha256: object  # None where only some of the file's rows are hashed
+    window: object  # None unless the file is another window's
+
+
+def references_in(value: object) -> Iterator[Reference]:
+    """Yield every reference in a JSON value, at any depth."""
     if isinstance(value, dict):
-        yield value
+        path = value.get("path", value.get("artifact"))
+        if isinstance(path, str) and ("sha256" in value or "rowsSha256" in value):
+            yield Reference(path, value.get("sha256"), value.get("window"))
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
-            yield from objects_in(item)
+            if isinstance(item, dict | list):
+                yield from references_in(item)
 
 
 def parse(name: str, content: bytes) -> Json:
@@ -104,7 +130,48 @@ def parse(name: str, content: bytes) -> Json:
     raise InputError(fault(name, problem))
 
 
-class _PublicReconciliation(OpenContract):
+class _SharedTasks(OpenContract):
+    tasks: Count
+    # Absent with fewer than two tasks.
+    baseline_pass_rate: float = 0
+    contender_pass_rate: float = 0
+    standard_error: float = 0
+    degrees_of_freedom: float = 0
+
+    @property
+    def difference(self) -> TaskDifference:
+        rates = self.baseline_pass_rate, self.contender_pass_rate
+        return TaskDifference(self.tasks, *rates, self.standard_error, self.degrees_of_freedom)
+
+
+class _ClaimedPair(OpenContract):
+    scenario_id: Text
+    baseline_benchmark_target_id: Text
+    baseline_runs: Count
+    baseline_passes: Count
+    baseline_pass_rate: Rate
+    contender_benchmark_target_id: Text
+    contender_runs: Count
+    contender_passes: Count
+    contender_pass_rate: Rate
+    pass_rate_delta: float
+    shared_tasks: Opt[_SharedTasks] = None
+    warnings: list[str] = []
+
+
+class _ClaimEvidence(Excerpt):
+    run_plan_present: bool = False
+    accepted_exclusions: list[object] = []
+
+
+class ClaimDetails(ClaimVerdict):
+    """The parts of our claims that Ruhroh's contract leaves open."""
+
+    pairwise_comparisons: list[_ClaimedPair]
+    evidence: _ClaimEvidence
+
+
+class PublicReconciliation(OpenContract):
     ready: bool
     blockers: list[Text]
     targets: dict[str, TargetEntry]
@@ -129,7 +196,7 @@ class _Budgets(OpenContract):
     status: BudgetStatus
     runs: dict[BudgetStatus, Ordinal]
     runs_without_budget: Count
-    budgets: list[Json]
+    budgets: list[OpenContract]
 
     @model_validator(mode="after")
     def _is_the_worst(self) -> Self:
@@ -211,7 +278,7 @@ OUR_CONTRACTS: dict[str, type[Contract]] = {
     "scale-index": _ScaleIndex,
     "suite": SuiteTerms,
 }
-# Of Ruhroh's contracts, a bundle holds these. Further figures are read from them by key.
+# Of Ruhroh's contracts, a bundle holds these.
 _RUHROHS = {
     role: contract_of(role)
     for role in PUBLICITY
@@ -219,23 +286,76 @@ _RUHROHS = {
 }
 
 
-def faults_of(name: str, model: type[Contract], document: Json) -> list[Fault]:
+def checked(name: str, contract: type[C], document: Json) -> C:
+    """Return a file's document as its contract, or raise with each place that breaks it."""
     try:
-        model.model_validate(document)
+        return contract.model_validate(document)
     except ValidationError as error:
-        return [fault(name, f"breaks its contract: {problem}") for problem in problems(error)]
-    return []
+        faults = (fault(name, f"breaks its contract: {problem}") for problem in problems(error))
+        raise InputError(*faults) from None
 
 
-def contract_faults(name: str, document: Json) -> Iterator[Fault]:
-    """Yield where a file breaks the contract that its name and version call for."""
-    role, version = role_of(name), document.get("version")
+def _contract_for(name: str, version: object) -> type[Contract]:
+    """Return the contract that a file's name and version call for."""
+    role = role_of(name)
     if role in OUR_CONTRACTS and version == f"ruhroh_assets_{role.replace('-', '_')}_v1":
-        yield from faults_of(name, OUR_CONTRACTS[role], document)
-    elif (role, version) == ("cost-reconciliation", RECONCILIATION):
-        yield from faults_of(name, _PublicReconciliation, document)
-    elif version == _RUHROHS.get(role, "") and version in NAMES:
-        yield from faults_of(name, model_of(NAMES[version]), document)
-    else:
-        remedy = "If a newer ruhroh-assets wrote the bundle, upgrade."
-        yield fault(name, "has a version that is not known for a file of that name", remedy)
+        return OUR_CONTRACTS[role]
+    if (role, version) == ("cost-reconciliation", RECONCILIATION):
+        return PublicReconciliation
+    if (known := _RUHROHS.get(role, "")) == version and known in NAMES:
+        return model_of(NAMES[known])
+    remedy = "If a newer ruhroh-assets wrote the bundle, upgrade."
+    raise InputError(fault(name, "has a version that is not known for a file of that name", remedy))
+
+
+@dataclass(frozen=True)
+class Documents:
+    """The documents of a bundle whose figures follow from one another."""
+
+    packet: PacketDocument | DraftPacket
+    claim: ClaimDocument
+    claim_details: ClaimDetails
+    frontier: FrontierDocument
+    suite: SuiteTerms
+    findings: FindingsDocument
+    bills: PublicReconciliation | Statement | None  # the latter in an earlier version's bundle
+    budgets: _BudgetOutcomes | None
+    comparison: PublicComparison | None
+    exclusions: Exclusions | None
+    reviews: _Reviews | None
+
+    @classmethod
+    def of(cls, parsed: Mapping[str, Json]) -> Self:
+        """Check every file against its contract, and raise with the faults of them all."""
+        documents: dict[str, Contract] = {}
+        faults: list[Fault] = []
+        for name, document in parsed.items():
+            try:
+                contract = _contract_for(name, document.get("version"))
+                documents[name] = checked(name, contract, document)
+            except InputError as error:
+                faults += error.faults
+        if faults:
+            raise InputError(*faults)
+
+        def optional(name: str, contract: type[C]) -> C | None:
+            return found if isinstance(found := documents.get(name), contract) else None
+
+        def required(name: str, contract: type[C]) -> C:
+            found = optional(name, contract)
+            assert found  # it is among `REQUIRED`, and its name allows no other contract
+            return found
+
+        return cls(
+            optional(PACKET, PacketDocument) or required(PACKET, DraftPacket),
+            required(CLAIM, ClaimDocument),
+            checked(CLAIM, ClaimDetails, parsed[CLAIM]),
+            required(FRONTIER, FrontierDocument),
+            required(SUITE, SuiteTerms),
+            required(FINDINGS, FindingsDocument),
+            optional(BILLS, PublicReconciliation) or optional(BILLS, Statement),
+            optional(BUDGETS, _BudgetOutcomes),
+            optional(comparison.FILE, PublicComparison),
+            optional(exclusions.FILE, Exclusions),
+            optional(REVIEWS, _Reviews),
+        )

@@ -5,28 +5,60 @@ Each file has passed its contract, which checks the sums within it.
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from pydantic.alias_generators import to_camel
+
 from ruhroh_assets.analysis.claim import exclusions
-from ruhroh_assets.analysis.claim.claim_v2 import FALLBACK, agrees
-from ruhroh_assets.analysis.claim.pairs import TaskDifference, by_task_figures, pair_count
-from ruhroh_assets.analysis.frontier.frontier_v1 import FrontierTarget
-from ruhroh_assets.billing.amounts import RESOLVED, ROW_CLASSES
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.analysis.claim.claim_v2 import (
+    FALLBACK,
+    ClaimDocument,
+    ScenarioResult,
+    TargetSummary,
+    Usage,
+    agrees,
+)
+from ruhroh_assets.analysis.claim.exclusions import Exclusions, TargetFigures
+from ruhroh_assets.analysis.claim.pairs import by_task_figures, pair_count
+from ruhroh_assets.analysis.comparisons.comparisons_v1 import PASS_RATE, Pair
+from ruhroh_assets.analysis.frontier.frontier_v1 import (
+    COST,
+    TOKENS,
+    FrontierDocument,
+    FrontierTarget,
+    Interval,
+    ScenarioQuality,
+)
+from ruhroh_assets.billing.amounts import RESOLVED, ROW_CLASSES, RowClass
+from ruhroh_assets.billing.statement import Amounts, Statement
+from ruhroh_assets.core.contract import Bounds
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.money import exact_sum, money_text, per_unit
 from ruhroh_assets.core.stats import wilson
 from ruhroh_assets.decision.bundle import CLAIM, PACKET
+from ruhroh_assets.decision.packet import DraftPacket, DraftTarget
 from ruhroh_assets.decision.public import comparison
-from ruhroh_assets.decision.public.comparison import judged
-from ruhroh_assets.review.bundle_files import fault
+from ruhroh_assets.decision.public.comparison import Figures, PublicComparison, TargetCost, judged
+from ruhroh_assets.decision.ruhroh_packet import Amount, TechnicalEvidence
+from ruhroh_assets.review.bundle_files import (
+    BILLS,
+    BUDGETS,
+    FINDINGS,
+    FRONTIER,
+    REVIEWS,
+    SUITE,
+    ClaimDetails,
+    Documents,
+    PublicReconciliation,
+    fault,
+)
+from ruhroh_assets.technical.suite import SuiteTerms
 
-FRONTIER, SUITE, FINDINGS = "outcome-frontier.json", "suite.json", "findings.json"
-BILLS, BUDGETS = "cost-reconciliation.json", "budget-outcomes.json"
-_REVIEWS = "reviews.json"
-REQUIRED = (PACKET, CLAIM, FRONTIER, SUITE, FINDINGS, "run-index.json")
+_Targets = Mapping[str, TargetSummary]  # the claim's, by the names that the other files use
+_Bills = PublicReconciliation | Statement
 
 
 @dataclass
@@ -45,146 +77,184 @@ class Recount:
             said = f"is {stated!s:.40}, but {source} gives {due!s:.40}"
             self.faults.append(fault(file, f"{at} {said if plain else f'differs from {source}'}"))
 
+    @contextmanager
+    def blaming(self, file: str, problem: str) -> Iterator[None]:
+        """Note a fault if the block finds no such target or row, or can't compute a figure."""
+        try:
+            yield
+        except (LookupError, ValueError, ArithmeticError):
+            self.faults.append(fault(file, problem))
 
-def _bounds(interval: Json) -> list[float]:
-    return [interval["lower"], interval["upper"]]
+
+def _bounds(interval: Bounds | Interval) -> list[float]:
+    return [interval.lower, interval.upper]
 
 
-def _rate_interval(count: Recount, at: str, row: Json, key: str, accepted: int, runs: int) -> None:
+def _or_none(figure: float | None) -> float | str:
+    return "none" if figure is None else figure
+
+
+def _rate_interval(
+    count: Recount, at: str, key: str, stated: Bounds, accepted: int, runs: int, size: float | None
+) -> None:
     """Check a Wilson interval of the claim. Its sample size is the runs, unless it states fewer."""
-    size = row.get("effectiveRuns", runs)
+    size = size or runs
     count.expect(CLAIM, f"{at}.effectiveRuns", size, min(size, runs), "its number of runs")
     due = list(wilson(accepted / runs if runs else 0, size))
-    count.expect(CLAIM, f"{at}.{key}", _bounds(row[key]), due, "its counts")
+    count.expect(CLAIM, f"{at}.{key}", _bounds(stated), due, "its counts")
 
 
-def _claim_rows(claim: Json) -> Iterator[tuple[str, Json, str]]:
-    for key, rate in (("scenarioResults", "passRate"), ("targetSummaries", "runWeightedPassRate")):
-        yield from ((f"{key}[{n}]", row, f"{rate}Ci95") for n, row in enumerate(claim[key]))
+def _row(
+    count: Recount, at: str, row: ScenarioResult | TargetSummary, key: str, interval: Bounds
+) -> None:
+    _rate_interval(count, at, key, interval, row.accepted_outcomes, row.runs, row.effective_runs)
+    usage = row.usage
+    for name, mean, total, runs in (
+        ("meanCostUsd", usage.mean_cost_usd, usage.total_cost_usd, usage.runs_with_cost),
+        ("meanTotalTokens", usage.mean_total_tokens, usage.total_tokens, usage.runs_with_tokens),
+    ):
+        if mean is not None:
+            due = total / runs if runs and total is not None else None
+            count.expect(CLAIM, f"{at}.usage.{name}", mean, due, "its total")
 
 
-def _claim(count: Recount, claim: Json) -> None:
-    for at, row, interval in _claim_rows(claim):
-        _rate_interval(count, at, row, interval, row["acceptedOutcomes"], row["runs"])
-        usage = row["usage"]
-        for mean, total, runs in (
-            ("meanCostUsd", "totalCostUsd", "runsWithCost"),
-            ("meanTotalTokens", "totalTokens", "runsWithTokens"),
-        ):
-            if mean in usage:
-                each = usage[total] / usage[runs] if usage[runs] and total in usage else None
-                count.expect(CLAIM, f"{at}.usage.{mean}", usage[mean], each, "its total")
-    summary = claim["summary"]
-    totals = summary["totalAcceptedOutcomes"], summary["totalRuns"]
-    _rate_interval(count, "summary", summary, "runWeightedPassRateCi95", *totals)
-    _pairs(count, claim)
+def _by_scenario(claim: ClaimDocument) -> dict[tuple[str, str], ScenarioResult]:
+    return {(row.scenario_id, row.benchmark_target_id): row for row in claim.scenario_results}
 
 
-def _pairs(count: Recount, claim: Json) -> None:
-    pairs = dict(enumerate(claim["pairwiseComparisons"]))
-    by_task = {
-        n: TaskDifference.read(p["sharedTasks"]) for n, p in pairs.items() if "sharedTasks" in p
-    }
-    family = pair_count(row["scenarioId"] for row in claim["scenarioResults"] if "tasks" in row)
+def _tests_by_task(count: Recount, claim: ClaimDocument, details: ClaimDetails) -> None:
+    pairs = details.pairwise_comparisons
+    family = pair_count(row.scenario_id for row in claim.scenario_results if row.tasks)
+    by_task = {n: pair.shared_tasks.difference for n, pair in enumerate(pairs) if pair.shared_tasks}
     for n, figures in zip(by_task, by_task_figures([*by_task.values()], family), strict=True):
+        stated = pairs[n].wire()
         for key, due in figures.items():
             at = f"pairwiseComparisons[{n}].{key}"
-            count.expect(CLAIM, at, pairs[n][key], due, "its sharedTasks")
+            count.expect(CLAIM, at, stated.get(key), due, "its sharedTasks")
     if by_task:
         count.unchecked.append("Effective sample sizes and standard errors: they need the tasks.")
+
+
+def _pairs(count: Recount, claim: ClaimDocument, details: ClaimDetails) -> None:
     rows = _by_scenario(claim)
-    for n, pair in pairs.items():
-        rates = {}
-        for side in ("baseline", "contender"):
-            row = rows[pair["scenarioId"], pair[f"{side}BenchmarkTargetId"]]
-            rates[side] = row["passRate"]
-            said = [pair[f"{side}{key}"] for key in ("Runs", "Passes", "PassRate")]
-            counted = [row["runs"], row["acceptedOutcomes"], row["passRate"]]
-            count.expect(CLAIM, f"the {side} of pairwiseComparisons[{n}]", said, counted, "its row")
-        if n in by_task and (pair["warnings"] or claim["evidence"]["acceptedExclusions"]):
+    for n, pair in enumerate(details.pairwise_comparisons):
+        at = f"pairwiseComparisons[{n}]"
+        baseline = rows[pair.scenario_id, pair.baseline_benchmark_target_id]
+        contender = rows[pair.scenario_id, pair.contender_benchmark_target_id]
+        stated = {
+            "baseline": [pair.baseline_runs, pair.baseline_passes, pair.baseline_pass_rate],
+            "contender": [pair.contender_runs, pair.contender_passes, pair.contender_pass_rate],
+        }
+        for side, row in (("baseline", baseline), ("contender", contender)):
+            due = [row.runs, row.accepted_outcomes, row.pass_rate]
+            count.expect(CLAIM, f"the {side} of {at}", stated[side], due, "its row")
+        if pair.shared_tasks and (pair.warnings or details.evidence.accepted_exclusions):
             continue  # its sides may differ in their tasks, and the difference is on those shared
-        at, delta = (
-            f"pairwiseComparisons[{n}].passRateDelta",
-            rates["contender"] - rates["baseline"],
-        )
-        count.expect(CLAIM, at, pair["passRateDelta"], delta, "its pair of rows")
+        delta = contender.pass_rate - baseline.pass_rate
+        count.expect(CLAIM, f"{at}.passRateDelta", pair.pass_rate_delta, delta, "its pair of rows")
 
 
-def _by_scenario(claim: Json) -> dict[tuple[str, str], Json]:
-    return {(r["scenarioId"], r["benchmarkTargetId"]): r for r in claim["scenarioResults"]}
+def _claim(count: Recount, claim: ClaimDocument, details: ClaimDetails) -> None:
+    for n, result in enumerate(claim.scenario_results):
+        _row(count, f"scenarioResults[{n}]", result, "passRateCi95", result.pass_rate_ci95)
+    pooled = "runWeightedPassRateCi95"
+    for n, target in enumerate(claim.target_summaries):
+        _row(count, f"targetSummaries[{n}]", target, pooled, target.run_weighted_pass_rate_ci95)
+    summary = claim.summary
+    counts = summary.total_accepted_outcomes, summary.total_runs, summary.effective_runs
+    _rate_interval(count, "summary", pooled, summary.run_weighted_pass_rate_ci95, *counts)
+    _tests_by_task(count, claim, details)
+    _pairs(count, claim, details)
 
 
-def _frontier(count: Recount, frontier: Json, claim: Json, suite: Json) -> None:
-    count.expect(FRONTIER, "the frontier", frontier, claim["outcomeFrontier"], f"that in {CLAIM}")
-    if "methodology" in frontier:
-        stated = frontier["methodology"]["qualityFloor"]["threshold"]
-        floor = suite.get("efficiency", {}).get("qualityFloor")
+def _scenario_quality(
+    count: Recount,
+    at: str,
+    target: FrontierTarget,
+    result: ScenarioQuality,
+    row: ScenarioResult | None,
+    weighted: bool,
+) -> None:
+    """Check a target's pass rate in one scenario against the claim's row, if it has one."""
+    interval = _bounds(result.pass_rate_ci95)
+    if tasks := target.task_count(result.scenario_id):
+        due = list(wilson(result.pass_rate, min(tasks.effective_runs, result.runs)))
+        count.expect(FRONTIER, f"passRateCi95 of {at}", interval, due, "its effectiveRuns")
+        count.expect(FRONTIER, f"tasks of {at}", tasks.tasks, row and row.tasks, CLAIM)
+    runs, accepted = (row.runs, row.accepted_outcomes) if row else (0, 0)
+    count.expect(FRONTIER, f"runs of {at}", result.runs, runs, CLAIM)
+    count.expect(FRONTIER, f"acceptedOutcomes of {at}", result.accepted_outcomes, accepted, CLAIM)
+    if row and not weighted and (not tasks or tasks.equal_trials):
+        count.expect(FRONTIER, f"passRate of {at}", result.pass_rate, row.pass_rate, CLAIM)
+        due = _bounds(row.pass_rate_ci95)
+        count.expect(FRONTIER, f"passRateCi95 of {at}", interval, due, CLAIM)
+
+
+def _objectives(count: Recount, at: str, target: FrontierTarget, usage: Usage) -> None:
+    ratios = {COST: usage.cost_per_accepted_outcome, TOKENS: usage.tokens_per_accepted_outcome}
+    for objective, value in target.values_on_all_runs.items():
+        if objective in ratios:
+            due = ratios[objective]
+            close = due is not None and math.isclose(value, due, rel_tol=1e-9)
+            count.expect(FRONTIER, f"{objective} of {at}", due if close else value, due, CLAIM)
+
+
+def _frontier(
+    count: Recount,
+    frontier: FrontierDocument,
+    claim: ClaimDocument,
+    details: ClaimDetails,
+    suite: SuiteTerms,
+) -> None:
+    embedded = claim.outcome_frontier.wire()
+    count.expect(FRONTIER, "the frontier", frontier.wire(), embedded, f"that in {CLAIM}")
+    if frontier.methodology:
+        stated = frontier.methodology.quality_floor.threshold
+        floor = suite.efficiency.quality_floor if suite.efficiency else None
         count.expect(FRONTIER, "the quality floor", stated, floor, SUITE)
-    rows, weighted = _by_scenario(claim), claim["evidence"].get("runPlanPresent")
-    usages = {row["benchmarkTargetId"]: row["usage"] for row in claim["targetSummaries"]}
-    for n, target in enumerate(frontier["targets"]):
-        name, judged = target["benchmarkTargetId"], FrontierTarget.model_validate(target)
-        for result in target["quality"]["scenarioResults"]:
-            row = rows.get((result["scenarioId"], name), {})
-            at = f"targets[{n}] in {result['scenarioId']}"
-            tasks = judged.task_count(result["scenarioId"])
-            plain = row and not weighted and (not tasks or tasks.equal_trials)
-            if tasks:
-                size = min(tasks.effective_runs, result["runs"])
-                stated, due = (
-                    _bounds(result["passRateCi95"]),
-                    list(wilson(result["passRate"], size)),
-                )
-                count.expect(FRONTIER, f"passRateCi95 of {at}", stated, due, "its effectiveRuns")
-                count.expect(FRONTIER, f"tasks of {at}", tasks.tasks, row["tasks"], CLAIM)
-            for key in ["runs", "acceptedOutcomes", *(["passRate"] if plain else [])]:
-                count.expect(FRONTIER, f"{key} of {at}", result[key], row.get(key, 0), CLAIM)
-            if plain:
-                stated, due = _bounds(result["passRateCi95"]), _bounds(row["passRateCi95"])
-                count.expect(FRONTIER, f"passRateCi95 of {at}", stated, due, CLAIM)
-        if "sharedTasks" in target["quality"]:
+    rows, weighted = _by_scenario(claim), details.evidence.run_plan_present
+    usages = {row.benchmark_target_id: row.usage for row in claim.target_summaries}
+    for n, target in enumerate(frontier.targets):
+        name = target.benchmark_target_id
+        for result in target.quality.scenario_results:
+            at, row = f"targets[{n}] in {result.scenario_id}", rows.get((result.scenario_id, name))
+            _scenario_quality(count, at, target, result, row, weighted)
+        if target.quality.shared_tasks:
             count.unchecked.append(f"The frontier's figures for {name} on the shared tasks.")
-        for objective, value in () if weighted else judged.values_on_all_runs.items():
-            noun, _, ratio = objective.partition("_per_")
-            if ratio:
-                each = usages[name].get(f"{noun}PerAcceptedOutcome")
-                at = f"{objective} of targets[{n}]"
-                close = each is not None and math.isclose(value, each, rel_tol=1e-9)
-                count.expect(FRONTIER, at, each if close else value, each, CLAIM)
+        if not weighted:
+            _objectives(count, f"targets[{n}]", target, usages[name])
     if weighted:
         count.unchecked.append(
             "The frontier's rates and ratios: their weights are in the run plan."
         )
 
 
-def _total(amounts: Sequence[str]) -> str:
+def _total(amounts: Iterable[str]) -> str:
     return money_text(exact_sum(map(Decimal, amounts)))
 
 
-def _class_total(parts: Sequence[Json], currency: str, name: str) -> str:
-    amounts = [part["currencies"].get(currency) for part in parts]
-    return _total([amount["byMatchClass"].get(name, "0") for amount in amounts if amount])
+def _class_total(parts: Sequence[Amounts], currency: str, name: RowClass) -> str:
+    amounts = (part.currencies.get(currency) for part in parts)
+    return _total(amount.by_match_class.get(name, "0") for amount in amounts if amount)
 
 
-def _splits(count: Recount, parts: Mapping[str, Json]) -> None:
-    for at, part in parts.items():
-        rows = sum(part["rowsByMatchClass"].values())
-        count.expect(BILLS, f"{at}rows", part["rows"], rows, "rowsByMatchClass")
-        for code, amounts in part["currencies"].items():
-            for split in ("byKind", "byMatchClass"):
-                due = _total(list(amounts[split].values()))
-                count.expect(BILLS, f"{at}currencies.{code}.total", amounts["total"], due, split)
+def _splits(count: Recount, at: str, part: Amounts) -> None:
+    rows = sum(part.rows_by_match_class.values())
+    count.expect(BILLS, f"{at}rows", part.rows, rows, "rowsByMatchClass")
+    for code, amounts in part.currencies.items():
+        for name, split in (("byKind", amounts.by_kind), ("byMatchClass", amounts.by_match_class)):
+            due = _total(split.values())
+            count.expect(BILLS, f"{at}currencies.{code}.total", amounts.total, due, name)
 
 
-def _whole_bills(count: Recount, whole: Json) -> None:
-    bills, owners = whole["bills"], [*whole["targets"].values(), whole["noTarget"]]
-    parts = {"": whole, "noTarget.": whole["noTarget"]}
-    parts |= {f"bills[{n}].": bill for n, bill in enumerate(bills)}
-    _splits(count, parts)
-    count.expect(
-        BILLS, "rows", whole["rows"], sum(b["rows"] for b in bills), "the sum of its bills"
-    )
-    for code in sorted({code for part in (whole, *bills, *owners) for code in part["currencies"]}):
+def _whole_bills(count: Recount, whole: Statement) -> None:
+    bills, owners = whole.bills, [*whole.targets.values(), whole.no_target]
+    _splits(count, "", whole)
+    _splits(count, "noTarget.", whole.no_target)
+    for n, bill in enumerate(bills):
+        _splits(count, f"bills[{n}].", bill)
+    count.expect(BILLS, "rows", whole.rows, sum(b.rows for b in bills), "the sum of its bills")
+    for code in sorted({code for part in (whole, *bills, *owners) for code in part.currencies}):
         for name in ROW_CLASSES:
             at, stated = f"the {name} amount in {code}", _class_total([whole], code, name)
             count.expect(BILLS, at, stated, _class_total(bills, code, name), "the sum of its bills")
@@ -192,121 +262,154 @@ def _whole_bills(count: Recount, whole: Json) -> None:
             count.expect(BILLS, at, stated if name in RESOLVED else "0", due, "its targets' sum")
 
 
-def _bills(count: Recount, whole: Json, targets: Mapping[str, Json]) -> None:
-    if "noTarget" in whole:  # only an earlier version's bundle has the totals of whole bills
-        _whole_bills(count, whole)
-    _splits(count, {f"targets.{name}.": target for name, target in whole["targets"].items()})
-    count.expect(BILLS, "ready", whole["ready"], not whole["blockers"], "its list of blockers")
-    for name, target in whole["targets"].items():
-        row = targets.get(name, {})
-        count.expect(BILLS, f"targets.{name}.runs", target["runs"], row.get("runs"), CLAIM)
-        accepted = row.get("acceptedOutcomes")
-        count.expect(BILLS, f"targets.{name}.accepted", target["accepted"], accepted, CLAIM)
-        carried = whole["ready"] and target["billedRuns"] == target["runs"] and target["accepted"]
-        paid = {code: amounts.get("total") for code, amounts in target["currencies"].items()}
-        charged = target.get("beforeCredits", {})
-        for at, stated, totals in (
-            (f"targets.{name}", target, paid),
-            (f"targets.{name}.beforeCredits", charged, charged.get("totals", {})),
-        ):
-            for code, each in stated.get("perAcceptedOutcome", {}).items():
-                due = "none"
-                if carried and (total := totals.get(code)):
-                    due = money_text(per_unit(Decimal(total), target["accepted"]))
-                why = "its total over its accepted runs"
-                count.expect(BILLS, f"{at}.perAcceptedOutcome.{code}", each, due, why)
+def _paid(target: Amounts) -> dict[str, str]:
+    return {code: amounts.total for code, amounts in target.currencies.items()}
 
 
-def _cost(count: Recount, name: str, cost: Json, usage: Json, billed: Json | None) -> None:
-    at, currency = f"the cost per accepted outcome of {name}", cost["currency"]
-    if billed:
-        due = float(billed[currency]) if currency in billed else "none"
-        count.expect(PACKET, at, cost["amount"], due, BILLS)
-    elif currency == "USD":
-        count.expect(PACKET, at, cost["amount"], usage.get("costPerAcceptedOutcome", "none"), CLAIM)
+def _per_outcome(
+    count: Recount, at: str, stated: Mapping[str, str] | None, totals: Mapping[str, str], by: int
+) -> None:
+    """Check billed amounts per accepted outcome. `by` is 0 where there may be none."""
+    for code, each in (stated or {}).items():
+        due = money_text(per_unit(Decimal(totals[code]), by)) if by and code in totals else "none"
+        why = "its total over its accepted runs"
+        count.expect(BILLS, f"{at}.perAcceptedOutcome.{code}", each, due, why)
+
+
+def _bills(count: Recount, bills: _Bills, targets: _Targets) -> None:
+    if isinstance(bills, Statement):  # only an earlier version's bundle has whole bills' totals
+        _whole_bills(count, bills)
+    for name, target in bills.targets.items():
+        _splits(count, f"targets.{name}.", target)
+    count.expect(BILLS, "ready", bills.ready, not bills.blockers, "its list of blockers")
+    for name, target in bills.targets.items():
+        at, row = f"targets.{name}", targets.get(name)
+        count.expect(BILLS, f"{at}.runs", target.runs, row and row.runs, CLAIM)
+        count.expect(BILLS, f"{at}.accepted", target.accepted, row and row.accepted_outcomes, CLAIM)
+        by = target.accepted if bills.ready and target.billed_runs == target.runs else 0
+        _per_outcome(count, at, target.per_accepted_outcome, _paid(target), by)
+        if charged := target.before_credits:
+            each = charged.per_accepted_outcome
+            _per_outcome(count, f"{at}.beforeCredits", each, charged.totals, by)
+
+
+def _cost(count: Recount, name: str, cost: Amount, usage: Usage, bills: _Bills | None) -> None:
+    at = f"the cost per accepted outcome of {name}"
+    owed = bills.targets.get(name) if bills else None
+    reported = _or_none(usage.cost_per_accepted_outcome)
+    if owed and (billed := owed.per_accepted_outcome):
+        due = float(billed[cost.currency]) if cost.currency in billed else "none"
+        count.expect(PACKET, at, cost.amount, due, BILLS)
+    elif cost.currency == "USD":
+        count.expect(PACKET, at, cost.amount, reported, CLAIM)
     else:
-        count.expect(PACKET, at, "none", usage.get("costPerAcceptedOutcome", "none"), CLAIM)
+        count.expect(PACKET, at, "none", reported, CLAIM)
         count.unchecked.append(f"The packet's cost for {name}: a claim has totals in USD only.")
 
 
-def _subject(count: Recount, name: str, said: Json, row: Json, files: Mapping[str, Json]) -> None:
-    economics, usage = said["unitEconomics"], row["usage"]
-    if cost := economics.get("costPerAcceptedOutcome"):
-        billed = files.get(BILLS, {}).get("targets", {}).get(name, {}).get("perAcceptedOutcome")
-        _cost(count, name, cost, usage, billed)
-    if (tokens := economics.get("tokensPerAcceptedOutcome")) is not None:
-        at, due = (
-            f"the tokens per accepted outcome of {name}",
-            usage.get("tokensPerAcceptedOutcome"),
-        )
-        count.expect(PACKET, at, tokens, due, CLAIM)
-    found = (f for f in files[FINDINGS]["findings"] if f["scope"].get("benchmarkTargetId") == name)
-    statuses = Counter(finding["status"].replace("_o", "O") for finding in found)
-    for status, number in said["traceFindings"].items():
-        count.expect(PACKET, f"{status} findings of {name}", number, statuses[status], FINDINGS)
-    if budgets := files.get(BUDGETS, {}).get("targets", {}).get(name):
-        runs = sum(budgets["runs"].values()) + budgets["runsWithoutBudget"]
-        count.expect(BUDGETS, f"the number of runs of {name}", runs, row["runs"], CLAIM)
+def _subject(
+    count: Recount,
+    name: str,
+    said: DraftTarget | TechnicalEvidence,
+    row: TargetSummary,
+    documents: Documents,
+) -> None:
+    """Check what the packet says of one target."""
+    if cost := said.unit_economics.cost_per_accepted_outcome:
+        _cost(count, name, cost, row.usage, documents.bills)
+    if (tokens := said.unit_economics.tokens_per_accepted_outcome) is not None:
+        at = f"the tokens per accepted outcome of {name}"
+        count.expect(PACKET, at, tokens, row.usage.tokens_per_accepted_outcome, CLAIM)
+    findings = documents.findings.findings
+    statuses = Counter[str](f.status for f in findings if f.scope.benchmark_target_id == name)
+    for status, number in said.trace_findings:
+        at = f"{to_camel(status)} findings of {name}"
+        count.expect(PACKET, at, number, statuses[status], FINDINGS)
+    if documents.budgets and (budgets := documents.budgets.targets.get(name)):
+        runs = sum(budgets.runs.values()) + budgets.runs_without_budget
+        count.expect(BUDGETS, f"the number of runs of {name}", runs, row.runs, CLAIM)
         # Scale sessions can make it worse than its runs, but nothing can make it better.
-        if said.get("containment", {}).get("budgetStatus") == "within":
-            due = "unobservable" if budgets["runsWithoutBudget"] else budgets["status"]
+        if said.containment and said.containment.budget_status == "within":
+            due = "unobservable" if budgets.runs_without_budget else budgets.status
             count.expect(PACKET, f"the budget status of {name}", "within", due, BUDGETS)
     # A declared decision may have its own floor, which stays behind. A draft has the suite's.
-    if said.get("technicalOutcome", {}).get("conclusion") == "supported":
+    if isinstance(said, DraftTarget) and said.technical_outcome.conclusion == "supported":
         at = f"the quality floor of {name}"
-        count.expect(PACKET, at, "passed", row["qualityFloorStatus"], CLAIM)
+        count.expect(PACKET, at, "passed", row.quality_floor_status, CLAIM)
 
 
-def _counts(count: Recount, file: str, at: str, stated: Json, row: Json) -> None:
-    count.expect(file, f"{at}.runs", stated["runs"], row.get("runs", 0), CLAIM)
-    accepted = row.get("acceptedOutcomes", 0)
-    count.expect(file, f"{at}.accepted", stated["accepted"], accepted, CLAIM)
+def _packet(count: Recount, documents: Documents, targets: _Targets) -> None:
+    if isinstance(packet := documents.packet, DraftPacket):
+        for name, said in packet.targets.items():
+            _subject(count, name, said, targets[name], documents)
+    else:
+        name = packet.workload_binding.experiment_id
+        _subject(count, name, packet.technical_evidence, targets[name], documents)
 
 
-def _reported(count: Recount, file: str, at: str, totals: Json, row: Json) -> None:
+def _counts(
+    count: Recount,
+    file: str,
+    at: str,
+    stated: TargetCost | TargetFigures,
+    row: TargetSummary | None,
+) -> None:
+    runs, accepted = (row.runs, row.accepted_outcomes) if row else (0, 0)
+    count.expect(file, f"{at}.runs", stated.runs, runs, CLAIM)
+    count.expect(file, f"{at}.accepted", stated.accepted, accepted, CLAIM)
+
+
+def _reported(
+    count: Recount, file: str, at: str, totals: Mapping[str, str], row: TargetSummary | None
+) -> None:
     if totals.keys() == {"USD"}:
-        due = row["usage"].get("totalCostUsd", "none")
+        due = _or_none(row.usage.total_cost_usd if row else None)
         count.expect(file, at, float(Decimal(totals["USD"])), due, CLAIM)
     else:
         count.unchecked.append("Totals as reported in other currencies: a claim has USD only.")
 
 
-def _billed(count: Recount, at: str, cost: Json, bills: Json) -> None:
-    target = bills["targets"][cost["target"]]
-    paid = {code: amounts["total"] for code, amounts in target["currencies"].items()}
-    covered = target["billedRuns"] == target["runs"] and "unseparated" not in target
-    due = (
-        target.get("beforeCredits", {}).get("totals", paid) if bills["ready"] and covered else None
-    )
-    count.expect(comparison.FILE, at, cost["totals"], due, BILLS)
+def _billed_totals(bills: _Bills | None, name: str) -> Mapping[str, str] | None:
+    """Return what a target was charged, if the bills establish it."""
+    if not (bills and bills.ready):
+        return None
+    target = bills.targets[name]
+    if target.billed_runs != target.runs or target.unseparated:
+        return None
+    return target.before_credits.totals if target.before_credits else _paid(target)
 
 
-def _public_pairs(count: Recount, pairs: Sequence[Json], rows: Mapping[str, Json]) -> None:
-    rates = {(p["a"], p["b"]): p["estimate"] for p in pairs if p["metric"] == "pass_rate"}
+def _public_pairs(count: Recount, pairs: Sequence[Pair], targets: _Targets) -> None:
+    rates = {(pair.a, pair.b): pair.estimate for pair in pairs if pair.metric == PASS_RATE}
     for index, pair in enumerate(pairs):
-        at, names = f"pairs[{index}]", (pair["a"], pair["b"])
-        sides = zip(pair["tasks"], names, strict=True)
-        fit = all(pair["sharedTasks"] <= tasks <= rows[name]["runs"] for tasks, name in sides)
-        fit = fit or pair["design"] == "unpaired"
+        at, names = f"pairs[{index}]", (pair.a, pair.b)
+        sides = zip(pair.tasks, names, strict=True)
+        fit = all(pair.shared_tasks <= tasks <= targets[name].runs for tasks, name in sides)
+        fit = fit or pair.design == "unpaired"
         count.expect(comparison.FILE, f"whether the tasks of {at} fit its runs", fit, True, CLAIM)
-        if "passRates" in pair:
-            first, second = pair["passRates"]
+        if pair.pass_rates:
+            first, second = pair.pass_rates
             at = f"the difference of {at}.passRates"
             count.expect(comparison.FILE, at, second - first, rates[names], "the pair's pass rate")
 
 
-def _comparison(count: Recount, files: Mapping[str, Json], rows: Mapping[str, Json]) -> None:
+def _comparison(
+    count: Recount, public: PublicComparison, documents: Documents, targets: _Targets
+) -> None:
     file = comparison.FILE
-    stated = files[file]
-    for index, cost in enumerate(stated["costs"]):
-        at, row = f"costs[{index}]", rows[cost["target"]]
+    for index, cost in enumerate(public.costs):
+        at, row = f"costs[{index}]", targets[cost.target]
         _counts(count, file, at, cost, row)
-        if "totals" in cost and cost["view"] == "billed":
-            _billed(count, f"{at}.totals", cost, files[BILLS])
-        elif "totals" in cost:
-            _reported(count, file, f"{at}.totals", cost["totals"], row)
-    _public_pairs(count, stated["pairs"], rows)
-    due = judged(stated, files[CLAIM])
+        if cost.totals is not None and cost.view == "billed":
+            billed = _billed_totals(documents.bills, cost.target)
+            count.expect(file, f"{at}.totals", cost.totals, billed, BILLS)
+        elif cost.totals is not None:
+            _reported(count, file, f"{at}.totals", cost.totals, row)
+    _public_pairs(count, public.pairs, targets)
+    figures = Figures(
+        public.source_refs, public.quality_margin, public.costs, public.pairs, public.unjudged
+    )
+    stated, due = public.wire(), judged(figures, documents.claim_details).wire()
     for part in ("pairs", "costs", "claims"):
         count.expect(file, f"the number of {part}", len(stated[part]), len(due[part]), "the rest")
         for index, (said, derived) in enumerate(zip(stated[part], due[part], strict=False)):
@@ -315,52 +418,45 @@ def _comparison(count: Recount, files: Mapping[str, Json], rows: Mapping[str, Js
                 count.expect(file, at, said.get(key), derived.get(key), "its recomputation")
 
 
-def _exclusions(count: Recount, files: Mapping[str, Json], rows: Mapping[str, Json]) -> None:
+def _exclusions(
+    count: Recount, excluded: Exclusions, documents: Documents, targets: _Targets
+) -> None:
     file = exclusions.FILE
-    targets = files[file]["targets"]
-    missing = sorted(rows.keys() - {target["target"] for target in targets})
+    missing = sorted(targets.keys() - {target.target for target in excluded.targets})
     count.expect(file, "its list of targets", [], missing, CLAIM)
-    reviews = {
-        review["id"]: review["action"]
-        for review in files.get(_REVIEWS, {}).get("reviews", ())
-        if review["status"] == "in_force"
-    }
-    for index, target in enumerate(targets):
-        at, row = f"targets[{index}]", rows.get(target["target"], {})
-        _counts(count, file, f"{at}.after", target["after"], row)
-        if totals := target["after"].get("cost"):
+    reviews = documents.reviews.reviews if documents.reviews else []
+    actions = {review.id: review.action for review in reviews if review.status == "in_force"}
+    for index, target in enumerate(excluded.targets):
+        at, row = f"targets[{index}]", targets.get(target.target)
+        _counts(count, file, f"{at}.after", target.after, row)
+        if totals := target.after.cost:
             _reported(count, file, f"{at}.after.cost", totals, row)
-        for exclusion in (entry for entry in target["exclusions"] if "review" in entry):
-            due = reviews.get(exclusion["review"], "none")
-            count.expect(file, f"the review of {at}", exclusion["by"], due, _REVIEWS)
-    if exclusions.Exclusions.model_validate(files[file]).unexcused:
-        codes = files[CLAIM]["readiness"]["publication"]["blockerCodes"]
-        blocked = "unexcused_exclusion" in codes and not files[CLAIM]["publishable"]
+        for exclusion in target.exclusions:
+            if exclusion.review:
+                due = actions.get(exclusion.review, "none")
+                count.expect(file, f"the review of {at}", exclusion.by, due, REVIEWS)
+    if excluded.unexcused:
+        claim = documents.claim_details
+        codes = claim.readiness.publication.blocker_codes
+        blocked = "unexcused_exclusion" in codes and not claim.publishable
         count.expect(CLAIM, "whether an exclusion blocks it", blocked, True, file)
 
 
-def recount(files: Mapping[str, Json]) -> Recount:
-    """Compare every figure that follows from another in these documents, given by file name."""
-    count, claim, packet = Recount(), files[CLAIM], files[PACKET]
-    targets = {r["benchmarkTargetId"].removeprefix(FALLBACK): r for r in claim["targetSummaries"]}
-    subjects = packet.get("targets")
-    if subjects is None:
-        subjects = {packet["workloadBinding"]["experimentId"]: packet["technicalEvidence"]}
-    try:
-        _claim(count, claim)
-        _frontier(count, files[FRONTIER], claim, files[SUITE])
-        if BILLS in files:
-            _bills(count, files[BILLS], targets)
-        for name, said in subjects.items():
-            _subject(count, name, said, targets[name], files)
-    except (LookupError, TypeError, ArithmeticError):
-        # Ruhroh's contracts leave some rows open, so they may hold anything.
-        problem = "lacks a target, row or figure that it or another file relies on"
-        count.faults.append(fault(CLAIM, problem))
-    for file, check in ((comparison.FILE, _comparison), (exclusions.FILE, _exclusions)):
-        try:
-            if file in files:
-                check(count, files, targets)
-        except (LookupError, TypeError, ValueError, ArithmeticError):
-            count.faults.append(fault(file, "has a target or figure that the other files lack"))
+def recount(documents: Documents) -> Recount:
+    """Compare every figure that follows from another in these documents."""
+    count, claim, details = Recount(), documents.claim, documents.claim_details
+    targets = {t.benchmark_target_id.removeprefix(FALLBACK): t for t in claim.target_summaries}
+    with count.blaming(CLAIM, "lacks a target, row or figure that it or another file relies on"):
+        _claim(count, claim, details)
+        _frontier(count, documents.frontier, claim, details, documents.suite)
+        if documents.bills:
+            _bills(count, documents.bills, targets)
+        _packet(count, documents, targets)
+    unmatched = "has a target or figure that the other files lack"
+    if documents.comparison:
+        with count.blaming(comparison.FILE, unmatched):
+            _comparison(count, documents.comparison, documents, targets)
+    if documents.exclusions:
+        with count.blaming(exclusions.FILE, unmatched):
+            _exclusions(count, documents.exclusions, documents, targets)
     return count

@@ -1,13 +1,11 @@
 """What a person is asked to sign: a window's current evidence, and their decision on it."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from ruhroh_assets.core.artifact import HashedFiles
 from ruhroh_assets.core.canonical import document_bytes, sha256
-from ruhroh_assets.core.contract import compact
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.decision.assessment import conclusions
@@ -43,13 +41,13 @@ def _evidence(sources: Sources, state: WindowState) -> dict[str, bytes]:
     """Return all that a bundle holds or names, as it would be had nothing ever been signed."""
     upstream, packet = Upstream.among(state.get), state.get(DecisionPacket)
     assert packet and packet.stop_rules  # the window is up to date, and has a context
-    unsigned = unsigned_packet(packet.json(packet.FILE))
+    unsigned = unsigned_packet(packet.files[PACKET])
     found = conclusions(
-        PacketDocument.model_validate(unsigned), packet.stop_rules["rules"], upstream
+        PacketDocument.model_validate_json(unsigned), packet.stop_rules["rules"], upstream
     )
     basis = basis_inputs(sources, state.window).wire() | {"conclusions": found}
     files = dict(unsigned_evidence([*upstream, packet]))
-    return files | {PACKET: document_bytes(unsigned), BASIS: document_bytes(basis)}
+    return files | {PACKET: unsigned, BASIS: document_bytes(basis)}
 
 
 @dataclass(frozen=True)
@@ -75,20 +73,20 @@ class Proposal:
         public = redacted_bundle(
             window_id, HashedFiles(artifacts, lambda path, _: evidence[path]), names
         )
-        rationale = public.pseudonyms.in_text(rationale)
         # The statement is published, so it names private files only through their index.
         subjects = {f"{FOLDER}/{path}": content for path, content in public.files.items()}
         subjects[INDEX] = public.index(hashes)
-        decision = {
-            "study": StudyIds.of(json.loads(public.files[PACKET])),
-            "window": window_id,
-            "revision": revision.number,
-            "action": action,
-            "rationale": rationale,
-            "signedAt": format_instant(sources.now),
-            "supersedes": superseded,
-        }
-        return cls(revision, SignedStatement.of(subjects, compact(decision)), evidence | subjects)
+        statement = SignedStatement.of(
+            subjects,
+            study=StudyIds.of(PacketDocument.model_validate_json(public.files[PACKET])),
+            window_id=window_id,
+            revision=revision.number,
+            action=action,
+            rationale=public.pseudonyms.in_text(rationale),
+            signed_at=format_instant(sources.now),
+            supersedes=superseded,
+        )
+        return cls(revision, statement, evidence | subjects)
 
     @property
     def content(self) -> bytes:

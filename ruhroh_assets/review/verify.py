@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ruhroh_assets.analysis.claim import exclusions
 from ruhroh_assets.core.canonical import document_bytes, sha256
-from ruhroh_assets.core.contract import Json, is_relative_path
+from ruhroh_assets.core.contract import is_relative_path
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.privacy import is_public
 from ruhroh_assets.core.words import counted
@@ -25,6 +25,7 @@ from ruhroh_assets.decision.bundle import (
     signed_files,
 )
 from ruhroh_assets.decision.public import comparison
+from ruhroh_assets.decision.ruhroh_packet import PacketDocument
 from ruhroh_assets.decision.signature import (
     NAMESPACE,
     SIGNATURE,
@@ -37,14 +38,16 @@ from ruhroh_assets.decision.signature import (
 )
 from ruhroh_assets.io import ssh_keygen
 from ruhroh_assets.review.bundle_files import (
-    contract_faults,
+    BILLS,
+    REQUIRED,
+    Documents,
+    checked,
     fault,
-    faults_of,
-    objects_in,
     parse,
     read_folder,
+    references_in,
 )
-from ruhroh_assets.review.figures import BILLS, REQUIRED, recount
+from ruhroh_assets.review.figures import recount
 
 _UNSIGNED = (
     "This bundle is not signed, so it proves only that it is consistent. Anyone could have made "
@@ -109,8 +112,7 @@ def _manifest(content: bytes) -> Manifest:
     if document.get("version") not in (UNREDACTED, VERSION):
         remedy = "If a newer ruhroh-assets wrote the bundle, upgrade. Otherwise get a fresh copy."
         raise InputError(fault(MANIFEST, "is not in a format that this version knows", remedy))
-    _require_none(faults_of(MANIFEST, Manifest, document))
-    listing = Manifest.model_validate(document)
+    listing = checked(MANIFEST, Manifest, document)
     _require_none(
         fault(MANIFEST, f"names {ref.path[:80]!r}, a path that leaves the bundle")
         for ref in (*listing.files, *listing.not_included)
@@ -135,24 +137,16 @@ def _file_faults(listing: Manifest, files: Mapping[str, bytes]) -> Iterator[Faul
             yield fault(path, "is not a public artifact, so no bundle holds it")
 
 
-def _references(document: Json) -> Iterator[tuple[str, object]]:
-    """Yield each reference's path and hash. A baseline's file goes under `windows/`."""
-    for item in objects_in(document):
-        path = item.get("path", item.get("artifact"))
-        if isinstance(path, str) and ({"sha256", "rowsSha256"} & item.keys()):
-            yield (
-                f"windows/{item['window']}/{path}" if "window" in item else path,
-                item.get("sha256"),
-            )
-
-
-def _resolve(listing: Manifest, documents: Mapping[str, Json], result: Verification) -> None:
-    hashes = {ref.path: ref.sha256 for ref in (*listing.files, *listing.not_included)}
+def _resolve(listing: Manifest, documents: Mapping[str, object], result: Verification) -> None:
+    """Follow every reference, and require that each file has one that leads to it."""
+    hashes = listing.hashes
     faults, named, outside, resolved = [], {PACKET, comparison.FILE}, set(), 0
     for name, document in documents.items():
         # An experiment is its author's document, and names the author's files.
         foreign = role_of(name) == "scale-experiment"
-        for path, digest in _references(document):
+        for path, digest, window in references_in(document):
+            if window is not None:
+                path = f"windows/{window}/{path}"
             if not is_relative_path(path):
                 faults.append(fault(name, f"names {path[:80]!r}, a path that leaves the bundle"))
             elif foreign or path.startswith(("sources/", "windows/")):
@@ -175,12 +169,11 @@ def _resolve(listing: Manifest, documents: Mapping[str, Json], result: Verificat
     )
 
 
-def _restated(listing: Manifest, content: bytes, documents: Mapping[str, Json]) -> Iterator[Fault]:
+def _restated(listing: Manifest, content: bytes, documents: Documents) -> Iterator[Fault]:
     """Yield a fault if the manifest says anything that does not follow from the files."""
-    hashes = {ref.path: ref.sha256 for ref in (*listing.files, *listing.not_included)}
-    packet = documents[PACKET]
-    window_id = packet["packetId"].removeprefix("packet-")
-    due = manifest(window_id, packet["createdAt"], documents[CLAIM], hashes, listing.version)
+    packet, claim = documents.packet, documents.claim_details
+    window_id = packet.packet_id.removeprefix("packet-")
+    due = manifest(window_id, packet.created_at, claim, listing.hashes, listing.version)
     if content != document_bytes(due):
         stated = listing.wire()
         key = next((key for key in due if stated[key] != due[key]), "its layout")
@@ -195,10 +188,7 @@ def _statement_in(files: Mapping[str, bytes], window_id: str) -> tuple[SignedSta
     if not key:
         problem = f"does not fit {STATEMENT}: one of them was changed or replaced after the signing"
         raise InputError(fault(SIGNATURE, problem))
-    document = parse(STATEMENT, files[STATEMENT])
-    if broken := faults_of(STATEMENT, SignedStatement, document):
-        raise InputError(*broken)
-    statement = SignedStatement.model_validate(document)
+    statement = checked(STATEMENT, SignedStatement, parse(STATEMENT, files[STATEMENT]))
     if (signed_for := statement.predicate.window) != window_id:
         problem = f"was signed for another window: {signed_for}, and this bundle is of {window_id}"
         raise InputError(fault(STATEMENT, problem, "Ask its sender for this window's signature."))
@@ -206,20 +196,19 @@ def _statement_in(files: Mapping[str, bytes], window_id: str) -> tuple[SignedSta
 
 
 def _coverage_faults(
-    statement: SignedStatement, manifest: Manifest, files: Mapping[str, bytes], packet: Json
+    statement: SignedStatement, listing: Manifest, files: Mapping[str, bytes], documents: Documents
 ) -> Iterator[Fault]:
     """Yield where the statement, the evidence and the decision in the packet differ."""
-    if "workloadBinding" not in packet:
+    if not isinstance(packet := documents.packet, PacketDocument):
         yield fault(PACKET, "declares no decision, so it can't have been signed")
         return
-    unsigned = unsigned_packet(packet)
-    if manifest.version == UNREDACTED:
-        hashes = {ref.path: ref.sha256 for ref in (*manifest.files, *manifest.not_included)}
-        hashes[PACKET], signed = sha256(document_bytes(unsigned)), statement.hashes
+    unsigned = unsigned_packet(files[PACKET])
+    if listing.version == UNREDACTED:
+        hashes, signed = listing.hashes | {PACKET: sha256(unsigned)}, statement.hashes
     else:
-        before = {path: files[path] for path in files.keys() - {STATEMENT, SIGNATURE}}
-        before |= {PACKET: document_bytes(unsigned), MANIFEST: document_bytes(manifest.wire())}
-        hashes = {path: sha256(content) for path, content in relisted(before).items()}
+        evidence = {path: files[path] for path in files.keys() - {STATEMENT, SIGNATURE}}
+        before = relisted(evidence | {PACKET: unsigned}, listing, documents.claim_details)
+        hashes = {path: sha256(content) for path, content in before.items()}
         signed = signed_files(statement)
     for path in sorted((hashes.keys() | signed.keys()) - {STATEMENT, SIGNATURE}):
         if path not in hashes:
@@ -227,7 +216,7 @@ def _coverage_faults(
         elif hashes[path] != signed.get(path):
             yield fault(path, "is not the evidence that was signed")
     decision = statement.predicate
-    if files[PACKET] != document_bytes(signed_packet(unsigned, decision, files[SIGNATURE])):
+    if files[PACKET] != signed_packet(unsigned, decision, files[SIGNATURE]):
         yield fault(PACKET, "states another decision or readiness than the one that was signed")
     if decision.study != StudyIds.of(packet):
         yield fault(STATEMENT, "was signed for another study or target than the packet's")
@@ -259,17 +248,17 @@ def _check(folder: Path, signers: Path | None, result: Verification) -> None:
     )
 
     names = files.keys() - ({STATEMENT, SIGNATURE} if signed else set())
-    documents = {name: parse(name, files[name]) for name in sorted(names)}
-    _require_none(f for name in documents for f in contract_faults(name, documents[name]))
+    parsed = {name: parse(name, files[name]) for name in sorted(names)}
+    documents = Documents.of(parsed)
     _require_none(fault(name, "shows a path on a machine") for name in showing_host_paths(files))
     result.checked.append("Each file is a public artifact, and meets its contract.")
 
-    packet = documents[PACKET]
+    packet = documents.packet
     if signed:
-        _require_none(_coverage_faults(signed[0], listing, files, packet))
-    elif "decision" in packet:
+        _require_none(_coverage_faults(signed[0], listing, files, documents))
+    elif isinstance(packet, PacketDocument) and packet.decision:
         raise InputError(fault(PACKET, "states a decision, but the bundle lacks its signature"))
-    _resolve(listing, documents, result)
+    _resolve(listing, parsed, result)
     _require_none(_restated(listing, content, documents))
 
     count = recount(documents)
@@ -277,7 +266,7 @@ def _check(folder: Path, signers: Path | None, result: Verification) -> None:
     result.checked.append(f"{count.compared:,} totals, ratios and intervals were recomputed.")
     result.not_checked += [text for name, text in _BEYOND_REACH.items() if name in files]
     result.not_checked += dict.fromkeys(count.unchecked)
-    if "contextRef" in packet:
+    if isinstance(packet, PacketDocument):
         terms = "The packet's tiers and stop rules, since the terms and the human work stay behind."
         result.not_checked.append(terms)
 
@@ -291,11 +280,10 @@ def _check(folder: Path, signers: Path | None, result: Verification) -> None:
     elif signers:
         remedy = "Ask its sender for a signed one, or leave out --signers to check consistency."
         raise InputError(fault(str(folder), "is not signed, so it has no signer to check", remedy))
-    result.publishable, result.readiness = listing.publishable, packet["readiness"]
+    result.publishable, result.readiness = listing.publishable, packet.readiness
     if listing.version == UNREDACTED:
         result.warnings.append(_UNREDACTED)
-    if comparison.FILE in documents:
-        public = comparison.PublicComparison.model_validate(documents[comparison.FILE])
+    if public := documents.comparison:
         result.claims, result.costs = public.published, public.published_costs
 
 

@@ -57,13 +57,14 @@ def packet_request():
         "packetId": "july",
         "context": context.wire() | {"workloadBinding": ruhroh_ledger()["workloadBinding"]},
         "contextRef": ref("context.json"),
-        "technicalOutcome": tier("supported", "measured", ["Met."], [ref("claim.json")]),
+        "technicalOutcome": tier("supported", "measured", ["Met."], [ref("claim.json")]).wire(),
         "interventionLedger": ledger,
         "interventionLedgerRef": ref("ledger.json"),
         "unitEconomics": {"status": "supported", "coverage": "complete", "reasons": []},
         "containmentEvidence": {"budgetStatus": "within", "reasons": []},
         "traceFindings": {"confirmed": 0, "candidate": 1, "notObservable": 0},
-        "businessValueEvidence": value | tier("supported", "measured", ["Fell."], [ref("t.csv")]),
+        "businessValueEvidence": value
+        | tier("supported", "measured", ["Fell."], [ref("t.csv")]).wire(),
         "decision": {
             "action": "continue",
             "signerRole": "accountable_decision_owner",

@@ -5,10 +5,12 @@ import tarfile
 
 import pytest
 
-from ruhroh_assets.decision.signature import SIGNATURE, Basis
+from ruhroh_assets.decision.bundle import MANIFEST
+from ruhroh_assets.decision.signature import SIGNATURE, STATEMENT, Basis
 from ruhroh_assets.report.views import view_of
 from ruhroh_assets.report.window_json import window_json
-from ruhroh_assets.review.figures import BILLS, recount
+from ruhroh_assets.review.bundle_files import BILLS, Documents
+from ruhroh_assets.review.figures import recount
 from ruhroh_assets.review.verify import verify_bundle
 from ruhroh_assets_tests.review.signed import bundle_of, edited, new_key, run, sign, write
 from ruhroh_assets_tests.studies import cli
@@ -48,7 +50,8 @@ def test_an_edit_of_its_bills_is_caught(study, path, cause):
     [fault, *_] = verify_bundle(write(study / "edited", files)).errors
     assert "is not the evidence that was signed" in fault.finding
 
-    documents = {name: json.loads(files[name]) for name in files.keys() - {SIGNATURE}}
+    names = files.keys() - {MANIFEST, STATEMENT, SIGNATURE}
+    documents = Documents.of({name: json.loads(files[name]) for name in names})
     assert any(cause in fault.finding for fault in recount(documents).faults)
 
 

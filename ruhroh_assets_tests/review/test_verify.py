@@ -10,8 +10,7 @@ from ruhroh_assets.core.limits import BUNDLE_FILE_BYTES
 from ruhroh_assets.core.privacy import _ADDED_PUBLIC_ROLES
 from ruhroh_assets.decision.bundle import CLAIM, MANIFEST, PACKET, role_of, sealed
 from ruhroh_assets.decision.signature import SIGNATURE, STATEMENT
-from ruhroh_assets.review.bundle_files import OUR_CONTRACTS
-from ruhroh_assets.review.figures import BILLS, BUDGETS, FRONTIER
+from ruhroh_assets.review.bundle_files import BILLS, BUDGETS, FRONTIER, OUR_CONTRACTS
 from ruhroh_assets.review.verify import verify_bundle
 from ruhroh_assets_tests.review.signed import (
     bundle_of,
@@ -41,7 +40,7 @@ def errors(tmp_path):
 
 def relisted(files, change):
     listing = json.loads(files[MANIFEST])
-    listing["files"] = sorted(change(listing["files"]), key=lambda own: own["path"])
+    listing["files"] = sorted(change(listing["files"]), key=lambda entry: entry["path"])
     return files | {MANIFEST: document_bytes(sealed(listing))}
 
 
@@ -92,7 +91,8 @@ def test_no_byte_of_the_manifest_can_change(july, errors):
         (CLAIM, "targetSummaries.0.usage.meanTotalTokens", 1, "meanTotalTokens is 1"),
         (CLAIM, "scenarioResults.0.passRateCi95.lower", 0.8, "differs from its counts"),
         (CLAIM, "pairwiseComparisons.0.passRateDelta", 0.5, "passRateDelta is 0.5"),
-        (CLAIM, "pairwiseComparisons.0.scenarioId", [], "lacks a target, row or figure"),
+        (CLAIM, "pairwiseComparisons.0.scenarioId", "other", "lacks a target, row or figure"),
+        (CLAIM, "pairwiseComparisons.0.scenarioId", [], "[0].scenarioId: must be a valid string"),
         (CLAIM, "tool.name", "/home/someone/tool", "shows a path on a machine"),
         (CLAIM, "version", ["x"], "has a version that is not known"),
         (FRONTIER, "targets.0.identity", {}, "differs from that in benchmark-claim.json"),
@@ -121,9 +121,9 @@ def test_listing_an_added_file_or_unlisting_a_removed_one_does_not_help(july, er
     files = july.unsigned
     for name, cause in (("suite.2.json", "nothing refers"), ("stop-rules.2.json", "not a public")):
         entry = {"role": role_of(name), "path": name, "sha256": sha256(files["suite.json"])}
-        added = relisted(files | {name: files["suite.json"]}, lambda own, e=entry: [*own, e])
+        added = relisted(files | {name: files["suite.json"]}, lambda listed, e=entry: [*listed, e])
         assert cause in errors(added)
-    fewer = relisted(files, lambda own: [entry for entry in own if entry["path"] != BILLS])
+    fewer = relisted(files, lambda listed: [entry for entry in listed if entry["path"] != BILLS])
     assert f"refers to {BILLS}" in errors({name: fewer[name] for name in fewer.keys() - {BILLS}})
 
 
@@ -135,9 +135,15 @@ def test_what_only_a_signature_can_catch(july, errors):
         edited(july.signed, MANIFEST, "notIncluded.0.sha256", "0" * 64)
     )
     assert "another decision" in errors(edited(july.signed, PACKET, "decision.action", "stop"))
-    own = (STATEMENT, SIGNATURE)
-    bare = relisted(july.signed, lambda listed: [e for e in listed if e["path"] not in own])
-    assert "lacks its signature" in errors({name: bare[name] for name in bare.keys() - own})
+    signing = (STATEMENT, SIGNATURE)
+    bare = relisted(july.signed, lambda listed: [e for e in listed if e["path"] not in signing])
+    assert "lacks its signature" in errors({name: bare[name] for name in bare.keys() - signing})
+
+
+def test_half_a_character_in_a_signed_claim_is_a_fault_and_no_crash(july, errors):
+    cut = july.signed[CLAIM].replace(b'"blockers": [\n', b'"blockers": ["\\ud800",\n', 1)
+    assert cut != july.signed[CLAIM]
+    assert f"{CLAIM}: is not the evidence" in errors(rehashed(july.signed, CLAIM, cut))
 
 
 def test_a_wrong_key_a_changed_byte_and_another_window_have_their_own_messages(

@@ -84,14 +84,6 @@ class TaskDifference:
         error = math.sqrt((squares + _DOUBT / tasks**2) * tasks / freedom)
         return cls(len(ours), *map(significant, (first, second, error, freedom)))
 
-    @classmethod
-    def read(cls, wire: WireSharedTasks) -> "TaskDifference":
-        """Return the difference that a claim's `sharedTasks` states."""
-        if wire["tasks"] < 2:
-            return cls(wire["tasks"], 0, 0, 0, 0)
-        rates = wire["baselinePassRate"], wire["contenderPassRate"]
-        return cls(wire["tasks"], *rates, wire["standardError"], wire["degreesOfFreedom"])
-
     def wire(self) -> WireSharedTasks:
         if not self.assessed:
             return {"tasks": self.tasks}

@@ -3,15 +3,19 @@
 `judged` derives every verdict from the published figures, for the bundle and for `verify` alike.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, Self
 
-from ruhroh_assets.analysis.claim.claim_v2 import FALLBACK
+from ruhroh_assets.analysis.claim.claim_v2 import FALLBACK, TargetRuns
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     PASS_RATE,
+    ComparisonsDocument,
     Pair,
+    PairVerdict,
+    Unjudged,
+    View,
     cheaper_quality,
     family_size,
     verdict_of,
@@ -19,27 +23,27 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
 from ruhroh_assets.analysis.difference import Difference
 from ruhroh_assets.analysis.frontier.frontier_v1 import COST
 from ruhroh_assets.billing.amounts import CanonicalAmount
+from ruhroh_assets.core.artifact import FileRef
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
     Currency,
-    Json,
+    Excerpt,
     Opt,
     Ordinal,
     Rate,
     Ref,
     Text,
-    compact,
+    build,
 )
 from ruhroh_assets.core.money import per_unit, show_total, totals_text
 from ruhroh_assets.core.stats import EVERY_PAIR_UP_TO, holm
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.decision.public.redaction import MESSAGE, Rule, plain
+from ruhroh_assets.decision.public.redaction import MESSAGE, REF, Redaction, Rule, plain
 
 FILE = "public-comparison.json"
-VERSION = "ruhroh_assets_public_comparison_v1"
 PublicView = Literal["billed", "reported"]
-VIEW_NAMES = {"billed": "billed", "reported": "as reported"}
+VIEW_NAMES: dict[PublicView, str] = {"billed": "billed", "reported": "as reported"}
 PAIR_FIELDS: dict[str, Rule] = {
     **plain("a b metric view design estimate lower upper standardError degreesOfFreedom"),
     **plain("sharedTasks tasks leftOut pValue adjustedPValue verdict passRates cheaperQuality"),
@@ -66,12 +70,32 @@ _BLOCKERS = {
 }
 
 
-class TargetCost(Contract):
+class _Publication(Excerpt):
+    blockers: list[str]
+    blocker_codes: list[str] = []
+
+
+class _Readiness(Excerpt):
+    publication: _Publication
+
+
+class ClaimVerdict(Excerpt):
+    """What a bundle repeats of its claim. Reading this much is quick, however many pairs it has."""
+
+    publishable: bool
+    readiness: _Readiness
+    target_summaries: list[TargetRuns]
+
+
+class StatedCost(Contract):
     target: Text
     view: PublicView
     runs: Ordinal
     accepted: Count
     totals: Opt[dict[Currency, CanonicalAmount]] = None  # only if complete
+
+
+class TargetCost(StatedCost):
     per_accepted_outcome: Opt[dict[Currency, CanonicalAmount]] = None
     publishable: bool
     blockers: list[Text]
@@ -139,153 +163,179 @@ def standing(blockers: Sequence[str]) -> str:
     return f"No: {listed((_BLOCKERS[code] for code in blockers), 9)}" if blockers else "Yes"
 
 
-def _is_public(entry: Json) -> bool:
-    return entry["metric"] == PASS_RATE or (entry["metric"] == COST and entry["view"] in VIEW_NAMES)
+def _is_public(entry: Pair | Unjudged) -> bool:
+    return entry.metric == PASS_RATE or (entry.metric == COST and entry.view in VIEW_NAMES)
 
 
-def _costs(targets: Json) -> Iterator[Json]:
-    for name, target in targets.items():
-        for view in (view for view in VIEW_NAMES if view in target["views"]):
-            cost = {"target": name, "view": view} | {k: target[k] for k in ("runs", "accepted")}
-            stated = target["views"][view]
-            yield cost | ({"totals": stated["totals"]} if "perAcceptedOutcome" in stated else {})
+def _costs(compared: ComparisonsDocument) -> Iterator[StatedCost]:
+    for name, target in compared.targets.items():
+        for view in VIEW_NAMES:
+            if cost := target.views.get(view):
+                totals = None if cost.per_accepted_outcome is None else cost.totals
+                yield build(
+                    StatedCost,
+                    target=name,
+                    view=view,
+                    runs=target.runs,
+                    accepted=target.accepted,
+                    totals=totals,
+                )
 
 
-def public_figures(comparisons: Json) -> Json:
-    """Return the figures of the `comparisons` artifact that rest on no estimate."""
-    return {
-        "qualityMargin": comparisons["qualityMargin"],
-        "costs": list(_costs(comparisons["targets"])),
-        "pairs": list(filter(_is_public, comparisons["pairs"])),
-        "unjudged": [
-            compact({key: entry.get(key) for key in NotCompared.model_fields})
-            for entry in filter(_is_public, comparisons["unjudged"])
-        ],
-    }
+@dataclass(frozen=True)
+class Figures:
+    """What every verdict of a public comparison follows from, beside the claim."""
+
+    source_refs: list[Ref]
+    quality_margin: float
+    costs: Sequence[StatedCost]
+    pairs: list[Pair]
+    unjudged: list[NotCompared]
+
+    @classmethod
+    def of(cls, compared: ComparisonsDocument, refs: list[FileRef], redaction: Redaction) -> Self:
+        """Return the figures that rest on no estimate, in their public form."""
+        pairs = [pair.wire() for pair in compared.pairs if _is_public(pair)]
+        unjudged = [
+            entry.model_dump(include=set(NotCompared.model_fields), exclude_none=True)
+            for entry in compared.unjudged
+            if _is_public(entry)
+        ]
+        return cls(
+            [*map(Ref.model_validate, redaction.copy(refs, REF, FILE))],
+            compared.quality_margin,
+            [*_costs(compared)],
+            [*map(Pair.model_validate, redaction.copy(pairs, PAIR_FIELDS, FILE))],
+            [*map(NotCompared.model_validate, unjudged)],
+        )
+
+    def possible_pairs(self, view: View | None) -> int:
+        """Return how many pairs there could be in a view, or without one for the pass rate."""
+        targets = {cost.target for cost in self.costs}
+        return family_size(len(targets), (e.targets for e in self.unjudged if e.view == view))
 
 
-def _difference(pair: Json) -> Difference:
-    spread = {"error": pair["standardError"], "freedom": pair["degreesOfFreedom"]}
-    if pair["metric"] == PASS_RATE:
-        return Difference("difference", pair["sharedTasks"], 0, pair["estimate"], **spread)
-    return Difference("ratio", pair["sharedTasks"], 1, pair["estimate"], **spread)
+def _difference(pair: Pair) -> Difference:
+    spread = pair.standard_error, pair.degrees_of_freedom
+    if pair.metric == PASS_RATE:
+        return Difference("difference", pair.shared_tasks, 0, pair.estimate, *spread)
+    return Difference("ratio", pair.shared_tasks, 1, pair.estimate, *spread)
 
 
-def _family_sizes(figures: Json) -> dict[str | None, int]:
-    """Return how many pairs there could be in each view, and under None for the pass rate."""
-    targets, unjudged = {cost["target"] for cost in figures["costs"]}, figures["unjudged"]
-    return {
-        view: family_size(len(targets), (e["targets"] for e in unjudged if e.get("view") == view))
-        for view in (None, *VIEW_NAMES)
-    }
-
-
-def _tested(pairs: Sequence[Json], sizes: Mapping[str | None, int], margin: float) -> list[Json]:
-    """Return the pairs with the intervals, tests and verdicts that follow from their errors."""
-    families = defaultdict(list)
-    for pair in pairs:
-        families[pair.get("view")].append(pair)
-    tested, rates = [], {}
+def _tested(figures: Figures) -> Iterator[Pair]:
+    """Yield the pairs with the intervals, tests and verdicts that follow from their errors."""
+    margin, possible_rates = figures.quality_margin, figures.possible_pairs(None)
+    rates: dict[tuple[str, str], tuple[Difference, PairVerdict]] = {}
     for view in (None, *VIEW_NAMES):  # the pass rates first
-        found = list(map(_difference, families[view]))
-        corrected = holm([difference.p_value for difference in found], sizes[view])
-        for pair, difference, adjusted in zip(families[view], found, corrected, strict=True):
-            names, (lower, upper) = (pair["a"], pair["b"]), difference.interval()
-            verdict, quality = verdict_of(pair["metric"], pair["estimate"], adjusted), None
+        family = [pair for pair in figures.pairs if pair.view == view]
+        found = list(map(_difference, family))
+        corrected = holm([difference.p_value for difference in found], figures.possible_pairs(view))
+        for pair, difference, adjusted in zip(family, found, corrected, strict=True):
+            names, (lower, upper) = (pair.a, pair.b), difference.interval()
+            verdict, quality = verdict_of(pair.metric, pair.estimate, adjusted), None
             if view is None:
                 rates[names] = difference, verdict
             elif names in rates:
-                quality = cheaper_quality(
-                    verdict, *rates[names], margin, max(sizes[None], len(rates))
-                )
-            test = {"pValue": difference.p_value, "adjustedPValue": adjusted, "verdict": verdict}
-            interval = {"lower": lower, "upper": upper}
-            tested.append(compact(pair | interval | test | {"cheaperQuality": quality}))
-    return tested
+                compared = max(possible_rates, len(rates))
+                quality = cheaper_quality(verdict, *rates[names], margin, compared)
+            fields = dict(pair)
+            fields.update(lower=lower, upper=upper, verdict=verdict, cheaper_quality=quality)
+            fields.update(p_value=difference.p_value, adjusted_p_value=adjusted)
+            yield build(Pair, **fields)
 
 
 def _applying(**conditions: object) -> list[str]:
     return [code for code, applies in conditions.items() if applies]
 
 
-def _verdict(blockers: list[str]) -> Json:
-    return {"publishable": not blockers, "blockers": blockers}
-
-
-def _judged_cost(cost: Json, unjudged: Sequence[Json], *, blocked: bool) -> Json:
-    totals, each = cost.get("totals"), None
-    if totals and cost["accepted"]:
-        each = {code: per_unit(Decimal(total), cost["accepted"]) for code, total in totals.items()}
-    unseparated = cost["view"] == "billed" and any(
-        entry["code"] == "allocation_key" and cost["target"] in entry["targets"]
-        for entry in unjudged
+def _judged_cost(cost: StatedCost, unjudged: Sequence[NotCompared], *, blocked: bool) -> TargetCost:
+    each = None
+    if cost.totals and cost.accepted:
+        each = {code: per_unit(Decimal(sum_), cost.accepted) for code, sum_ in cost.totals.items()}
+    unseparated = cost.view == "billed" and any(
+        entry.code == "allocation_key" and cost.target in entry.targets for entry in unjudged
     )
     blockers = _applying(
         claim_blocked=blocked,
-        cost_incomplete=cost["accepted"] and not totals,
-        none_accepted=not cost["accepted"],
+        cost_incomplete=cost.accepted and not cost.totals,
+        none_accepted=not cost.accepted,
         allocation_key=unseparated,
     )
-    return compact(cost | {"perAcceptedOutcome": each and totals_text(each)} | _verdict(blockers))
+    return build(
+        TargetCost,
+        target=cost.target,
+        view=cost.view,
+        runs=cost.runs,
+        accepted=cost.accepted,
+        totals=cost.totals,
+        per_accepted_outcome=totals_text(each) if each else None,
+        publishable=not blockers,
+        blockers=blockers,
+    )
 
 
-def _costs_less(cheaper: Json, dearer: Json) -> bool:
-    less, more = (cost.get("perAcceptedOutcome", {}) for cost in (cheaper, dearer))
+def _costs_less(cheaper: TargetCost, dearer: TargetCost) -> bool:
+    less, more = (cost.per_accepted_outcome or {} for cost in (cheaper, dearer))
     return less.keys() == more.keys() and all(Decimal(less[c]) < Decimal(more[c]) for c in less)
 
 
 def _saving(
-    pair: Json,
-    pairs: Mapping[tuple[str, str, str | None], Json],
-    costs: Mapping[tuple[str, str], Json],
+    pair: Pair,
+    pairs: Mapping[tuple[str, str, View | None], Pair],
+    costs: Mapping[tuple[str, View | None], TargetCost],
     floors: Mapping[str, str],
-) -> Json:
-    a, b, view = pair["a"], pair["b"], pair["view"]
-    cheaper, than, ratio = b, a, [pair[key] for key in ("estimate", "lower", "upper")]
-    if pair["estimate"] >= 1:
-        cheaper, than, ratio = a, b, [1 / pair[key] for key in ("estimate", "upper", "lower")]
+) -> Saving:
+    a, b, view = pair.a, pair.b, pair.view
+    cheaper, than, ratio, lower, upper = b, a, pair.estimate, pair.lower, pair.upper
+    if ratio >= 1:
+        cheaper, than, ratio, lower, upper = a, b, 1 / ratio, 1 / upper, 1 / lower
     sides = costs[cheaper, view], costs[than, view]
-    separated, quality = pair["verdict"] != "indistinguishable", pair.get("cheaperQuality")
+    separated, quality = pair.verdict != "indistinguishable", pair.cheaper_quality
     billed = pairs.get((a, b, "billed"), pair)
-    blockers = _applying(
+    of_the_pair = _applying(
         # The claim's own blockers cover shared tasks that are too few, or weigh differently.
-        not_paired={pair["design"], pairs.get((a, b, None), pair)["design"]} != {"paired"},
+        not_paired={pair.design, pairs.get((a, b, None), pair).design} != {"paired"},
         cost_not_separated=not separated,
         totals_disagree=separated and not _costs_less(*sides),
-        bill_disagrees={billed["verdict"], pair["verdict"]} == {"b_lower", "b_higher"},
+        bill_disagrees={billed.verdict, pair.verdict} == {"b_lower", "b_higher"},
         quality_worse=quality == "worse",
         quality_unclear=separated and quality not in ("no_worse", "worse"),
         below_floor=floors[cheaper] == "failed",
     )
-    inherited = [code for side in sides for code in side["blockers"]]
-    return (
-        {"cheaper": cheaper, "than": than, "view": view}
-        | dict(zip(("ratio", "lower", "upper"), ratio, strict=True))
-        | _verdict(list(dict.fromkeys([*inherited, *blockers])))
+    blockers = list(dict.fromkeys([*sides[0].blockers, *sides[1].blockers, *of_the_pair]))
+    return Saving(
+        cheaper=cheaper,
+        than=than,
+        view=sides[0].view,
+        ratio=ratio,
+        lower=lower,
+        upper=upper,
+        publishable=not blockers,
+        blockers=blockers,
     )
 
 
-def judged(figures: Json, claim: Json) -> Json:
+def judged(figures: Figures, claim: ClaimVerdict) -> PublicComparison:
     """Return the comparison that follows from `figures` and from the benchmark claim."""
-    publication = claim["readiness"]["publication"]
-    blocked = not (claim["publishable"] or set(publication["blockerCodes"]) == {_HARMLESS})
+    codes = set(claim.readiness.publication.blocker_codes)
+    blocked = not (claim.publishable or codes == {_HARMLESS})
     floors = {
-        row["benchmarkTargetId"].removeprefix(FALLBACK): row["qualityFloorStatus"]
-        for row in claim["targetSummaries"]
+        row.benchmark_target_id.removeprefix(FALLBACK): row.quality_floor_status
+        for row in claim.target_summaries
     }
-    costs = [_judged_cost(cost, figures["unjudged"], blocked=blocked) for cost in figures["costs"]]
-    sizes = _family_sizes(figures)
-    pairs = _tested(figures["pairs"], sizes, figures["qualityMargin"])
-    is_chosen = sum("view" not in pair for pair in pairs) < sizes[None]
-    by_target = {(cost["target"], cost["view"]): cost for cost in costs}
-    by_names = {(pair["a"], pair["b"], pair.get("view")): pair for pair in pairs}
-    return {
-        "version": VERSION,
-        "sourceRefs": figures["sourceRefs"],
-        "qualityMargin": figures["qualityMargin"],
-        "costs": costs,
-        "claims": [_saving(pair, by_names, by_target, floors) for pair in pairs if "view" in pair],
-        "pairs": pairs,
-        "unjudged": figures["unjudged"],
-        **({"selection": _SELECTION} if is_chosen else {}),
-    }
+    costs = [_judged_cost(cost, figures.unjudged, blocked=blocked) for cost in figures.costs]
+    pairs = list(_tested(figures))
+    is_chosen = sum(not pair.view for pair in pairs) < figures.possible_pairs(None)
+    by_target: dict[tuple[str, View | None], TargetCost] = {(c.target, c.view): c for c in costs}
+    by_names = {(pair.a, pair.b, pair.view): pair for pair in pairs}
+    return build(
+        PublicComparison,
+        version="ruhroh_assets_public_comparison_v1",
+        source_refs=figures.source_refs,
+        quality_margin=figures.quality_margin,
+        costs=costs,
+        claims=[_saving(pair, by_names, by_target, floors) for pair in pairs if pair.view],
+        pairs=pairs,
+        unjudged=figures.unjudged,
+        selection=_SELECTION if is_chosen else None,
+    )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ruhroh_assets.core.artifact import HashedFiles
 from ruhroh_assets.core.canonical import canonical_json, document_bytes, sha256
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.decision.declaration import PublicSettings
@@ -190,24 +191,19 @@ OUT = Out()
 
 
 class Redaction:
-    """The public form of one window's artifacts. `rules` has the public ones, `hashes` all."""
+    """The public form of one window's artifacts. `rules` has the public ones, `evidence` all."""
 
     def __init__(
-        self,
-        pseudonyms: Pseudonyms,
-        rules: Mapping[str, Rule],
-        hashes: Mapping[str, str],
-        content: Callable[[str], bytes],
+        self, pseudonyms: Pseudonyms, rules: Mapping[str, Rule], evidence: HashedFiles
     ) -> None:
-        self._pseudonyms, self._rules = pseudonyms, rules
-        self._hashes, self._content = hashes, content
+        self._pseudonyms, self._rules, self._evidence = pseudonyms, rules, evidence
         self._files: dict[str, bytes] = {}
         self.unclassified: set[str] = set()  # the fields that stayed out for want of a rule
 
     def file(self, path: str) -> bytes:
         """Return the public form of an artifact."""
         if path not in self._files:
-            document = json.loads(self._content(path))
+            document = json.loads(self._evidence[path])
             self._files[path] = document_bytes(self.copy(document, self._rules[path], path))
         return self._files[path]
 
@@ -258,11 +254,11 @@ class Redaction:
             return {key: ref[key] for key in ("path", "sha256", "rows", "rowsSha256") if key in ref}
         field = "artifact" if "artifact" in ref else "path"
         path, digest = ref[field], ref.get("sha256") or ref["rowsSha256"]
-        if path in self._rules and "window" not in ref and self._hashes[path] == digest:
+        if path in self._rules and "window" not in ref and self._evidence.hashes[path] == digest:
             digest = sha256(self.file(path))
         else:
             digest = self._pseudonyms.digest(digest)
-        if path not in self._hashes:
+        if path not in self._evidence:
             path = f"sources/{self._pseudonyms.of(path)}"
         place = {"window": ref.get("window"), field: path}
         return compact(place | {"sha256": digest, "pointer": ref.get("pointer")})

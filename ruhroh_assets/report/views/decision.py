@@ -20,7 +20,7 @@ from ruhroh_assets.decision.packet import (
     signature_sentence,
 )
 from ruhroh_assets.decision.public.comparison import VIEW_NAMES, PublicComparison, standing
-from ruhroh_assets.decision.ruhroh_packet import PacketDocument, Tier, Tiers, UnitEconomics
+from ruhroh_assets.decision.ruhroh_packet import PacketDocument, UnitEconomics
 from ruhroh_assets.decision.subject import ALTERNATIVE, CheckedRule, fired_finding
 from ruhroh_assets.report.source_tables import reviews_table
 from ruhroh_assets.report.view import AssetView, TextTable
@@ -63,15 +63,6 @@ def context_view(value: DecisionContext, state: WindowState) -> AssetView:
     return AssetView(headline, [TextTable("Terms", ["Term", "As declared"], terms)], len(terms))
 
 
-def _titled_tiers(tiers: Tiers) -> dict[str, Tier]:
-    """Return the three tiers by their titles."""
-    return {
-        "Technical outcome": tiers.technical_outcome,
-        "Autonomous deflection": tiers.autonomous_deflection,
-        "Business value": tiers.business_value,
-    }
-
-
 def _cost(economics: UnitEconomics) -> list[str]:
     cost = economics.cost_per_accepted_outcome
     shown = show_money(Decimal(str(cost.amount)), cost.currency) if cost else "withheld"
@@ -111,8 +102,8 @@ def _declared(value: DecisionPacket, packet: PacketDocument) -> tuple[str, list[
             " ".join(value.remarks(DETECTORS_RAN)),
         ],
     ]
-    if full_cost := value.stop_rules and value.stop_rules.get("fullCost"):
-        rows.insert(1, _full_cost_row(PacketFullCost.model_validate(full_cost)))
+    if full_cost := value.full_cost:
+        rows.insert(1, _full_cost_row(full_cost))
     if log := value.details.get("work"):
         floor, least = (
             "" if f else "≥ " for f in (log["count_is_final"], log["minutes_are_final"])
@@ -159,7 +150,7 @@ def packet_view(value: DecisionPacket, state: WindowState) -> AssetView:
         return AssetView("No packet: this window has no runs.", idle=True)
     tiers = [
         [title, _words(tier.conclusion), _words(tier.evidence_level), " ".join(tier.reasons)]
-        for title, tier in _titled_tiers(packet.tiers).items()
+        for title, tier in packet.tiers.by_title.items()
     ]
     if isinstance(packet, DraftPacket):
         (headline, tables), lines = _draft(packet), []

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import ttest_rel
 
 from ruhroh_assets.analysis.claim.benchmark_claim import Origin, build_claim
+from ruhroh_assets.analysis.claim.claim_v2 import ClaimDocument
 from ruhroh_assets.analysis.frontier.frontier_v1 import (
     COST,
     FrontierDocument,
@@ -16,6 +17,7 @@ from ruhroh_assets.analysis.frontier.frontier_v1 import (
 from ruhroh_assets.analysis.planning import _new_tasks
 from ruhroh_assets.core.stats import wilson
 from ruhroh_assets.core.tables import to_table
+from ruhroh_assets.review.bundle_files import ClaimDetails
 from ruhroh_assets.review.figures import Recount, _claim, _frontier
 from ruhroh_assets.technical.identity import Declared
 from ruhroh_assets.technical.runs import Run
@@ -179,8 +181,9 @@ def test_verify_recomputes_the_figures_whatever_the_order_of_runs(cohort):
     runs, count = cohort(), Recount()
     claim = claim_of(runs)
     assert claim == claim_of(random.Random(1).sample(runs, len(runs)))
-    _claim(count, claim)
-    _frontier(count, claim["outcomeFrontier"], claim, terms_for(runs).wire())
+    document, details = ClaimDocument.model_validate(claim), ClaimDetails.model_validate(claim)
+    _claim(count, document, details)
+    _frontier(count, document.outcome_frontier, document, details, terms_for(runs))
     assert not count.faults
 
 
@@ -188,7 +191,7 @@ def test_verify_notices_another_sample_size_or_conclusion():
     claim, count = claim_of(mixed_trials()), Recount()
     claim["scenarioResults"][1]["effectiveRuns"] += 5
     claim["pairwiseComparisons"][0]["conclusion"] = "contender_higher"
-    _claim(count, claim)
+    _claim(count, ClaimDocument.model_validate(claim), ClaimDetails.model_validate(claim))
     assert len(count.faults) == 2
 
 

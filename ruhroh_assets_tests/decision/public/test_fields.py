@@ -11,6 +11,7 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import Pair
 from ruhroh_assets.analysis.findings.detectors import FindingsDocument
 from ruhroh_assets.analysis.frontier.frontier_v1 import FrontierDocument
 from ruhroh_assets.analysis.scale.experiments import AnalysisDocument
+from ruhroh_assets.core.artifact import HashedFiles
 from ruhroh_assets.decision.declaration import PublicSettings
 from ruhroh_assets.decision.public.comparison import PAIR_FIELDS
 from ruhroh_assets.decision.public.fields import FIELDS
@@ -96,7 +97,9 @@ def test_every_field_that_a_study_writes_is_classified(tmp_path, make):
 
 def test_an_unknown_field_stays_out_at_any_depth():
     runs = pa.table({key: ["x"] for key in ("run_id", "sample_id", "task", "scenario", "target")})
-    redaction = Redaction(Pseudonyms(Names.of(runs, PublicSettings()), {}), {}, {}, bytes)
+    redaction = Redaction(
+        Pseudonyms(Names.of(runs, PublicSettings()), {}), {}, HashedFiles({}, bytes)
+    )
     document = {"a": 1, "new": 2, "b": {"was": "a number"}, "c": [{"d": 3, "new": 4}]}
     assert redaction.copy(document, plain("a b") | {"c": plain("d")}, "f") == {
         "a": 1,
