@@ -1,6 +1,5 @@
 """Among many targets only some pairs are reported, and none is the more certain for it."""
 
-import json
 import random
 from dataclasses import replace
 
@@ -16,13 +15,14 @@ from ruhroh_assets.core import stats
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.decision.bundle import PublicBundle
 from ruhroh_assets.report.views import view_of
-from ruhroh_assets.review.figures import recount
+from ruhroh_assets.review.verify import verify_bundle
 from ruhroh_assets.technical.identity import Declared
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets_tests.analysis.claim.claims import EVERYTHING, claim_of, controls
 from ruhroh_assets_tests.analysis.comparisons.rivals import rows_of
 from ruhroh_assets_tests.analysis.frontier.cohorts import runs_of, terms_for
 from ruhroh_assets_tests.decision.samples import DECISION
+from ruhroh_assets_tests.review.signed import bundle_of, write
 from ruhroh_assets_tests.studies import compute, table_study
 
 COST = "cost_per_accepted_outcome"
@@ -179,5 +179,4 @@ def test_a_study_of_many_targets_says_what_it_reports_and_verifies(tmp_path):
     stated = {(p.a, p.b, p.metric): p.adjusted_p_value for p in compared.pairs}
     for pair in bundle.comparison.pairs:
         assert pair.adjusted_p_value == pytest.approx(stated[pair.a, pair.b, pair.metric])
-    public = {path.removeprefix("public/"): json.loads(text) for path, text in bundle.files.items()}
-    assert recount(public).faults == []
+    assert verify_bundle(write(tmp_path / "bundle", bundle_of(state))).errors == []
