@@ -2,7 +2,7 @@
 
 python benchmarks/agent_logs.py [DAYS]
 
-A year is 5 GB of logs, 400,000 calls and 50,000 commits. The times leave out Dagster's runs.
+A year is 5 GB of logs, 400,000 calls and 50,000 commits.
 """
 
 import gc
@@ -17,10 +17,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from measuring import measure
+from measuring import PROGRAM, measure
 
 START, HOME = datetime(2025, 1, 1, tzinfo=UTC), "/synthetic/shop"
-SESSIONS, CALLS, EDITS, BY_HAND = 11, 100, 12, 27  # sessions and commits by hand are for a day
+SESSIONS, CALLS, EDITS, BY_HAND = 11, 100, 12, 29  # sessions and commits by hand are for a day
 FILES, BLOCKS, LINES = 2000, 5, 12  # an edit replaces one block of a file
 RUNS = 9 * EDITS + 2  # of a day: two sessions are abandoned
 GIVEN, CACHED, OUTPUT = 900, 70_000, 400
@@ -194,11 +194,17 @@ def main(days: int) -> None:
         row("Nothing new", 0)
         team.go_on(range(CALLS, CALLS + 1))
         team.push()
-        # What settled after 7 days or passed its rework period, and the 9 windows that read each.
-        row("One more call and commit", 21)
+        # Work settles after 7 days, which later windows compare with, and gets its rework after 21.
+        row("One more call and commit", 10)
         team.add_day()
         team.push()
-        row("One more day", 23)
+        row("One more day", 10)
+        day = f"{START + timedelta(days=days - 10):%Y-%m-%d}"
+        cost = measure(PROGRAM, "run", folder, "--window", day, "--json")
+        production = json.loads(cost.printed)["windows"][day]["production"]
+        assert production["calls"] == SESSIONS * CALLS
+        assert production["changes"]["accepted"] == RUNS - 2
+        print(f"\nThen `run` of one window: {cost.seconds:.1f} CPU s, {cost.peak_mib:,} MiB")
 
 
 if __name__ == "__main__":
