@@ -85,7 +85,8 @@ def from_parquet(content: bytes, columns: Sequence[str] | None = None) -> pa.Tab
     file = pyarrow.parquet.ParquetFile(arrow_file(content))
     if file.metadata.num_rows <= _GROUP_ROWS:
         return lean(file.read(columns))
-    schema = pa.schema(map(file.schema_arrow.field, columns or file.schema_arrow.names))
+    whole = file.schema_arrow
+    schema = pa.schema(map(whole.field, columns or whole.names), whole.metadata)
     return _lean_table(schema, (file.read([name])[0] for name in schema.names))
 
 

@@ -101,7 +101,7 @@ class RunningHash:
         while piece := stream.read(min(size - self.size, MIB)):
             self.update(piece)
 
-    def update(self, content: bytes) -> None:
+    def update(self, content: bytes | memoryview) -> None:
         self.size += len(content)
         self._hash.update(content)
 

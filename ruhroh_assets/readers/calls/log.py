@@ -1,6 +1,6 @@
 """A log's calls as one table, and reading a log that has grown from where it last ended."""
 
-import hashlib
+import io
 import itertools
 import operator
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.tables import lean, schema_of, take, to_table
+from ruhroh_assets.io.files import Prefix, RunningHash
 from ruhroh_assets.readers.base import Batch, Item, LeftOut, Progress, SourceFile, Unit
 from ruhroh_assets.readers.calls.call import (
     COPIED,
@@ -174,8 +175,7 @@ class Log(Generic[S]):
 
 
 class _Notes(msgspec.Struct):
-    size: int
-    sha256: str  # of that many bytes at the text's start
+    prefix: Prefix  # of the text
     faults: list[Fault]
     left_out: list[LeftOut]
     log: msgspec.Raw
@@ -187,11 +187,10 @@ def read_log(kind: type[Log[S]], unit: Unit, settings: S) -> Iterator[Item]:
     if spans_lines(text):
         yield from rows(kind().rest(file, text, settings), unit, settings)
         return
-    log, gathered, digest = kind(), _Gathered(settings), hashlib.sha256()
+    log, gathered, digest = kind(), _Gathered(settings), RunningHash(io.BytesIO())
     if unit.earlier:
         notes = msgspec.json.decode(unit.earlier.notes, type=_Notes)
-        start = hashlib.sha256(memoryview(text)[: notes.size])
-        if start.hexdigest() == notes.sha256:
+        if start := notes.prefix.verified_in(io.BytesIO(text)):
             log, digest = msgspec.json.decode(notes.log, type=kind), start
             gathered = _Gathered(settings, unit.earlier.table, notes.faults, notes.left_out)
     size = text.rfind(b"\n") + 1  # the last line may be half written
@@ -200,7 +199,7 @@ def read_log(kind: type[Log[S]], unit: Unit, settings: S) -> Iterator[Item]:
         gathered.add(log.read(log.lines.read(file, text, size), settings))
         if not log.ids.need_whole_file:
             state = msgspec.Raw(msgspec.json.encode(log))
-            notes = _Notes(size, digest.hexdigest(), gathered.faults, gathered.left_out, state)
+            notes = _Notes(digest.prefix, gathered.faults, gathered.left_out, state)
             yield Progress(gathered.table, msgspec.json.encode(notes))
         gathered.add(log.rest(file, text, settings))
     except InputError as error:
