@@ -9,8 +9,8 @@ from pydantic import Field
 from ruhroh_assets.defs.assets import ASSETS
 from ruhroh_assets.defs.io_manager import DUCKDB, StudyStore
 from ruhroh_assets.defs.jobs import profiles_schedule, review_job
-from ruhroh_assets.defs.keys import STUDY_TAG, StudyKeys, study_id
-from ruhroh_assets.defs.runs import run_window
+from ruhroh_assets.defs.keys import StudyKeys
+from ruhroh_assets.defs.runs import evidence_job
 from ruhroh_assets.defs.sensor import evidence_sensor
 from ruhroh_assets.defs.source_assets import source_specs, study_file_check
 from ruhroh_assets.io.bucket import locate
@@ -25,36 +25,22 @@ def build_definitions(
     of its own. The graph is the same for every study: each run and tick reads study.yaml anew.
     """
     keys = StudyKeys((key_prefix,) if isinstance(key_prefix, str) else tuple(key_prefix or ()))
-    return study_definitions(locate(study).resolve(), keys)
-
-
-def study_definitions(folder: Path, keys: StudyKeys) -> dg.Definitions:
-    """Return the definitions of the study in a resolved folder."""
-    store = StudyStore(
-        folder=str(folder), key_prefix=list(keys.prefix), rebuilds_warehouse=not keys.known_windows
-    )
-    job = dg.define_asset_job(
-        keys.job,
-        [keys.asset(name) for name in ASSETS],
-        description="One window, from its source files to its public bundle.",
-        tags={STUDY_TAG: study_id(folder)},  # a backfill would leave out `run_tags`
-        # The UI has every event. The terminal that serves it needs only what went wrong.
-        config={"loggers": {"console": {"config": {"log_level": "WARNING"}}}},
-        # A process for each step would take ten times as long as the steps do.
-        executor_def=dg.in_process_executor,
-    )
-    definitions: dg.Definitions = dg.Definitions(
+    folder = locate(study).resolve()
+    job = evidence_job(folder, keys)
+    return dg.Definitions(
         assets=[*source_specs(keys), *(asset.definition(keys) for asset in ASSETS.values())],
         asset_checks=[study_file_check(folder, keys)],
         jobs=[
             job,
-            review_job(folder, keys, lambda shown, window: run_window(definitions, shown, window)),
+            review_job(folder, keys),
         ],
         schedules=[profiles_schedule(folder, keys)],
         sensors=[evidence_sensor(job, folder, keys)],
-        resources={keys.store: store, keys.duckdb: DUCKDB},
+        resources={
+            keys.store: StudyStore(folder=str(folder), key_prefix=list(keys.prefix)),
+            keys.duckdb: DUCKDB,
+        },
     )
-    return definitions
 
 
 class StudyComponent(dg.Component, dg.Model, dg.Resolvable):

@@ -115,17 +115,25 @@ class StudyStore(dg.ConfigurableIOManager):
                         shown.after_run(state, sorted(session.computed))
 
     def handle_output(self, context: dg.OutputContext, obj: Artifact) -> None:
+        self.save(obj, context.asset_partition_key)
+
+    def save(self, value: Artifact, window_id: str) -> None:
+        """Store an asset's value in one window."""
         with as_failure():
-            self._session.record(self._session.enter(context.asset_partition_key), obj)
+            self._session.record(self._session.enter(window_id), value)
 
     def load_input(self, context: dg.InputContext) -> object:
         """Return one window's value or, for several windows, a dict of them by window."""
         name, window_ids = context.asset_key.path[-1], context.asset_partition_keys
-        with as_failure():
-            values = {key: self._load(name, self._window(key)) for key in window_ids}
+        values = {window_id: self.load(name, window_id) for window_id in window_ids}
         if context.has_partition_key and len(values) == 1:
             return values[window_ids[0]]
         return values
+
+    def load(self, name: str, window_id: str) -> object:
+        """Return an asset's or a source asset's value in one window."""
+        with as_failure():
+            return self._load(name, self._window(window_id))
 
     def _window(self, window_id: str) -> Window:
         if window_id == self._run_window:

@@ -8,9 +8,9 @@ import dagster as dg
 from pydantic import Field
 
 from ruhroh_assets.core.faults import InputError, RunFailed
-from ruhroh_assets.core.window import Window
 from ruhroh_assets.defs.keys import StudyKeys
 from ruhroh_assets.defs.metadata import REVIEW_JOB, REVIEW_OP, tables_metadata
+from ruhroh_assets.defs.runs import run_in_turn
 from ruhroh_assets.defs.session import as_failure, open_sources
 from ruhroh_assets.defs.status import Shown
 from ruhroh_assets.economy.entries import LEDGER, PROFILES
@@ -18,6 +18,7 @@ from ruhroh_assets.economy.profiles import update_profiles
 from ruhroh_assets.io.bucket import is_remote
 from ruhroh_assets.readers.base import SourceFile, Unit
 from ruhroh_assets.readers.cloud_ledger import Records
+from ruhroh_assets.report.export import rebuild_across_windows
 from ruhroh_assets.report.views.economy import profiles_table
 from ruhroh_assets.review.record import Request, record, window_of
 from ruhroh_assets.sources.cloud_ledger import ledger_files, ledger_sources
@@ -69,11 +70,7 @@ class ReviewForm(dg.Config):
     role: str = Field(DEFAULT_ROLE, description="In what capacity you decide. Not your name.")
 
 
-def review_job(
-    folder: Path,
-    keys: StudyKeys,
-    run_window: Callable[[Shown, Window], WindowState],
-) -> dg.JobDefinition:
+def review_job(folder: Path, keys: StudyKeys) -> dg.JobDefinition:
     @dg.op(
         name=keys.name(REVIEW_OP), description="Adds to reviews.yaml, and runs the window again."
     )
@@ -81,7 +78,9 @@ def review_job(
         def run(sources: Sources, window_id: str) -> WindowState:
             shown = Shown(context.instance, keys, sources)
             shown.sync_partitions()
-            return run_window(shown, sources.window(window_id))
+            [state] = run_in_turn(shown, [sources.window(window_id)])
+            rebuild_across_windows(sources)
+            return state
 
         with as_failure():
             request = Request(

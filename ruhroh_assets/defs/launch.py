@@ -20,10 +20,9 @@ from ruhroh_assets.core.faults import InputError, RunFailed
 from ruhroh_assets.core.limits import GC_THRESHOLD
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.defs.definitions import study_definitions
 from ruhroh_assets.defs.instance import open_instance
 from ruhroh_assets.defs.keys import STUDY_TAG, StudyKeys, study_id
-from ruhroh_assets.defs.runs import INTERRUPTED, QUIET, cause_of_failure, run_window
+from ruhroh_assets.defs.runs import INTERRUPTED, QUIET, cause_of_failure, run_in_turn
 from ruhroh_assets.defs.source_assets import observe_sources
 from ruhroh_assets.defs.status import Shown, batches_lock
 from ruhroh_assets.io.bucket import locate
@@ -39,14 +38,6 @@ _DAGSTER_MEMORY = 150 * 2**20  # what running windows adds to reading the source
 _FAILURES = (InputError, RunFailed, OSError)
 
 
-def _in_turn(shown: Shown, windows: Sequence[Window]) -> Iterator[WindowState]:
-    keys = StudyKeys(known_windows=tuple(shown.sources.windows))
-    definitions = study_definitions(shown.sources.study.folder.resolve(), keys)
-    for number, window in enumerate(windows, 1):
-        shown.sources.report(f"Running window {window.id} ({number} of {len(windows)})")
-        yield run_window(definitions, shown, window)
-
-
 def batches_job(folder: str, now: str, batches: Sequence[Sequence[str]]) -> dg.JobDefinition:
     """Return the job with a step for each batch of windows."""
 
@@ -59,7 +50,7 @@ def batches_job(folder: str, now: str, batches: Sequence[Sequence[str]]) -> dg.J
                 sources = Sources(Study.open(locate(Path(folder))), datetime.fromisoformat(now))
                 with open_instance(sources.study.folder) as instance:
                     shown = Shown(instance, StudyKeys(), sources)
-                    list(_in_turn(shown, [sources.window(name) for name in window_ids]))
+                    run_in_turn(shown, [sources.window(name) for name in window_ids])
 
         return batch
 
@@ -139,7 +130,7 @@ def run_windows(sources: Sources, windows: Sequence[Window]) -> list[WindowState
             observe_sources(instance, shown.keys, sources, stale)  # so that Dagster shows it too
         try:
             _side_by_side(shown, windows)
-            states = list(_in_turn(shown, windows))
+            states = run_in_turn(shown, windows)
         except _FAILURES:
             with contextlib.suppress(*_FAILURES):  # for the windows that did run
                 rebuild_across_windows(sources)

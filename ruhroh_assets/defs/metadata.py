@@ -100,6 +100,7 @@ def check_result(
     runs = value if isinstance(value, TechnicalOutcomes) else state.get(TechnicalOutcomes)
     steps = next_steps_for(verdict, runs.summary if runs else {}, state.reviews)
     return dg.AssetCheckResult(
+        asset_key=keys.asset(value.ASSET),
         check_name=verdict.name,
         passed=verdict.passed or bool(accepted),
         severity=dg.AssetCheckSeverity("ERROR" if verdict.name in ERRORS else "WARN"),

@@ -80,37 +80,46 @@ class WindowAsset:
             kinds={self.kind},
             partitions_def=keys.windows,
             ins={name: dg.AssetIn(keys.asset(name)) for name in self.inputs},
-            check_specs=self._check_specs(keys),
+            check_specs=self.check_specs(keys),
             code_version=code_version(),
             io_manager_key=keys.store,
             required_resource_keys={keys.store, keys.duckdb},
             output_required=False,  # a blocked or withheld value is not materialized
         )
         def asset(context: dg.AssetExecutionContext, **inputs: object) -> Iterator[Any]:
-            session: Session = getattr(context.resources, keys.store).session
-            with as_failure():
-                window = session.enter(context.partition_key)
-                value = self.compute(inputs, getattr(context.resources, keys.duckdb))
-                state = session.state(window)
-                if value.blocked or value.withheld:
-                    session.record(window, value)
-                    metadata = None
-                else:
-                    metadata = value_metadata(value, state)
-            if metadata:
-                version = dg.DataVersion(value.digest)
-                yield dg.MaterializeResult(value=value, metadata=metadata, data_version=version)
-            for verdict in value.verdicts:
-                yield check_result(verdict, value, state, keys)
-            if failed := [verdict for verdict in value.verdicts if verdict.blocks]:
-                names, reasons = listed(v.name for v in failed), " ".join(v.message for v in failed)
-                raise Blocked(f"Window {window.id} is blocked by the check {names}. {reasons}")
-            if value.withheld:
-                yield from _withhold(context, f"{value.withheld}")
+            yield from self.results(context, keys, inputs)
 
         return asset
 
-    def _check_specs(self, keys: StudyKeys) -> list[dg.AssetCheckSpec]:
+    def results(
+        self, context: dg.AssetExecutionContext, keys: StudyKeys, inputs: Mapping[str, object]
+    ) -> Iterator[Any]:
+        """Compute the value, and yield it with its check results. Raise if it is blocked."""
+        session: Session = getattr(context.resources, keys.store).session
+        key, metadata = keys.asset(self.name), None
+        with as_failure():
+            window = session.enter(context.partition_key)
+            value = self.compute(inputs, getattr(context.resources, keys.duckdb))
+            state = session.state(window)
+            if value.blocked or value.withheld:
+                session.record(window, value)
+            else:
+                metadata = value_metadata(value, state)
+        if metadata:
+            version = dg.DataVersion(value.digest)
+            yield dg.MaterializeResult(
+                asset_key=key, value=value, metadata=metadata, data_version=version
+            )
+        for verdict in value.verdicts:
+            yield check_result(verdict, value, state, keys)
+        if failed := [verdict for verdict in value.verdicts if verdict.blocks]:
+            names, reasons = listed(v.name for v in failed), " ".join(v.message for v in failed)
+            raise Blocked(f"Window {window.id} is blocked by the check {names}. {reasons}")
+        if value.withheld:
+            yield from _withhold(context, key, value.withheld)
+
+    def check_specs(self, keys: StudyKeys) -> list[dg.AssetCheckSpec]:
+        """Return the asset's check specs."""
         # They are inline, because a run can leave out a separate check.
         with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
             return [
@@ -125,14 +134,14 @@ class WindowAsset:
             ]
 
 
-def _withhold(context: dg.AssetExecutionContext, reason: str) -> Iterator[dg.AssetObservation]:
+def _withhold(
+    context: dg.AssetExecutionContext, key: dg.AssetKey, reason: str
+) -> Iterator[dg.AssetObservation]:
     """Say why there is no value. Dagster can't unmaterialize one, so an earlier one fails."""
-    wanted = dg.AssetRecordsFilter(context.asset_key, asset_partitions=[context.partition_key])
+    wanted = dg.AssetRecordsFilter(key, asset_partitions=[context.partition_key])
     earlier = context.instance.fetch_materializations(wanted, limit=1).records
     summary = f"{'Withdrawn' if earlier else 'Withheld'}: {reason}"
-    yield dg.AssetObservation(
-        context.asset_key, summary, {"Summary": summary}, context.partition_key
-    )
+    yield dg.AssetObservation(key, summary, {"Summary": summary}, context.partition_key)
     if earlier:
         raise Blocked(summary)
     context.log.warning(summary)
