@@ -23,6 +23,7 @@ from ruhroh_assets.core.money import (
     totals_by_currency,
     totals_text,
 )
+from ruhroh_assets.core.tables import values_of, where
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.prices.amounts import NO_MODEL, NO_TOKENS
 from ruhroh_assets.prices.price_list import RateBook
@@ -62,7 +63,7 @@ def price_file(path: Path, prices: Path | None, given: Sequence[str], as_json: b
     result: PriceResult = {
         "version": "ruhroh_assets_price_v1",
         "basis": "estimated",
-        "calls": len(spans.filter(IS_CALL & ~pc.field("summed"))),
+        "calls": len(where(spans, IS_CALL & ~pc.field("summed"))),
         "runs": len(runs),
         "tokens": pc.sum(priced.parts["total_tokens"]).as_py(),
         "coverage": coverage,
@@ -89,9 +90,10 @@ def _usage(path: Path, given: Sequence[str]) -> FoundUsage:
 
 def _stated(runs: pa.Table, spans: pa.Table) -> str | None:
     """Return the file's own total, which may rest on counts or rates that it doesn't show."""
-    rows = runs if len(runs) else spans.filter(IS_CALL)
-    costs = rows.select(["currency", "cost"]).drop_null().to_pylist()
-    totals = totals_by_currency((row["currency"], Decimal(row["cost"])) for row in costs)
+    rows = runs if len(runs) else where(spans, IS_CALL)
+    costs = rows.select(["currency", "cost"]).drop_null()
+    amounts = map(Decimal, values_of(costs["cost"]))
+    totals = totals_by_currency(zip(values_of(costs["currency"]), amounts, strict=True))
     return show_total(totals_text(totals), whole=len(costs) == len(rows))
 
 

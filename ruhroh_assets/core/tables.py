@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from ruhroh_assets.core import limits
 
 _BATCH_ROWS, _GROUP_ROWS, _BLOCK_ROWS = 1 << 15, 1 << 18, 1 << 20
-_LEAN_ROWS = 1 << 12  # in a smaller table, saving memory is not worth the time
+_LEAN_ROWS = 1 << 10  # in a smaller table, saving memory is not worth the time
 _TYPES = {
     str: pa.string(),
     int: pa.int64(),
@@ -149,11 +149,20 @@ def lean(table: pa.Table) -> pa.Table:
 
 def take(table: pa.Table, rows: "pa.Array | NDArray[Any]") -> pa.Table:
     """Return the rows at these positions, and copy as little as possible."""
-    if len(rows) and (np.diff(positions := np.asarray(rows).astype(np.int64)) == 1).all():
+    if len(table) < _LEAN_ROWS or not len(rows):
+        return table.take(rows) if len(rows) else table.schema.empty_table()
+    steps = np.diff(positions := np.asarray(rows).astype(np.int64))
+    if (steps == 1).all():
         return table.slice(positions[0], len(rows))
-    if len(rows) < _LEAN_ROWS:
-        return table.take(rows)
-    return _lean_table(table.schema, table.columns, rows)
+    if len(rows) > _GROUP_ROWS or (steps < 0).any():
+        return _lean_table(table.schema, table.columns, rows)
+    # Arrow would first join all the chunks of each column, however few rows are taken.
+    batches = table.to_batches()
+    starts = np.cumsum([0, *map(len, batches)])
+    shares = np.split(positions, positions.searchsorted(starts[1:-1]))
+    parts = zip(batches, shares, starts, strict=False)
+    taken = [batch.take(share - start) for batch, share, start in parts if len(share)]
+    return lean(pa.Table.from_batches(taken).combine_chunks())
 
 
 def where(table: pa.Table, condition: pc.Expression) -> pa.Table:
@@ -165,6 +174,18 @@ def where(table: pa.Table, condition: pc.Expression) -> pa.Table:
     source = acero.Declaration("table_source", acero.TableSourceNodeOptions(table))
     plan = acero.Declaration("project", acero.ProjectNodeOptions([condition]), [source])
     return take(table, pc.indices_nonzero(plan.to_table(use_threads=False)[0]))
+
+
+def values_of(column: pa.ChunkedArray) -> Iterator[Any]:
+    """Yield the column's values, without holding them all."""
+    for start in range(0, len(column), _BATCH_ROWS):
+        yield from column.slice(start, _BATCH_ROWS).to_pylist()
+
+
+def codes_of(column: pa.ChunkedArray) -> NDArray[np.int32]:
+    """Return a number for each row, which counts the distinct values in order of appearance."""
+    chunks = pc.dictionary_encode(column, null_encoding="encode").chunks
+    return np.concatenate([np.zeros(0, np.int32), *(chunk.indices for chunk in chunks)])
 
 
 def order_of(table: pa.Table, keys: Sequence[tuple[str, str]]) -> pa.Array:

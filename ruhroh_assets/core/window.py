@@ -70,6 +70,26 @@ class Window:
         return table.filter(self.condition) if self.bounded else table
 
 
+class TimeIndex:
+    """Finds the rows that start in a window, without looking at the other windows' rows."""
+
+    def __init__(self, starts: "pa.Array | pa.ChunkedArray") -> None:
+        import pyarrow.compute as pc
+
+        self._rows = pc.sort_indices(starts)  # undated ones last
+        self._starts = starts.take(self._rows).drop_null()
+
+    def rows(self, window: Window) -> "pa.Array":
+        """Return their positions, ascending."""
+        if not window.bounded:
+            return self._rows.sort()
+        first, end = (
+            bisect.bisect_left(self._starts, bound, key=methodcaller("as_py")) if bound else default
+            for bound, default in ((window.start, 0), (window.end, len(self._starts)))
+        )
+        return self._rows[first:end].sort()
+
+
 @dataclass(frozen=True)
 class Calendar:
     """Days, ISO weeks or months in a time zone, as windows.

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.coverage import Coverage, roll_up_cost
 from ruhroh_assets.core.money import exact_sum
+from ruhroh_assets.core.tables import lean, take, values_of, where
 from ruhroh_assets.prices import call_cost
 from ruhroh_assets.prices.amounts import (
     NO_TOKENS,
@@ -43,6 +44,7 @@ _BEYOND_TEXT = pc.field("extras").is_valid() | pc.field("region").is_valid()
 FACTS = ("run_id", "span_id", "model", "provider", "price_tier", "started_at")
 _USAGE = (*TOKEN_FIELDS, "region", "extras", "unknown_usage", "usage_by_model")
 _OF_A_MODEL = (*TOKEN_FIELDS, "extras", "model_calls")
+_ROWS_AT_A_TIME = 10_000
 
 
 class _Parts(NamedTuple):
@@ -63,7 +65,7 @@ def _unknown_beside_calls(runs: pa.Table, calls: pa.Table) -> pa.ChunkedArray:
 
 
 def _calls_or_runs(runs: pa.Table, spans: pa.Table) -> tuple[pa.Table, Numbers]:
-    calls = spans.select([*FACTS, *_USAGE, "kind", "summed"]).filter(IS_CALL)
+    calls = where(spans.select([*FACTS, *_USAGE, "kind", "summed"]), IS_CALL)
     owner = pc.index_in(calls["run_id"], runs["run_id"].combine_chunks(), skip_nulls=True)
     owners = np.asarray(owner.fill_null(-1))
     # A trace that only times its calls has nothing to price. The spare place is for -1.
@@ -87,10 +89,10 @@ def _calls_or_runs(runs: pa.Table, spans: pa.Table) -> tuple[pa.Table, Numbers]:
             calls[name], pc.if_else(pc.and_(summed, same), of_run[name], None)
         )
     names = [*FACTS, *_USAGE, "model_calls"]
-    single = pa.table({name: filled[name] if name in filled else calls[name] for name in names})
+    single = lean(pa.table({n: filled[n] if n in filled else calls[n] for n in names}))
     whole = runs.append_column("span_id", pa.nulls(len(runs), pa.string())).select(names)
     kept, rest = by_calls[owners], ~by_calls[:-1]
-    parts = pa.concat_tables([single.filter(kept), whole.filter(rest)])
+    parts = pa.concat_tables([take(single, np.flatnonzero(kept)), whole.filter(rest)])
     return parts, np.concatenate([owners[kept], np.flatnonzero(rest)])
 
 
@@ -120,7 +122,9 @@ def _parts_of(runs: pa.Table, spans: pa.Table) -> _Parts:
     more = pa.Table.from_pylist([row for rows in pieces for row in rows], table.schema)
     repeated = np.repeat(np.flatnonzero(split), list(map(len, pieces)))
     wholes = np.concatenate([np.flatnonzero(~split), repeated])
-    return _Parts(pa.concat_tables([table.filter(~split), more]), owners[wholes], wholes)
+    return _Parts(
+        pa.concat_tables([take(table, np.flatnonzero(~split)), more]), owners[wholes], wholes
+    )
 
 
 class _Names(TypedDict, total=False):
@@ -181,7 +185,7 @@ class PricedUsage:
     @property
     def unattached(self) -> pa.Table:
         """The calls that belong to no run."""
-        return self.parts.filter(pc.field("run_id").is_null())
+        return where(self.parts, pc.field("run_id").is_null())
 
     def explain(self, parts: pa.Table) -> PriceExplanation:
         """Return the rates behind some parts, and what among them has no price or is in doubt."""
@@ -239,9 +243,10 @@ def unpriced_models(parts: pa.Table) -> list[str]:
 
 def total_of(*tables: pa.Table) -> tuple[dict[str, Decimal], Coverage]:
     """Return the total of some tables of runs or parts, and its coverage."""
-    costs = [text for table in tables for text in table["cost"].drop_null().to_pylist()]
+    costs = [table["cost"].drop_null() for table in tables]
+    amounts = (Decimal(text) for column in costs for text in values_of(column))
     coverage = roll_up_cost([w for table in tables for w in table["coverage"].unique().to_pylist()])
-    return {CURRENCY: exact_sum(map(Decimal, costs))} if costs else {}, coverage
+    return {CURRENCY: exact_sum(amounts)} if any(map(len, costs)) else {}, coverage
 
 
 def _keys(parts: pa.Table) -> tuple[list[tuple[Item, date | None] | None], Numbers]:
@@ -264,17 +269,24 @@ def _keys(parts: pa.Table) -> tuple[list[tuple[Item, date | None] | None], Numbe
 
 def _with_extras(parts: pa.Table, rows: PricedRows) -> tuple[PricedRows, dict[Doubt, list[int]]]:
     """Return the rows with what they used beside text, and the doubts that this raises."""
-    unusual = parts.filter(_BEYOND_TEXT | pc.field("unknown_usage").is_valid())
-    added, doubts = dict[int, Decimal](), defaultdict[Doubt, list[int]](list)
-    for row in unusual.drop_columns("started_at").to_pylist():
-        if rows.amounts.known[place := row["part"]]:
-            usage, rates, found = ModelUsage.of(row), rows.rates[rows.chosen[place]], list[Doubt]()
+    added, doubts = dict[int, Decimal](), defaultdict[Doubt, set[int]](set)
+    priced = take(parts.drop_columns("started_at"), np.flatnonzero(rows.amounts.known))
+    for batch in where(priced, _BEYOND_TEXT).to_batches(_ROWS_AT_A_TIME):
+        for row in batch.to_pylist():
+            usage, rates = ModelUsage.of(row), rows.rates[rows.chosen[place := row["part"]]]
             if usage.extras or row["region"]:
                 plain = rows.amounts.at(place)
                 added[place], found = call_cost.surcharge(usage, row["region"], rates, plain)
-            for doubt in {*found, *call_cost.unknown_doubts(usage.unknown, rates)}:
-                doubts[doubt].append(place)
-    return rows.plus(added), doubts
+                for doubt in found:
+                    doubts[doubt].add(place)
+    unknown = priced.select(["unknown_usage", "part"]).drop_null()
+    unknown = unknown.append_column("rates", pa.array(rows.chosen[np.asarray(unknown["part"])]))
+    groups = unknown.group_by(["unknown_usage", "rates"]).aggregate([("part", "list")])
+    for group in groups.to_pylist():
+        names, rates = unknown_names(group["unknown_usage"]), rows.rates[group["rates"]]
+        for doubt in call_cost.unknown_doubts(names, rates):
+            doubts[doubt].update(group["part_list"])
+    return rows.plus(added), {doubt: sorted(places) for doubt, places in doubts.items()}
 
 
 def _of_counts(parts: pa.Table, rows: PricedRows, varying: Numbers) -> dict[Doubt, Numbers]:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypedDict
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.scale.scale_analysis import SessionRow
-from ruhroh_assets.core.window import Window
+from ruhroh_assets.core.tables import where
+from ruhroh_assets.core.window import TimeIndex, Window
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.readers.base import Section
 from ruhroh_assets.sources.agent_work import all_agent_calls_in_no_run
@@ -83,7 +84,7 @@ def _intakes(sources: Sources, window: Window, section: Section) -> Iterator[Int
         calls = call_files.load(sources, window)
         for part in call_evidence(sources, window).readings:
             kept, copies = (
-                len(part.rows_among(spans).filter(IS_CALL)) for spans in (calls.spans, calls.copies)
+                len(where(part.rows_among(spans), IS_CALL)) for spans in (calls.spans, calls.copies)
             )
             yield Intake(part, "call", kept + copies, copies)
     elif section == "bills":
@@ -105,6 +106,14 @@ def intakes(
 ) -> list[Intake]:
     """Return what became of each source's records in a window."""
     return [intake for section in sections for intake in _intakes(sources, window, section)]
+
+
+def _outside(windows: Iterable[Window], starts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the starts that lie in none of the windows."""
+    index, is_outside = TimeIndex(starts), np.ones(len(starts), bool)
+    for window in windows:
+        is_outside[np.asarray(index.rows(window))] = False
+    return starts.filter(is_outside)
 
 
 class StrayCounts(TypedDict):
@@ -135,20 +144,17 @@ class Strays:
         if any(not window.bounded for window in windows):
             return cls(0, 0, {}, 0, 0, by_rule=False)
         spans = pa.concat_tables([all_calls(sources), all_agent_calls_in_no_run(sources)])
-        times = placing_times(spans.filter(IS_CALL), all_runs(sources))
-        runs, calls = all_runs(sources).select(["started_at"]), pa.table({"started_at": times})
-        bills = placing_times_of_bills(sources)
-        for window in windows:
-            runs, calls, bills = (table.filter(~window.condition) for table in (runs, calls, bills))
+        times = placing_times(where(spans, IS_CALL), all_runs(sources))
+        starts = (t["started_at"] for t in (all_runs(sources), placing_times_of_bills(sources)))
+        calls, runs, bills = (_outside(windows, column) for column in (times, *starts))
         left_out: Counter[str] = Counter()
         for reading in sources.evidence("runs").readings:
             for item in reading.left_out:
                 if not any(window.holds(item.at) for window in windows):
                     left_out[item.reason] += item.count
-        undated = pc.count(runs["started_at"], "only_null").as_py()
         by_rule = isinstance(sources.study.settings.windows, Recurrence)
         reasons = dict(sorted(left_out.items()))
-        return cls(len(runs), undated, reasons, len(calls), len(bills), by_rule)
+        return cls(len(runs), runs.null_count, reasons, len(calls), len(bills), by_rule)
 
     def wire(self) -> StrayCounts:
         return {

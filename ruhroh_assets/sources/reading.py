@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault
-from ruhroh_assets.core.tables import Row, rows_sha256, storable, to_table
-from ruhroh_assets.core.window import Window
+from ruhroh_assets.core.tables import Row, rows_sha256, storable, to_table, where
+from ruhroh_assets.core.window import TimeIndex, Window
 from ruhroh_assets.readers.base import LeftOut, Reader, SourceSettings
 from ruhroh_assets.technical.runs import ADDED_COLUMNS, rows_of_source
 
@@ -64,15 +64,29 @@ class Reading:
             tables["spans"] = self.tables["spans"].filter(
                 of_its_runs | run.is_null() & window.condition
             )
+        return self.narrowed(window, {name: table for name, table in tables.items() if len(table)})
+
+    def narrowed(self, window: Window, tables: Mapping[str, pa.Table]) -> "Reading":
+        """Return what belongs to a window with bounds, given its rows."""
         used = {file for table in tables.values() for file in table["file"].unique().to_pylist()}
+        undated, faults, left_out = self._remarks
         return replace(
             self,
-            tables={name: table for name, table in tables.items() if len(table)},
+            tables=tables,
             hashes={unit: files for unit, files in self.hashes.items() if unit in used},
-            faults=[fault for fault in self.faults if fault.at is None or window.holds(fault.at)],
-            left_out=[item for item in self.left_out if window.holds(item.at)],
+            faults=[self.faults[n] for n in sorted([*undated, *faults.rows(window).to_pylist()])],
+            left_out=[self.left_out[n] for n in left_out.rows(window).to_pylist()],
             partial=self.reader.appendable,
         )
+
+    @cached_property
+    def _remarks(self) -> tuple[list[int], TimeIndex, TimeIndex]:
+        """The faults of every window, and the times of faults and of what is left out."""
+        faults, left_out = (
+            TimeIndex(pa.array([item.at for item in items], pa.timestamp("us", "UTC")))
+            for items in (self.faults, self.left_out)
+        )
+        return [n for n, fault in enumerate(self.faults) if fault.at is None], faults, left_out
 
     @cached_property
     def refs(self) -> list[Json]:
@@ -87,7 +101,7 @@ class Reading:
         return [self._rows_ref(path) for path in sorted(self.hashes)]
 
     def _rows_ref(self, path: str) -> Json:
-        parts = [self.tables[name].filter(pc.field("file") == path) for name in sorted(self.tables)]
+        parts = [where(self.tables[name], pc.field("file") == path) for name in sorted(self.tables)]
         rows = (storable(_without_unused_additions(part)) for part in parts if len(part))
         digest = sha256("".join(map(rows_sha256, rows)))
         return {"path": path, "rows": sum(map(len, parts)), "rowsSha256": digest}

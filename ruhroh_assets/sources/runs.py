@@ -1,7 +1,7 @@
 """The source assets of runs and of logged calls."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -10,11 +10,11 @@ from pydantic import ValidationError
 
 from ruhroh_assets.core.contract import problems
 from ruhroh_assets.core.faults import Fault, InputError
-from ruhroh_assets.core.tables import rows_sha256
-from ruhroh_assets.core.window import Window
+from ruhroh_assets.core.tables import rows_sha256, take, where
+from ruhroh_assets.core.window import TimeIndex, Window
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.sources.agent_work import agent_call_readings, agent_run_readings, all_agent_runs
-from ruhroh_assets.sources.reading import Evidence, Reading, digest_of
+from ruhroh_assets.sources.reading import Evidence, digest_of
 from ruhroh_assets.sources.source_asset import source_asset
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.technical.calls import IS_CALL, Attached, attach, look_up
@@ -143,32 +143,23 @@ def placing_times(spans: pa.Table, runs: pa.Table) -> pa.ChunkedArray:
     return pc.if_else(pc.is_valid(spans["run_id"]), of_run, spans["started_at"])
 
 
-def _select(spans: pa.Table, runs: pa.Table, window: Window) -> pa.Table:
-    if not (window.bounded and len(spans)):
-        return spans
-    times = pa.table({"started_at": placing_times(spans, runs), "row": pa.arange(0, len(spans))})
-    return spans.take(window.select(times)["row"])
-
-
-def _narrowed(reading: Reading, records: pa.Table, window: Window) -> Reading:
-    source_records = reading.rows_among(records)
-    used = set(source_records["file"].unique().to_pylist())
-    return replace(
-        replace(reading, tables={}).within(window),
-        tables={Span.TABLE: source_records},
-        hashes={unit: files for unit, files in reading.hashes.items() if unit in used},
-    )
+def _by_time(sources: Sources) -> list[tuple[pa.Table, TimeIndex]]:
+    """Return the spans and then their copies, each with the times that place them."""
+    attached, runs = _attached(sources), all_runs(sources)
+    parts = attached.spans, attached.copies
+    return [(part, TimeIndex(placing_times(part, runs))) for part in parts]
 
 
 def _window_calls(sources: Sources, window: Window) -> tuple[pa.Table, pa.Table, Evidence]:
     """Return the window's spans, their copies, and the records of both by source."""
-    attached, runs = _attached(sources), all_runs(sources)
-    spans, copies = (_select(part, runs, window) for part in (attached.spans, attached.copies))
-    evidence = sources.evidence("calls")
-    if window.bounded:
-        records = pa.concat_tables([spans, copies])
-        evidence = Evidence([_narrowed(part, records, window) for part in evidence.readings])
-    return spans, copies, evidence
+    attached, evidence = _attached(sources), sources.evidence("calls")
+    if not window.bounded:
+        return attached.spans, attached.copies, evidence
+    indexed = sources.once(_by_time, lambda: _by_time(sources))
+    spans, copies = (take(part, index.rows(window)) for part, index in indexed)
+    records = pa.concat_tables([spans, copies])
+    readings = (r.narrowed(window, {Span.TABLE: r.rows_among(records)}) for r in evidence.readings)
+    return spans, copies, Evidence(list(readings))
 
 
 def call_evidence(sources: Sources, window: Window) -> Evidence:
@@ -201,7 +192,7 @@ def call_files(sources: Sources, window: Window) -> CallFiles:
         spans = pa.concat_tables([spans, Evidence(agents).table(Span)])
         evidence = Evidence([*evidence.readings, *agents])
     unsure = pc.field("run_id").is_null() & pc.field("span_id").isin(_attached(sources).ambiguous)
-    ambiguous = len(spans.filter(IS_CALL & unsure))
+    ambiguous = len(where(spans, IS_CALL & unsure))
     keyless = sources.once(_keyless, lambda: _keyless(sources)) if len(spans) else []
     owners = rows_sha256(spans.select(["span_id", "run_id"]))
     digest = digest_of(evidence.digest, owners, ambiguous, keyless)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import TypedDict
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,6 +14,7 @@ from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.money import CostBasis, money_text, totals_by_currency, totals_text
+from ruhroh_assets.core.tables import order_of, take, values_of, where
 from ruhroh_assets.technical.runs import CostSums, TokenSums, cost_sums, token_sums, weakest_basis
 from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
 
@@ -61,12 +63,16 @@ def _firsts(keys: pa.ChunkedArray) -> pa.Array:
 
 def _shared(spans: pa.Table, key: str, column: str) -> pa.ChunkedArray:
     """Return what any record of a span says, the fullest first."""
+    if spans[column].null_count == len(spans):
+        return spans[column]
     known = spans.select([key, column]).drop_null()
     return pc.coalesce(look_up(spans[key], known[key], known[column]), spans[column])
 
 
-def _inherited(spans: pa.Table) -> pa.Array:
+def _inherited(spans: pa.Table) -> pa.Array | pa.ChunkedArray:
     """Return the run of the nearest ancestor that has one. Each pass looks twice as far up."""
+    if spans["parent_span_id"].null_count == len(spans):
+        return spans["run_id"]
     runs = spans["run_id"].combine_chunks()
     above = pc.index_in(spans["parent_span_id"], spans["span_id"].combine_chunks(), skip_nulls=True)
     for _ in range(len(spans).bit_length()):  # enough for any chain, and an end to any cycle
@@ -76,14 +82,24 @@ def _inherited(spans: pa.Table) -> pa.Array:
     return runs
 
 
-def _without_echoes(spans: pa.Table) -> tuple[pa.Table, pa.ChunkedArray]:
-    """Return the spans, and which of them repeat a call that another source has."""
+def _split(spans: pa.Table, repeats: pa.Array) -> tuple[pa.Table, pa.Table]:
+    """Return the spans that are no repeats, and those that are."""
+    is_repeat = np.asarray(repeats)
+    return take(spans, np.flatnonzero(~is_repeat)), take(spans, np.flatnonzero(is_repeat))
+
+
+def _without_echoes(spans: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """Return the spans apart from those that repeat another source's call, and then those."""
+    files = spans["file"].unique()
+    sources = pc.list_element(pc.split_pattern(files, "/", max_splits=2), 1)
+    if len(sources.unique()) == 1 and spans["run_id"].null_count == len(spans):
+        return spans, spans[:0]
     # A trace and a response log give one call different span ids, but the same request id.
     request = pc.if_else(pc.equal(spans["kind"], "inference"), spans["request_id_hash"], None)
-    source = pc.list_element(pc.split_pattern(spans["file"], "/", max_splits=2), 1)
+    source = pc.index_in(sources, sources).take(pc.index_in(spans["file"], files))
     echo = pc.not_equal(source, source.take(_firsts(request))).fill_null(False)
     owners = _shared(pa.table({"request": request, "run": spans["run_id"]}), "request", "run")
-    return with_column(spans, "run_id", pc.coalesce(spans["run_id"], owners)), echo
+    return _split(with_column(spans, "run_id", pc.coalesce(spans["run_id"], owners)), echo)
 
 
 def attach(records: pa.Table, runs: pa.Table) -> Attached:
@@ -92,18 +108,18 @@ def attach(records: pa.Table, runs: pa.Table) -> Attached:
         return Attached(records, records, pa.array([], pa.string()))
     rest = [name for name in records.column_names if name not in (*_FULLEST_FIRST, "place")]
     order = [(name, "descending") for name in _FULLEST_FIRST] + [(n, "ascending") for n in rest]
-    records, keys = records.sort_by(order), _run_keys(runs)
+    records, keys = take(records, order_of(records, order)), _run_keys(runs)
     several = keys.filter(pc.field("run_id").is_null())["key"].combine_chunks()
-    ambiguous = records.filter(pc.field("run_id").isin(several))["span_id"].unique()
+    ambiguous = where(records, pc.field("run_id").isin(several))["span_id"].unique()
     owners = look_up(records["run_id"], keys["key"], keys["run_id"])
     records = with_column(records, "run_id", owners)
-    for column in ("run_id", "parent_span_id", "request_id_hash", "started_at"):
-        records = with_column(records, column, _shared(records, "span_id", column))
-    records = with_column(records, "run_id", _inherited(records))
     again = pc.not_equal(_firsts(records["span_id"]), pa.arange(0, len(records)))
-    spans, echo = _without_echoes(records.filter(pc.invert(again)))
-    copies = pa.concat_tables([records.filter(again), spans.filter(echo)])
-    return Attached(spans.filter(pc.invert(echo)), copies, ambiguous)
+    shared = ("run_id", "parent_span_id", "request_id_hash", "started_at")
+    for column in shared if again.true_count else ():
+        records = with_column(records, column, _shared(records, "span_id", column))
+    firsts, copies = _split(with_column(records, "run_id", _inherited(records)), again)
+    spans, echoes = _without_echoes(firsts)
+    return Attached(spans, pa.concat_tables([copies, echoes]), ambiguous)
 
 
 def _coverage(recorded: int, calls: int, torn: bool) -> Coverage:
@@ -136,12 +152,13 @@ class CallTotals:
 
     @classmethod
     def of(cls, spans: pa.Table, torn: bool) -> "CallTotals":
-        calls = spans.filter(IS_CALL)
+        calls = where(spans, IS_CALL)
+        priced = calls.select(["currency", "cost"]).drop_null()
         return cls(
             len(calls),
             pc.sum(calls["total_tokens"]).as_py(),
             _coverage(pc.count(calls["total_tokens"]).as_py(), len(calls), torn),
-            _cost(calls["currency"].to_pylist(), calls["cost"].to_pylist()),
+            _cost(*map(values_of, priced.columns)),
             weakest_basis(calls["cost_basis"].unique().to_pylist()),
             _coverage(pc.count(calls["cost"]).as_py(), len(calls), torn),
         )
@@ -155,7 +172,7 @@ class CallTotals:
 
 
 def _sums_by_run(spans: pa.Table) -> dict[str, Json]:
-    calls = spans.filter(IS_CALL & pc.field("run_id").is_valid())
+    calls = where(spans, IS_CALL & pc.field("run_id").is_valid())
     sums = calls.group_by("run_id", use_threads=False).aggregate(
         [
             ([], "count_all"),

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ruhroh_assets.core.artifact import Artifact, FileRef, blocking_verdicts, file_ref
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.faults import Verdict
-from ruhroh_assets.core.tables import storable, to_parquet, to_table
+from ruhroh_assets.core.tables import storable, to_parquet, to_table, where
 from ruhroh_assets.core.time import EPOCH, format_instant, parse_instant
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted
@@ -118,7 +118,7 @@ class TechnicalOutcomes(Artifact):
     @cached_property
     def calls(self) -> pa.Table:
         """The spans that are calls to a model."""
-        return self.spans.filter(IS_CALL)
+        return where(self.spans, IS_CALL)
 
     @cached_property
     def removed(self) -> pa.Table | None:
@@ -193,8 +193,8 @@ def compute_outcomes(
     if tokens := pc.sum(run_files.spans.filter(in_no_run)["total_tokens"]).as_py():
         summary["harness_tokens_in_no_run"] = tokens
     if len(logged := call_files.spans):
-        unattached = CallTotals.of(logged.filter(in_no_run), torn).wire()
-        calls = LoggedCalls(count=len(logged.filter(IS_CALL)), unattached=unattached)
+        unattached = CallTotals.of(where(logged, in_no_run), torn).wire()
+        calls = LoggedCalls(count=len(where(logged, IS_CALL)), unattached=unattached)
         document = {"version": "ruhroh_assets_calls_v1", **calls, "files": call_files.refs}
         files[TechnicalOutcomes.CALLS] = document_bytes(document)
         summary["calls"] = calls
@@ -315,7 +315,7 @@ def _without_runs(
         findings = [f"Left out: {counted(n, 'run')}, {why}." for why, n in cohort.left_out.items()]
         remedy = "Check the window's start and end, and the suite's scenarios, against the runs."
         gaps += [Gap(finding, remedy) for finding in ("This window has no runs.", *findings)]
-    if bare := len(spans.filter(IS_CALL & pc.field("total_tokens").is_null())):
+    if bare := len(where(spans, IS_CALL & pc.field("total_tokens").is_null())):
         finding = f"No token count on {counted(bare, 'call')}, so the totals are lower bounds."
         gaps.append(Gap(finding, "Record the usage of every call, streamed ones too."))
     coverage = Verdict.passing("coverage", "There are no runs.")

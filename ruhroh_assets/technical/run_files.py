@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.core.artifact import FileRef, SourceRef
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.tables import where
 from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.cohort import RerunLedger, RunPlan
 from ruhroh_assets.technical.declared_budgets import BudgetSettings
@@ -67,5 +68,5 @@ def spans_of(run_files: RunFiles, call_files: CallFiles, runs: pa.Table) -> pa.T
     run = pc.field("run_id")
     # A run whose own trace has its calls keeps those alone, or they would be priced twice.
     traced = run_files.spans.filter(IS_CALL)["run_id"].drop_null().unique()
-    spans = pa.concat_tables([run_files.spans, call_files.spans.filter(~run.isin(traced))])
-    return spans.filter(run.is_null() | run.isin(runs["run_id"].combine_chunks()))
+    spans = pa.concat_tables([run_files.spans, where(call_files.spans, ~run.isin(traced))])
+    return where(spans, run.is_null() | run.isin(runs["run_id"].combine_chunks()))

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.money import CostBasis, totals_text
-from ruhroh_assets.core.tables import Row
+from ruhroh_assets.core.tables import Row, where
 
 Status = Literal["passed", "failed", "review", "infra_failed", "unscored"]
 # Strongest first. A total is as weak as its weakest part.
@@ -153,7 +153,7 @@ def source_of(table: pa.Table) -> pa.ChunkedArray:
 
 def rows_of_source(table: pa.Table, source_id: str) -> pa.Table:
     """Return the rows that were read from one source."""
-    return table.filter(pc.starts_with(table["file"], f"sources/{source_id}/"))
+    return where(table, pc.starts_with(pc.field("file"), f"sources/{source_id}/"))
 
 
 class CostSums(TypedDict):

@@ -8,8 +8,14 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from ruhroh_assets.analysis.findings.traces import DATED, Call, Trace, family
+from ruhroh_assets.core.tables import codes_of, take, where
 from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.technical.calls import IS_CALL, with_column
 
 # Every agent sends its history again, so the pattern counts only where it is long and large.
 LEAST_CALLS = 4
@@ -354,3 +360,31 @@ def alias(traces: Sequence[Trace]) -> Measured:
         found.measurements = {"observedModelFingerprints": moved[:_LISTED_VERSIONS] or steady[:1]}
         found.observed = " ".join(sentences) or f"Each model kept one version: {listed(steady, 3)}."
     return found
+
+
+def with_lone_calls_summed(spans: pa.Table) -> pa.Table:
+    """Return the spans with one row for each kind of lone call, and their number as `alike`.
+
+    A call that is in no run and alone in its trace shows only its reasoning, which adds up, and its
+    model's version. Where a model has several versions, each call may be at stake, and is kept.
+    """
+    names, sums = ["model", "fingerprint"], ["output_tokens", "reasoning_tokens"]
+    traces = codes_of(spans["trace_id"])
+    rows = spans.select([*names, *sums, "run_id", "kind", "status", "summed"])
+    rows = rows.append_column("alone", pa.array(np.bincount(traces)[traces] == 1))
+    rows = rows.append_column("row", pa.arange(0, len(spans)))
+    rows = where(rows, IS_CALL & pc.field("run_id").is_null())
+    versions: dict[str, set[_Version]] = defaultdict(set)
+    for named in (models := rows.group_by(names).aggregate([])).to_pylist():
+        versions[family(named["model"])].update(_versions(*map(named.get, names)))
+    moved = [m for m in models["model"].to_pylist() if len(versions[family(m)]) > 1]
+    lone = pc.field("alone") & (pc.field("status") == "ok") & ~pc.field("summed")
+    rows = where(rows, lone & ~pc.field("model").isin(pa.array(moved, pa.string())))
+    rows = rows.append_column("reasons", rows["reasoning_tokens"].is_valid())
+    figures = [("row", "min"), ("row", "count"), *((name, "sum") for name in sums)]
+    kinds = rows.group_by([*names, "reasons"]).aggregate(figures).sort_by("row_min")
+    summed = take(spans, kinds["row_min"]).append_column("alike", kinds["row_count"])
+    for name in sums:
+        summed = with_column(summed, name, kinds[f"{name}_sum"])
+    kept = take(spans, np.delete(np.arange(len(spans)), np.asarray(rows["row"])))
+    return pa.concat_tables([kept, summed], promote_options="default")

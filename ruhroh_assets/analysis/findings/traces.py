@@ -34,6 +34,7 @@ class Move(Span):
     action: str | None = None  # the hash of the tools that it called and what they returned
     changes: int | None = None  # to files
     undone: int | None = None  # those of them that were reverted or replaced later
+    alike: int | None = None  # how many lone calls it stands for
 
 
 class Call(NamedTuple):
@@ -88,6 +89,7 @@ class Trace:
     conversations: list[list[Call]] = field(default_factory=list)
     retried: frozenset[int] = frozenset()  # the rows of calls that a `retry` span announces
     whole: bool = False  # its calls hold all the tokens that the run used
+    count: int = 1  # how many traces it stands for
 
 
 @functools.lru_cache(4096)
@@ -179,10 +181,10 @@ def _values(column: pa.ChunkedArray) -> list[Any]:
 
 
 def _rows(moves: pa.Table, runs: pa.Table) -> Iterator[tuple[Any, ...]]:
-    """Yield each move's owner, target, file, its run's tokens if complete, and its call."""
+    """Yield each move's owner, target, file, its run's tokens if complete, `alike` and call."""
     complete = pc.equal(_of_run(moves, runs, "token_coverage"), "complete")
     tokens = pc.if_else(complete, _of_run(moves, runs, "total_tokens"), None)
-    facts = (moves["owner"], _of_run(moves, runs, "target"), moves["file"], tokens)
+    facts = (moves["owner"], _of_run(moves, runs, "target"), moves["file"], tokens, moves["alike"])
     columns = (_values(moves[name]) for name in Call._fields[1:])
     return zip(*map(_values, facts), map(Call, range(len(moves)), *columns), strict=True)
 
@@ -192,8 +194,8 @@ def traces_by_target(moves: pa.Table, runs: pa.Table) -> dict[str, list[Trace]]:
     found: dict[str, list[Trace]] = defaultdict(list)
     for owner, group in groupby(_rows(moves, runs), itemgetter(0)):
         rows = list(group)
-        _, target, file, tokens, _ = rows[0]
-        trace = Trace(owner, file, [row[-1] for row in rows])
+        _, target, file, tokens, alike, _ = rows[0]
+        trace = Trace(owner, file, [row[-1] for row in rows], count=alike or 1)
         trace.calls = [span for span in trace.spans if span.kind == "inference"]
         trace.totals = next((span for span in trace.spans if span.kind == _TOTALS), None)
         paid = sum(span.tokens for span in trace.spans if span.kind != _TOTALS)

@@ -168,7 +168,7 @@ class Result:
             "observed": self.found.observed,
             "traces": {
                 "all": self.size,
-                "measured": len(self.found.examined),
+                "measured": sum(t.count for t in self.traces if t.id in self.found.examined),
                 "found": len(tokens),
             },
         }
@@ -198,7 +198,8 @@ def find_wasted_work(
 ) -> Findings:
     """Run every detector on every target. Without `price`, what is at stake is only in tokens."""
     runs, spans, has_runs = outcomes.runs, outcomes.spans, outcomes.has_runs
-    moves = moves_table(runs, spans, read_trajectories() if has_runs else to_table(Move))
+    steps = read_trajectories() if has_runs else to_table(Move)
+    moves = moves_table(runs, patterns.with_lone_calls_summed(spans), steps)
     results = measure(runs, moves, cases, outcomes.terms.min_runs if has_runs else 0)
     if not results:
         return Findings()
@@ -256,7 +257,7 @@ def measure(
     """Return the results by target, and then in the order of the detectors."""
     traces, by_target = traces_by_target(moves, runs), split_by(runs, "target")
     sizes = {name: len(by_target[name]) for name in sorted(by_target, key=collated)}
-    sizes |= {NO_RUN: len(traces[NO_RUN])} if NO_RUN in traces else {}
+    sizes |= {NO_RUN: sum(t.count for t in traces[NO_RUN])} if NO_RUN in traces else {}
     measures = _measures(runs)
     results = {
         (detector, name): Result(detector, name, of(target_traces), target_traces, size)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import money_text
-from ruhroh_assets.core.tables import lean, schema_of, take, to_table
+from ruhroh_assets.core.tables import codes_of, lean, schema_of, take, to_table
 from ruhroh_assets.io.files import Prefix, RunningHash
 from ruhroh_assets.readers.base import Batch, Item, LeftOut, Progress, SourceFile, Unit
 from ruhroh_assets.readers.calls.call import (
@@ -110,8 +110,7 @@ def _each_call(records: pa.Table) -> Iterator[Found]:
 
 def _merged(records: pa.Table, settings: CallSettings) -> tuple[pa.Table, list[Fault | LeftOut]]:
     """Return one row for each id, and what else the records show."""
-    chunks = pc.dictionary_encode(records["span_id"]).chunks
-    ids = np.concatenate([np.zeros(0, np.int32), *(chunk.indices for chunk in chunks)])
+    ids = codes_of(records["span_id"])
     sides = pc.add(records["input_tokens"], records["output_tokens"])
     has_more = pc.greater(records["total_tokens"], sides).fill_null(False)
     # Only the records of these calls need to be looked at one by one.
