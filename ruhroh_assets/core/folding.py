@@ -19,7 +19,9 @@ from itertools import repeat
 from types import NoneType
 from typing import Any, NoReturn, ParamSpec, TypeVar, cast
 
-P, T, R = ParamSpec("P"), TypeVar("T"), TypeVar("R")
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
 
 _FEWEST = 3  # fewer records are read faster one by one
 _CONTAINERS = (dict, list, tuple)
@@ -46,7 +48,7 @@ def _agreed(answers: list[Any]) -> Any:
     return answers[0]
 
 
-def _lifted(function: Callable[[Any, Any], Any], *, reflected: bool = False) -> Callable[..., Any]:
+def _lifted(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., Any]:
     """Return a method that works on each value in turn."""
     return lambda *operands: _apply(function, operands[::-1] if reflected else operands)
 
@@ -79,7 +81,7 @@ class _Varying:
         isinstance(self, dict)
         raise _Split(map(repr, self._values))
 
-    __call__, __getitem__ = map(_lifted, (operator.call, operator.getitem))
+    __call__, __getitem__ = _lifted(operator.call), _lifted(operator.getitem)
     __add__, __radd__ = _lifted(operator.add), _lifted(operator.add, reflected=True)
     __sub__, __rsub__ = _lifted(operator.sub), _lifted(operator.sub, reflected=True)
     __eq__, __ne__, __contains__ = map(_shared, (operator.eq, operator.ne, operator.contains))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, TypedDict
 
 import genai_prices
 from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
@@ -31,12 +31,13 @@ from genai_prices.types import (
     TimeOfDateConstraint,
 )
 
-from ruhroh_assets.core.contract import Json, require
+from ruhroh_assets.core.contract import require
 from ruhroh_assets.core.time import as_utc
 from ruhroh_assets.prices.rates import (
     Item,
     PriceTable,
     Quote,
+    QuoteEntry,
     Quotes,
     Rates,
     parse_rates,
@@ -286,7 +287,12 @@ class RateBook:
         return self.kept[item, day]
 
 
-def kept_document(kept: Quotes) -> Json:
+class KeptRates(TypedDict):
+    version: str
+    quotes: list[QuoteEntry]
+
+
+def kept_document(kept: Quotes) -> KeptRates:
     return {"version": _KEPT_VERSION, "quotes": wire_quotes(kept)}
 
 

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date, time
 from decimal import Decimal, InvalidOperation
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
-from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.technical.model_usage import Extra
@@ -42,6 +41,10 @@ _MOST_TIERS = 20
 _SNAPSHOT = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
 
 
+# Rates in the form of a price table: decimal text by name, with `regions` and `above` nested.
+RateEntry: TypeAlias = dict[str, "str | dict[str, str] | dict[str, RateEntry]"]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rates:
     """USD per million tokens. `None` is unknown, and zero is a price."""
@@ -63,10 +66,10 @@ class Rates:
         longer = tuple((above, rates.for_text()) for above, rates in self.long_context)
         return replace(self, extras=(), regions=(), long_context=longer)
 
-    def wire(self) -> Json:
+    def wire(self) -> RateEntry:
         known = {key: getattr(self, name) for key, name in RATE_NAMES.items()}
         known |= {key: dict(self.extras).get(name) for key, name in EXTRA_NAMES.items()}
-        found: Json = {key: money_text(rate) for key, rate in known.items() if rate is not None}
+        found: RateEntry = {k: money_text(rate) for k, rate in known.items() if rate is not None}
         if self.per_call:
             found["perCall"] = money_text(self.per_call)
         if self.regions:
@@ -99,25 +102,64 @@ class Quote:
         later = tuple((start, rates.for_text()) for start, rates in self.later)
         return replace(self, rates=self.rates and self.rates.for_text(), later=later)
 
-    def wire(self) -> Json:
-        later = {start.isoformat(): rates.wire() for start, rates in self.later}
-        rates = self.rates.wire() if self.rates else None
-        names = {"source": self.source, "matched": self.matched, "near": self.near}
-        return compact(
-            names | {"rates": rates, "later": later or None, "varies": self.varies or None}
-        )
-
 
 Quotes = dict[tuple[Item, date | None], Quote]  # `None` is undated usage
 
 
-def wire_quotes(quotes: Quotes) -> list[Json]:
+class ItemNames(TypedDict, total=False):
+    model: str
+    provider: str
+    tier: str
+
+
+def item_names(model: str | None, provider: str | None, tier: str | None) -> ItemNames:
+    names = ItemNames()
+    if model is not None:
+        names["model"] = model
+    if provider is not None:
+        names["provider"] = provider
+    if tier is not None:
+        names["tier"] = tier
+    return names
+
+
+class _Terms(TypedDict, total=False):
+    matched: str
+    near: str
+    rates: RateEntry
+    later: dict[str, RateEntry]  # by the time of day that each starts at
+    varies: bool
+
+
+class QuoteEntry(ItemNames, _Terms):
+    """An `Item` and its `Quote`, as documents have them."""
+
+    source: str
+    days: list[str]  # dates, or "undated"
+
+
+def _terms(quote: Quote) -> _Terms:
+    terms = _Terms()
+    if quote.matched is not None:
+        terms["matched"] = quote.matched
+    if quote.near is not None:
+        terms["near"] = quote.near
+    if quote.rates:
+        terms["rates"] = quote.rates.wire()
+    if quote.later:
+        terms["later"] = {start.isoformat(): rates.wire() for start, rates in quote.later}
+    if quote.varies:
+        terms["varies"] = True
+    return terms
+
+
+def wire_quotes(quotes: Quotes) -> list[QuoteEntry]:
     """Return an entry for each item and price, with its days."""
     days: dict[tuple[Item, Quote], list[str]] = {}
     for (item, day), quote in quotes.items():
         days.setdefault((item, quote), []).append(day.isoformat() if day else "undated")
-    entries = [
-        compact(item._asdict()) | quote.wire() | {"days": sorted(its_days)}
+    entries: list[QuoteEntry] = [
+        {**item_names(*item), "source": quote.source, **_terms(quote), "days": sorted(its_days)}
         for (item, quote), its_days in days.items()
     ]
     return sorted(entries, key=lambda entry: (entry["model"], entry["days"], str(entry)))

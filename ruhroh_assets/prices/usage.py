@@ -28,7 +28,16 @@ from ruhroh_assets.prices.amounts import (
 )
 from ruhroh_assets.prices.call_cost import Doubt
 from ruhroh_assets.prices.price_list import RateBook
-from ruhroh_assets.prices.rates import Item, PriceTable, Quote, Quotes, wire_quotes
+from ruhroh_assets.prices.rates import (
+    Item,
+    ItemNames,
+    PriceTable,
+    Quote,
+    QuoteEntry,
+    Quotes,
+    item_names,
+    wire_quotes,
+)
 from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.model_usage import (
     SEARCH_MODEL,
@@ -127,17 +136,11 @@ def _parts_of(runs: pa.Table, spans: pa.Table) -> _Parts:
     )
 
 
-class _Names(TypedDict, total=False):
-    model: str
-    provider: str
-    tier: str
-
-
 class _Near(TypedDict, total=False):
     near: str  # a listed model whose name is like this one's
 
 
-class Unpriced(_Names, _Near):
+class Unpriced(ItemNames, _Near):
     """How many parts have no cost, for one model and reason."""
 
     reason: str
@@ -155,7 +158,7 @@ class PriceExplanation(TypedDict):
     """`prices`, in comparisons.json and in `price --json`."""
 
     sources: list[str]
-    rates: list[Json]  # each model's, in the form of a price table
+    rates: list[QuoteEntry]
     unpriced: list[Unpriced]
     unused: list[str]  # the table's entries that priced nothing
     cacheless: int
@@ -223,13 +226,7 @@ def _unpriced(
     keys = ["model", "provider", "price_tier", "gap"]
     counts = parts.filter(pc.field("gap").is_valid()).group_by(keys).aggregate([([], "count_all")])
     for row in counts.sort_by([(key, "ascending") for key in keys]).to_pylist():
-        names = _Names()
-        if row["model"] is not None:
-            names["model"] = row["model"]
-        if row["provider"] is not None:
-            names["provider"] = row["provider"]
-        if row["price_tier"] is not None:
-            names["tier"] = row["price_tier"]
+        names = item_names(row["model"], row["provider"], row["price_tier"])
         like = near.get((row["model"], row["provider"]))
         hint = _Near(near=like) if like else _Near()
         yield {**names, "reason": row["gap"], "count": row["count_all"], **hint}

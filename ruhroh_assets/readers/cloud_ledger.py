@@ -28,7 +28,7 @@ from ruhroh_assets.economy.health import Mismatch, mismatches
 from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, SourceSettings, Unit
 from ruhroh_assets.readers.calls.records import hash_of, name_of, opaque_id
 from ruhroh_assets.readers.json_fields import set_tokens
-from ruhroh_assets.readers.tabular.files import whole_text
+from ruhroh_assets.readers.tabular.files import log_text, whole_text
 from ruhroh_assets.technical.calls import with_call_totals
 from ruhroh_assets.technical.model_usage import extras_text, unknown_text
 from ruhroh_assets.technical.runs import Run, Span, status_for
@@ -87,7 +87,7 @@ def with_egress_log(ledger: SourceFile) -> Unit:
 def _is_ledger(file: SourceFile) -> bool:
     if file.name == LEDGER or not _LOG.search(file.name):
         return file.name == LEDGER
-    start = whole_text(file)[:_SNIFFED_BYTES]
+    start = log_text(file)[:_SNIFFED_BYTES]
     keys = (b'"ts"', b'"tier"', b'"taskType"')
     return entries.VERSION.encode() in start or all(key in start for key in keys)
 
@@ -207,7 +207,7 @@ class LedgerRunsReader(_LedgerReader[RunSettings]):
     settings = RunSettings
 
     def recognise(self, file: SourceFile) -> Json | None:
-        return {} if _is_ledger(file) and _RUN_LINE.search(whole_text(file)) else None
+        return {} if _is_ledger(file) and _RUN_LINE.search(log_text(file)) else None
 
     def _usage(self, file: SourceFile, lines: list[Entry], settings: RunSettings) -> Iterable[Item]:
         return _runs(file.ref, lines, settings.scenario or file.source_id)

@@ -23,7 +23,8 @@ from ruhroh_assets.sources.reading import Evidence, Reading
 from ruhroh_assets.sources.repeats import without_repeats
 from ruhroh_assets.study.disk import CACHE, WRITTEN_PATHS
 from ruhroh_assets.study.settings import LATEST, SECTIONS, STUDY_FILE, Recurrence, Study
-from ruhroh_assets.technical.runs import Run
+from ruhroh_assets.technical.calls import fullest_first
+from ruhroh_assets.technical.runs import Run, Span
 
 # Where a broken source leaves nothing to date, this window carries the failed check.
 _UNDATED = Window("undated")
@@ -276,6 +277,8 @@ class Sources:
             files = self.files(source)
             cache = self.study.folder / CACHE / f"{source.id}.zip"
             reading = parse_source(source.id, source.settings, reader, files, cache)
+            if source.section == "calls" and reading.tables:  # or `attach` would hold them twice
+                reading = replace(reading, tables={Span.TABLE: fullest_first(reading.table(Span))})
             if not reading.is_empty:
                 return reading
             exists = files or self.study.resolve(source.settings.path).exists()

@@ -102,13 +102,18 @@ def _without_echoes(spans: pa.Table) -> tuple[pa.Table, pa.Table]:
     return _split(with_column(spans, "run_id", pc.coalesce(spans["run_id"], owners)), echo)
 
 
+def fullest_first(records: pa.Table) -> pa.Table:
+    """Return the records in the order that `attach` needs. Ordered ones are not copied."""
+    rest = [name for name in records.column_names if name not in (*_FULLEST_FIRST, "place")]
+    order = [(name, "descending") for name in _FULLEST_FIRST] + [(n, "ascending") for n in rest]
+    return take(records, order_of(records, order))
+
+
 def attach(records: pa.Table, runs: pa.Table) -> Attached:
     """Give each span its run. The `run_id` of `records` is still the hash of a run key."""
     if not len(records):
         return Attached(records, records, pa.array([], pa.string()))
-    rest = [name for name in records.column_names if name not in (*_FULLEST_FIRST, "place")]
-    order = [(name, "descending") for name in _FULLEST_FIRST] + [(n, "ascending") for n in rest]
-    records, keys = take(records, order_of(records, order)), _run_keys(runs)
+    records, keys = fullest_first(records), _run_keys(runs)
     several = keys.filter(pc.field("run_id").is_null())["key"].combine_chunks()
     ambiguous = where(records, pc.field("run_id").isin(several))["span_id"].unique()
     owners = look_up(records["run_id"], keys["key"], keys["run_id"])

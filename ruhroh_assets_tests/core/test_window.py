@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pytest
 
-from ruhroh_assets.core.window import Calendar
+from ruhroh_assets.core.window import Calendar, TimeIndex, Window
 
 at = datetime.fromisoformat
 
@@ -54,3 +54,13 @@ def test_only_periods_that_hold_a_moment_are_made():
     edge = datetime.max.replace(tzinfo=UTC)
     moments = [at("2026-07-01T00:00Z"), None, edge, at("1970-01-01T00:00Z")]
     assert [w.id for w in periods(Calendar("day"), moments)] == ["1970-01-01", "2026-07-01"]
+
+
+def test_the_index_finds_the_rows_that_a_window_holds():
+    days = [datetime(2026, 7, day, tzinfo=UTC) for day in (3, 1, 2, 3, 5)]
+    starts, bounds = [*days[:2], None, *days[2:]], [None, *days]
+    index = TimeIndex(pa.chunked_array([starts[:3], starts[3:]], pa.timestamp("us", "UTC")))
+    for window in (Window("w", start, end) for start in bounds for end in bounds):
+        assert index.rows(window).to_pylist() == [
+            n for n, at in enumerate(starts) if window.holds(at)
+        ]

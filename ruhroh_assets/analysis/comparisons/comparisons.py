@@ -54,7 +54,7 @@ from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import build, compact
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.money import money_text, totals_text
-from ruhroh_assets.core.tables import to_parquet
+from ruhroh_assets.core.tables import to_parquet, where
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.human.ledger import InterventionLedger
 from ruhroh_assets.prices.usage import PricedUsage, total_of, unpriced_models
@@ -127,7 +127,7 @@ def _of_runs(total: Totals, runs_with_cost: int | None = None) -> Cost:
 def _behind(estimated: pa.Table, parts: pa.Table) -> pa.Table:
     """Return the parts that the estimated view rests on or lacks, with their `target`."""
     harness = (pc.field("cost_source") == HARNESS) & (pc.field("cost_coverage") == "complete")
-    parts = parts.filter(~pc.field("run_id").isin(estimated.filter(harness)["run_id"].unique()))
+    parts = where(parts, ~pc.field("run_id").isin(estimated.filter(harness)["run_id"].unique()))
     owners = look_up(parts["run_id"], estimated["run_id"], estimated["target"])
     return parts.append_column("target", owners)
 
@@ -324,7 +324,9 @@ def _unattached(outcomes: TechnicalOutcomes, calls: pa.Table) -> Unattached | No
     estimate = build(
         Cost, coverage=coverage, totals=totals_text(totals), unpriced_models=unpriced_models(calls)
     )
-    return Unattached(calls=len(calls["span_id"].unique()), views={"estimated": estimate})
+    return Unattached(
+        calls=pc.count_distinct(calls["span_id"], "all").as_py(), views={"estimated": estimate}
+    )
 
 
 def _summary(document: ComparisonsDocument) -> ComparisonsSummary:

@@ -24,7 +24,7 @@ from ruhroh_assets.readers.calls.otel_spans import (
     stated_spans,
 )
 from ruhroh_assets.readers.calls.records import Record, is_log, log_files, records, sample
-from ruhroh_assets.readers.tabular.files import whole_text
+from ruhroh_assets.readers.tabular.files import log_text, whole_text
 from ruhroh_assets.technical.model_usage import (
     NO_CACHE_COUNT,
     NO_CACHE_LIFETIME,
@@ -377,7 +377,7 @@ def _calls(unit: Unit, settings: OtelSettings, sums: set[str]) -> Iterator[Call 
 def _trace_ids(file: SourceFile) -> set[str | None]:
     written: set[bytes] = set()
     with contextlib.suppress(InputError):  # reading it gives the message
-        written = set(_TRACE_ID.findall(whole_text(file)))
+        written = set(_TRACE_ID.findall(log_text(file)))
     file.release()
     return {plain_id(text.decode()) for text in written}
 
@@ -390,7 +390,9 @@ class OtelReader(Reader[OtelSettings]):
     appendable = True
 
     def recognise(self, file: SourceFile) -> Json | None:
-        if is_log(file) and SIGN.search(whole_text(file).decode()):
+        text = log_text(file) if is_log(file) else b""  # a large log of calls is not decoded
+        has_traces = b'"trace_id"' in text or b"traceId: '" in text
+        if has_traces and SIGN.search(whole_text(file).decode()):
             return {}
         documents = sample(file, r'"(scope_?[sS]pans|instrumentation_?[lL]ibrary_?[sS]pans)"')
         with contextlib.suppress(UsageError):

@@ -256,10 +256,10 @@ class _Log(Log[CallSettings]):
         if (key := _message_key(delta, settings)) not in self.messages:
             raise UsageError("ends a stream whose `message_start` is not before it")
         span_id, offset = self.messages[key]
-        if offset is None:
+        if offset is None:  # a document's record can't be parsed again by itself
             first = opened[key]
         else:
-            first = opened.pop(key, None) or record_at(record.file, text(), offset)
+            first = opened.pop(key) if key in opened else record_at(record.file, text(), offset)
         *_, start = (b for b in _bodies(first) if _is_start(b) and _message_key(b, settings) == key)
         self.unended.pop(span_id, None)
         # Its counts are running totals, and lack what only the start has.

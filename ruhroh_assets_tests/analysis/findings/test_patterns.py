@@ -8,6 +8,7 @@ import pytest
 
 from ruhroh_assets.analysis.findings.counter_cases import CounterCase
 from ruhroh_assets.analysis.findings.detectors import FindingsDocument
+from ruhroh_assets.analysis.findings.patterns import with_lone_calls_summed
 from ruhroh_assets.analysis.findings.traces import NO_RUN, Move, moves_table
 from ruhroh_assets.analysis.findings.wasted_work import estimated_cost, judge, measure
 from ruhroh_assets.core.tables import to_table
@@ -283,3 +284,25 @@ def test_many_trials_of_two_tasks_show_no_equal_quality():
 def test_the_order_of_spans_changes_nothing():
     spans = [*talk(GROWING, started_at=START), *talk(GROWING, "a-1")]
     assert examine(CONTEXT, spans)[1] == examine(CONTEXT, spans[::-1])[1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_summing_lone_calls_changes_no_result(seed):
+    draw, spans = random.Random(seed), talk(GROWING) + talk(GROWING, None)
+    models = [("m", None), ("m", "fp" if seed else None), ("n-20260101", "x"), (None, None)]
+    for n in range(100, 200):
+        model, mark = draw.choice([*models, ("n-20260202", None)] if seed % 2 else models)
+        more = {"reasoning_tokens": draw.choice([None, 0, 40]), "summed": draw.random() < 0.1}
+        more |= {"status": draw.choice(["ok", "ok", "error"]), "model": model, "fingerprint": mark}
+        spans.append(span(n, draw.choice([None, n]), None, trace_id=f"t{n}", **more))
+    runs, whole = to_table(Run, runs_of(spans)), to_table(Span, spans)
+    summed = with_lone_calls_summed(whole)
+    one_by_one, together = (
+        [
+            (result.evidence(), result.found.measurements, result.found.tokens)
+            for result in measure(runs, moves_table(runs, table, to_table(Move)), [], 5)
+        ]
+        for table in (whole, summed)
+    )
+    assert together == one_by_one
+    assert len(summed) < len(whole) - 10
