@@ -117,7 +117,7 @@ def one_new_file(scratch: Path) -> Iterator[Line]:
     totals, started = write_trials(jobs, 10_001), time.process_time()
     with mock.patch.object(HarborReader, "read", wraps=HarborReader().read) as read:
         sources = Sources(Study.open(study))
-        states = list(run_windows(sources, sources.select()))
+        states = run_windows(sources, sources.select())
     seconds = time.process_time() - started
     assert reported({"windows": {each.window.id: window_json(each) for each in states}}) == totals
     with open_instance(study) as instance:

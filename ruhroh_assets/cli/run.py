@@ -34,6 +34,7 @@ from ruhroh_assets.sources.intake import Strays, intakes
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.sources.watch import local_inputs
 from ruhroh_assets.store.last_run import Inputs, Printed, forget_answer, record_answer
+from ruhroh_assets.store.listing import exported_listings
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.store.store import Store
 from ruhroh_assets.study.settings import Study
@@ -107,7 +108,15 @@ def _write(summary: Path, text: str) -> None:
 
 
 def _document(sources: Sources, states: list[WindowState], failed: dict[str, list[str]]) -> object:
-    summaries = {s.window.id: {**window_json(s), "checklist": checklist_entries(s)} for s in states}
+    listings = exported_listings(sources.study.folder, (state.window.id for state in states))
+    audited = {listing["window_id"]: listing.get("checklist") for listing in listings}
+    summaries = {
+        s.window.id: {
+            **window_json(s),
+            "checklist": audited.get(s.window.id) or checklist_entries(s),
+        }
+        for s in states
+    }
     by_source = {intake.reading.id: intake.wire() for intake in intakes(sources)}
     document: dict[str, object] = {"windows": summaries, "held_by": failed, "sources": by_source}
     if sources.study.settings.agent_logs:

@@ -33,7 +33,7 @@ SPLIT = "Split it into smaller files, or leave out what isn't needed."
 
 # Imports and results make a million objects that last. With Python's own threshold, searching them
 # for garbage again and again takes a fifth of a run's time.
-GC_THRESHOLD = 100_000
+GC_THRESHOLD = 700_000
 
 
 class PastLimit(InputError):

@@ -34,7 +34,7 @@ from ruhroh_assets.study.settings import Study
 
 _SMALLEST_BATCH = 4  # windows; a process takes as long to start as two of them take to run
 _MEMORY = 2 * 2**30  # for all the processes together
-_DAGSTER_MEMORY = 150 * 2**20  # what running windows adds to reading the sources
+_DAGSTER_MEMORY = 200 * 2**20  # what running windows adds to reading the sources
 _FAILURES = (InputError, RunFailed, OSError)
 
 

@@ -132,10 +132,16 @@ def cause_of_failure(result: dg.ExecuteInProcessResult | dg.JobExecutionResult |
 def run_in_turn(shown: Shown, windows: Sequence[Window]) -> list[WindowState]:
     """Materialize each window's assets that are due, export it, and return its state."""
     sources, states, job = shown.sources, [], None
+    store = Store(sources.study.folder)
     for number, window in enumerate(windows, 1):
         sources.report(f"Running window {window.id} ({number} of {len(windows)})")
+        with store.lock(window.id):
+            if shown.has_run(state := WindowState.of(sources, window)):
+                mend_export(sources, state)  # a person may have edited it
+                states.append(state)
+                continue
         result = None
-        if due := shown.due_assets(WindowState.of(sources, window)):
+        if due := shown.due_assets(state):
             job = job or _one_step_job(shown)
             with sharing(sources):
                 result = job.execute_in_process(
@@ -145,10 +151,9 @@ def run_in_turn(shown: Shown, windows: Sequence[Window]) -> list[WindowState]:
                     asset_selection=None if len(due) == len(ASSETS) else due,
                     raise_on_error=False,
                 )
-        with Store(sources.study.folder).lock(window.id):
+        with store.lock(window.id):
             states.append(state := WindowState.of(sources, window))
             if not state.up_to_date:
                 raise RunFailed(cause_of_failure(result))
-            # Dagster only logs a run's failure to export, and a person may have edited an export.
-            mend_export(sources, state)
+            mend_export(sources, state)  # Dagster only logs a run's failure to export
     return states

@@ -137,11 +137,16 @@ def observe_sources(
 ) -> None:
     """Record each source asset whose data version in this window is new to Dagster."""
     window = state.window
+
+    def recorded(name: str) -> str | None:
+        wanted = dg.AssetRecordsFilter(keys.asset(name), asset_partitions=[window.id])
+        latest = (r.asset_observation for r in instance.fetch_observations(wanted, limit=1).records)
+        return next((seen.tags.get(DATA_VERSION_TAG) for seen in latest if seen), None)
+
+    is_new = recorded(next(iter(SOURCE_ASSETS))) is None
     for name, source in SOURCE_ASSETS.items():
         key, version = keys.asset(name), source.load(sources, window).digest
-        wanted = dg.AssetRecordsFilter(key, asset_partitions=[window.id])
-        latest = [r.asset_observation for r in instance.fetch_observations(wanted, limit=1).records]
-        if not any(seen and seen.tags.get(DATA_VERSION_TAG) == version for seen in latest):
+        if is_new or recorded(name) != version:
             metadata, tags = _metadata(source, keys, sources, state), {DATA_VERSION_TAG: version}
             # Dagster judges staleness by observations, but a partition's page shows only
             # materializations. A step records the latest of those, so it must come second.

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.dialects import registry
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 from sqlalchemy.engine.interfaces import ReflectedColumn
+from sqlalchemy.exc import NoSuchTableError
 
 _MOST_IDLE = 8  # each run has a file of its own, so the oldest connections must go
 _idle: list["_FileConnection"] = []
@@ -65,10 +66,18 @@ class SharingDialect(SQLiteDialect_pysqlite):
             if _idle[_MOST_IDLE:]:
                 _idle.pop(0).close()
 
+    def has_table(
+        self, connection: Connection, table_name: str, schema: str | None = None, **options: Any
+    ) -> bool:
+        try:
+            return bool(self.get_columns(connection, table_name, schema, **options))
+        except NoSuchTableError:
+            return False
+
     def get_columns(
         self, connection: Connection, table_name: str, schema: str | None = None, **options: Any
     ) -> list[ReflectedColumn]:
-        """Return a table's columns, which Dagster asks for before most writes."""
+        """Return a table's columns, which Dagster asks for before most statements."""
         known = cast(_FileConnection, connection.connection.dbapi_connection).columns
         if table_name not in known:
             reflect: Callable[..., list[ReflectedColumn]] = super().get_columns

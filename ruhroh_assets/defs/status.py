@@ -1,14 +1,15 @@
 """Keeps what a Dagster instance shows of a study in step with the study's store."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 
 import dagster as dg
 
+from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.defs.assets import ASSETS
 from ruhroh_assets.defs.keys import DATA_VERSION_TAG, PARTITION_TAG, STUDY_TAG, StudyKeys, study_id
@@ -38,6 +39,7 @@ class Shown:
     instance: dg.DagsterInstance
     keys: StudyKeys
     sources: Sources
+    _statuses: dict[str, Mapping[str, dg.AssetPartitionStatus | None]] = field(default_factory=dict)
 
     def sync_partitions(self) -> None:
         """Make one partition for each window, in the windows' order, and drop the others."""
@@ -52,17 +54,20 @@ class Shown:
             self.instance.delete_dynamic_partition(name, window_id)
         self.instance.add_dynamic_partitions(name, [item for item in wanted if item not in kept])
 
-    @cached_property
-    def _statuses(self) -> dict[str, dict[str, dg.AssetPartitionStatus | None]]:
-        ids, windows = list(self.sources.windows), self.keys.windows
-        return {
-            name: {**(self.instance.get_status_by_partition(key, ids, windows) or {})}
-            for name in ASSETS
-            for key in [self.keys.asset(name)]
-        }
+    def _status(self, name: str, window: Window) -> dg.AssetPartitionStatus | None:
+        if name not in self._statuses:
+            key, ids = self.keys.asset(name), list(self.sources.windows)
+            found = self.instance.get_status_by_partition(key, ids, self.keys.windows)
+            self._statuses[name] = found or {}
+        return self._statuses[name].get(window.id)
+
+    def has_run(self, state: WindowState) -> bool:
+        """Return whether the window is up to date, and its first and last asset show as such."""
+        ends = itemgetter(0, -1)(list(state.current)) if state.up_to_date else ()
+        return bool(ends) and not any(self._shows_otherwise(state, name) for name in ends)
 
     def _shows_otherwise(self, state: WindowState, name: str) -> bool:
-        status = self._statuses[name].get(state.window.id)
+        status = self._status(name, state.window)
         materialized, value = status == dg.AssetPartitionStatus.MATERIALIZED, state.current[name]
         if value.blocked:
             return materialized or status is None

@@ -68,8 +68,9 @@ def _sections(sources: Sources, state: WindowState) -> list[Section]:
     ruled = AssetView("No one has reviewed this window's evidence.")
     if reviews.rows:
         ruled = AssetView(f"{counted(len(reviews.rows), 'review')} of this window.", [reviews])
-    checks, intake = checklist_table(state), intake_table(intakes(sources, state.window))
-    results = Counter(entry["result"].replace("_", " ") for entry in checklist_entries(state))
+    entries = checklist_entries(state)
+    checks, intake = checklist_table(entries), intake_table(intakes(sources, state.window))
+    results = Counter(entry["result"].replace("_", " ") for entry in entries)
     tally = listed(f"{results[result]} {result}" for result in _RESULTS if results[result])
     strays = Strays.of(sources).notes
     return [

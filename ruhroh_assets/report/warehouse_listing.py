@@ -15,6 +15,7 @@ from ruhroh_assets.human.ledger import target_hash
 from ruhroh_assets.report.views import SECTIONS
 from ruhroh_assets.report.views.target_costs import why_withheld
 from ruhroh_assets.report.window_json import TargetJson, fatal_checks, window_json
+from ruhroh_assets.review.checklist import checklist_entries
 from ruhroh_assets.store.listing import (
     VERSION,
     ListedChoice,
@@ -164,6 +165,7 @@ def listing(state: WindowState) -> bytes:
             for path in sorted(stored.hashes)
         ],
         "checks": summary["checks"],
+        "checklist": checklist_entries(state),
         "targets": [row for name in targets for row in _target_rows(state, name, targets[name])],
         "target_hashes": [
             {"target_hash": digest, "target": name}

@@ -4,7 +4,7 @@ The window's export keeps it, so the two go stale as one. Money is decimal text.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
@@ -122,6 +122,7 @@ class Listing(TypedDict):
     not_computed: list[str]
     artifacts: list[ListedFile]
     checks: list[CheckJson]
+    checklist: Sequence[Mapping[str, object]]  # so that `run` needn't audit every window again
     targets: list[ListedTarget]
     target_hashes: list[dict[str, str]]
     recommendations: list[ListedChoice]

@@ -8,7 +8,7 @@ import pytest
 
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.report.views.decision import checklist_table
-from ruhroh_assets.review.checklist import answers
+from ruhroh_assets.review.checklist import answers, checklist_entries
 from ruhroh_assets_tests.decision.samples import DECISION, LOG, SEPTEMBER
 from ruhroh_assets_tests.review.signed import new_key, ready_study, sign
 from ruhroh_assets_tests.ruhroh_folder import PLAN, SUITE, RuhrohFolder
@@ -70,7 +70,10 @@ def test_sound_evidence(sound):
     assert {name for name in found if found[name].result != "passed"} == {"privacy", "preflight"}
     assert "20 accepted outcomes. Not among them: 1 pass without" in found["accepted"].reason
     assert "5 runs not accepted" in found["failed_work"].reason
-    assert [row[1] for row in checklist_table(sound).rows[4:6]] == ["passed", "not applicable"]
+    assert [row[1] for row in checklist_table(checklist_entries(sound)).rows[4:6]] == [
+        "passed",
+        "not applicable",
+    ]
 
 
 def _b(document):

@@ -24,7 +24,7 @@ from ruhroh_assets.decision.ruhroh_packet import PacketDocument, UnitEconomics
 from ruhroh_assets.decision.subject import ALTERNATIVE, CheckedRule, fired_finding
 from ruhroh_assets.report.source_tables import reviews_table
 from ruhroh_assets.report.view import AssetView, TextTable
-from ruhroh_assets.review.checklist import checklist_entries
+from ruhroh_assets.review.checklist import ChecklistEntry
 from ruhroh_assets.store.state import WindowState
 
 _MOST_ROWS = 20
@@ -227,10 +227,10 @@ def bundle_view(value: PublicBundle, state: WindowState) -> AssetView:
     return AssetView(headline, shown, len(files), {"blockers": len(blockers)}, lines)
 
 
-def checklist_table(state: WindowState) -> TextTable:
-    """Return the review checklist of a window."""
+def checklist_table(entries: Sequence[ChecklistEntry]) -> TextTable:
+    """Return a review checklist as a table."""
     rows = [
         [entry["line"], _words(entry["result"]), entry["reason"], entry.get("remedy", "")]
-        for entry in checklist_entries(state)
+        for entry in entries
     ]
     return TextTable("Review checklist", ["To confirm", "Result", "Reason", "Remedy"], rows)
