@@ -7,7 +7,6 @@ import sys
 
 from ruhroh_assets.cli.app import app
 from ruhroh_assets.cli.terminal import cause_of, say
-from ruhroh_assets.core.limits import GC_THRESHOLD
 
 
 def _leave(status: int) -> None:
@@ -28,7 +27,9 @@ def _leave(status: int) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(GC_THRESHOLD)
+    # Imports and results make a million objects that last, and Python would search them for
+    # garbage again and again. That took a fifth of a run's time.
+    gc.set_threshold(700_000)
     status = 1
     atexit.register(lambda: _leave(status))  # first, so that it runs after the libraries' handlers
     try:

@@ -31,10 +31,6 @@ YAML_VALUES = 200_000  # once aliases are expanded
 
 SPLIT = "Split it into smaller files, or leave out what isn't needed."
 
-# Imports and results make a million objects that last. With Python's own threshold, searching them
-# for garbage again and again takes a fifth of a run's time.
-GC_THRESHOLD = 700_000
-
 
 class PastLimit(InputError):
     """Input that was not read because it is past a limit, whatever its format."""

@@ -17,7 +17,6 @@ import dagster as dg
 import pyarrow as pa
 
 from ruhroh_assets.core.faults import InputError, RunFailed
-from ruhroh_assets.core.limits import GC_THRESHOLD
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.defs.instance import open_instance
@@ -38,13 +37,15 @@ _DAGSTER_MEMORY = 200 * 2**20  # what running windows adds to reading the source
 _FAILURES = (InputError, RunFailed, OSError)
 
 
-def batches_job(folder: str, now: str, batches: Sequence[Sequence[str]]) -> dg.JobDefinition:
-    """Return the job with a step for each batch of windows."""
+def batches_job(
+    folder: str, now: str, gc_threshold: int, batches: Sequence[Sequence[str]]
+) -> dg.JobDefinition:
+    """Return the job with a step for each batch of windows. Its processes call this too."""
 
     def batch_op(number: int, window_ids: Sequence[str]) -> dg.OpDefinition:
         @dg.op(name=f"batch_{number}", description=f"Runs {listed(window_ids)}.")
         def batch() -> None:
-            gc.set_threshold(GC_THRESHOLD)
+            gc.set_threshold(gc_threshold)
             # The command runs what is left, and so says what failed.
             with contextlib.suppress(*_FAILURES):
                 sources = Sources(Study.open(locate(Path(folder))), datetime.fromisoformat(now))
@@ -106,7 +107,12 @@ def _side_by_side(shown: Shown, windows: Sequence[Window]) -> None:
     stale = [window.id for window in windows if not WindowState.of(sources, window).complete]
     if len(batches := _batches(stale)) < 2:
         return
-    arguments = {"folder": str(folder), "now": sources.now.isoformat(), "batches": batches}
+    arguments = {
+        "folder": str(folder),
+        "now": sources.now.isoformat(),
+        "gc_threshold": gc.get_threshold()[0],
+        "batches": batches,
+    }
     job = dg.build_reconstructable_job(
         __name__, batches_job.__name__, reconstructable_kwargs=arguments
     )

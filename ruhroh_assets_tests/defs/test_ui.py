@@ -181,6 +181,32 @@ def test_a_blocked_window_looks_blocked_everywhere_and_recovers(ui):
     assert ui.failed("technical_outcomes") == ui.failed("public_bundle") == []
 
 
+def test_a_broken_file_is_named_other_windows_go_on_and_a_backfill_gives_the_reason(ui):
+    write_settings(ui.study, windows=MONTHS, runs=[{"path": "*.csv", "format": "table"}])
+    write_csv(ui.study / "broken.csv", [run_row("a", 60, month=6, cost="plenty")])
+    write_csv(ui.study / "sound.csv", [run_row("a", 61)])
+    ui.settle()
+    assert ui.failed("technical_outcomes") == ["june"]
+    plane = json.loads((ui.study / "evidence/july/technical-outcomes.json").read_text())
+    assert plane["targets"]["a"]["runs"] == 14
+    ui.shows("/assets/technical_outcomes?view=checks&checkDetail=readable", "broken.csv", "broken")
+    what = 'assetSelection: [{path: ["technical_outcomes"]}], partitionNames: ["june"]'
+    launch = f"launchPartitionBackfill(backfillParams: {{{what}}})"
+    answer = graphql(
+        ui.url, f"mutation {{ {launch} {{ ... on LaunchBackfillSuccess {{ backfillId }} }} }}"
+    )
+    tag = f'{{key: "dagster/backfill", value: "{answer["launchPartitionBackfill"]["backfillId"]}"}}'
+    failed = f"runsOrError(filter: {{tags: [{tag}], statuses: [FAILURE]}})"
+    query = f"{{ {failed} {{ ... on Runs {{ results {{ id }} }} }} }}"
+    eventually(lambda: graphql(ui.url, query)["runsOrError"]["results"])
+    [run] = graphql(ui.url, query)["runsOrError"]["results"]
+    reason = re.compile("blocked by the check readable.*broken.csv")
+    ui.shows(f"/runs/{run['id']}?logs=type%3ARUN_FAILURE", reason, "backfill")
+    for name in ("broken.csv", "sound.csv"):
+        (ui.study / name).unlink()
+    ui.settle()
+
+
 def test_dagster_finds_stale_what_the_store_does(ui):
     def stale():
         return ui.node("technical_outcomes", "staleStatusByPartition")["staleStatusByPartition"]
