@@ -14,7 +14,6 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.dialects import registry
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 from sqlalchemy.engine.interfaces import ReflectedColumn
-from sqlalchemy.exc import NoSuchTableError
 
 _MOST_IDLE = 8  # each run has a file of its own, so the oldest connections must go
 _idle: list["_FileConnection"] = []
@@ -27,9 +26,14 @@ class _FileConnection(sqlite3.Connection):
         options["check_same_thread"] = False  # one thread has it at a time
         super().__init__(file, **options)
         self.file = file
+        self.tables: set[str] = set()  # that were asked for, and are there
         self.columns: dict[str, list[ReflectedColumn]] = {}  # of the tables that were asked for
         # With Dagster's write-ahead log, a power cut may lose the last events but damages nothing.
         self.execute("PRAGMA synchronous = NORMAL")
+
+
+def _known(connection: Connection) -> _FileConnection:
+    return cast(_FileConnection, connection.connection.dbapi_connection)
 
 
 class SharingDialect(SQLiteDialect_pysqlite):
@@ -69,16 +73,17 @@ class SharingDialect(SQLiteDialect_pysqlite):
     def has_table(
         self, connection: Connection, table_name: str, schema: str | None = None, **options: Any
     ) -> bool:
-        try:
-            return bool(self.get_columns(connection, table_name, schema, **options))
-        except NoSuchTableError:
-            return False
+        known = _known(connection).tables
+        look: Callable[..., bool] = super().has_table
+        if table_name not in known and look(connection, table_name, schema, **options):
+            known.add(table_name)
+        return table_name in known
 
     def get_columns(
         self, connection: Connection, table_name: str, schema: str | None = None, **options: Any
     ) -> list[ReflectedColumn]:
         """Return a table's columns, which Dagster asks for before most statements."""
-        known = cast(_FileConnection, connection.connection.dbapi_connection).columns
+        known = _known(connection).columns
         if table_name not in known:
             reflect: Callable[..., list[ReflectedColumn]] = super().get_columns
             known[table_name] = reflect(connection, table_name, schema, **options)

@@ -103,3 +103,10 @@ def test_engines_share_a_connection_but_no_transaction(tmp_path):
                 assert inner.scalar(count) == 0
     with engine().connect() as later:
         assert later.connection.dbapi_connection is not used and later.scalar(count) == 1
+
+
+def test_a_table_is_missing_until_it_is_created(tmp_path):
+    with sharing_connections(), sa.create_engine(f"sqlite:///{tmp_path}/new.db").begin() as new:
+        assert not sa.inspect(new).has_table("events")
+        new.execute(sa.text("CREATE TABLE events (id INTEGER)"))
+        assert sa.inspect(new).has_table("events")
