@@ -139,6 +139,8 @@ def _lean_table(
             given.append(column)
             made.append(column if rows is None else column.take(rows))
             arrays.append(made[-1])
+        if len(column) > _GROUP_ROWS:  # Arrow would keep what it has freed for a while
+            pa.default_memory_pool().release_unused()
     return pa.table(arrays, schema=schema)
 
 
@@ -186,6 +188,13 @@ def codes_of(column: pa.ChunkedArray) -> NDArray[np.int32]:
     """Return a number for each row, which counts the distinct values in order of appearance."""
     chunks = pc.dictionary_encode(column, null_encoding="encode").chunks
     return np.concatenate([np.zeros(0, np.int32), *(chunk.indices for chunk in chunks)])
+
+
+def count_distinct(column: pa.ChunkedArray) -> int:
+    """Return the number of distinct texts, null among them. Parts are counted one at a time."""
+    ends = pc.utf8_slice_codeunits(column, -1).fill_null("")
+    parts = (column.filter(pc.equal(ends, end)) for end in ends.unique())
+    return sum(pc.count_distinct(part, "all").as_py() for part in parts)
 
 
 def order_of(table: pa.Table, keys: Sequence[tuple[str, str]]) -> pa.Array:

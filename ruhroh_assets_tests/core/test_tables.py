@@ -35,6 +35,7 @@ def test_large_tables_give_the_rows_that_arrow_does(monkeypatch, group_rows):
         assert str(found.to_pydict()) == str(expected.to_pydict())
     for condition in (n >= 0, n < 0, (n < 5) | (n > 3000), pc.field("none") == "x"):
         assert tables.where(table, condition) == whole.filter(condition)
+    assert [tables.count_distinct(table[name]) for name in ("id", "same", "none")] == [5000, 1, 1]
     assert tables.to_parquet(table) == tables.to_parquet(whole)
     assert tables.from_parquet(tables.to_parquet(table)) == whole
     assert tables.from_parquet(tables.to_parquet(table), ["twin", "n"]) == whole.select([2, 0])

@@ -54,7 +54,7 @@ from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import build, compact
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.money import money_text, totals_text
-from ruhroh_assets.core.tables import to_parquet, where
+from ruhroh_assets.core.tables import count_distinct, to_parquet, where
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.human.ledger import InterventionLedger
 from ruhroh_assets.prices.usage import PricedUsage, total_of, unpriced_models
@@ -324,9 +324,7 @@ def _unattached(outcomes: TechnicalOutcomes, calls: pa.Table) -> Unattached | No
     estimate = build(
         Cost, coverage=coverage, totals=totals_text(totals), unpriced_models=unpriced_models(calls)
     )
-    return Unattached(
-        calls=pc.count_distinct(calls["span_id"], "all").as_py(), views={"estimated": estimate}
-    )
+    return Unattached(calls=count_distinct(calls["span_id"]), views={"estimated": estimate})
 
 
 def _summary(document: ComparisonsDocument) -> ComparisonsSummary:
