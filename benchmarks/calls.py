@@ -28,11 +28,12 @@ FIELDS = {
 }
 # Selects each daily window's calls and hashes them, as a run does to see which have changed.
 WINDOWS = """
-import sys
+import gc, sys
 from pathlib import Path
 from ruhroh_assets.sources.runs import call_files
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.study.settings import Study
+gc.set_threshold(100_000)  # as the command does
 sources = Sources(Study.open(Path(sys.argv[1])))
 sizes = [len(call_files.load(sources, window).spans) for window in sources.windows.values()]
 print(len(sizes), sum(sizes))
