@@ -158,7 +158,7 @@ def _ending(
     for item in [*answer.changes, *answer.standing]:
         if not any(f.fatal and f.verdict.name == item.label.lower() for f in answer.failures):
             style, need = ("yellow", Need.WANTED) if item.alert else ("", Need.USEFUL)
-            yield Line(_clipped(f"{item.label}: {item.text}", 2), style, need)
+            yield Line(_clipped(f"{item.label}: {item.text}", 2 if item.alert else 3), style, need)
     yield from (Line(_clipped(note, 2), "yellow", Need.USEFUL) for note in Strays.of(sources).notes)
     yield from (
         Line(_clipped(note, 3), "yellow", Need.WANTED) for note in collection_notes(sources)
