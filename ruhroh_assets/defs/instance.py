@@ -22,8 +22,15 @@ telemetry: {enabled: false}
 nux: {enabled: false}
 concurrency: {runs: {max_concurrent_runs: 2}}
 """
-# A worker process would announce itself in the terminal.
-_QUIET_WORKERS = {"python_logs": {"python_log_level": "WARNING"}}
+_QUIET_WORKERS = {
+    # A worker process would announce itself in the terminal.
+    "python_logs": {"python_log_level": "WARNING"},
+    # No step prints. Capturing starts four processes for each run, which Ctrl-C ends in tracebacks.
+    "compute_logs": {
+        "module": "dagster.core.storage.noop_compute_log_manager",
+        "class": "NoOpComputeLogManager",
+    },
+}
 
 
 def dagster_home(study_folder: Path) -> Path:

@@ -6,11 +6,15 @@ works through batches of them side by side.
 
 import contextlib
 import gc
+import multiprocessing
+import os
 import resource
+import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from multiprocessing import resource_tracker
 from pathlib import Path
 
 import dagster as dg
@@ -21,7 +25,7 @@ from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.defs.instance import open_instance
 from ruhroh_assets.defs.keys import STUDY_TAG, StudyKeys, study_id
-from ruhroh_assets.defs.runs import INTERRUPTED, QUIET, cause_of_failure, run_in_turn
+from ruhroh_assets.defs.runs import INTERRUPTED, QUIET, ending_on_interrupt, run_in_turn
 from ruhroh_assets.defs.source_assets import observe_sources
 from ruhroh_assets.defs.status import Shown, batches_lock
 from ruhroh_assets.io.bucket import locate
@@ -37,6 +41,24 @@ _DAGSTER_MEMORY = 200 * 2**20  # what running windows adds to reading the source
 _FAILURES = (InputError, RunFailed, OSError)
 
 
+@contextlib.contextmanager
+def _starting_workers() -> Iterator[None]:
+    """Make new processes hold Ctrl-C back until their step, or it would print a traceback."""
+    resource_tracker.ensure_running()  # starting it later would undo the mask
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
+def _end_with_parent() -> None:
+    """Wait until the command is killed, and end this worker. The store takes no harm from that."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
 def batches_job(
     folder: str, now: str, gc_threshold: int, batches: Sequence[Sequence[str]]
 ) -> dg.JobDefinition:
@@ -45,6 +67,8 @@ def batches_job(
     def batch_op(number: int, window_ids: Sequence[str]) -> dg.OpDefinition:
         @dg.op(name=f"batch_{number}", description=f"Runs {listed(window_ids)}.")
         def batch() -> None:
+            threading.Thread(target=_end_with_parent, daemon=True).start()
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
             gc.set_threshold(gc_threshold)
             # The command runs what is left, and so says what failed.
             with contextlib.suppress(*_FAILURES):
@@ -118,12 +142,12 @@ def _side_by_side(shown: Shown, windows: Sequence[Window]) -> None:
     )
     with (
         lock(batches_lock(folder)),
-        _reporting(shown, len(stale)),
+        _reporting(shown, len(stale)),  # first, so that its thread still takes Ctrl-C
+        ending_on_interrupt(),
+        _starting_workers(),
         dg.execute_job(job, shown.instance, QUIET) as result,
     ):
-        if result.dagster_run.status == dg.DagsterRunStatus.CANCELED or (
-            cause_of_failure(result) == INTERRUPTED
-        ):
+        if result.dagster_run.status == dg.DagsterRunStatus.CANCELED:
             raise RunFailed(INTERRUPTED)
 
 
@@ -137,7 +161,10 @@ def run_windows(sources: Sources, windows: Sequence[Window]) -> list[WindowState
         try:
             _side_by_side(shown, windows)
             states = run_in_turn(shown, windows)
-        except _FAILURES:
+        except (*_FAILURES, KeyboardInterrupt) as error:
+            with contextlib.suppress(*_FAILURES):
+                if isinstance(error, _FAILURES) and str(error) != INTERRUPTED:
+                    retire_exports(sources)  # of the windows that the failure keeps from running
             with contextlib.suppress(*_FAILURES):  # for the windows that did run
                 rebuild_across_windows(sources)
             raise

@@ -4,6 +4,10 @@ These runs have the study's assets, edges and checks, but in one step. Dagster r
 for every input of every step, which would take longer than all else in a small window.
 """
 
+import contextlib
+import os
+import signal
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -129,6 +133,26 @@ def cause_of_failure(result: dg.ExecuteInProcessResult | dg.JobExecutionResult |
     return "Another run changed the window at the same time. Run it again."
 
 
+@contextlib.contextmanager
+def ending_on_interrupt() -> Iterator[None]:
+    """Raise if Ctrl-C or SIGTERM came meanwhile. Dagster drops one that misses a step."""
+    if threading.current_thread() is not threading.main_thread():  # the only one that gets any
+        yield
+        return
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    earlier = signal.set_wakeup_fd(writing)
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(earlier)
+        os.close(writing)
+        with open(reading, "rb") as pipe:
+            received = {*pipe.read()}
+    if received & {signal.SIGINT, signal.SIGTERM}:
+        raise RunFailed(INTERRUPTED)
+
+
 def run_in_turn(shown: Shown, windows: Sequence[Window]) -> list[WindowState]:
     """Materialize each window's assets that are due, export it, and return its state."""
     sources, states, job = shown.sources, [], None
@@ -143,7 +167,7 @@ def run_in_turn(shown: Shown, windows: Sequence[Window]) -> list[WindowState]:
         result = None
         if due := shown.due_assets(state):
             job = job or _one_step_job(shown)
-            with sharing(sources):
+            with sharing(sources), ending_on_interrupt():
                 result = job.execute_in_process(
                     QUIET,
                     shown.instance,

@@ -35,7 +35,8 @@ def _mark(sources: Sources, state: WindowState, hashes: Mapping[str, str]) -> by
     # What the report shows beside the artifacts.
     records = intake_table(intakes(sources, state.window)).rows, Strays.of(sources).notes
     reviews = reviews_table(state.standings).rows
-    version = digest_of(code_version(), state.window.baseline, records, reviews, hashes)
+    window = state.window.start, state.window.end, state.window.baseline
+    version = digest_of(code_version(), window, records, reviews, hashes)
     return _mark_start(state) + f"{version}\n".encode()
 
 

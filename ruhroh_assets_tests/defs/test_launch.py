@@ -1,13 +1,21 @@
 """Many windows from the command line: side by side, exported once, and shown in Dagster."""
 
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
 from unittest import mock
 
 import dagster as dg
 import pytest
 import sqlalchemy as sa
 
-from ruhroh_assets.defs import launch
+from ruhroh_assets.core.faults import RunFailed
+from ruhroh_assets.defs import launch, session
 from ruhroh_assets.defs.instance import open_instance
+from ruhroh_assets.defs.runs import INTERRUPTED
 from ruhroh_assets.defs.sqlite_dialect import sharing_connections
 from ruhroh_assets.report import export
 from ruhroh_assets.sources.study_sources import Sources
@@ -85,6 +93,63 @@ def test_each_window_is_exported_once_and_again_only_if_its_export_differs(tmp_p
     with (study / "runs.csv").open("a") as table:  # an undated run, which every report names
         table.write(",".join(map(str, run_row("agent", 99, started_at="").values())) + "\n")
     assert counts() == (2, 1)
+
+
+_IN_TWO_BATCHES = """
+import signal
+from ruhroh_assets.cli import main
+from ruhroh_assets.defs import launch
+signal.signal(signal.SIGINT, signal.default_int_handler)
+launch._batches = lambda ids: [ids[:4], ids[4:]]
+main()
+"""
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(
+    ("once_there", "number"),
+    [
+        ("store/batches.lock", signal.SIGINT),
+        ("store/windows/*.json", signal.SIGINT),
+        ("store/windows/*.json", signal.SIGKILL),
+    ],
+)
+def test_workers_end_with_the_command(tmp_path, once_there, number):
+    command = [sys.executable, "-c", _IN_TWO_BATCHES, "run", daily_study(tmp_path, 8), "--json"]
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, text=True, start_new_session=True, **pipes) as run:
+        while run.poll() is None and not any(tmp_path.glob(once_there)):
+            time.sleep(0.1)
+        time.sleep(0.5)  # after the lock, the workers take a while to start
+        (os.killpg if number == signal.SIGINT else os.kill)(run.pid, number)
+        output, errors = run.communicate()  # which waits for the workers too
+    assert "Traceback" not in errors and len(list(tmp_path.glob("store/windows/*.json"))) < 8
+    assert number == signal.SIGKILL or json.loads(output) == {"errors": [INTERRUPTED]}
+
+
+@pytest.mark.integration
+def test_an_interrupt_after_a_windows_step_ends_the_run(tmp_path):
+    sources = Sources(Study.open(daily_study(tmp_path, 2)))
+    with (
+        mock.patch.object(session, "export", lambda *_: signal.raise_signal(signal.SIGINT)),
+        pytest.raises(RunFailed, match="interrupted"),
+    ):
+        launch.run_windows(sources, sources.select())
+    assert [path.stem for path in tmp_path.glob("store/windows/*.json")] == ["2026-06-01"]
+
+
+@pytest.mark.integration
+def test_a_failure_leaves_no_later_window_with_a_stale_bundle(tmp_path):
+    study = daily_study(tmp_path, 2)
+    export.export(Sources(Study.open(study)), compute(study, "2026-06-02"))
+    assert (claim := study / "evidence/2026-06-02/benchmark-claim.json").exists()
+    with (study / "runs.csv").open("a") as table:
+        row = run_row("agent", 99, started_at="2026-06-02T11:00:00Z")
+        table.write(",".join(map(str, row.values())) + "\n")
+    (study / "evidence/2026-06-01").mkdir()
+    (study / "evidence/2026-06-01/mine.txt").touch()
+    assert "didn't write" in cli("run", study, exits=1).stderr
+    assert not claim.exists()
 
 
 def test_engines_share_a_connection_but_no_transaction(tmp_path):
