@@ -55,8 +55,12 @@ def git_folder(path: Path) -> Path | None:
 
 def branch_paths(path: Path) -> list[Path]:
     """Return the files and folders of a clone among which one changes whenever a branch does."""
+    if not (folder := git_folder(path)):
+        return []
     names = ("HEAD", "config", "shallow", "packed-refs", "reftable", "refs/heads", "refs/remotes")
-    return [folder / name for name in names] if (folder := git_folder(path)) else []
+    # A link may come to lead to another clone, and a worktree may be removed from its own.
+    ways = [way for way in (path / ".git", path / ".git/HEAD", path / "HEAD") if way.is_file()]
+    return [*ways, *(folder / name for name in names)]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ import pyarrow as pa
 from ruhroh_assets.core.faults import BLOCKING, LISTED_FAULTS, Fault, InputError
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.io.listing import source_root
+from ruhroh_assets.io import bucket
+from ruhroh_assets.io.listing import file_status, source_root
 from ruhroh_assets.readers.base import Section, SourceFile, SourceSettings
 from ruhroh_assets.readers.registry import readers_of
 from ruhroh_assets.sources.listing import list_files
@@ -124,7 +125,8 @@ class Sources:
         self.now = now or datetime.now(UTC)
         # Until when time alone changes nothing. A bill's last day ends at midnight.
         self.valid_until = datetime.combine(self.now.astimezone(UTC), time(), UTC) + timedelta(1)
-        self.named_files: set[Path] = set()  # what `file` was asked for; the sensor watches them
+        # What `file` was asked for, to be watched. A local one has its status from before reading.
+        self.named_files: dict[Path, bucket.Status | None] = {}
         self.report: Report = lambda _: None  # set it to show the progress of long reading
         self._evidence: dict[Section, Evidence] = {}
         self._computed: dict[Hashable, Any] = {}
@@ -244,7 +246,8 @@ class Sources:
     def file(self, path: str, source_id: str) -> SourceFile:
         """Return one file that the study names, such as a suite or a plan."""
         location = self.study.resolve(path)
-        self.named_files.add(location)
+        status = None if bucket.is_remote(location) else file_status(location)
+        self.named_files.setdefault(location, status)
         return SourceFile(location, source_id, location.name)
 
     def files(self, source: Source) -> list[SourceFile]:

@@ -11,7 +11,9 @@ from ruhroh_assets.io import bucket
 from ruhroh_assets.io.git import branch_paths
 from ruhroh_assets.io.listing import file_status, local_names
 from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.readers.bills.focus import MANIFEST, FocusReader
 from ruhroh_assets.readers.cloud_ledger import FORMAT as LEDGER_FORMAT
+from ruhroh_assets.readers.registry import plugins
 from ruhroh_assets.sources.listing import RemoteFile
 from ruhroh_assets.sources.log_files import collections_in
 from ruhroh_assets.sources.reading import digest_of
@@ -23,6 +25,7 @@ from ruhroh_assets.study.settings import SECTIONS, STUDY_FILE
 
 QUIET_SECONDS = 3  # a file that is younger may be one of several that belong together
 PATIENCE_SECONDS = 30  # a broken file that is older is reported, not waited for
+_READ_BESIDE = {LEDGER_FORMAT: EGRESS, FocusReader.name: MANIFEST}  # each file of these formats
 
 
 def _status(path: Path) -> bucket.Status:
@@ -34,15 +37,18 @@ def watched_paths(sources: Sources, source: Source) -> list[Path]:
     path = sources.study.resolve(source.settings.path)
     if source.settings.format == "git":
         return branch_paths(path) or [path]
-    return [path, path.parent / EGRESS] if source.settings.format == LEDGER_FORMAT else [path]
+    beside = _READ_BESIDE.get(source.settings.format)
+    return [path, path.parent / beside] if beside and not path.is_dir() else [path]
 
 
 def local_inputs(sources: Sources) -> list[Path]:
     """Return all that a run reads but `named_files`, or nothing if some can't be watched."""
-    paths = [sources.study.folder / name for name in (STUDY_FILE, REVIEWS_FILE, COLLECTED)]
+    names = (STUDY_FILE, REVIEWS_FILE, COLLECTED, DECISIONS)
+    paths = [sources.study.folder / name for name in names]
+    foreign = {reader.name for reader in plugins().readers}
     for source in sources.declared:
-        # A validator is a program, with files of its own.
-        if getattr(source.settings, "validator", None):
+        # A validator or a plugin is a program, with files of its own.
+        if getattr(source.settings, "validator", None) or source.settings.format in foreign:
             return []
         if bucket.is_remote(sources.study.resolve(source.settings.path)):
             return []

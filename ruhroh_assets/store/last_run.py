@@ -9,7 +9,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict
@@ -18,7 +18,7 @@ import ruhroh_assets
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.io import bucket
 from ruhroh_assets.io.listing import file_status, local_names
-from ruhroh_assets.study.disk import CACHE, WRITTEN_PATHS, write_atomically
+from ruhroh_assets.study.disk import CACHE, DECISIONS, WRITTEN_PATHS, write_atomically
 
 VERSION = "ruhroh_assets_last_run_v1"
 _FILE = f"{CACHE}/last-run.json"
@@ -56,7 +56,8 @@ class Inputs:
 
     @classmethod
     def of(cls, folder: Path, paths: Sequence[Path], started: float) -> "Inputs":
-        written, statuses = [folder / name for name in WRITTEN_PATHS], Statuses()
+        written = [folder / name for name in WRITTEN_PATHS if name != DECISIONS]  # by runs
+        statuses = Statuses()
         try:
             for path in paths:
                 statuses |= {file: file_status(file) for file in local_names(path, written)}
@@ -64,12 +65,11 @@ class Inputs:
             return cls(folder, (), {}, started)
         return cls(folder, paths, statuses, started)
 
-    def with_files(self, files: Iterable[Path]) -> "Inputs":
+    def with_files(self, files: Mapping[Path, bucket.Status | None]) -> "Inputs":
         """Return these and the files that the run came to read. One in S3 leaves no paths."""
-        if any(map(bucket.is_remote, added := sorted(files))):
-            return replace(self, paths=())
-        more = Inputs.of(self.folder, added, self.started)
-        return replace(self, paths=[*self.paths, *added], statuses=more.statuses | self.statuses)
+        more = {str(file): status for file, status in files.items() if status}
+        paths = [*self.paths, *sorted(files)] if len(more) == len(files) else []
+        return replace(self, paths=paths, statuses=more | self.statuses)
 
     @property
     def may_have_changed(self) -> bool:
@@ -129,6 +129,7 @@ def forget_answer(folder: Path) -> None:
 
 def standing_answer(folder: Path, window: str | None) -> Printed | None:
     """Return what the last run printed, if it was of the same windows and nothing has changed."""
+    folder = folder.parent if folder.name == "study.yaml" else folder
     try:
         content = (folder / _FILE).read_bytes()
     except OSError:

@@ -22,6 +22,7 @@ from ruhroh_assets.sources.watch import local_inputs
 from ruhroh_assets.store.last_run import Inputs, standing_answer
 from ruhroh_assets.study.disk import WRITTEN_PATHS
 from ruhroh_assets.study.settings import Study
+from ruhroh_assets_tests.histories import Repo
 from ruhroh_assets_tests.studies import compute, run_rows, table_study, write_csv, write_settings
 
 
@@ -76,6 +77,7 @@ def test_any_change_ends_the_answer(study, change):
 
 def test_the_answer_is_of_one_folder_and_one_choice_of_windows(study, tmp_path):
     answered(study, "all")
+    assert standing_answer(study / "study.yaml", "all")
     assert standing_answer(study, "all") and not standing_answer(study, None)
     assert not standing_answer(shutil.copytree(study, tmp_path / "copy"), "all")
 
@@ -93,9 +95,57 @@ def test_the_answer_ends_with_the_window(tmp_path):
 def test_no_answer_is_kept_of_a_file_that_changed_during_the_run(study):
     time.sleep(0.03)
     assert not Inputs.of(study, [study / "runs"], time.time()).may_have_changed
-    started = time.time()
+    started, sources = time.time(), Sources(Study.open(study))
     change_a_byte(study / "prices.json")
-    assert Inputs.of(study, [], started).with_files([study / "prices.json"]).may_have_changed
+    sources.file("prices.json", "prices")
+    assert Inputs.of(study, [], started).with_files(sources.named_files).may_have_changed
+
+
+def pull_a_decision(study):
+    (study / "decisions/all/1").mkdir(parents=True)
+    (study / "decisions/all/1/decision.json").write_text("{}")
+
+
+@pytest.mark.parametrize("change", [pull_a_decision, lambda s: (s / "prices.json").unlink()])
+def test_a_change_after_the_reading_ends_the_answer(study, change):
+    with mock.patch("ruhroh_assets.cli.run.brief_lines", lambda *_: change(study) or []):
+        answered(study)
+    assert standing_answer(study, None) is None
+
+
+def watched(study):
+    """Return a function that says whether the study's inputs are still as they are now."""
+    paths = local_inputs(Sources(Study.open(study)))
+    before = Inputs.of(study, paths, 0)
+    return lambda: Inputs.of(study, paths, 0) == before
+
+
+@pytest.mark.parametrize("path", ["bills", "bills/june/part.csv", "bills/*/*.csv"])
+def test_the_manifest_beside_a_bill_is_watched(tmp_path, path):
+    (tmp_path / "bills/june").mkdir(parents=True)
+    (tmp_path / "bills/june/part.csv").touch()
+    write_settings(tmp_path, bills=[{"path": path, "format": "focus"}])
+    is_unchanged = watched(tmp_path)
+    assert is_unchanged()
+    (tmp_path / "bills/june/manifest.json").touch()
+    assert not is_unchanged()
+
+
+@pytest.mark.integration
+def test_the_way_to_a_clone_is_watched(tmp_path):
+    first, second = Repo(tmp_path / "first"), Repo(tmp_path / "second")
+    first.commit(0, {"a.py": ["a"]})
+    first.git("worktree", "add", "--detach", str(tmp_path / "tree"))
+    logs = [{"path": "logs", "format": "codex"}]
+    write_settings(tmp_path, agent_logs=logs, changes=[{"path": "clone", "format": "git"}])
+    (link := tmp_path / "clone").symlink_to(second.path)
+    is_unchanged = watched(tmp_path)
+    link.unlink(), link.symlink_to(tmp_path / "tree")
+    assert not is_unchanged()
+    is_unchanged = watched(tmp_path)
+    assert is_unchanged()
+    shutil.rmtree(tmp_path / "tree")
+    assert not is_unchanged()
 
 
 def test_no_answer_is_kept_of_a_blocked_window(study):

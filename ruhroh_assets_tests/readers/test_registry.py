@@ -11,6 +11,7 @@ import pytest
 from ruhroh_assets.readers.registry import plugins
 from ruhroh_assets.report.window_json import window_json
 from ruhroh_assets.sources.study_sources import Sources
+from ruhroh_assets.sources.watch import local_inputs
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.study.disk import code_version
 from ruhroh_assets.study.settings import Study
@@ -61,6 +62,12 @@ def test_the_example_reads_its_report(tmp_path, install):
     target = summary["targets"]["synthetic-agent"]
     assert (target["runs"], target["accepted"], target["cost"]["totals"]) == (2, 1, {"USD": "0.65"})
     assert summary["left_out"] == {"a skipped test": 1}
+
+
+def test_a_study_with_a_plugin_is_always_read_again(tmp_path, install):
+    install()
+    cli("init", tmp_path, REPORT)
+    assert local_inputs(Sources(Study.open(tmp_path))) == []
 
 
 def test_saved_work_is_redone_for_a_new_version_or_new_code(tmp_path, install):

@@ -50,6 +50,7 @@ from ruhroh_assets.readers.tabular import (
 from ruhroh_assets.readers.tabular.cells import convert_each, text_for_each_row, unless
 from ruhroh_assets.readers.tabular.files import read_header, wanted_keys
 
+MANIFEST = "manifest.json"
 _PERIOD = (Column("BillingPeriodStart", "time"), Column("BillingPeriodEnd", "time"))
 _ISSUER = Column("InvoiceIssuerName", aliases=("InvoiceIssuer",))
 _INVOICE = (Column("InvoiceId"), Column("InvoiceDetailId"))
@@ -356,7 +357,7 @@ def _charges(table: Table, settings: FocusSettings, delivered: str | None) -> It
 
 def _delivered(file: SourceFile) -> str | None:
     """Return when the export was run, if Azure's manifest lies beside the file."""
-    manifest = replace(file, path=file.path.with_name("manifest.json"))
+    manifest = replace(file, path=file.path.with_name(MANIFEST))
     with contextlib.suppress(InputError, LookupError, TypeError, ValueError):
         return parse_instant(manifest.json()["runInfo"]["submittedTime"]).isoformat()
     return None
