@@ -5,7 +5,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest -rs --maxprocesses 4
 LOCAL := not slow and not live and not cluster
 
-.PHONY: install demo test test-integration test-bounds test-slow test-live test-cluster bench bench-verdicts lint constraints
+.PHONY: install demo test test-integration test-bounds test-slow test-live test-cluster bench bench-large bench-verdicts lint constraints
 
 install: .venv/installed
 
@@ -45,11 +45,23 @@ test-cluster: install
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[cluster]'
 	$(BIN)/pytest -m cluster ruhroh_assets_tests/cluster
 
-# The table in docs/speed.md, or some of it: make bench ROWS='100k sensor' TERMINAL_BENCH=FOLDER
+# The tables in docs/speed.md, or rows of the first: make bench ROWS='100k sensor' TERMINAL_BENCH=FOLDER
 bench: install
 	$(BIN)/python benchmarks/speed.py $(ROWS)
+ifndef ROWS
+	$(BIN)/python benchmarks/windows.py
+	$(BIN)/python benchmarks/calls.py plain mixed
+	$(BIN)/python benchmarks/agent_logs.py 37
+	$(BIN)/python -m benchmarks.targets
+endif
 
-# The table in docs/statistics.md, or some of it: make bench-verdicts AREAS='drift --studies 100'
+# Ten times the usual size. It takes half an hour, and 6 GB of disk.
+bench-large: install
+	$(BIN)/python benchmarks/windows.py 365
+	$(BIN)/python benchmarks/calls.py large daily windows
+	$(BIN)/python benchmarks/agent_logs.py
+
+# The table in benchmarks/verdicts/README.md, or some of it: make bench-verdicts AREAS='drift --studies 100'
 bench-verdicts: install
 	$(BIN)/python -m benchmarks.verdicts $(AREAS)
 
