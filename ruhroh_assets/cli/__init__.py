@@ -30,6 +30,8 @@ def main() -> None:
     # Imports and results make a million objects that last, and Python would search them for
     # garbage again and again. That took a fifth of a run's time.
     gc.set_threshold(700_000)
+    # Nothing here multiplies matrices, and OpenBLAS's threads spin as NumPy and SciPy load.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = 1
     atexit.register(lambda: _leave(status))  # first, so that it runs after the libraries' handlers
     try:

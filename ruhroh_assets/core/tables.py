@@ -58,8 +58,16 @@ def schema_of(kind: type[Row]) -> pa.Schema:
     return pa.schema([(f.name, _arrow_type(hints[f.name])) for f in dataclasses.fields(kind)])
 
 
+@functools.cache
+def _no_rows(kind: type[Row]) -> pa.Table:
+    return schema_of(kind).empty_table()  # type: ignore[arg-type]
+
+
 def to_table(kind: type[Row], rows: Sequence[Row] = ()) -> pa.Table:
-    schema = schema_of(kind)  # type: ignore[arg-type]  # the class is hashable, unlike its rows
+    empty = _no_rows(kind)  # type: ignore[arg-type]  # the class is hashable, unlike its rows
+    if not rows:
+        return empty
+    schema = empty.schema
     columns = [list(map(operator.attrgetter(name), rows)) for name in schema.names]
     return pa.table(columns, schema=schema)
 
@@ -151,8 +159,10 @@ def lean(table: pa.Table) -> pa.Table:
 
 def take(table: pa.Table, rows: "pa.Array | NDArray[Any]") -> pa.Table:
     """Return the rows at these positions, and copy as little as possible."""
-    if len(table) < _LEAN_ROWS or not len(rows):
-        return table.take(rows) if len(rows) else table.schema.empty_table()
+    if not len(rows):
+        return table.schema.empty_table() if len(table) else table
+    if len(table) < _LEAN_ROWS:
+        return table.take(rows)
     steps = np.diff(positions := np.asarray(rows).astype(np.int64))
     if (steps == 1).all():
         return table.slice(positions[0], len(rows))
@@ -170,7 +180,7 @@ def take(table: pa.Table, rows: "pa.Array | NDArray[Any]") -> pa.Table:
 def where(table: pa.Table, condition: pc.Expression) -> pa.Table:
     """Return `table.filter(condition)`, which always copies every column, as `take` would."""
     if len(table) < _LEAN_ROWS:
-        return table.filter(condition)
+        return table.filter(condition) if len(table) else table
     from pyarrow import acero
 
     source = acero.Declaration("table_source", acero.TableSourceNodeOptions(table))
@@ -200,7 +210,8 @@ def count_distinct(column: pa.ChunkedArray) -> int:
 def order_of(table: pa.Table, keys: Sequence[tuple[str, str]]) -> pa.Array:
     """Return the rows' positions, sorted by these columns and directions."""
     # Sorting by a constant column changes nothing, and costs the most: every comparison is a tie.
-    keys = [key for key in keys if _varies(table[key[0]])]
+    if len(table) >= _LEAN_ROWS:
+        keys = [key for key in keys if _varies(table[key[0]])]
     return pc.sort_indices(table, keys) if keys else pa.arange(0, len(table))
 
 

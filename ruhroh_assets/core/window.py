@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -67,7 +68,14 @@ class Window:
 
     def select(self, table: "pa.Table") -> "pa.Table":
         """Return the rows that start in the window."""
-        return table.filter(self.condition) if self.bounded else table
+        import pyarrow.compute as pc
+
+        if not (self.bounded and len(table)):
+            return table
+        # A mask, since `condition` would start a query plan for each of many windows.
+        tests = ((self.start, pc.greater_equal), (self.end, pc.less))
+        masks = (compare(table["started_at"], bound) for bound, compare in tests if bound)
+        return table.filter(functools.reduce(pc.and_, masks))
 
 
 class TimeIndex:

@@ -25,7 +25,7 @@ from ruhroh_assets.analysis.production.planes import (
 from ruhroh_assets.analysis.production.work import Link, Work
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import BLOCKING, Fault, InputError
-from ruhroh_assets.core.tables import rows_sha256, storable, to_table
+from ruhroh_assets.core.tables import rows_sha256, storable, to_table, where
 from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.human.ledger import LogScope, WorkEvent
@@ -144,7 +144,7 @@ def _readings(
 def agent_run_readings(sources: Sources, window: Window) -> list[Reading]:
     """Return the window's runs with their calls, and any fault that blocks, if it has logs."""
     work = agent_work.load(sources, window)
-    spans = work.spans.filter(pc.field("run_id").is_valid())
+    spans = where(work.spans, pc.field("run_id").is_valid())
     faults = [fault for fault in _faults(sources, window) if fault.check in BLOCKING]
     tables = {Run.TABLE: runs_of(work.pieces), Span.TABLE: spans}
     return _readings(sources, RUNS_REF, tables, faults)
@@ -153,7 +153,7 @@ def agent_run_readings(sources: Sources, window: Window) -> list[Reading]:
 def agent_call_readings(sources: Sources, window: Window) -> list[Reading]:
     """Return the window's calls that are in no run, and where its logs lack usage."""
     work = agent_work.load(sources, window)
-    spans = work.spans.filter(pc.field("run_id").is_null())
+    spans = where(work.spans, pc.field("run_id").is_null())
     return _readings(sources, CALLS_REF, {Span.TABLE: spans}, work.damage)
 
 

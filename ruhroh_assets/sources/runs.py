@@ -105,7 +105,7 @@ def run_files(sources: Sources, window: Window) -> RunFiles:
     identified = with_identities_across_files(runs)
     return RunFiles(
         runs=identified,
-        spans=evidence.table(Span).filter(~pc.field("file").isin(copies["file"].unique())),
+        spans=where(evidence.table(Span), ~pc.field("file").isin(copies["file"].unique())),
         copies=copies,
         replays=replays,
         method=files.method,

@@ -280,8 +280,9 @@ class Sources:
             files = self.files(source)
             cache = self.study.folder / CACHE / f"{source.id}.zip"
             reading = parse_source(source.id, source.settings, reader, files, cache)
-            if source.section == "calls" and reading.tables:  # or `attach` would hold them twice
-                reading = replace(reading, tables={Span.TABLE: fullest_first(reading.table(Span))})
+            if source.section == "calls" and Span.TABLE in reading.tables:
+                spans = fullest_first(reading.table(Span))  # now, or `attach` would hold them twice
+                reading = replace(reading, tables={**reading.tables, Span.TABLE: spans})
             if not reading.is_empty:
                 return reading
             exists = files or self.study.resolve(source.settings.path).exists()
