@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
@@ -77,7 +77,7 @@ class Artifact:
     @cached_property
     def digest(self) -> str:
         """The data version, which changes whenever any part of the value does."""
-        verdicts = [asdict(verdict) for verdict in self.verdicts]
+        verdicts = [vars(verdict) for verdict in self.verdicts]
         parts = [self.hashes, verdicts, self.summary, self.details, self.withheld]
         return sha256(json.dumps(parts, sort_keys=True))
 

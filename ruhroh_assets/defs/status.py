@@ -13,6 +13,7 @@ from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.defs.assets import ASSETS
 from ruhroh_assets.defs.keys import DATA_VERSION_TAG, PARTITION_TAG, STUDY_TAG, StudyKeys, study_id
+from ruhroh_assets.io.bucket import is_remote
 from ruhroh_assets.io.locks import is_locked
 from ruhroh_assets.report.markdown import escape
 from ruhroh_assets.sources.study_sources import Sources
@@ -25,6 +26,7 @@ _Status = dg.DagsterRunStatus
 _UNFINISHED = [_Status.QUEUED, _Status.NOT_STARTED, _Status.STARTING, _Status.STARTED]
 _RECENT_RUNS = 20
 _SILENT_SECONDS = 120  # longer than a run takes to start and lock its window
+_LAUNCH_SECONDS = 3600  # a run launcher may have to wait for a worker or a container
 
 
 def batches_lock(study_folder: Path) -> Path:
@@ -120,10 +122,9 @@ class Shown:
         return busy
 
     def _is_starting(self, run: dg.DagsterRun, updated: datetime) -> bool:
-        # In a cluster, a starting run may be waiting for a worker. Dagster's monitor times that.
-        watched = run.status == _Status.STARTING and self.instance.run_monitoring_enabled
-        young = (self.sources.now - updated).total_seconds() <= _SILENT_SECONDS
-        return run.status == _Status.QUEUED or watched or young
+        is_local = self.keys.has_own_instance and not is_remote(self.sources.study.folder)
+        limit = _SILENT_SECONDS if is_local or run.status != _Status.STARTING else _LAUNCH_SECONDS
+        return run.status == _Status.QUEUED or (self.sources.now - updated).total_seconds() <= limit
 
     def after_run(self, state: WindowState, computed: Collection[str]) -> None:
         """Report what a run that computed these assets leaves Dagster to show wrongly."""

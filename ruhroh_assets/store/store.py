@@ -162,7 +162,7 @@ class Store:
         return content if content is not None and sha256(content) == digest else None
 
     def object_path(self, digest: str) -> Path:
-        return self._root / "objects" / digest[:2] / digest
+        return self._root.joinpath("objects", digest[:2], digest)
 
     def _manifest_path(self, window_id: str) -> Path:
         if not is_window_id(window_id):

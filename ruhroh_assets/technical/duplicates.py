@@ -141,7 +141,7 @@ def distinct_runs(runs: pa.Table) -> DistinctRuns:
 
 def with_late_verdicts(runs: pa.Table, replays: pa.Table) -> pa.Table:
     """Return the runs, each unscored one with the first verdict that a replay of it was given."""
-    late = _by_answer(replays.filter(pc.field("status") != "unscored"))
+    late = _by_answer(replays.filter(pc.field("status") != "unscored")) if len(replays) else {}
     if not late:
         return runs
     verdicts = runs.select(_VERDICT).to_pylist()

@@ -11,7 +11,7 @@ import pytest
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.defs import build_definitions, sensor
 from ruhroh_assets.defs.instance import open_instance
-from ruhroh_assets.defs.keys import STUDY_TAG, study_id
+from ruhroh_assets.defs.keys import STUDY_TAG, STUDY_VARIABLE, study_id
 from ruhroh_assets.defs.session import sharing
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.store import Store
@@ -122,19 +122,22 @@ def test_a_killed_run_does_not_hold_its_window_for_ever(tmp_path, daemon):
     assert daemon.instance.get_run_by_id(run.run_id).is_failure
 
 
-@pytest.mark.parametrize(("monitored", "asked"), [(True, ["june"]), (False, ["june", "july"])])
-def test_a_run_that_waits_for_a_worker_is_left_to_the_monitor(tmp_path, monitored, asked):
-    table_study(tmp_path, run_rows(months=(6, 7)), windows=MONTHS)
-    (home := tmp_path / ".dagster").mkdir()
-    (home / "dagster.yaml").write_text(f"run_monitoring: {{enabled: {monitored}}}")
-    with open_instance(tmp_path) as instance:
-        daemon, tags = Daemon(tmp_path, instance), {"dagster/partition": "july"}
-        tags[STUDY_TAG] = study_id(tmp_path)
-        job, status = daemon.defs.resolve_job_def("evidence"), dg.DagsterRunStatus.STARTING
-        run = instance.create_run_for_job(job, status=status, tags=tags)
-        instance.report_engine_event("It is with the broker.", run)
-        daemon.ahead = timedelta(minutes=3)
-        assert daemon.tick(launch=False) == asked
+@pytest.mark.parametrize(
+    ("own_instance", "minutes", "asked"),
+    [(False, 59, ["june"]), (False, 61, ["june", "july"]), (True, 3, ["june", "july"])],
+)
+def test_a_run_may_wait_an_hour_for_a_worker_but_not_on_one_machine(
+    tmp_path, daemon, monkeypatch, own_instance, minutes, asked
+):
+    if own_instance:
+        monkeypatch.setenv(STUDY_VARIABLE, str(tmp_path))
+    daemon.instance.create_run_for_job(
+        daemon.defs.resolve_job_def("evidence"),
+        status=dg.DagsterRunStatus.STARTING,
+        tags={"dagster/partition": "july", STUDY_TAG: study_id(tmp_path)},
+    )
+    daemon.ahead = timedelta(minutes=minutes)
+    assert daemon.tick(launch=False) == asked
 
 
 def test_a_half_written_result_waits_and_is_then_reported(tmp_path, daemon):

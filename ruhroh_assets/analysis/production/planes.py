@@ -24,7 +24,7 @@ from ruhroh_assets.core.window import Window
 from ruhroh_assets.human.ledger import WorkEvent, target_hash
 from ruhroh_assets.human.work import Kind
 from ruhroh_assets.technical.calls import with_column
-from ruhroh_assets.technical.runs import Run
+from ruhroh_assets.technical.runs import Run, Span
 from ruhroh_assets.technical.sessions import (
     SOURCE_ID,
     AgentCall,
@@ -212,6 +212,8 @@ def runs_of(pieces: Sequence[PlacedWork]) -> pa.Table:
 
 def spans_of(pieces: Sequence[PlacedWork]) -> pa.Table:
     """Return the pieces' calls in order, each with its run's id or none."""
+    if not pieces:
+        return to_table(Span)
     owners = [piece.run and piece.id for piece in pieces for _ in piece.calls]
     spans = call_spans([call for piece in pieces for call in piece.calls])
     return with_column(spans, "run_id", pa.array(owners, pa.string()))
