@@ -147,13 +147,14 @@ class Team:
 
 def read(study: Path) -> None:
     """Print what `run` learns before it runs a window, and the CPU time of the digests."""
+    from ruhroh_assets.cli import GC_THRESHOLD
     from ruhroh_assets.sources.catalog import SOURCE_ASSETS
     from ruhroh_assets.sources.intake import Strays, intakes
     from ruhroh_assets.sources.runs import all_runs
     from ruhroh_assets.sources.study_sources import Sources
     from ruhroh_assets.study.settings import Study
 
-    gc.set_threshold(100_000)  # as the command does
+    gc.set_threshold(GC_THRESHOLD)
     sources = Sources(Study.open(study))
     [logs] = intakes(sources)
     runs, strays, before = all_runs(sources), Strays.of(sources), time.process_time()

@@ -30,10 +30,11 @@ FIELDS = {
 WINDOWS = """
 import gc, sys
 from pathlib import Path
+from ruhroh_assets.cli import GC_THRESHOLD
 from ruhroh_assets.sources.runs import call_files
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.study.settings import Study
-gc.set_threshold(100_000)  # as the command does
+gc.set_threshold(GC_THRESHOLD)
 sources = Sources(Study.open(Path(sys.argv[1])))
 sizes = [len(call_files.load(sources, window).spans) for window in sources.windows.values()]
 print(len(sizes), sum(sizes))

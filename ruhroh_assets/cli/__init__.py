@@ -8,6 +8,10 @@ import sys
 from ruhroh_assets.cli.app import app
 from ruhroh_assets.cli.terminal import cause_of, say
 
+# Imports and results make a million objects that last, and Python would search them for garbage
+# again and again. That takes a fifth of a run's time.
+GC_THRESHOLD = 700_000
+
 
 def _leave(status: int) -> None:
     """Ends the process before Python takes itself apart.
@@ -27,9 +31,7 @@ def _leave(status: int) -> None:
 
 
 def main() -> None:
-    # Imports and results make a million objects that last, and Python would search them for
-    # garbage again and again. That took a fifth of a run's time.
-    gc.set_threshold(700_000)
+    gc.set_threshold(GC_THRESHOLD)
     # Nothing here multiplies matrices, and OpenBLAS's threads spin as NumPy and SciPy load.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = 1
