@@ -10,6 +10,7 @@ from collections import defaultdict
 import pytest
 
 from ruhroh_assets.defs.assets import ASSETS
+from ruhroh_assets.defs.keys import STUDY_TAG, study_id
 from ruhroh_assets.store.store import Store
 from ruhroh_assets.study.disk import write_atomically
 from ruhroh_assets_tests.cluster.services import files_of, running, upload
@@ -36,8 +37,8 @@ def eight_months(folder):
 
 
 class Ui:
-    def __init__(self, url):
-        self.url = url
+    def __init__(self, url, study):
+        self.url, self.study = url, study_id(study)
         nodes = "nodes { name location { name } sensors { sensorState { id } } }"
         query = f"{{ repositoriesOrError {{ ... on RepositoryConnection {{ {nodes} }} }} }}"
         [own] = graphql(url, query)["repositoriesOrError"]["nodes"]
@@ -63,7 +64,8 @@ class Ui:
         runs = defaultdict(list)
         for run in reversed(graphql(self.url, query)["runsOrError"]["results"]):
             tags = {tag["key"]: tag["value"] for tag in run["tags"]}
-            runs[tags["dagster/partition"]].append(tags | {"status": run["status"]})
+            if tags[STUDY_TAG] == self.study:  # other tests use the same database
+                runs[tags["dagster/partition"]].append(tags | {"status": run["status"]})
         return runs
 
     def statuses(self):
@@ -101,7 +103,7 @@ def test_a_backfill_that_loses_a_worker_gives_the_bytes_of_a_local_run(remote, t
     write_atomically(obstacle := remote / "store/format.json", b"{}")
     path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
     with contextlib.ExitStack() as stack:
-        ui = Ui(stack.enter_context(serving(BIN / "ruhroh-assets", "ui", remote)))
+        ui = Ui(stack.enter_context(serving(BIN / "ruhroh-assets", "ui", remote)), remote)
         ui.ask(f'stopSensor(id: "{ui.sensor}")')
         workers = {}
         for name in ("one", "two"):  # they share no folder, as on two machines
