@@ -111,7 +111,8 @@ def compare_with_records(
     expected = _expected_costs(usage, priced, parts_of(usage, priced), in_scope)
     gaps = _disagreements(bills, found, usage, expected)
     dollars = np.where(expected.currency == CURRENCY, expected.least, 0)
-    short = [] if gaps else unproven_last_days(bills, found, usage, dollars)
+    are_whole = (expected.currency == CURRENCY) & ~np.isnan(expected.most)
+    short = [] if gaps else unproven_last_days(bills, found, usage, dollars, are_whole)
     gaps += [Gap(gap.finding, f"{gap.remedy} {BY_REVIEW}") for gap in short]
     return gaps, _unseparated_targets(found, usage, expected)
 

@@ -16,7 +16,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.billing.amounts import NOISE, are_distinctive, digits_of
-from ruhroh_assets.billing.exports import COPY, OTHER_SCOPE, REPLACED, SEPARATE, Export, Overlaps
+from ruhroh_assets.billing.exports import (
+    COPY,
+    IF_LATER,
+    OTHER_SCOPE,
+    REPLACED,
+    SEPARATE,
+    Export,
+    Overlaps,
+)
 from ruhroh_assets.core.money import exact_sum
 from ruhroh_assets.core.words import listed
 
@@ -47,6 +55,7 @@ class _Line:
 
 
 _Lines = Sequence[_Line]
+_Name = tuple[str, ...]  # of an account, by column
 _Charge = tuple[date, str | None, str | None, str]  # day, model, type of token and amount
 
 
@@ -114,9 +123,17 @@ class Days:
         return {tuple(x[key] for key in (*_OWNER, *keys)): x["row_list"] for x in groups}
 
     @cached_property
-    def by_name(self) -> dict[tuple[str, ...], set[_Charge]]:
+    def rounded_away(self) -> dict[date, Decimal]:
+        """The most that each day's rows of zero may stand for."""
+        days = defaultdict[date, Decimal](Decimal)
+        for x in self._groups(~_USED, "resolution").to_pylist():
+            days[x["day"]] += Decimal(x["resolution"] or 0) * len(x["row_list"]) / 2
+        return days
+
+    @cached_property
+    def by_name(self) -> dict[_Name, set[_Charge]]:
         """Its charges by account, where that has a name and not an id."""
-        accounts: dict[tuple[str, ...], set[_Charge]] = defaultdict(set)
+        accounts: dict[_Name, set[_Charge]] = defaultdict(set)
         for (day, _), lines in self.charges.items():
             for x in (line for line in lines if _NAMES & line.account.keys()):
                 charges = ((day, x.model, x.token_type, amount) for amount in x.amounts)
@@ -162,11 +179,6 @@ def _total(lines: Iterable[_Line]) -> Decimal:
     return exact_sum(Decimal(amount) for line in lines for amount in line.amounts)
 
 
-def _agree(ours: _Lines, theirs: _Lines) -> bool:
-    rounding = sum(line.resolution * len(line.rows) / 2 for line in (*ours, *theirs))
-    return abs(_total(ours) - _total(theirs)) <= NOISE + rounding
-
-
 def _split(ours: _Lines, theirs: _Lines, by: Callable[[_Line], object]) -> list[tuple[_Lines, ...]]:
     """Return both sides' lines for each value that either has."""
     parts: dict[object, tuple[list[_Line], ...]] = defaultdict(lambda: ([], []))
@@ -194,13 +206,22 @@ class _Side:
         """Those that a report names. Other formats may spell them otherwise."""
         return {line.model for line in self.lines if line.model and self.days.export.is_report}
 
+    def agrees(self, other: "_Side", parts: Iterable[tuple[_Lines, ...]]) -> bool:
+        """Return whether both have the same total in each part, as far as rounding tells."""
+        slack = NOISE + sum(side.days.rounded_away[side.day] for side in (self, other))
+        return all(
+            abs(_total(ours) - _total(theirs))
+            <= slack + sum(line.resolution * len(line.rows) / 2 for line in (*ours, *theirs))
+            for ours, theirs in parts
+        )
+
     def agreed(self, other: "_Side") -> list[Decimal]:
         """Return the amounts, as finely as both break them down, or none if any differs."""
         itemised = self.models and other.models
         parts = _split(
             self.lines, other.lines, lambda x: bool(itemised) and (x.model, x.token_type)
         )
-        if not all(_agree(*part) for part in parts):
+        if not self.agrees(other, parts):
             return []
         return [min(map(_total, part), key=digits_of) for part in parts]
 
@@ -254,7 +275,7 @@ def _copy_among(newer: _Side, older: _Side) -> _Side | None:
     if newer.in_scope != older.in_scope:
         return older if newer.in_scope else newer
     owners = _split(newer.lines, older.lines, lambda line: (line.in_scope, line.target))
-    if not all(_agree(*owner) for owner in owners):
+    if not newer.agrees(older, owners):
         return None
     day = newer.day
     return min(
@@ -262,15 +283,23 @@ def _copy_among(newer: _Side, older: _Side) -> _Side | None:
     )
 
 
+def _only_in(one: Days, other: Days, span: tuple[date, date]) -> dict[_Name, set[_Charge]]:
+    """Return the charges of the shared days that the other export lacks under the same name."""
+    lacking = (
+        (name, {x for x in charges - other.by_name.get(name, set()) if span[0] <= x[0] <= span[1]})
+        for name, charges in one.by_name.items()
+    )
+    return {name: charges for name, charges in lacking if charges}
+
+
 def refuse_renamed(new: Days, old: Days, found: Overlaps) -> None:
-    """Add a fault if most charges of a key that only one export has are another's in the other."""
+    """Add a fault if most charges that a key has in only one export are another's in the other."""
     if not (new.export.pages and old.export.pages and (span := new.shared_days(old))):
         return
-    ours, theirs = new.by_name, old.by_name
-    for renamed, former in product(ours.keys() - theirs, theirs.keys() - ours):
-        shared = {charge for charge in theirs[former] if span[0] <= charge[0] <= span[1]}
-        twins = [Decimal(amount) for *_, amount in shared & ours[renamed]]
-        if 2 * len(twins) > len(shared) and are_distinctive(twins):
+    for come, gone in product(_only_in(new, old, span).values(), _only_in(old, new, span).values()):
+        twins = come & gone
+        others = [day for day, *_ in gone - twins if old.has_ended(day)]  # the rest may have grown
+        if len(twins) > len(others) and are_distinctive(Decimal(amount) for *_, amount in twins):
             problem = "which has the same charges under another name of a key or workspace"
             remedy = f"If it was renamed, list only one export of those days. {SEPARATE}"
             found.refuse(old.export, new.export, problem, remedy)
@@ -309,7 +338,8 @@ def compare_days(new: Days, old: Days, found: Overlaps) -> None:
     days = listed(map(str, dict.fromkeys(differing or unproven)))
     if differing:
         problem = f"with other models or another total on {days}"
-        found.refuse(older, newer, problem, f"List only the one that is whole. {SEPARATE}")
+        remedy = f"List only the one that is whole. {SEPARATE}"
+        found.refuse(older, newer, problem, remedy if one_account else f"{remedy} {IF_LATER}")
     elif unproven:
         problem = f"with the same total on {days}, but nothing shows that they are of one project"
         found.refuse(older, newer, problem, f"{_IF_SAME} {SEPARATE}")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from decimal import Decimal
 from functools import cached_property
 from typing import Literal
 
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.rows import Delivery, ReportPage
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.money import exact_sum
 from ruhroh_assets.prices.amounts import Numbers
 
 _NEWER, _OLDER = pc.field("newer"), pc.field("older")
@@ -90,6 +92,12 @@ class Charges:
     def rows_of(self, side: Literal["newer", "older"], accounts: Sequence[str]) -> pa.Table:
         of_accounts = pc.field("account").isin(pa.array(accounts, pa.string()))
         return self.rows.filter(pc.field(side) & of_accounts)
+
+    def is_lowered(self, account: str) -> bool:
+        """Return whether the newer export has less for the account than the older."""
+        amounts = (self.rows_of(side, [account])["amount"] for side in ("newer", "older"))
+        newer, older = (exact_sum(map(Decimal, column.to_pylist())) for column in amounts)
+        return newer < older
 
     def remove(self, found: "Overlaps", dropped: Dropped) -> None:
         for (side, reason), accounts in dropped.items():
@@ -240,6 +248,7 @@ def compare_requests(newer: pa.Table, older: pa.Table) -> Requests:
 COPY = "a copy of another"
 REPLACED = "replaced by a later export"
 SEPARATE = "If they are separate charges, list each as a source with a different `account`."
+IF_LATER = "If the later one replaces the earlier, give both the same `account: NAME`."
 UNCLEAR = (
     f"Remove the one that is out of date. {SEPARATE} If they are pieces of one export, put them "
     "in one source with `parts: true`."
@@ -247,7 +256,7 @@ UNCLEAR = (
 # Why two exports are refused, and the remedy.
 NO_ACCOUNT = (
     "with other amounts, and nothing shows whether they are of one account",
-    f"{UNCLEAR} If the later one replaces the earlier, give both the same `account: NAME`.",
+    f"{UNCLEAR} {IF_LATER}",
 )
 NOT_LATER = "with other amounts, and neither is clearly a later export of the other", UNCLEAR
 ONLY_AMOUNTS = (

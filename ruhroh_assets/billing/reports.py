@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.billing.exports import IF_LATER
 from ruhroh_assets.billing.rows import OpenDay, ReportPage
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.window import Window
@@ -23,7 +24,7 @@ _SAVED = re.compile(
     r"(?i)(?<![a-z])(?:saved[-_ ]?|openrouter-activity-(?=\d{8}-\d{6}))(20\d\d)-?(\d\d)-?(\d\d)"
 )
 
-ChargedDays = Mapping[str, Sequence[datetime]]  # by file, the days on which its charges count
+ChargedDays = Mapping[str, Sequence[datetime]]  # by file
 
 
 def _saved_on(name: str) -> datetime | None:
@@ -59,6 +60,7 @@ class SavedReport:
     folder: str
     account: str | None  # as the study declares it
     scope: Window  # the source's `start` and `end`
+    named: frozenset[str]  # the words of its rows' `account_hash`
 
     @classmethod
     def of(
@@ -68,22 +70,23 @@ class SavedReport:
         now: datetime,
         account: str | None,
         scope: Window,
+        named: frozenset[str],
     ) -> "SavedReport":
         """Return the report, unfinished from the day on which it was saved if it has that day.
 
         That is today at the latest. A file's own time is no evidence, since copying changes it.
         """
-        named = _saved_on(page.file)
-        saved = min(named or now, now).replace(hour=0, minute=0, second=0, microsecond=0)
+        dated = _saved_on(page.file)
+        saved = min(dated or now, now).replace(hour=0, minute=0, second=0, microsecond=0)
         starts = [page.unfinished_from]
         if saved < page.until and page.subject != "usage":
             starts.append(max(saved, page.since))
-        if page.last_charge and named and page.last_charge < named <= now:
+        if page.last_charge and dated and page.last_charge < dated <= now:
             page = replace(page, has_ended=True)
         elif page.has_ended is False:
             starts.append(page.last_charge)
         page = replace(page, unfinished_from=min(filter(None, starts), default=None))
-        return cls(page, folder, account, scope)
+        return cls(page, folder, account, scope, named)
 
     def is_like(self, other: "SavedReport") -> bool:
         """Return whether the other is another file of the same provider, account and subject."""
@@ -91,6 +94,14 @@ class SavedReport:
         subjects = {ours.subject, theirs.subject} - {None}
         same = (ours.provider, self.account) == (theirs.provider, other.account)
         return same and len(subjects) < 2 and ours.file != theirs.file
+
+    def may_be_apart_from(self, other: "SavedReport") -> bool:
+        """Return whether the two name only different projects, workspaces or keys."""
+        ours, theirs, shared = (
+            {word.partition("=")[0] for word in words}
+            for words in (self.named, other.named, self.named & other.named)
+        )
+        return not self.account and bool(ours & theirs - shared)
 
 
 @dataclass(frozen=True)
@@ -139,7 +150,7 @@ def _missing_page(
 
 
 def _unfinished(
-    report: SavedReport, others: Sequence[SavedReport], rows: pa.Table
+    report: SavedReport, others: Sequence[SavedReport], rows: pa.Table, replaced: ChargedDays
 ) -> Iterator[Hole]:
     page = report.page
     if not (start := page.unfinished_from):
@@ -147,7 +158,9 @@ def _unfinished(
     # Where its last charges still count, no other export has taken their place.
     late = _CHARGED & (pc.field("file") == page.file) & (pc.field("started_at") >= start)
     if is_idle := not len(rows.filter(late)):
-        for other in sorted((other.page for other in others), key=lambda other: other.since):
+        start += timedelta(days=start in replaced.get(page.file, ()))
+        alike = (other.page for other in others if not report.may_be_apart_from(other))
+        for other in sorted(alike, key=lambda other: other.since):
             if other.subject != "usage" and other.since <= start:
                 start = max(start, other.unfinished_from or other.until)
     if start < page.until:
@@ -156,6 +169,7 @@ def _unfinished(
             f"may be incomplete from {day}, a UTC day that may not have ended when it was saved"
         )
         remedy = f"{how_to_finish(start)} Or leave the day out: `end: {day}` on this source."
+        remedy += f" {IF_LATER}" if is_idle and any(map(report.may_be_apart_from, others)) else ""
         yield Hole(Fault(page.file, None, problem, remedy, "coverage"), start, page.until, is_idle)
 
 
@@ -164,13 +178,15 @@ def holes_in(
     every_report: Sequence[SavedReport],
     rows: pa.Table,
     charged: ChargedDays,
+    replaced: ChargedDays,
 ) -> list[Hole]:
     """Return what one source's reports lack in its scope. `rows` are those of its that count."""
     holes = []
     for report in reports:
         if report.page.more_from or report.page.unfinished_from:
             others = [other for other in every_report if report.is_like(other)]
-            found = (*_missing_page(report, others, charged), *_unfinished(report, others, rows))
+            found = [*_missing_page(report, others, charged)]
+            found += _unfinished(report, others, rows, replaced)
             holes += [hole for hole in found if hole.touches(report.scope)]
     return holes
 
@@ -196,7 +212,7 @@ def open_days(
             if other.folder == report.folder and report.is_like(other)
         )
         if not has_later_charges:
-            found.add(OpenDay(page.file, day))
+            found.add(OpenDay(page.file, day, page.until))
     return sorted(found)
 
 

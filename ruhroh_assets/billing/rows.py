@@ -93,6 +93,7 @@ class OpenDay(NamedTuple):
 
     file: str
     day: datetime
+    until: datetime  # the report's end. Its later days are idle, or were yet to come.
 
 
 @dataclass(frozen=True)

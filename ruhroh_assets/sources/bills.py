@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from ruhroh_assets.billing.exports import COPY, REPLACED, Export, Overlaps
 from ruhroh_assets.billing.overlaps import find_overlaps
 from ruhroh_assets.billing.reports import (
+    ChargedDays,
     Hole,
     SavedReport,
     charged_days,
@@ -59,6 +60,11 @@ class _DistinctBill:
     holes: Sequence[Hole] = ()
     open_days: Sequence[OpenDay] = ()
 
+    @property
+    def replaced_days(self) -> ChargedDays:
+        """The days of its reports that a later export has replaced."""
+        return charged_days(self.removed[REPLACED]) if self.reports and self.removed else {}
+
 
 def _with_rows(reading: Reading, rows: pa.Table) -> Reading:
     return replace(reading, tables={**reading.tables, BillRow.TABLE: rows})
@@ -70,6 +76,11 @@ def _reports(sources: Sources, reading: Reading) -> list[SavedReport]:
     assert isinstance(settings, BillSettings)
     declared = (source for source in sources.declared if pages and source.id == reading.id)
     files = {file.ref: file for source in declared for file in sources.files(source)}
+    named = defaultdict[str, set[str]](set)
+    if pages:
+        accounts = reading.table(BillRow).group_by(["file", "account_hash"]).aggregate([])
+        for row in accounts.to_pylist():
+            named[row["file"]].update((row["account_hash"] or "").split())
     return [
         SavedReport.of(
             ReportPage(**page),
@@ -77,6 +88,7 @@ def _reports(sources: Sources, reading: Reading) -> list[SavedReport]:
             sources.now,
             settings.account,
             Window(reading.id, settings.start, settings.end),
+            frozenset(named[page["file"]]),
         )
         for page in pages
     ]
@@ -183,7 +195,7 @@ def _distinct_bills(sources: Sources, _: Window) -> list[_DistinctBill]:
     return [
         replace(
             bill,
-            holes=holes_in(bill.reports, every_report, rows, charged),
+            holes=holes_in(bill.reports, every_report, rows, charged, bill.replaced_days),
             open_days=open_days(bill.reports, every_report, rows),
         )
         for bill, rows in zip(bills, counted_rows, strict=True)

@@ -1,7 +1,7 @@
 """Anthropic: the Console's exports, and saved pages of the cost and usage reports."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import pyarrow as pa
@@ -13,7 +13,6 @@ from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.readers.base import Item, SourceFile, Unit
 from ruhroh_assets.readers.bills.reader import (
     BillSettings,
-    account_hashes,
     as_typed,
     bill_items,
     dollars,
@@ -30,12 +29,11 @@ from ruhroh_assets.readers.bills.reports import (
     ReportReader,
     days_spanned,
     load_report,
-    refuse_endless,
     refuse_repeats,
     stated_accounts,
     subject_of,
 )
-from ruhroh_assets.readers.tabular import Column, Table, load_table, sniff
+from ruhroh_assets.readers.tabular import Column, sniff
 from ruhroh_assets.readers.tabular.files import read_header, wanted_keys
 
 _PROVIDER = "anthropic"
@@ -90,14 +88,8 @@ _USAGE_COLUMNS = (
 )
 
 
-def _load_console(file: SourceFile, settings: BillSettings, columns: Sequence[Column]) -> Table:
-    table = load_table(file, settings.model_copy(update={"timezone": "UTC"}), columns)
-    refuse_endless(table)
-    return table
-
-
 def _console_tokens(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
-    table = _load_console(file, settings, _CONSOLE_TOKEN_COLUMNS)
+    table = load_report(file, settings, _CONSOLE_TOKEN_COLUMNS, None)
     starts = table.values["usage_date_utc"].combine_chunks()
     ends = pc.add(pc.floor_temporal(starts, unit="day"), DAY)
     buckets = Buckets(table, _PROVIDER, starts, ends, pa.repeat(False, len(starts)), None)
@@ -106,11 +98,11 @@ def _console_tokens(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
 
 
 def _console(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
-    table = _load_console(file, settings, _CONSOLE_COLUMNS)
+    table = load_report(file, settings, _CONSOLE_COLUMNS, None)
     days = table.values["usage_date_utc"].combine_chunks()
     timed = pc.not_equal(days, pc.floor_temporal(days, unit="day"))
     table.refuse(timed, "usage_date_utc", "is not a whole UTC day", "Write it like 2026-07-01.")
-    # Two keys may have one name, and a column that was removed may have told rows apart.
+    # Real exports have several rows for one item, and a removed column may have told them apart.
     if {"model", "token_type", "api_key"} <= table.headers.keys():
         refuse_repeats(table, "cost_usd", by_chance=0)
     columns = {
@@ -122,7 +114,7 @@ def _console(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
         "model": table.meanings("model", as_typed),
         "token_type": table.meanings("token_type", lambda name: _TOKEN_TYPES.get(name.lower())),
         "resolution": rounded_to(table.values["cost_usd"], places=2),
-        "account_hash": account_hashes(table, _CONSOLE_ACCOUNTS),
+        "account_hash": stated_accounts(table, _CONSOLE_ACCOUNTS),
         "unknown_column": unknown_amounts(table, known=["list_price_usd"]),
     }
     yield from (replace(page, may_be_regrouped=False) for page in days_spanned(table, _PROVIDER))

@@ -201,7 +201,7 @@ def refuse_repeats(table: Table, amount: str, *, by_chance: int | None = None) -
         raise InputError(Fault(table.file.ref, place, problem, remedy, "consistent"))
 
 
-def refuse_endless(table: Table) -> None:
+def _refuse_endless(table: Table) -> None:
     """Refuse the times whose day could have no end."""
     for name in (f.name for f in table.values.schema if pa.types.is_timestamp(f.type)):
         endless = pc.equal(pc.year(table.values[name]), MAXYEAR)
@@ -219,7 +219,7 @@ def load_report(
     # A decimal type's zero may have an exponent of four digits, which no other amount needs.
     grid.columns = [pc.replace_substring_regex(c, r"^0[eE]-\d+$", "0") for c in grid.columns]
     table = load_table(file, settings, columns, grid=grid)
-    refuse_endless(table)
+    _refuse_endless(table)
     _refuse_pasted(table, grid)
     return table
 

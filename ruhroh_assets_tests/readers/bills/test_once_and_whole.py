@@ -11,7 +11,7 @@ from ruhroh_assets.report.views import view_of
 from ruhroh_assets.sources.bills import bill_files, other_runs
 from ruhroh_assets.sources.discovery import discover
 from ruhroh_assets_tests.readers.bills import test_reports
-from ruhroh_assets_tests.readers.bills.test_reports import DAILY, DAYS, costs, found
+from ruhroh_assets_tests.readers.bills.test_reports import DAILY, DAYS, costs, found, page
 from ruhroh_assets_tests.studies import compute, run_row, write_csv
 
 study = test_reports.study
@@ -75,6 +75,59 @@ def test_a_renamed_keys_charges_do_not_count_twice(study, name, first):
     assert ("under another name" in found(study(name, files))[1]) == (first == "12.34")
 
 
+@pytest.mark.parametrize("last", ["5.67", "6.01"])
+def test_a_key_whose_name_went_to_a_new_key_does_not_count_twice(study, last):
+    rotated = pasted(console("12.34", last).replace(",k,", ",k-old,"), console("3.21", first=3))
+    files = {"a.csv": console("12.34", "5.67"), "b.csv": rotated}
+    assert "under another name" in found(study("anthropic", files))[1]
+
+
+def test_a_blank_key_is_no_account_of_its_own(study):
+    by_key = pasted(console("12.34"), console("5.67").replace(",k,", ",other,"))
+    files = {"a.csv": by_key, "b.csv": console("18.01").replace(",k,", ",,")}
+    files = {name: text.replace("model,", "workspace,") for name, text in files.items()}
+    assert "consistent: " in found(study("anthropic", files))[1]
+
+
+@pytest.mark.parametrize(("again", "total"), [("9.50", "25.84"), ("5.00", None)])
+def test_a_later_export_may_raise_a_last_day_but_not_lower_it(study, again, total):
+    files = {"a.csv": console("12.34", "9.00"), "b.csv": console(again, "4.00", first=2)}
+    answer, faults = found(study("anthropic", files))
+    assert (answer, faults) == (total, "") if total else "consistent: " in faults
+
+
+def test_rows_that_the_console_rounds_to_zero_explain_a_difference_from_the_api(study):
+    zeros = (console("0.00").replace("output", kind) for kind in ("input_no_cache", "other"))
+    files = {"a.csv": pasted(console("12.34"), *zeros), "b.json": page(1, "1234.1", "0.4", "0.3")}
+    assert found(study("anthropic", files)) == ("12.34", "")
+
+
+@pytest.mark.parametrize(
+    ("project", "options", "is_whole"),
+    [("p", {}, True), ("other", {}, False), ("other", {"account": "team"}, True)],
+)
+def test_only_an_export_of_its_own_project_shows_a_day_to_be_idle(
+    study, project, options, is_whole
+):
+    files = {
+        "a-saved-2026-07-02.csv": costs((1, "5", "", "p"), (2, "")),
+        "b-saved-2026-07-03.csv": costs((2, "5", "", project)),
+    }
+    total, faults = found(study("openai", files, **options))
+    assert (total, not faults) == ("10", is_whole)
+    assert is_whole or ("incomplete from 2026-07-02" in faults and "`account: NAME`" in faults)
+
+
+def test_an_export_by_call_finishes_the_last_day_of_a_daily_one(study):
+    calls = [(1, "1.234567"), (2, "1"), (2, "1"), (3, "2")]
+    lines = (f"g{n},2026-07-0{day} 10:00:00,{cost}\n" for n, (day, cost) in enumerate(calls))
+    files = {
+        "daily.csv": f"{DAILY}2026-07-01,m,1.234567,0,k\n2026-07-02,m,1,0,k\n",
+        "calls.csv": "generation_id,created_at,cost_total\n" + "".join(lines),
+    }
+    assert found(study("openrouter", files)) == ("5.234567", "")
+
+
 def test_rolling_exports_agree_on_days_that_a_third_has_taken(study):
     days = list(enumerate(["1", "2", "3.1234", "4", "5"], 1))
     files = {f"{n}.csv": costs(*days[n : n + 3]) for n in range(3)}
@@ -88,7 +141,11 @@ def test_rolling_exports_agree_on_days_that_a_third_has_taken(study):
         ("openai", pasted(costs((1, "3")), costs((1, "1", "", "a"), (1, "2", "", "b"))), "twice"),
         ("openai", pasted(costs((1, "3")), costs((1, "4"))), "two amounts for one item on 2026"),
         ("anthropic", pasted(console("1.25", "0.75"), console("1.25", "0.75")), "row 4: repeats"),
-        ("anthropic", console("12.34") * 2, "row 4: repeats"),
+        (
+            "anthropic",
+            console("10", "6.12") + console("9", "8", first=2),
+            "row 4: is a second header",
+        ),
         ("openrouter", COUNTED + "2026-07-02,m,0.001267,0,1,9475\n" * 2, "row 3: repeats"),
     ],
 )
@@ -136,6 +193,62 @@ def test_the_consoles_last_day_must_be_borne_out_or_dated(study, tmp_path, file,
     study("anthropic", {file: console("1.00", last)}, settings=RUNS, allocate=True)
     stored = compute(tmp_path, until="cost_reconciliation").get(CostReconciliation)
     assert stored.billed_view["a"].per_accepted_outcome == (each and {"USD": Decimal(each)})
+
+
+def paid(day, cost="10", **more):
+    tokens = {"input_tokens": 0, "output_tokens": cost and int(Decimal(cost) * 100_000)}
+    run = {"model": "gpt-5", "cost": cost, "cost_basis": "estimated", "wall_time_ms": 1000}
+    return run_row("a", day - 1, trial=len(more), **run | tokens | more)
+
+
+ITEM = "gpt-5, output"
+PAST_MIDNIGHT = paid(2, started_at="2026-07-02T23:30:00Z", wall_time_ms=3_600_000)
+
+
+@pytest.mark.parametrize(
+    ("days", "runs", "options", "each"),
+    [
+        ([[(1, "7")], [(2, "7")]], [paid(1), paid(2)], {"allocate": True}, None),
+        ([[(1, "10")], [(2, "10")]], [paid(1), paid(2)], {"allocate": True}, "10"),
+        ([[(1, "7"), (2, "7")]], [paid(1), paid(2)], {"allocate": True}, "7"),
+        (
+            [[(1, "10"), (2, "13"), (3, "")]],
+            [paid(1), paid(2), PAST_MIDNIGHT],
+            {"allocate": True},
+            None,
+        ),
+        (
+            [[(1, "10"), (2, "20"), (3, "")]],
+            [paid(1), paid(2), PAST_MIDNIGHT],
+            {"allocate": True},
+            "10",
+        ),
+        (
+            [[(1, "0.04"), (2, "0.04"), (3, "")]],
+            [paid(day, "0.04") for day in (1, 2, 3)],
+            {"target": "a"},
+            None,
+        ),
+        (
+            [[(1, "10"), (2, "10")]],
+            [paid(1), paid(2), paid(2, "", input_tokens="")],
+            {"target": "a"},
+            None,
+        ),
+    ],
+)
+def test_an_open_day_is_borne_out_only_by_all_its_runs_at_the_rate_of_days_that_ended(
+    study, tmp_path, days, runs, options, each
+):
+    write_csv(tmp_path / "runs.csv", runs)
+    files = {
+        f"{n}.csv": costs(*((day, cost, cost and ITEM) for day, cost in rows))
+        for n, rows in enumerate(days)
+    }
+    study("openai", files, settings=RUNS, **options)
+    stored = compute(tmp_path, until="cost_reconciliation").get(CostReconciliation)
+    assert stored.billed_view["a"].per_accepted_outcome == (each and {"USD": Decimal(each)})
+    assert ("don't bear its charges out" in stored.verdicts[-1].message) == (not each)
 
 
 def test_the_consoles_today_is_unfinished_and_its_days_are_in_utc(study):
