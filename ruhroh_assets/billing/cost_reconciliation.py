@@ -35,7 +35,7 @@ from ruhroh_assets.billing.statement import (
     build_statement,
     finance_csv,
 )
-from ruhroh_assets.billing.traffic import ALL_SEEN, unseen_traffic
+from ruhroh_assets.billing.traffic import ALL_SEEN, unchecked_days, unseen_traffic
 from ruhroh_assets.billing.usage import OtherRuns, UsagePrices, usage_of
 from ruhroh_assets.core.artifact import Artifact, blocking_verdicts
 from ruhroh_assets.core.canonical import document_bytes
@@ -248,7 +248,7 @@ def reconcile(
         gaps = doubts + missing_provider_bills(found)
         gaps += coverage_gaps(statement, unbilled, window.end)
     joined = "Every row in scope has an owner, and every run is billed."
-    joined += f" {ALL_SEEN}" if len(given.usage) else ""
+    joined += f" {ALL_SEEN}{unchecked_days(given.usage, bills)}" if len(given.usage) else ""
     totalled = " ".join(["The bills are totalled.", *(f"{g.finding} {g.remedy}" for g in short)])
     verdict = _reconciled(gaps, focus, joined if has_runs else totalled)
     # The verdict keeps its findings, since the review applies only while they stay the same.

@@ -31,6 +31,7 @@ from ruhroh_assets.core.words import listed
 _OWNER = ("day", "currency", "other_traffic", "target")
 _USED = (pc.field("amount") != "0") | pc.field("upstream_amount").is_valid()
 _NAMES = {"workspace", "api_key"}  # columns with what a person calls an account, not its id
+_ORGANIZATION = {"organization_id"}
 _IF_SAME = "If they are the same charges, list only one, or give both the same `account: NAME`."
 
 
@@ -56,7 +57,8 @@ class _Line:
 
 _Lines = Sequence[_Line]
 _Name = tuple[str, ...]  # of an account, by column
-_Charge = tuple[date, str | None, str | None, str]  # day, model, type of token and amount
+_Item = tuple[date, str | None, str | None]  # day, model and type of token
+_Charge = tuple[date, str | None, str | None, str]  # and its amount
 
 
 def accounts_of(words: str | None) -> dict[str, str]:
@@ -167,6 +169,10 @@ class Days:
         """Return whether it is known to be from after the day, and not merely presumed to be."""
         return self.is_finished(day) and (day < self.last_day or self.export.has_ended)
 
+    def knows_more(self, other: "Days", day: date) -> bool:
+        """Return whether it is known to be from after the day, and the other isn't."""
+        return self.has_ended(day) and not other.has_ended(day)
+
     def lacks_a_day_of(self, other: "Days") -> bool:
         """Return whether it shows a day as idle and over, on which the other has charges."""
         if not self.export.is_report or any(page.more_from for page in self.export.pages):
@@ -232,11 +238,23 @@ class _Side:
         """Return whether this is its last day, of which the other export has seen more."""
         ours, theirs, day = self.days, other.days, self.day
         later = theirs.last_day > day or theirs.is_finished(day) > ours.is_finished(day)
-        later |= theirs.has_ended(day) > ours.has_ended(day)
+        later |= theirs.knows_more(ours, day)
         covered = other.in_scope or not self.in_scope
         covered &= not other.models or self.models <= other.models
         is_less = _total(self.lines) < _total(other.lines)
         return day == ours.last_day and later and covered and is_less
+
+
+def _share_a_name(ours: _Lines, theirs: _Lines) -> bool:
+    """Return whether both have one named workspace beside the default one, which has no id."""
+    names = [
+        {
+            frozenset(word for c, word in line.account.items() if c not in _ORGANIZATION)
+            for line in x
+        }
+        for x in (ours, theirs)
+    ]
+    return {frozenset()} < names[0] & names[1]
 
 
 def _sides(
@@ -248,7 +266,7 @@ def _sides(
     stated = set.intersection(*(set(line.account) for line in (*ours, *theirs)))
     columns = sorted(stated) if are_reports else []
     # An export may be filtered to a project without naming it, so the organization won't do.
-    is_named = bool(set(columns) - {"organization_id"})
+    is_named = bool(set(columns) - _ORGANIZATION) or (are_reports and _share_a_name(ours, theirs))
     for one, other in _split(ours, theirs, lambda x: tuple(x.account[name] for name in columns)):
         if one and other:
             yield _Side(new, day, one, is_named), _Side(old, day, other, is_named)
@@ -284,25 +302,44 @@ def _copy_among(newer: _Side, older: _Side) -> _Side | None:
 
 
 def _only_in(one: Days, other: Days, span: tuple[date, date]) -> dict[_Name, set[_Charge]]:
-    """Return the charges of the shared days that the other export lacks under the same name."""
-    lacking = (
-        (name, {x for x in charges - other.by_name.get(name, set()) if span[0] <= x[0] <= span[1]})
-        for name, charges in one.by_name.items()
+    """Return the charges of the shared days, for items that the other lacks under that name."""
+    lacking = {}
+    for name, charges in one.by_name.items():
+        items = {charge[:3] for charge in other.by_name.get(name, ())}
+        lacking[name] = {x for x in charges if span[0] <= x[0] <= span[1] and x[:3] not in items}
+    return {name: charges for name, charges in lacking.items() if charges}
+
+
+def _by_item(charges: Iterable[_Charge]) -> dict[_Item, Decimal]:
+    amounts = defaultdict[_Item, list[Decimal]](list)
+    for day, model, token_type, amount in charges:
+        amounts[day, model, token_type].append(Decimal(amount))
+    return {item: exact_sum(parts) for item, parts in amounts.items()}
+
+
+def _may_be_the_same(gone: set[_Charge], come: set[_Charge], old: Days, new: Days) -> bool:
+    """Return whether most of one key's charges are another's, or all may have grown into them."""
+    twins = gone & come
+    others = [day for day, *_ in gone - twins if old.has_ended(day)]
+    if len(twins) > len(others) and are_distinctive(Decimal(amount) for *_, amount in twins):
+        return True
+    after = _by_item(come)
+    return all(
+        item in after
+        and (after[item] == amount or (after[item] > amount and new.knows_more(old, item[0])))
+        for item, amount in _by_item(gone).items()
     )
-    return {name: charges for name, charges in lacking if charges}
 
 
 def refuse_renamed(new: Days, old: Days, found: Overlaps) -> None:
-    """Add a fault if most charges that a key has in only one export are another's in the other."""
+    """Add a fault if charges that a key has in only one export may be another's in the other."""
     if not (new.export.pages and old.export.pages and (span := new.shared_days(old))):
         return
-    for come, gone in product(_only_in(new, old, span).values(), _only_in(old, new, span).values()):
-        twins = come & gone
-        others = [day for day, *_ in gone - twins if old.has_ended(day)]  # the rest may have grown
-        if len(twins) > len(others) and are_distinctive(Decimal(amount) for *_, amount in twins):
-            problem = "which has the same charges under another name of a key or workspace"
-            remedy = f"If it was renamed, list only one export of those days. {SEPARATE}"
-            found.refuse(old.export, new.export, problem, remedy)
+    pairs = product(_only_in(old, new, span).values(), _only_in(new, old, span).values())
+    if any(_may_be_the_same(gone, come, old, new) for gone, come in pairs):
+        problem = "which seems to have the same charges under another name of a key or workspace"
+        remedy = f"If it was renamed, list only one export of those days. {SEPARATE}"
+        found.refuse(old.export, new.export, problem, remedy)
 
 
 def compare_days(new: Days, old: Days, found: Overlaps) -> None:

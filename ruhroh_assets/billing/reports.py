@@ -132,6 +132,8 @@ def _missing_page(
     pages = [other.page for other in others if other.folder == report.folder]
     lacking = {ours.file} | {page.file for page in pages if page.more_from == start}
     going_on = {page.file for page in pages if page.since <= start < page.until} - lacking
+    if saved := _saved_on(ours.file):  # an earlier request may have ended sooner
+        going_on = {file for file in going_on if (_saved_on(file) or saved) >= saved}
     # So may this one. Files whose charges count side by side each need a next page of their own.
     separate = {
         file

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.agreement import BY_REVIEW
 from ruhroh_assets.billing.daily_totals import accounts_of
+from ruhroh_assets.billing.rows import Bill
 from ruhroh_assets.billing.shares import ALWAYS, DAY
 from ruhroh_assets.billing.usage import Usage, canonical_names, times_of
 from ruhroh_assets.core.words import listed
@@ -23,6 +24,7 @@ from ruhroh_assets.technical.gaps import Gap
 
 ALL_SEEN = "The logs have the traffic that the usage export counted."
 _TOLERANCE = 0.05  # of the provider's input tokens, and of its output tokens
+_CHARGE_COLUMNS = ("started_at", "provider", "amount", "other_traffic")
 _SIDES = ("input", "output")
 _REMEDY = (
     "Add the missing runs or calls. If that is other traffic, scope the bill and the usage export "
@@ -161,3 +163,18 @@ def unseen_traffic(reported: pa.Table, usage: Usage, priced: PricedUsage) -> lis
         finding += " and ".join(shares) + (f", on {dates}." if dates else ".")
         gaps.append(Gap(finding, _REMEDY))
     return gaps
+
+
+def unchecked_days(reported: pa.Table, bills: Sequence[Bill]) -> str:
+    """Return a sentence on any days with charges that the usage export lacks."""
+    charges = pa.concat_tables(bill.rows.select(_CHARGE_COLUMNS) for bill in bills).filter(
+        ~pc.field("other_traffic")
+        & (pc.field("amount") != "0")
+        & pc.field("provider").isin(reported["provider"].unique())
+    )
+    charged, counted = (
+        set(rows["started_at"].drop_null().cast(pa.date32()).unique().to_pylist())
+        for rows in (charges, reported)
+    )
+    days = [str(day) for day in sorted(charged - counted)]
+    return f" It has none of {listed(days)}, whose charges are unchecked." if days else ""

@@ -128,17 +128,14 @@ def _exports(reading: Reading, first_row: int, reports: Sequence[SavedReport]) -
 
 def _empty_scope(reading: Reading, index: int) -> list[Fault]:
     """Return a warning if the bill's scope matches no row: a key may have no charges yet."""
-    rows = (
-        reading.table(BillRow) if BillRow.TABLE in reading.tables else reading.table(ReportedUsage)
-    )
-    outside = rows["other_traffic"]
-    if not pc.all(outside).as_py():
-        return []
-    problem = (
-        f"its scope matches no row, which leaves {counted(len(outside), 'row')} as other traffic"
-    )
     remedy = "Compare `only`, `start` and `end` with the export. Letter case matters in a value."
-    return [Fault(STUDY_FILE, f"bills[{index}]", problem, remedy, "coverage")]
+    by_scope = " Group the usage by the columns in `only` too."
+    for kind, where, more in ((BillRow, "", ""), (ReportedUsage, " of usage", by_scope)):
+        if pc.all(outside := reading.table(kind)["other_traffic"]).as_py():
+            rows = counted(len(outside), "row")
+            problem = f"its scope matches no row{where}, which leaves {rows} as other traffic"
+            return [Fault(STUDY_FILE, f"bills[{index}]", problem, remedy + more, "coverage")]
+    return []
 
 
 def _distinct(reading: Reading, first_row: int, found: Overlaps) -> _DistinctBill:

@@ -160,28 +160,42 @@ def _call(record: Record, settings: CallSettings) -> Call | LeftOut:
 
 @dataclass
 class _Query:
-    """The saved pages of one request to /spend/logs/v2."""
+    """The saved pages of the requests to /spend/logs/v2 that state the same totals."""
 
     first: Record
-    sizes: dict[int, int] = field(default_factory=dict)  # the rows of each page, by its number
-    ids: set[str] = field(default_factory=set)
+    # By number, each different page's request ids and its count of rows.
+    pages: defaultdict[int, dict[frozenset[str], int]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
 
     def add(self, page: Json) -> None:
-        number = page.get("page")
-        self.sizes[number if isinstance(number, int) else 1] = len(page["data"])
-        self.ids |= {str(row.get("request_id")) for row in page["data"] if isinstance(row, dict)}
+        number = page["page"] if isinstance(page.get("page"), int) else 1
+        ids = frozenset(str(row.get("request_id")) for row in page["data"] if isinstance(row, dict))
+        self.pages[number][ids] = len(page["data"])
 
     @property
     def is_whole(self) -> bool:
-        page, last = self.first.value, max(self.sizes)
-        total, pages, size = (page.get(name) for name in ("total", "total_pages", "page_size"))
-        if len(self.sizes) != last or page.get("has_more"):
+        page, last = self.first.value, max(self.pages)
+        total, count, size = (page.get(name) for name in ("total", "total_pages", "page_size"))
+        if self.pages.keys() != set(range(1, len(self.pages) + 1)) or page.get("has_more"):
             return False
-        if isinstance(total, int) and len(self.ids) < total:
+        ids = set[str]().union(*(ids for alike in self.pages.values() for ids in alike))
+        if isinstance(total, int) and len(ids) < total:
             return False
+        sizes = [[*self.pages.get(number, {}).values()] for number in range(1, last + 2)]
         if page.get("total_is_capped") or total == _LIMIT:  # only a short page shows the end
-            return isinstance(size, int) and self.sizes[last] < size
-        return pages is None or (isinstance(pages, int) and last >= pages)
+            if not isinstance(size, int):
+                return False
+            going_on = [sum(rows >= size for rows in alike) for alike in sizes]
+        elif isinstance(count := last if count is None else count, int):
+            going_on = [len(alike) * (number < count) for number, alike in enumerate(sizes, 1)]
+        else:
+            return False
+        # Two requests may state the same totals, so each page needs a next one of its own.
+        return all(
+            sum(map(bool, following)) <= wanted <= len(following)
+            for wanted, following in zip(going_on, sizes[1:], strict=False)
+        )
 
 
 def _json_rows(files: Sequence[SourceFile]) -> Iterator[Record | Fault]:

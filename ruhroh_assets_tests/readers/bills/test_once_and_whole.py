@@ -11,7 +11,15 @@ from ruhroh_assets.report.views import view_of
 from ruhroh_assets.sources.bills import bill_files, other_runs
 from ruhroh_assets.sources.discovery import discover
 from ruhroh_assets_tests.readers.bills import test_reports
-from ruhroh_assets_tests.readers.bills.test_reports import DAILY, DAYS, costs, found, page
+from ruhroh_assets_tests.readers.bills.test_reports import (
+    DAILY,
+    DAYS,
+    bucket,
+    costs,
+    found,
+    page,
+    tokens,
+)
 from ruhroh_assets_tests.studies import compute, run_row, write_csv
 
 study = test_reports.study
@@ -80,6 +88,45 @@ def test_a_key_whose_name_went_to_a_new_key_does_not_count_twice(study, last):
     rotated = pasted(console("12.34", last).replace(",k,", ",k-old,"), console("3.21", first=3))
     files = {"a.csv": console("12.34", "5.67"), "b.csv": rotated}
     assert "under another name" in found(study("anthropic", files))[1]
+
+
+@pytest.mark.parametrize(
+    ("old", "again", "total"),
+    [
+        ("a-saved-2026-07-03.csv", "3.55", None),
+        ("a.csv", "4.10", None),
+        ("a-saved-2026-07-03.csv", "4.10", "12.82"),
+        ("a.csv", "1.10", "9.82"),
+    ],
+)
+def test_one_shared_day_can_show_a_renamed_key(study, old, again, total):
+    renamed = console(again, "2", first=2).replace(",k,", ",new,")
+    answer, faults = found(study("anthropic", {old: console("3.17", "3.55"), "b.csv": renamed}))
+    assert (answer, faults) == (total, "") if total else "under another name" in faults
+
+
+def test_a_named_workspace_shows_whose_the_default_one_is(study):
+    def day(number, default, named):
+        return bucket(number, default, {"amount": named, "workspace_id": "w"})
+
+    first = {"data": [day(1, "100", "200"), day(2, "50", "60")], "has_more": False}
+    second = {"data": [day(2, "150", "160"), day(3, "100", "200")], "has_more": False}
+    assert found(study("anthropic", {"a.json": first, "b.json": second})) == ("9.1", "")
+
+
+def test_an_earlier_requests_page_does_not_stand_in_for_a_missing_one(study):
+    files = {
+        "saved-2026-07-03-1.json": page(1, "123.45", more=True),
+        "saved-2026-07-03-2.json": page(2, "200"),
+        "saved-2026-07-09-1.json": page(1, "123.45", more=True),
+    }
+    assert "07-09-1.json: is incomplete" in found(study("anthropic", files))[1]
+
+
+def test_a_usage_export_that_the_scope_leaves_out_is_not_passed_over(study):
+    usage = tokens(5).replace("model,", "project_id,model,").replace("gpt-5", ",gpt-5")
+    files = {"costs.csv": costs((1, "1", "", "p")), "usage.csv": usage}
+    assert "no row of usage" in found(study("openai", files, only={"project_id": "p"}))[1]
 
 
 def test_a_blank_key_is_no_account_of_its_own(study):
@@ -196,9 +243,9 @@ def test_the_consoles_last_day_must_be_borne_out_or_dated(study, tmp_path, file,
 
 
 def paid(day, cost="10", **more):
-    tokens = {"input_tokens": 0, "output_tokens": cost and int(Decimal(cost) * 100_000)}
+    used = {"input_tokens": 0, "output_tokens": cost and int(Decimal(cost) * 100_000)}
     run = {"model": "gpt-5", "cost": cost, "cost_basis": "estimated", "wall_time_ms": 1000}
-    return run_row("a", day - 1, trial=len(more), **run | tokens | more)
+    return run_row("a", day - 1, trial=len(more), **run | used | more)
 
 
 ITEM = "gpt-5, output"
@@ -249,6 +296,14 @@ def test_an_open_day_is_borne_out_only_by_all_its_runs_at_the_rate_of_days_that_
     stored = compute(tmp_path, until="cost_reconciliation").get(CostReconciliation)
     assert stored.billed_view["a"].per_accepted_outcome == (each and {"USD": Decimal(each)})
     assert ("don't bear its charges out" in stored.verdicts[-1].message) == (not each)
+
+
+def test_days_that_the_usage_export_lacks_are_said_to_be_unchecked(study, tmp_path):
+    write_csv(tmp_path / "runs.csv", [paid(1), paid(2)])
+    files = {"costs.csv": costs((1, "10", ITEM), (2, "10", ITEM)), "usage.csv": tokens(0)}
+    study("openai", files, settings=RUNS, allocate=True)
+    stored = compute(tmp_path, until="cost_reconciliation").get(CostReconciliation)
+    assert "none of 2026-07-02, whose charges are unchecked" in stored.verdicts[-1].message
 
 
 def test_the_consoles_today_is_unfinished_and_its_days_are_in_utc(study):

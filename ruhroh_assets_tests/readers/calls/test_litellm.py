@@ -53,6 +53,11 @@ CAPPED = {"total_is_capped": True}
         ([page(1, "ab", 3), page(2, "b", 3)], 2, False),
         ([page(1, "ab", 2, **CAPPED)], 2, False),
         ([page(1, "ab", 2, **CAPPED), page(2, "", 2, **CAPPED)], 2, True),
+        ([page(1, "ab", 3), page(2, "c", 3), page(1, "de", 3), page(2, "f", 3)], 6, True),
+        ([page(1, "ab", 3), page(2, "c", 3), page(1, "de", 3)], 5, False),
+        ([page(1, "ab", 3), page(2, "c", 3), page(2, "f", 3)], 4, False),
+        ([page(n, x, 2, **CAPPED) for n, x in ((1, "ab"), (2, "c"), (1, "d"))], 4, True),
+        ([page(n, x, 2, **CAPPED) for n, x in ((1, "ab"), (2, "c"), (1, "de"))], 5, False),
     ],
 )
 def test_pages_are_whole_only_together(tmp_path, pages, count, whole):
