@@ -205,7 +205,7 @@ class _Log(Log[CallSettings]):
     others: int = 0
     unread: int = 0  # the lines with usage in no known shape
     unread_place: str | None = None
-    unread_names: set[str] = field(default_factory=set)
+    unread_names: set[str] = field(default_factory=set)  # only those that the fault shows
 
     def read(self, records: Iterable[Record], settings: CallSettings) -> Iterator[Found]:
         opened: dict[str, Record] = {}  # the first records of open messages, to save parsing them
@@ -270,7 +270,7 @@ class _Log(Log[CallSettings]):
         self.known |= line.failed
         if line.counts:
             self.unread, self.unread_place = self.unread + 1, self.unread_place or record.place
-            self.unread_names |= line.counts
+            self.unread_names = {*sorted(self.unread_names | line.counts)[:3]}
         elif line.failed:
             yield LeftOut("error responses, which state no usage")
         else:
@@ -278,8 +278,10 @@ class _Log(Log[CallSettings]):
 
     def end(self, file: SourceFile, settings: CallSettings) -> Iterator[Found]:
         if self.unread:
-            names = listed(sorted(self.unread_names), 3)
-            problem = f"has usage in no known shape ({names}) on {counted(self.unread, 'line')}"
+            names = listed(sorted(self.unread_names))
+            problem = (
+                f"has usage in no known shape (such as {names}) on {counted(self.unread, 'line')}"
+            )
             remedy = (
                 f"Totals are lower bounds. Put those lines in a file of their own. {_BY_MAPPING}"
             )

@@ -46,7 +46,7 @@ def traced(attributes, **more):
 )
 def test_a_skipped_line_with_usage_is_named(tmp_path, line, name):
     faults = read(write(tmp_path, [CHAT, line]), "responses").faults
-    problem = f"has usage in no known shape ({name}) on 1 line"
+    problem = f"has usage in no known shape (such as {name}) on 1 line"
     expected = [("line 2", problem, "coverage")] if name else []
     assert [(fault.place, fault.problem, fault.check) for fault in faults] == expected
 
