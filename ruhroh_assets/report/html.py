@@ -41,6 +41,10 @@ _FIRST = (
     "findings",
 )
 _RESULTS = ("failed", "passed", "not assessed", "not applicable")
+# These would hide or reorder the text after a name.
+_CONTROLS = dict.fromkeys(
+    [*range(9), *range(14, 32), *range(0x202A, 0x202F), *range(0x2066, 0x206A)], " "
+)
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,7 @@ def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ruhroh_assets.report"),
         autoescape=True,
+        finalize=lambda value: value.translate(_CONTROLS) if isinstance(value, str) else value,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

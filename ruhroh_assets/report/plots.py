@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
+from os.path import commonprefix
 from typing import Literal
 
 from ruhroh_assets.report.canvas import (
@@ -54,7 +55,7 @@ class _Scale:
             return cls(axis, within, low, high, free.log, start, end)
         low, high = min(shown), max(shown)
         if not (axis.log and 0 < 4 * low < high):
-            ticks = round_ticks(low, high if high > low else low + 1)
+            ticks = round_ticks(low, high if high > low else low + (abs(low) or 1))
             return cls(axis, ticks, ticks[0], ticks[-1], False, start, end)
         powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
         steps = (1, 2, 5) if high < 30 * low else (1, 3) if high < 300 * low else (1,)
@@ -78,7 +79,7 @@ class _Scale:
         )
         number = round(tick / (1000 if suffix == "k" else size), 12) or 0
         sign = "+" if self.axis.signed and number else ""
-        return f"{number:{sign},.6g}{suffix}{self.axis.unit}"
+        return f"{number:{sign},.12g}{suffix}{self.axis.unit}"
 
 
 def _x_axis(canvas: Canvas, x: _Scale, y: float) -> float:
@@ -118,9 +119,22 @@ def _key(canvas: Canvas, chart: Chart, y: float) -> float:
     return y
 
 
+def _name(chart: Chart, point: Point, size: float, room: float) -> str:
+    """Return a label that fits the room, and keeps the part that tells it from the others."""
+    label = point.label
+    if (short := fitted(label, size, room)) == label:
+        return label
+    head, _, tail = short.partition("…")
+    twins = [p.label for p in chart.points if p.label.startswith(head) and p.label.endswith(tail)]
+    if not {*twins} - {label}:
+        return short
+    before, after = (len(commonprefix([x[::way] for x in twins])) for way in (1, -1))  # noqa: RUF071
+    return fitted(f"…{label[max(before - 4, 0) : len(label) - after + 4]}…", size, room)
+
+
 def _row(canvas: Canvas, chart: Chart, point: Point, x: _Scale, top: float) -> None:
     text = fitted(point.text, 13, WIDTH * 0.6)
-    canvas.text(1, top + 13, fitted(point.label, 13, WIDTH - width_of(text, 13) - 20))
+    canvas.text(1, top + 13, _name(chart, point, 13, WIDTH - width_of(text, 13) - 20))
     colour = COLOURS["alert"] if point.mark == "alert" else INK
     canvas.text(WIDTH - 1, top + 13, text, 13, colour, "right", "bold")
     y, span = top + 24, point.x
@@ -195,8 +209,7 @@ class _Labels:
 
     def add(self, point: Point, dot: Spot, *, with_line: bool) -> bool:
         """Name a dot if there is room, and say whether there was."""
-        is_chosen = point.mark == "chosen"
-        label = fitted(point.label, _SMALL, _LONGEST_LABEL)
+        is_chosen, label = point.mark == "chosen", point.label
         width = width_of(label, _SMALL) * (1.04 if is_chosen else 1)
         for box, has_line in self._free(dot, width):
             if has_line and not with_line:
@@ -222,7 +235,8 @@ def scatter(chart: Chart) -> tuple[Canvas, float]:
     The chosen are named first and then the solid. In a crowd, others are named only on a wide
     chart, and where they stand alone. A name that finds no room becomes a number, with a key.
     """
-    points = [(point, point.y) for point in chart.points if point.y]
+    named = (replace(p, label=_name(chart, p, _SMALL, _LONGEST_LABEL)) for p in chart.points)
+    points = [(point, point.y) for point in named if point.y]
     points.sort(key=lambda pair: (_FIRST_NAMED.index(pair[0].mark), -pair[1].value))
     crowded, is_wide = len(points) > _MOST_NAMED, chart.kind == "frontier"
     canvas = Canvas(_WIDE if is_wide else WIDTH)
@@ -256,10 +270,7 @@ def scatter(chart: Chart) -> tuple[Canvas, float]:
             numbered.append(point)
         else:
             unnamed += 1
-    names = [
-        (p.mark, f"{n}. {fitted(p.label, _SMALL, _LONGEST_LABEL)}")
-        for n, p in enumerate(numbered, 1)
-    ]
+    names = [(point.mark, f"{n}. {point.label}") for n, point in enumerate(numbered, 1)]
     end = _key(canvas, chart, _x_axis(canvas, x, bottom) + 3)
     end = _key(canvas, replace(chart, key=tuple(names)), end)
     if unnamed:

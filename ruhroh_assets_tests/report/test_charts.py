@@ -137,3 +137,18 @@ def test_the_frontier_names_its_targets_and_no_label_covers_another(count):
     assert {point.label for point in points[: 3 if count > 12 else count]} <= boxes.keys()
     for a, b in combinations(boxes.values(), 2):
         assert a[1] <= b[0] + 1 or b[1] <= a[0] + 1 or abs(a[2] - b[2]) >= 12
+
+
+@pytest.mark.parametrize("kind", ["bars", "scatter"])
+def test_long_names_keep_the_part_that_differs(kind):
+    [svg] = pictures(chart_of([f"{'a' * 90}-{size}-{'z' * 90}" for size in ("S1", "L2")], kind))
+    assert all(any(size in text for text in texts(svg)) for size in ("S1", "L2"))
+
+
+@pytest.mark.parametrize(
+    ("values", "tick"), [((1.000001, 1.000003), "1.000002"), ((0.0004, 0.0004), "0.0005")]
+)
+def test_ticks_suit_close_and_equal_values(values, tick):
+    points = tuple(Point(f"p{n}", "", Span(value)) for n, value in enumerate(values))
+    [svg] = pictures(Chart("Cost", "dots", points))
+    assert tick in texts(svg)

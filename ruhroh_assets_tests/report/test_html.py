@@ -11,7 +11,7 @@ from ruhroh_assets.defs.assets import ASSETS
 from ruhroh_assets.defs.metadata import value_metadata
 from ruhroh_assets.demo import ensure_demo
 from ruhroh_assets.report.answer import answer_of
-from ruhroh_assets.report.html import render_report
+from ruhroh_assets.report.html import render_report, templates
 from ruhroh_assets.report.views import view_of
 from ruhroh_assets.review.open_items import open_items
 from ruhroh_assets.sources.study_sources import Sources
@@ -245,3 +245,8 @@ def test_the_answer_for_fifty_targets_fits_one_screen(tmp_path):
         assert page.locator("img, script").count() == 0
         page.set_viewport_size({"width": 360, "height": 740})
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_name_cannot_reorder_the_text_after_it():
+    page = templates().from_string("{{ name }} {{ name | prose }}")
+    assert page.render(name="a\u202eb\x1b<") == "a b &lt; a b &lt;"
