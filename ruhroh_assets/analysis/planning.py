@@ -145,6 +145,7 @@ class Plan(_Planned):
     floors: list[FloorPlan]
     comparisons: list[PairPlan]
     unjudged: list[Unjudged]
+    selection: str | None = None  # which pairs were compared, if not all
 
     def wire(self) -> Json:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
@@ -447,4 +448,5 @@ def plan_for(
         floors=floors,
         comparisons=pairs,
         unjudged=[entry for entry in compared.unjudged if entry.metric != FULL_COST],
+        selection=compared.selection.rule if compared.selection else None,
     )

@@ -149,6 +149,8 @@ def _settled(plan: Plan) -> Iterator[str]:
 def _lacking(plan: Plan) -> Iterator[str]:
     if len(plan.targets) == 1:
         yield "With one target there is no pair to compare."
+    if plan.selection:
+        yield f"Other pairs may be open too, since not all were compared. {plan.selection}"
     causes: dict[str, list[Unjudged]] = {}
     for entry in sorted(plan.unjudged, key=lambda entry: list(_TITLES).index(entry.metric)):
         causes.setdefault(entry.remedy, []).append(entry)

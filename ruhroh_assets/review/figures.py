@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import combinations
 
 from pydantic.alias_generators import to_camel
 
@@ -37,7 +38,7 @@ from ruhroh_assets.billing.statement import Amounts, Statement
 from ruhroh_assets.core.contract import Bounds
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.money import exact_sum, money_text, per_unit
-from ruhroh_assets.core.stats import wilson
+from ruhroh_assets.core.stats import EVERY_PAIR_UP_TO, wilson
 from ruhroh_assets.decision.bundle import CLAIM, PACKET
 from ruhroh_assets.decision.packet import DraftPacket, DraftTarget
 from ruhroh_assets.decision.public import comparison
@@ -393,6 +394,17 @@ def _public_pairs(count: Recount, pairs: Sequence[Pair], targets: _Targets) -> N
             count.expect(comparison.FILE, at, second - first, rates[names], "the pair's pass rate")
 
 
+def _left_out(public: PublicComparison) -> int:
+    """Return how many pairs of complete costs have neither a test nor a reason for having none."""
+    told = {(pair.view, frozenset((pair.a, pair.b))) for pair in public.pairs}
+    told |= {(entry.view, frozenset(entry.targets)) for entry in public.unjudged}
+    costs = [c for c in public.costs if c.totals and (c.view, frozenset([c.target])) not in told]
+    return sum(
+        one.view == other.view and (one.view, frozenset((one.target, other.target))) not in told
+        for one, other in combinations(costs, 2)
+    )
+
+
 def _comparison(
     count: Recount, public: PublicComparison, documents: Documents, targets: _Targets
 ) -> None:
@@ -410,6 +422,10 @@ def _comparison(
         public.source_refs, public.quality_margin, public.costs, public.pairs, public.unjudged
     )
     stated, due = public.wire(), judged(figures, documents.claim_details).wire()
+    is_chosen = "selection" in stated
+    count.expect(file, "whether it has a selection", is_chosen, "selection" in due, "the rest")
+    if len(targets) <= EVERY_PAIR_UP_TO:
+        count.expect(file, "the number of pairs left out", _left_out(public), 0, "its costs")
     for part in ("pairs", "costs", "claims"):
         count.expect(file, f"the number of {part}", len(stated[part]), len(due[part]), "the rest")
         for index, (said, derived) in enumerate(zip(stated[part], due[part], strict=False)):

@@ -11,11 +11,14 @@ from ruhroh_assets.analysis.claim.pairs import compare_pairs
 from ruhroh_assets.analysis.comparisons.comparisons import Comparisons
 from ruhroh_assets.analysis.comparisons.measures import Focus, measures_of
 from ruhroh_assets.analysis.comparisons.pairs import compare
+from ruhroh_assets.cli.plan import plan_of
 from ruhroh_assets.core import stats
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.decision.bundle import PublicBundle
 from ruhroh_assets.report.views import view_of
 from ruhroh_assets.review.verify import verify_bundle
+from ruhroh_assets.sources.study_sources import Sources
+from ruhroh_assets.study.settings import Study
 from ruhroh_assets.technical.identity import Declared
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets_tests.analysis.claim.claims import EVERYTHING, claim_of, controls
@@ -173,6 +176,7 @@ def test_a_study_of_many_targets_says_what_it_reports_and_verifies(tmp_path):
     lines = " ".join(view_of("comparisons", state).lines)
     assert "References: t00 (highest pass rate" in lines
     assert "of 116 pairs of 41 targets, chosen from 820." in lines
+    assert plan_of(Sources(Study.open(tmp_path)), state).selection == compared.selection.rule
 
     bundle = state.get(PublicBundle)
     assert "corrected for all possible pairs" in bundle.comparison.selection
@@ -180,3 +184,13 @@ def test_a_study_of_many_targets_says_what_it_reports_and_verifies(tmp_path):
     for pair in bundle.comparison.pairs:
         assert pair.adjusted_p_value == pytest.approx(stated[pair.a, pair.b, pair.metric])
     assert verify_bundle(write(tmp_path / "bundle", bundle_of(state))).errors == []
+
+
+@pytest.mark.integration
+def test_no_target_leads_for_want_of_the_pair_that_undercuts_it(tmp_path, few_are_many):
+    prices = {"t1": 20, "t2": 10, "t3": 20, "t4": 2, "t5": 20}  # t2 is cheaper than its neighbours
+    rows = [*rows_of("cheap", 0.1, tasks=60, fails=45), *rows_of("top", 90, tasks=60, fails=0)]
+    rows += [row for name in prices for row in rows_of(name, prices[name], tasks=60, fails=20)]
+    few_are_many()
+    lines = view_of("comparisons", compute(table_study(tmp_path, rows))).lines
+    assert [line.split()[0] for line in lines if ") is cheaper than" in line] == ["cheap", "t4"]

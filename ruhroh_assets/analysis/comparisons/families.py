@@ -58,6 +58,15 @@ class Family:
     unreported: int  # pairs
     selection: Selection | None  # if there are such pairs
 
+    @property
+    def frontier(self) -> list[Standing]:
+        """The standings that pass more often than all that use less, by the figures alone."""
+        leading = self.standings[:1]
+        for standing in self.standings:
+            if standing.target.pass_rate > leading[-1].target.pass_rate:
+                leading.append(standing)
+        return leading
+
 
 def _order(target: Target, metric: Metric, view: View | None) -> list[tuple[str, Decimal | float]]:
     if view:

@@ -279,6 +279,19 @@ def _costs_less(cheaper: TargetCost, dearer: TargetCost) -> bool:
     return less.keys() == more.keys() and all(Decimal(less[c]) < Decimal(more[c]) for c in less)
 
 
+def _is_billed_less(
+    one: str, other: str, costs: Mapping[tuple[str, View | None], TargetCost]
+) -> bool:
+    sides = [
+        cost
+        for name in (one, other)
+        if (cost := costs.get((name, "billed")))
+        and cost.per_accepted_outcome
+        and "allocation_key" not in cost.blockers
+    ]
+    return len(sides) == 2 and _costs_less(*sides)
+
+
 def _saving(
     pair: Pair,
     pairs: Mapping[tuple[str, str, View | None], Pair],
@@ -291,13 +304,16 @@ def _saving(
         cheaper, than, ratio, lower, upper = a, b, 1 / ratio, 1 / upper, 1 / lower
     sides = costs[cheaper, view], costs[than, view]
     separated, quality = pair.verdict != "indistinguishable", pair.cheaper_quality
+    # Not by the bill's verdict, which a correction for more pairs would take away.
     billed = pairs.get((a, b, "billed"), pair)
+    is_reversed = (billed.estimate - 1) * (pair.estimate - 1) < 0
+    is_reversed |= view != "billed" and _is_billed_less(than, cheaper, costs)
     of_the_pair = _applying(
         # The claim's own blockers cover shared tasks that are too few, or weigh differently.
         not_paired={pair.design, pairs.get((a, b, None), pair).design} != {"paired"},
         cost_not_separated=not separated,
         totals_disagree=separated and not _costs_less(*sides),
-        bill_disagrees={billed.verdict, pair.verdict} == {"b_lower", "b_higher"},
+        bill_disagrees=separated and is_reversed,
         quality_worse=quality == "worse",
         quality_unclear=separated and quality not in ("no_worse", "worse"),
         below_floor=floors[cheaper] == "failed",

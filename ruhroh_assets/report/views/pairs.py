@@ -150,7 +150,9 @@ def _verdicts(family: Family, below_floor: _BelowFloor) -> Iterator[str]:
     yield from [pair.note for pair in family.pairs if pair.design == "unpaired" and pair.note][:1]
     few = len(family.standings) <= _MOST_LINES
     rest = [] if few else [each.name for each in family.standings if each.is_undercut]
-    shown = [each for each in family.standings if each.better_than and each.name not in rest]
+    # The pair that would show a target to be undercut may be unreported.
+    leading = family.frontier if family.unreported else family.standings
+    shown = [each for each in leading if each.better_than and each.name not in rest]
     yield from (_cheaper(family, each, below_floor) for each in shown[:_MOST_LINES])
     if more := [each.name for each in shown[_MOST_LINES:]]:
         yield f"Also ahead of some others, as the report shows: {listed(more, 3)}."

@@ -120,9 +120,21 @@ def test_a_saving_as_reported_that_the_bill_reverses_is_blocked(tmp_path):
     assert blockers(bundle_for(tmp_path, rows, bills=BILL)[1]) == [[], ["bill_disagrees"]]
 
 
+@pytest.mark.integration
+def test_a_bill_need_not_be_clear_to_block_the_opposite_saving(tmp_path):
+    rows = rows_of(saving=0.05)
+    lean = [float(row["cost"]) for row in rows if row["target"] == "lean"]
+    dear = [float(row["cost"]) for row in rows if row["target"] == "dear"]
+    write_bill(tmp_path, rows, {"lean": 1.002 * sum(dear) / sum(lean)})
+    found = blockers(bundle_for(tmp_path, rows, bills=BILL)[1])
+    assert found == [["cost_not_separated"], ["bill_disagrees"]]
+
+
 @pytest.mark.parametrize(
     ("name", "path", "value", "cause"),
     [
+        (FILE, "pairs", [], "the number of pairs left out is 2"),
+        (FILE, "selection", "Some.", "whether it has a selection is True"),
         (FILE, "costs.0.perAcceptedOutcome.USD", "0.01", "costs[0].perAcceptedOutcome differs"),
         (FILE, "costs.0.totals.USD", "1", "totals differs from cost-reconciliation.json"),
         (FILE, "costs.1.totals.USD", "1", "totals is 1.0, but benchmark-claim.json gives"),
