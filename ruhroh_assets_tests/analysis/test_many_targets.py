@@ -192,5 +192,6 @@ def test_no_target_leads_for_want_of_the_pair_that_undercuts_it(tmp_path, few_ar
     rows = [*rows_of("cheap", 0.1, tasks=60, fails=45), *rows_of("top", 90, tasks=60, fails=0)]
     rows += [row for name in prices for row in rows_of(name, prices[name], tasks=60, fails=20)]
     few_are_many()
-    lines = view_of("comparisons", compute(table_study(tmp_path, rows))).lines
+    state = compute(table_study(tmp_path, rows, suite={"quality_floor": 0.1}))
+    lines = view_of("comparisons", state).lines
     assert [line.split()[0] for line in lines if ") is cheaper than" in line] == ["cheap", "t4"]
