@@ -377,8 +377,8 @@ def _repeated_charges(newer: Export, older: Export, found: Overlaps) -> None:
             found.refuse(older, newer, *OTHER_SCOPE)
         elif not one_account:
             found.refuse(older, newer, *NO_ACCOUNT)
-        elif older.pages and charges.is_lowered(alike.account):  # a provider's day only grows
-            found.refuse(older, newer, *NOT_LATER)
+        elif older.pages and not alike.settled_repeats and charges.is_lowered(alike.account):
+            found.refuse(older, newer, *NOT_LATER)  # it may as well be a part of that day
         elif _restates(newer, older, alike):
             dropped["older", REPLACED].append(alike.account)
         else:

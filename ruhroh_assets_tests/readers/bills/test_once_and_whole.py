@@ -137,7 +137,7 @@ def test_a_blank_key_is_no_account_of_its_own(study):
 
 
 @pytest.mark.parametrize(("again", "total"), [("9.50", "25.84"), ("5.00", None)])
-def test_a_later_export_may_raise_a_last_day_but_not_lower_it(study, again, total):
+def test_a_later_export_may_raise_the_only_shared_day_but_not_lower_it(study, again, total):
     files = {"a.csv": console("12.34", "9.00"), "b.csv": console(again, "4.00", first=2)}
     answer, faults = found(study("anthropic", files))
     assert (answer, faults) == (total, "") if total else "consistent: " in faults
