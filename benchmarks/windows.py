@@ -45,6 +45,7 @@ def timed_ticks(study: Path, table: Path, days: int) -> Iterator[str]:
     # Only now, because a child's peak memory starts at its parent's.
     import dagster as dg
 
+    from ruhroh_assets.core.words import counted
     from ruhroh_assets.defs.definitions import build_definitions
 
     definitions, cursor = build_definitions(study), None
@@ -63,7 +64,7 @@ def timed_ticks(study: Path, table: Path, days: int) -> Iterator[str]:
                 cursor = result.cursor or cursor
                 walls.append(time.monotonic() - started)
             assert len(result.run_requests) == count, result.skip_message
-            ticks = f"{len(walls)} ticks, the longest {max(walls):.0f} s"
+            ticks = f"{counted(len(walls), 'tick')}, the longest {max(walls):.0f} s"
             cpu = time.process_time() - cpu
             yield f"| The sensor {work} ({ticks}) | {cpu:.1f} | {sum(walls):.1f} | |"
 

@@ -1,6 +1,7 @@
 """report.html: one self-contained page for a window, blocked or not."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -42,9 +43,7 @@ _FIRST = (
 )
 _RESULTS = ("failed", "passed", "not assessed", "not applicable")
 # These would hide or reorder the text after a name.
-_CONTROLS = dict.fromkeys(
-    [*range(9), *range(14, 32), *range(0x202A, 0x202F), *range(0x2066, 0x206A)], " "
-)
+_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1f\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,7 @@ def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ruhroh_assets.report"),
         autoescape=True,
-        finalize=lambda value: value.translate(_CONTROLS) if isinstance(value, str) else value,
+        finalize=lambda value: Markup(_CONTROLS.sub(" ", Markup.escape(value))),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -198,6 +198,7 @@ class Redaction:
     ) -> None:
         self._pseudonyms, self._rules, self._evidence = pseudonyms, rules, evidence
         self._files: dict[str, bytes] = {}
+        self._hashes: dict[str, str] = {}  # each of many targets may refer to one large file
         self.unclassified: set[str] = set()  # the fields that stayed out for want of a rule
 
     def file(self, path: str) -> bytes:
@@ -206,6 +207,11 @@ class Redaction:
             document = json.loads(self._evidence[path])
             self._files[path] = document_bytes(self.copy(document, self._rules[path], path))
         return self._files[path]
+
+    def _hash(self, path: str) -> str:
+        if path not in self._hashes:
+            self._hashes[path] = sha256(self.file(path))
+        return self._hashes[path]
 
     def copy(self, value: Any, rule: Rule, at: str) -> Any:
         """Return what `rule` allows of `value`, or None if that is nothing."""
@@ -255,7 +261,7 @@ class Redaction:
         field = "artifact" if "artifact" in ref else "path"
         path, digest = ref[field], ref.get("sha256") or ref["rowsSha256"]
         if path in self._rules and "window" not in ref and self._evidence.hashes[path] == digest:
-            digest = sha256(self.file(path))
+            digest = self._hash(path)
         else:
             digest = self._pseudonyms.digest(digest)
         if path not in self._evidence:
