@@ -62,7 +62,8 @@ def through_the_sdk(governor: Governor) -> None:
     for name, client in (("plain", plain), ("wrapped", governor.wrap(plain))):
 
         def ask(client=client) -> None:
-            client.chat.completions.create(**request, max_tokens=500)
+            with governor.turn():
+                client.chat.completions.create(**request, max_tokens=500)
 
         ask()
         report(f"A 20 kB request through a {name} client", ask, CALLS)
