@@ -91,7 +91,7 @@ def _drift(output: object) -> Iterator[str]:
 
 
 def _packet(output: object) -> Iterator[str]:
-    from ruhroh_assets.decision.ruhroh_packet import PacketDocument
+    from ruhroh_assets.decision.packet_v1 import PacketDocument
 
     packet = PacketDocument.model_validate(output)
     yield f"{packet.packet_id}: {_words(packet.readiness)}"

@@ -16,7 +16,7 @@ from ruhroh_assets.decision.bundle import PACKET, holds_host_path
 from ruhroh_assets.decision.context import DecisionContext
 from ruhroh_assets.decision.declaration import Action
 from ruhroh_assets.decision.packet import DecisionPacket
-from ruhroh_assets.decision.ruhroh_packet import PacketDocument
+from ruhroh_assets.decision.packet_v1 import PacketDocument
 from ruhroh_assets.decision.signature import BASIS, NAMESPACE, Basis
 from ruhroh_assets.decision.subject import ALTERNATIVE
 from ruhroh_assets.io import ssh_keygen

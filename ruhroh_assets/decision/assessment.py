@@ -25,16 +25,8 @@ from ruhroh_assets.decision.packet import (
     StopRules,
     signature_sentence,
 )
-from ruhroh_assets.decision.ruhroh_packet import (
-    NO_LEDGER,
-    Conclusion,
-    PacketDocument,
-    PacketInput,
-    Tiers,
-    assemble,
-    human_work,
-    tier,
-)
+from ruhroh_assets.decision.packet_v1 import Conclusion, PacketDocument, Tiers
+from ruhroh_assets.decision.ruhroh_packet import NO_LEDGER, PacketInput, assemble, human_work, tier
 from ruhroh_assets.decision.signature import (
     OPEN_ITEMS,
     SIGNATURE,

@@ -9,7 +9,7 @@ from ruhroh_assets.core.contract import Contract, OpenContract, Opt, Ref, Text, 
 from ruhroh_assets.decision.bundle import PACKET
 from ruhroh_assets.decision.context import Gap
 from ruhroh_assets.decision.full_cost import PacketFullCost
-from ruhroh_assets.decision.ruhroh_packet import (
+from ruhroh_assets.decision.packet_v1 import (
     Conclusion,
     Containment,
     PacketDocument,

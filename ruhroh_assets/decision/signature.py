@@ -23,7 +23,7 @@ from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.json_text import load_json
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.declaration import Action
-from ruhroh_assets.decision.ruhroh_packet import PacketDocument, Readiness
+from ruhroh_assets.decision.packet_v1 import PacketDocument, Readiness
 
 STATEMENT, SIGNATURE = "signed-statement.json", "signature.sig"
 BASIS = "decision-basis.json"

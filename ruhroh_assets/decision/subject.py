@@ -21,8 +21,7 @@ from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.decision.context import Gap
 from ruhroh_assets.decision.declaration import Action, StopRule
 from ruhroh_assets.decision.full_cost import HumanCost, PacketFullCost
-from ruhroh_assets.decision.ruhroh_packet import (
-    NO_UNIT_ECONOMICS,
+from ruhroh_assets.decision.packet_v1 import (
     Amount,
     Conclusion,
     Containment,
@@ -30,6 +29,7 @@ from ruhroh_assets.decision.ruhroh_packet import (
     TraceFindings,
     UnitEconomics,
 )
+from ruhroh_assets.decision.ruhroh_packet import NO_UNIT_ECONOMICS
 from ruhroh_assets.technical.declared_budgets import NOT_ENFORCED, STATUSES, TargetBudgets
 from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
 from ruhroh_assets.technical.totals import Totals

@@ -12,7 +12,8 @@ from ruhroh_assets.core.contract import VersionedRef, build
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.decision.context import Gap
 from ruhroh_assets.decision.declaration import Indicator, Observed
-from ruhroh_assets.decision.ruhroh_packet import Conclusion, EvidenceLevel, ValueEvidence
+from ruhroh_assets.decision.packet_v1 import Conclusion, EvidenceLevel
+from ruhroh_assets.decision.ruhroh_packet import ValueEvidence
 
 RECORD_ROWS = "restricted/value-record.json"
 TYPED_ONLY = "The value is only declared: it could not be read from the attached record."

@@ -39,10 +39,10 @@ from ruhroh_assets.core.limits import BUNDLE_BYTES, BUNDLE_FILE_BYTES, too_large
 from ruhroh_assets.core.privacy import PUBLICITY, contract_of
 from ruhroh_assets.decision.bundle import CLAIM, MANIFEST, PACKET, role_of
 from ruhroh_assets.decision.packet import DraftPacket
+from ruhroh_assets.decision.packet_v1 import PacketDocument
 from ruhroh_assets.decision.public import comparison
 from ruhroh_assets.decision.public.comparison import ClaimVerdict, PublicComparison
 from ruhroh_assets.decision.public.fields import RECONCILIATION
-from ruhroh_assets.decision.ruhroh_packet import PacketDocument
 from ruhroh_assets.ruhroh.registry import NAMES, model_of
 from ruhroh_assets.technical.budgets import BudgetStatus
 from ruhroh_assets.technical.declared_budgets import STATUSES

@@ -14,13 +14,8 @@ from ruhroh_assets.decision.assessment import LATE_TERMS
 from ruhroh_assets.decision.bundle import FOLDER, PublicBundle, role_of
 from ruhroh_assets.decision.context import NO_DECISION, DecisionContext
 from ruhroh_assets.decision.packet import DecisionPacket
-from ruhroh_assets.decision.ruhroh_packet import (
-    EMPTY_LOG,
-    NO_CONTAINMENT,
-    NO_LEDGER,
-    NO_VALUE,
-    PacketDocument,
-)
+from ruhroh_assets.decision.packet_v1 import PacketDocument
+from ruhroh_assets.decision.ruhroh_packet import EMPTY_LOG, NO_CONTAINMENT, NO_LEDGER, NO_VALUE
 from ruhroh_assets.decision.subject import EXCLUSION_REMEDY
 from ruhroh_assets.decision.value import TYPED_ONLY
 from ruhroh_assets.human.ledger import InterventionLedger

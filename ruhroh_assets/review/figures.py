@@ -41,9 +41,9 @@ from ruhroh_assets.core.money import exact_sum, money_text, per_unit
 from ruhroh_assets.core.stats import EVERY_PAIR_UP_TO, wilson
 from ruhroh_assets.decision.bundle import CLAIM, PACKET
 from ruhroh_assets.decision.packet import DraftPacket, DraftTarget
+from ruhroh_assets.decision.packet_v1 import Amount, TechnicalEvidence
 from ruhroh_assets.decision.public import comparison
 from ruhroh_assets.decision.public.comparison import Figures, PublicComparison, TargetCost, judged
-from ruhroh_assets.decision.ruhroh_packet import Amount, TechnicalEvidence
 from ruhroh_assets.review.bundle_files import (
     BILLS,
     BUDGETS,

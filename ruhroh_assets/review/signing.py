@@ -21,7 +21,7 @@ from ruhroh_assets.decision.bundle import (
 from ruhroh_assets.decision.declaration import Action
 from ruhroh_assets.decision.grounds import Upstream
 from ruhroh_assets.decision.packet import DecisionPacket
-from ruhroh_assets.decision.ruhroh_packet import PacketDocument
+from ruhroh_assets.decision.packet_v1 import PacketDocument
 from ruhroh_assets.decision.signature import (
     BASIS,
     SIGNATURE,

@@ -24,8 +24,8 @@ from ruhroh_assets.decision.bundle import (
     showing_host_paths,
     signed_files,
 )
+from ruhroh_assets.decision.packet_v1 import PacketDocument
 from ruhroh_assets.decision.public import comparison
-from ruhroh_assets.decision.ruhroh_packet import PacketDocument
 from ruhroh_assets.decision.signature import (
     NAMESPACE,
     SIGNATURE,

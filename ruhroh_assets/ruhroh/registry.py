@@ -65,9 +65,9 @@ _MODELS = {
     ),
     "assets-public-comparison-v1": "ruhroh_assets.decision.public.comparison:PublicComparison",
     "decision-context-v1": "ruhroh_assets.decision.context:ContextDocument",
-    "decision-packet-v1": "ruhroh_assets.decision.ruhroh_packet:PacketDocument",
+    "decision-packet-v1": "ruhroh_assets.decision.packet_v1:PacketDocument",
     "evidence-artifact-reference-v1": "ruhroh_assets.ruhroh.publication.publish:ArtifactReference",
-    "product-engineering-decision-view-v1": "ruhroh_assets.decision.ruhroh_packet:DecisionView",
+    "product-engineering-decision-view-v1": "ruhroh_assets.decision.packet_v1:DecisionView",
 }
 # From a document's `version` to its contract's name, which is that of Ruhroh's schema file.
 # Our own contracts begin with `assets-`, and have no such file.

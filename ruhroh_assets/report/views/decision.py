@@ -19,8 +19,8 @@ from ruhroh_assets.decision.packet import (
     SignatureSummary,
     signature_sentence,
 )
+from ruhroh_assets.decision.packet_v1 import PacketDocument, UnitEconomics
 from ruhroh_assets.decision.public.comparison import VIEW_NAMES, PublicComparison, standing
-from ruhroh_assets.decision.ruhroh_packet import PacketDocument, UnitEconomics
 from ruhroh_assets.decision.subject import ALTERNATIVE, CheckedRule, fired_finding
 from ruhroh_assets.report.source_tables import reviews_table
 from ruhroh_assets.report.view import AssetView, TextTable

@@ -13,6 +13,7 @@ from ruhroh_assets.analysis.frontier.frontier_v1 import FrontierDocument
 from ruhroh_assets.analysis.scale.experiments import AnalysisDocument
 from ruhroh_assets.core.artifact import HashedFiles
 from ruhroh_assets.decision.declaration import PublicSettings
+from ruhroh_assets.decision.packet_v1 import PacketDocument
 from ruhroh_assets.decision.public.comparison import PAIR_FIELDS
 from ruhroh_assets.decision.public.fields import FIELDS
 from ruhroh_assets.decision.public.redaction import (
@@ -27,7 +28,6 @@ from ruhroh_assets.decision.public.redaction import (
     Sorted,
     plain,
 )
-from ruhroh_assets.decision.ruhroh_packet import PacketDocument
 from ruhroh_assets.demo import ensure_demo
 from ruhroh_assets.review.bundle_files import OUR_CONTRACTS
 from ruhroh_assets.review.verify import verify_bundle
