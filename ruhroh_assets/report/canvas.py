@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -29,6 +30,9 @@ _OUTLINES: dict[Mark, str] = {
 }
 _ANCHORS = {"left": "start", "center": "middle", "right": "end"}
 _MOST_STEPS = 5
+_CONTROLS = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def width_of(text: str, size: float) -> float:
@@ -71,9 +75,9 @@ def _box(left: float, top: float, right: float, bottom: float) -> str:
     return _through([(left, top), (right, top), (right, bottom), (left, bottom)]) + " z"
 
 
-def _printable(text: str) -> str:
-    """Return text without control characters, which XML can't hold."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+def printable(text: str) -> str:
+    """Return text without the characters that XML can't hold, or that reorder what follows."""
+    return _CONTROLS.sub(" ", text)
 
 
 class Canvas:
@@ -98,7 +102,7 @@ class Canvas:
         style = f"font-size: {size}px; fill: {colour}; text-anchor: {_ANCHORS[align]}"
         style += "; font-weight: bold" if weight == "bold" else ""
         label = ElementTree.Element("text", x=str(round(x)), y=str(round(y)), style=style)
-        label.text = _printable(text)
+        label.text = printable(text)
         self._texts += [label] if text else []
 
     def line(
@@ -133,8 +137,8 @@ class Canvas:
         font = {"font-family": "Helvetica, Arial, sans-serif"}
         kind = {"xmlns": "http://www.w3.org/2000/svg", "role": "img"}
         root = ElementTree.Element("svg", kind | size | font)
-        ElementTree.SubElement(root, "title").text = _printable(title)
-        ElementTree.SubElement(root, "desc").text = _printable(description)
+        ElementTree.SubElement(root, "title").text = printable(title)
+        ElementTree.SubElement(root, "desc").text = printable(description)
         paper = _box(0, 0, self.width, height)
         ElementTree.SubElement(root, "path", d=paper, style=f"fill: {PAPER}")
         by_layer = sorted(self._shapes.items(), key=lambda shapes: shapes[0][0])

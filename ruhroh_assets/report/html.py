@@ -1,7 +1,6 @@
 """report.html: one self-contained page for a window, blocked or not."""
 
 import functools
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from ruhroh_assets.core.time import show_instant
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.report.answer import answer_of
+from ruhroh_assets.report.canvas import printable
 from ruhroh_assets.report.charts import pictures
 from ruhroh_assets.report.markdown import CODE
 from ruhroh_assets.report.source_tables import intake_table, reviews_table
@@ -42,8 +42,6 @@ _FIRST = (
     "findings",
 )
 _RESULTS = ("failed", "passed", "not assessed", "not applicable")
-# These would hide or reorder the text after a name.
-_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1f\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,7 @@ def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ruhroh_assets.report"),
         autoescape=True,
-        finalize=lambda value: Markup(_CONTROLS.sub(" ", Markup.escape(value))),
+        finalize=lambda value: Markup(printable(Markup.escape(value))),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
