@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from ruhroh_assets.billing.exports import IF_LATER
 from ruhroh_assets.billing.rows import OpenDay, ReportPage
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.core.window import Window
 
 _IN_SCOPE = ~pc.field("other_traffic")
@@ -22,6 +23,12 @@ _CLOCKS = timedelta(minutes=1)  # by which the provider's and the runs' may diff
 # OpenRouter's dashboard puts the UTC time of saving in the name by itself.
 _SAVED = re.compile(
     r"(?i)(?<![a-z])(?:saved[-_ ]?|openrouter-activity-(?=\d{8}-\d{6}))(20\d\d)-?(\d\d)-?(\d\d)"
+)
+_LATER_PAGE = re.compile(
+    r"(.*saved-20\d\d-\d\d-\d\d-)(?:[2-9]|[1-9]\d)\.json"
+)  # as the guide names it
+_EVERY_PAGE = (
+    "Save every page whole, in one folder, following `next_page` until `has_more` is false."
 )
 
 ChargedDays = Mapping[str, Sequence[datetime]]  # by file
@@ -122,6 +129,20 @@ class Hole:
         return begun and not (self.end and window.start and self.end <= window.start)
 
 
+def _missing_first_page(report: SavedReport, every_report: Sequence[SavedReport]) -> Iterator[Hole]:
+    """Yield a hole before a later page that has no first. Only a page's name gives its number."""
+    ours = report.page
+    if not (numbered := _LATER_PAGE.fullmatch(ours.file)):
+        return
+    pages = [other.page for other in every_report if report.is_like(other)]
+    if any(page.file == f"{numbered[1]}1.json" for page in pages):
+        return
+    ends = (page.until for page in pages if page.since < ours.since)
+    if (start := max(ends, default=EPOCH)) < ours.since:
+        problem = f"is incomplete: the report's pages before {ours.since:%Y-%m-%d} are missing"
+        yield Hole(Fault(ours.file, None, problem, _EVERY_PAGE, "coverage"), start, ours.since)
+
+
 def _missing_page(
     report: SavedReport, others: Sequence[SavedReport], charged: ChargedDays
 ) -> Iterator[Hole]:
@@ -144,11 +165,8 @@ def _missing_page(
     if len(going_on) < max(len(separate), 1):
         problem = f"is incomplete: the report's next page, from {start:%Y-%m-%d}, is missing"
         problem += ", or that of another report in its folder" if going_on else ""
-        remedy = (
-            "Save every page whole, in one folder, following `next_page` until `has_more` is false."
-        )
         end = min((page.since for page in pages if page.since > start), default=None)
-        yield Hole(Fault(report.page.file, None, problem, remedy, "coverage"), start, end)
+        yield Hole(Fault(ours.file, None, problem, _EVERY_PAGE, "coverage"), start, end)
 
 
 def _unfinished(
@@ -185,11 +203,12 @@ def holes_in(
     """Return what one source's reports lack in its scope. `rows` are those of its that count."""
     holes = []
     for report in reports:
+        found = [*_missing_first_page(report, every_report)]
         if report.page.more_from or report.page.unfinished_from:
             others = [other for other in every_report if report.is_like(other)]
-            found = [*_missing_page(report, others, charged)]
+            found += _missing_page(report, others, charged)
             found += _unfinished(report, others, rows, replaced)
-            holes += [hole for hole in found if hole.touches(report.scope)]
+        holes += [hole for hole in found if hole.touches(report.scope)]
     return holes
 
 

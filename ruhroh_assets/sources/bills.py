@@ -128,13 +128,15 @@ def _exports(reading: Reading, first_row: int, reports: Sequence[SavedReport]) -
 
 def _empty_scope(reading: Reading, index: int) -> list[Fault]:
     """Return a warning if the bill's scope matches no row: a key may have no charges yet."""
-    remedy = "Compare `only`, `start` and `end` with the export. Letter case matters in a value."
-    by_scope = " Group the usage by the columns in `only` too."
-    for kind, where, more in ((BillRow, "", ""), (ReportedUsage, " of usage", by_scope)):
+    remedy = (
+        "Compare `only`, `start` and `end` with the export, which must be grouped by the columns "
+        "in `only`. Letter case matters in a value."
+    )
+    for kind, what in ((BillRow, "row"), (ReportedUsage, "row of usage")):
         if pc.all(outside := reading.table(kind)["other_traffic"]).as_py():
             rows = counted(len(outside), "row")
-            problem = f"its scope matches no row{where}, which leaves {rows} as other traffic"
-            return [Fault(STUDY_FILE, f"bills[{index}]", problem, remedy + more, "coverage")]
+            problem = f"its scope matches no {what}, which leaves {rows} as other traffic"
+            return [Fault(STUDY_FILE, f"bills[{index}]", problem, remedy, "coverage")]
     return []
 
 

@@ -173,28 +173,27 @@ class _Query:
         ids = frozenset(str(row.get("request_id")) for row in page["data"] if isinstance(row, dict))
         self.pages[number][ids] = len(page["data"])
 
+    def _going_on(self, number: int) -> int:
+        """Return how many of the pages with this number need a next one."""
+        page, sizes = self.first.value, self.pages[number].values()
+        size, count = page.get("page_size"), page.get("total_pages")
+        if page.get("total_is_capped") or page.get("total") == _LIMIT:  # a short page is the end
+            return sum(not isinstance(size, int) or rows >= size for rows in sizes)
+        last = max(self.pages) if count is None else count
+        return 0 if isinstance(last, int) and number >= last else len(sizes)
+
     @property
     def is_whole(self) -> bool:
-        page, last = self.first.value, max(self.pages)
-        total, count, size = (page.get(name) for name in ("total", "total_pages", "page_size"))
-        if self.pages.keys() != set(range(1, len(self.pages) + 1)) or page.get("has_more"):
+        page, numbers = self.first.value, range(1, len(self.pages) + 1)
+        if self.pages.keys() != {*numbers} or page.get("has_more"):
             return False
         ids = set[str]().union(*(ids for alike in self.pages.values() for ids in alike))
-        if isinstance(total, int) and len(ids) < total:
-            return False
-        sizes = [[*self.pages.get(number, {}).values()] for number in range(1, last + 2)]
-        if page.get("total_is_capped") or total == _LIMIT:  # only a short page shows the end
-            if not isinstance(size, int):
-                return False
-            going_on = [sum(rows >= size for rows in alike) for alike in sizes]
-        elif isinstance(count := last if count is None else count, int):
-            going_on = [len(alike) * (number < count) for number, alike in enumerate(sizes, 1)]
-        else:
+        if isinstance(total := page.get("total"), int) and len(ids) < total:
             return False
         # Two requests may state the same totals, so each page needs a next one of its own.
+        following = ((n, self.pages.get(n + 1, {}).values()) for n in numbers)
         return all(
-            sum(map(bool, following)) <= wanted <= len(following)
-            for wanted, following in zip(going_on, sizes[1:], strict=False)
+            sum(map(bool, sizes)) <= self._going_on(n) <= len(sizes) for n, sizes in following
         )
 
 

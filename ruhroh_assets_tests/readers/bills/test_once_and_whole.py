@@ -123,6 +123,22 @@ def test_an_earlier_requests_page_does_not_stand_in_for_a_missing_one(study):
     assert "07-09-1.json: is incomplete" in found(study("anthropic", files))[1]
 
 
+@pytest.mark.parametrize(
+    ("others", "options", "is_whole"),
+    [
+        ({}, {}, False),
+        ({}, {"start": "2026-07-03"}, True),
+        ({"saved-2026-07-09-1.json": page(2, "100", more=True)}, {}, True),
+        ({"saved-2026-07-04-1.json": page(2, "100")}, {}, True),
+        ({"saved-2026-07-04-1.json": page(1, "100")}, {}, False),
+    ],
+)
+def test_a_later_page_needs_the_days_before_it(study, others, options, is_whole):
+    files = {"saved-2026-07-09-2.json": page(3, "200")} | others
+    faults = found(study("anthropic", files, **options))[1]
+    assert not faults if is_whole else "pages before 2026-07-03 are missing" in faults
+
+
 def test_a_usage_export_that_the_scope_leaves_out_is_not_passed_over(study):
     usage = tokens(5).replace("model,", "project_id,model,").replace("gpt-5", ",gpt-5")
     files = {"costs.csv": costs((1, "1", "", "p")), "usage.csv": usage}
