@@ -19,6 +19,7 @@ from ruhroh_assets.io.git import git_folder
 from ruhroh_assets.io.listing import hidden_in
 from ruhroh_assets.readers.agent_logs.reader import AgentLogReader
 from ruhroh_assets.readers.base import Reader, SourceFile
+from ruhroh_assets.readers.bills.reports import ReportReader
 from ruhroh_assets.readers.registry import PluginError, all_readers, plugins, readers_of
 from ruhroh_assets.readers.run_table import COLUMNS
 from ruhroh_assets.readers.tabular import sniff
@@ -134,7 +135,9 @@ def _file_sources(
         pattern = folder / f"{depth}*{first.path.suffix}"
         alike = all(given == options for _, given in matches)
         fits = [file.path for file in list_files(pattern, "new", study_paths)] == paths
-        if alike and fits and len(paths) > 1:
+        # A provider's folder gets further pages and exports, though it may have only one so far.
+        will_grow = isinstance(reader, ReportReader) and len(list_files(folder, "new")) == 1
+        if alike and fits and (len(paths) > 1 or will_grow):
             return [FoundSource(pattern, reader, options, len(paths))]
     return [FoundSource(file.path, reader, given, 1) for file, given in matches]
 

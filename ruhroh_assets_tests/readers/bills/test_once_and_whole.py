@@ -139,6 +139,12 @@ def test_a_later_page_needs_the_days_before_it(study, others, options, is_whole)
     assert not faults if is_whole else "pages before 2026-07-03 are missing" in faults
 
 
+@pytest.mark.parametrize(("beside", "path"), [({}, "*.json"), ({"notes.txt": "x"}, "a.json")])
+def test_init_expects_further_exports_in_a_providers_own_folder(study, tmp_path, beside, path):
+    study("anthropic", {"a.json": page(1, "100")} | beside)
+    assert [source.path.name for source in discover([tmp_path / "bills"], False).sources] == [path]
+
+
 def test_a_usage_export_that_the_scope_leaves_out_is_not_passed_over(study):
     usage = tokens(5).replace("model,", "project_id,model,").replace("gpt-5", ",gpt-5")
     files = {"costs.csv": costs((1, "1", "", "p")), "usage.csv": usage}
