@@ -55,7 +55,8 @@ ifndef ROWS
 	$(BIN)/python -m benchmarks.targets
 endif
 
-# Ten times the usual size. It takes a quarter of an hour, and 6 GB of disk.
+# Ten times the usual size, under a cap on memory. It takes a quarter of an hour, and 6 GB of disk.
+bench-large: export MEMORY_CAP_MIB = 2048
 bench-large: install
 	$(BIN)/python benchmarks/windows.py 365
 	$(BIN)/python benchmarks/calls.py large daily windows

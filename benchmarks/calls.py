@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from measuring import PROGRAM, measure
+from measuring import PROGRAM, Cost, measure
 
 CALLS, MANY, DAYS = 200_000, 2_000_000, 365
 START = int(datetime(2026, 1, 1, tzinfo=UTC).timestamp())
@@ -182,6 +182,10 @@ def write(folder: Path, line: Line, numbers: range, of: int, daily: bool) -> int
     return tokens
 
 
+def figures(cost: Cost) -> str:
+    return f"{cost.seconds:.1f} | {cost.wall_seconds:.1f} | {cost.peak_mib:,}"
+
+
 def rows(line: Line, count: int, daily: bool = False, windows: bool = False) -> Iterator[str]:
     with TemporaryDirectory() as folder:
         study, logs = Path(folder), Path(folder, "logs")
@@ -194,19 +198,19 @@ def rows(line: Line, count: int, daily: bool = False, windows: bool = False) -> 
         if windows:
             cost = measure(sys.executable, "-c", WINDOWS, study)
             assert cost.printed.split() == [b"%d" % DAYS, b"%d" % count]
-            yield f"| {name}: {DAYS} windows' sources | {cost.seconds:.1f} | {cost.peak_mib:,} |"
+            yield f"| {name}: {DAYS} windows' sources | {figures(cost)} |"
             return
         if line is plain and not daily:
             cost = measure(PROGRAM, "price", logs, "--json")
             priced = json.loads(cost.printed)
             assert (priced["calls"], priced["tokens"]) == (count, tokens)
-            yield f"| {name}: `price` | {cost.seconds:.1f} | {cost.peak_mib:,} |"
+            yield f"| {name}: `price` | {figures(cost)} |"
         for work, calls in (("`run`", count), ("`run`, one line appended", count + 1)):
             tokens += write(logs, line, range(count, calls), count, daily)
             cost = measure(PROGRAM, "run", study, "--json")
             found = json.loads(cost.printed)["windows"]["all"]["calls"]["unattached"]
             assert (found["calls"], found["tokens"]["total"]) == (calls, tokens)
-            yield f"| {name}: {work} | {cost.seconds:.1f} | {cost.peak_mib:,} |"
+            yield f"| {name}: {work} | {figures(cost)} |"
 
 
 ROWS = {
@@ -217,7 +221,7 @@ ROWS = {
 }
 
 if __name__ == "__main__":
-    print("| Work | CPU s | Peak MiB |\n|---|---|---|")
+    print("| Work | CPU s | Wall s | Peak MiB |\n|---|---|---|---|")
     for chosen in sys.argv[1:] or ROWS:
         for row in ROWS[chosen]():
             print(row, flush=True)

@@ -88,7 +88,7 @@ def first_run(folder: Path, settings: dict, totals: dict[str, Decimal]) -> tuple
         for source in ("bill.csv", "runs.csv"):
             Path(name, source).symlink_to(folder / source)
         Path(name, "study.yaml").write_text(json.dumps({"version": 1} | settings))
-        seconds, peak, printed = measure(PROGRAM, "run", name, "--json")
+        seconds, _, peak, printed = measure(PROGRAM, "run", name, "--json")
     [window] = json.loads(printed)["windows"].values()
     assert {code: Decimal(text) for code, text in window["bills"]["totals"].items()} == totals
     return seconds, peak
@@ -101,7 +101,8 @@ def main(rows: int) -> None:
         write_runs(folder / "runs.csv")
         results = {label: [] for label in ("bare DuckDB", *STUDIES)}
         for _ in range(REPEATS):
-            results["bare DuckDB"].append(measure(sys.executable, "-c", BARE, folder=folder)[:2])
+            bare = measure(sys.executable, "-c", BARE, folder=folder)
+            results["bare DuckDB"].append((bare.seconds, bare.peak_mib))
             for label, settings in STUDIES.items():
                 results[label].append(first_run(folder, settings, totals))
         print(f"{rows:,} rows, {(folder / 'bill.csv').stat().st_size >> 20} MiB\n")

@@ -22,8 +22,7 @@ from workloads import WEEKS, reported, write_study, write_table, write_trials
 
 from ruhroh_assets.defs.assets import ASSETS
 from ruhroh_assets.defs.definitions import build_definitions
-from ruhroh_assets.defs.instance import open_instance
-from ruhroh_assets.defs.launch import run_windows
+from ruhroh_assets.defs.launch import open_instance, run_windows
 from ruhroh_assets.defs.session import sharing
 from ruhroh_assets.readers.harbor import HarborReader
 from ruhroh_assets.report.window_json import window_json

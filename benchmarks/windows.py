@@ -34,10 +34,10 @@ def timed_runs(program: Path, study: Path, table: Path, days: int) -> Iterator[s
     for work, count in (("First time", days), ("Nothing new", days), ("One new day", days + 1)):
         if count > days:
             write_days(table, count)
-        started, cost = time.monotonic(), measure(program, "run", study, "--json")
-        wall, windows = time.monotonic() - started, json.loads(cost.printed)["windows"]
+        cost = measure(program, "run", study, "--json")
+        windows = json.loads(cost.printed)["windows"]
         assert [w["targets"]["agent"]["runs"] for w in windows.values()] == [RUNS_A_DAY] * count
-        yield f"| {work} | {cost.seconds:.1f} | {wall:.1f} | {cost.peak_mib:,} |"
+        yield f"| {work} | {cost.seconds:.1f} | {cost.wall_seconds:.1f} | {cost.peak_mib:,} |"
 
 
 def timed_ticks(study: Path, table: Path, days: int) -> Iterator[str]:

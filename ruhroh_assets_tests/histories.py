@@ -6,10 +6,9 @@ import subprocess
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
-from ruhroh_assets.analysis.production.history import period_of
-from ruhroh_assets.analysis.production.pull_requests import latest_snapshots, repositories_of
+from ruhroh_assets.analysis.production.history import latest_snapshots, period_of, repositories_of
 from ruhroh_assets.analysis.production.tracing import trace_work
-from ruhroh_assets.readers.changes.git import GitSettings, Known, read_history
+from ruhroh_assets.readers.git import GitSettings, Known, read_history
 from ruhroh_assets.technical import sessions as rows
 
 KEY = b"synthetic"

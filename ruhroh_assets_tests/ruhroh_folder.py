@@ -14,8 +14,7 @@ from datetime import UTC, datetime, timedelta
 
 from ruhroh_assets.core.canonical import canonical_json, document_bytes, sha256
 from ruhroh_assets.core.time import format_instant
-from ruhroh_assets.readers.ruhroh import TRACE
-from ruhroh_assets.readers.ruhroh_result import REQUIRED_FILES, RESULT
+from ruhroh_assets.readers.ruhroh import REQUIRED_FILES, RESULT, TRACE
 from ruhroh_assets_tests import ruhroh_documents as documents
 from ruhroh_assets_tests.ruhroh_documents import CONNECTOR, observation, span
 

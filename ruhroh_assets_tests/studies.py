@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from ruhroh_assets.cli.app import app
 from ruhroh_assets.defs.assets import ASSETS, LINEAGE
-from ruhroh_assets.defs.instance import open_instance
 from ruhroh_assets.defs.io_manager import DUCKDB, load_source
+from ruhroh_assets.defs.launch import open_instance
 from ruhroh_assets.defs.session import Session, sharing
 from ruhroh_assets.io.bucket import is_remote
 from ruhroh_assets.sources.study_sources import Sources

@@ -107,7 +107,7 @@ def test_an_asset_is_added_as_the_guide_says(tmp_path):
     value, asset, view, section = blocks("docs/add-an-asset.md", "python")
     package = shutil.copytree(ROOT / "ruhroh_assets", tmp_path / "ruhroh_assets")
     (package / "analysis/run_errors.py").write_text(value)
-    with (package / "defs/assets/diagnostics.py").open("a") as file:
+    with (package / "defs/assets/analysis.py").open("a") as file:
         file.write(asset)
     (package / "report/views/run_errors.py").write_text(view)
     views = package / "report/views/__init__.py"

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.verdicts import BALANCED, KINDS, Agent, Kind, Result, Study, bounds, draw
-from ruhroh_assets.analysis.drift.targets import Terms, WindowRuns, assess
+from ruhroh_assets.analysis.drift.provider_drift import Terms, WindowRuns, assess
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.core.window import Margins
 from ruhroh_assets.technical.calls import with_column

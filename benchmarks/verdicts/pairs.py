@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.verdicts import HEAVY_TAILED, KINDS, UNPAIRED, Agent, Kind, Result, draw, truth
-from ruhroh_assets.analysis.comparisons.measures import measures_of
-from ruhroh_assets.analysis.comparisons.pairs import compare
+from ruhroh_assets.analysis.comparisons.pairs import compare, measures_of
 from ruhroh_assets.core.window import Margins
 
 _CHANGED = Agent(pass_rate=0.5, tokens=0.3)

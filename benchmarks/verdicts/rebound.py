@@ -23,14 +23,11 @@ from benchmarks.verdicts import (
     Study,
     draw,
 )
-from ruhroh_assets.analysis.rebound.accounting import Accounting
-from ruhroh_assets.analysis.rebound.assessment import Assessment
-from ruhroh_assets.analysis.rebound.days import Days
-from ruhroh_assets.analysis.rebound.declarations import ReboundTerms
+from ruhroh_assets.analysis.rebound.accounting import Accounting, Assessment
 from ruhroh_assets.analysis.rebound.filling import Filling
 from ruhroh_assets.analysis.rebound.lookalikes import Assessor
-from ruhroh_assets.analysis.rebound.sides import Side
-from ruhroh_assets.analysis.rebound.verdict import rebound_verdict
+from ruhroh_assets.analysis.rebound.sides import Days, Side
+from ruhroh_assets.analysis.rebound.verdict import ReboundTerms, rebound_verdict
 from ruhroh_assets.human.ledger import Ledger, LogScope
 from ruhroh_assets.human.work import Period
 from ruhroh_assets.technical.calls import with_column

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
-from ruhroh_assets.core.artifact import Artifact, FileRef
+from ruhroh_assets.core.artifact import Artifact, WindowFileRef
+from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.human.ledger import InterventionLedger
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
@@ -16,6 +17,16 @@ class NoBaseline:
     reason: str
     remedy: str | None = None
 
+    @property
+    def finding(self) -> str:
+        return f"Not assessed. {self.reason}"
+
+    def verdict(self, check: str, *, required: bool = True) -> Verdict:
+        """Return the check's result. It fails only if there is a remedy, and `required` holds."""
+        if self.remedy and required:
+            return Verdict.failing(check, [self.finding], [self.remedy])
+        return Verdict.passing(check, self.finding)
+
 
 @dataclass(frozen=True)
 class Baseline:
@@ -26,6 +37,6 @@ class Baseline:
     cost_reconciliation: CostReconciliation
     intervention_ledger: InterventionLedger
 
-    def ref(self, plane: Artifact, path: str) -> FileRef:
+    def ref(self, plane: Artifact, path: str) -> WindowFileRef:
         """Return a reference to a file of one of its planes, by window, path and hash."""
-        return {"window": self.window.id} | plane.ref(path)
+        return {"window": self.window.id, **plane.ref(path)}

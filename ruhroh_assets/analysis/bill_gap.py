@@ -11,9 +11,9 @@ from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
 from ruhroh_assets.billing.gap import Cell, Gap, GapAmounts, added, by_currency, explain
 from ruhroh_assets.billing.recorded import recorded_costs, split_at_midnight
 from ruhroh_assets.billing.usage import OtherRuns, UsagePrices, usage_of
-from ruhroh_assets.core.artifact import Artifact
+from ruhroh_assets.core.artifact import Artifact, FileRef, PathsSummary
 from ruhroh_assets.core.canonical import document_bytes
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Coverage
 from ruhroh_assets.core.money import EXACT, totals_text
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
@@ -53,14 +53,10 @@ class TargetGap(TypedDict):
 
 class GapDocument(TypedDict):
     version: str
-    reconciliationRef: dict[str, str]
+    reconciliationRef: FileRef
     totals: dict[str, GapAmounts | PartlyCompared]
     targets: dict[str, TargetGap]
     lines: list[GapLine]
-
-
-class GapSummary(TypedDict, total=False):
-    artifacts: dict[str, str]
 
 
 class GapDetails(TypedDict, total=False):
@@ -73,7 +69,7 @@ class BillGap(Artifact):
     ASSET = "bill_gap"
     FILE = "bill-gap.json"
 
-    summary: GapSummary
+    summary: PathsSummary
     details: GapDetails
 
     @cached_property
@@ -118,7 +114,7 @@ def explain_bill(
         "targets": _targets(bills, outcomes, prices),
         "lines": [_line(cell, gap) for cell, gap in lines.items()],
     }
-    summary: GapSummary = {"artifacts": {"bill_gap": BillGap.FILE}}
+    summary: PathsSummary = {"artifacts": {"bill_gap": BillGap.FILE}}
     return BillGap({BillGap.FILE: document_bytes(document)}, summary=summary)
 
 

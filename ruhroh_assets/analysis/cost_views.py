@@ -1,34 +1,52 @@
-"""The views of cost. A figure of one kind never stands in for another."""
+"""The views of cost, and a range where a few runs lack theirs. No view stands in for another."""
 
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import partial
 from typing import Final
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.analysis.comparisons.comparisons_v1 import View
+from ruhroh_assets.analysis.comparisons.comparisons_v1 import VIEWS, BenchmarkCost, CostRange, View
 from ruhroh_assets.analysis.frontier.frontier_v1 import FrontierDocument
 from ruhroh_assets.analysis.frontier.outcome_frontier import build_frontier
+from ruhroh_assets.analysis.tasks import large_scenarios
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
 from ruhroh_assets.billing.shares import SHARE_KEYS, apportion, before_credits, sum_by
+from ruhroh_assets.core.contract import build
+from ruhroh_assets.core.money import (
+    EXACT,
+    PUBLISHABLE_BASES,
+    CostBasis,
+    exact_sum,
+    per_unit,
+    totals_text,
+)
+from ruhroh_assets.core.tables import look_up
 from ruhroh_assets.prices.usage import CURRENCY, PricedUsage
-from ruhroh_assets.technical.calls import look_up, with_column
+from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
-from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
+from ruhroh_assets.technical.runs import lacks
 from ruhroh_assets.technical.suite import SuiteTerms
-from ruhroh_assets.technical.totals import split_by
-
-_RESOLUTION = 10**12  # of the key, as whole numbers
+from ruhroh_assets.technical.totals import Totals, split_by
 
 Pricer = Callable[[pa.Table, pa.Table], PricedUsage]  # from runs and spans
-Columns = dict[str, pa.Array | pa.ChunkedArray]
-_FIGURE = ("cost", "currency", "other_costs", "cost_basis")
+_Columns = dict[str, pa.Array | pa.ChunkedArray]
+
 # The `cost_source` of a run in the estimated view.
 HARNESS: Final = "harness"
 PRICES: Final = "prices"
+_FIGURE = ("cost", "currency", "other_costs", "cost_basis")
+_RESOLUTION = 10**12  # of the key that divides a charge, as whole numbers
+ONE_MISSING_IN = 10  # runs, at most, for the dearest of the others to stand in
+ASSUMPTION = (
+    "The lower end takes the runs without a cost as free, and the upper end as the dearest run "
+    "seen. They may have cost more."
+)
 
 
 @dataclass(frozen=True)
@@ -61,10 +79,10 @@ def run_costs(view: View, evidence: CostEvidence) -> pa.Table:
 
     So whatever takes runs, such as `Totals`, applies the one coverage rule to any view.
     """
-    builders = {
+    builders: dict[View, Callable[[CostEvidence], _Columns]] = {
         "estimated": _estimated,
         "declared": _declared,
-        "reported": _reported,
+        "reported": partial(_recorded, publishable=True),
         "billed": _billed,
     }
     runs, columns = evidence.runs, builders[view](evidence)
@@ -81,21 +99,18 @@ def frontier_on(costs: pa.Table, terms: SuiteTerms) -> FrontierDocument:
     return build_frontier(costs, terms, (values, costs["cost_coverage"]))
 
 
-def _recorded(runs: pa.Table, *, publishable: bool) -> Columns:
+def _recorded(evidence: CostEvidence, *, publishable: bool) -> _Columns:
     """Return the costs that the runs record, of the kind that may or may not be published."""
+    runs = evidence.runs
     kind = pc.equal(pc.is_in(runs["cost_basis"], pa.array(PUBLISHABLE_BASES)), publishable)
     has_figure = pc.and_(kind, runs["cost"].is_valid())
     columns = {name: pc.if_else(has_figure, runs[name], None) for name in _FIGURE}
     return columns | {"cost_coverage": pc.if_else(has_figure, runs["cost_coverage"], "unavailable")}
 
 
-def _reported(evidence: CostEvidence) -> Columns:
-    return _recorded(evidence.runs, publishable=True)
-
-
-def _estimated(evidence: CostEvidence) -> Columns:
+def _estimated(evidence: CostEvidence) -> _Columns:
     """Return the harness's figure, unless there is none or only the priced tokens are complete."""
-    harness, priced = _recorded(evidence.runs, publishable=False), evidence.priced.runs
+    harness, priced = _recorded(evidence, publishable=False), evidence.priced.runs
     lacking = pc.not_equal(harness["cost_coverage"], "complete")
     better = pc.and_(lacking, pc.equal(priced["coverage"], "complete"))
     by_tokens, known = pc.or_(harness["cost"].is_null(), better), priced["cost"].is_valid()
@@ -110,40 +125,39 @@ def _estimated(evidence: CostEvidence) -> Columns:
     return columns | {"cost_source": pc.if_else(by_tokens, PRICES, HARNESS)}
 
 
-def _unavailable(runs: pa.Table) -> Columns:
-    nothing = dict.fromkeys(_FIGURE, pa.nulls(len(runs), pa.string()))
-    return nothing | {"cost_coverage": pa.repeat("unavailable", len(runs))}
-
-
-def _declared(evidence: CostEvidence) -> Columns:
-    """Return each run's share of a subscription's fee."""
-    runs, fees = evidence.runs, evidence.fees
-    if fees is None:
-        return _unavailable(runs)
-    cost, currency = (
-        look_up(runs["run_id"], fees["run_id"], fees[name]) for name in ("amount", "currency")
-    )
-    return _unavailable(runs) | {
+def _owed(
+    runs: pa.Table, owed: pa.Table | None, basis: CostBasis, coverage: str | pa.ChunkedArray
+) -> _Columns:
+    """Return each run's first amount among those `owed`. A run without one has no figure."""
+    cost = currency = nothing = pa.nulls(len(runs), pa.string())
+    if owed is not None:
+        cost, currency = (
+            look_up(runs["run_id"], owed["run_id"], owed[name]) for name in ("amount", "currency")
+        )
+    return {
         "cost": cost,
         "currency": currency,
-        "cost_basis": pc.if_else(cost.is_valid(), "manual", None),
-        "cost_coverage": pc.if_else(cost.is_valid(), "complete", "unavailable"),
+        "other_costs": nothing,
+        "cost_basis": pc.if_else(cost.is_valid(), basis, None),
+        "cost_coverage": pc.if_else(cost.is_valid(), coverage, "unavailable"),
     }
 
 
-def _billed(evidence: CostEvidence) -> Columns:
+def _declared(evidence: CostEvidence) -> _Columns:
+    """Return each run's share of a subscription's fee."""
+    return _owed(evidence.runs, evidence.fees, "manual", "complete")
+
+
+def _billed(evidence: CostEvidence) -> _Columns:
     """Return each run's charges before credits and tax.
 
     Where a target owes a charge that is no one run's, its runs' shares are only a part.
     """
     runs, shares = evidence.runs, evidence.shares
     if shares is None:
-        return _unavailable(runs)
+        return _owed(runs, None, "billed", "unavailable")
     shares, has_run = before_credits(shares), pc.field("run_id").is_valid()
     owed = sum_by(shares.filter(has_run), "run_id", "currency")
-    cost, currency = (
-        look_up(runs["run_id"], owed["run_id"], owed[name]) for name in ("amount", "currency")
-    )
     first = np.asarray(pc.index_in(owed["run_id"], owed["run_id"].combine_chunks()))
     others: dict[str, dict[str, str]] = {}
     for line in owed.filter(first != np.arange(len(owed))).to_pylist():
@@ -153,14 +167,8 @@ def _billed(evidence: CostEvidence) -> Columns:
     )
     whole = evidence.fully_billed - set(shares.filter(~has_run)["target"].to_pylist())
     complete = pc.is_in(runs["target"], pa.array(whole, pa.string()))
-    coverage = pc.if_else(complete, "complete", "partial")
-    return {
-        "cost": cost,
-        "currency": currency,
-        "other_costs": look_up(runs["run_id"], ids, texts),
-        "cost_basis": pc.if_else(cost.is_valid(), "billed", None),
-        "cost_coverage": pc.if_else(cost.is_valid(), coverage, "unavailable"),
-    }
+    columns = _owed(runs, owed, "billed", pc.if_else(complete, "complete", "partial"))
+    return columns | {"other_costs": look_up(runs["run_id"], ids, texts)}
 
 
 def _keys(evidence: CostEvidence) -> list[dict[str, pa.Table]]:
@@ -206,3 +214,88 @@ def _divided(charges: pa.Table, runs: pa.Table) -> pa.Table:
     parts = apportion(charges["amount"], claims, weights)
     lines = charges.drop_columns(["run_id", "amount"]).take(parts["group"])
     return lines.append_column("run_id", parts["run_id"]).append_column("amount", parts["amount"])
+
+
+def _is_complete(runs: pa.Table) -> bool:
+    return not pc.any(lacks(runs, "cost")).as_py()
+
+
+def _dearest(runs: pa.Table, currency: str) -> Decimal:
+    costs = runs.filter(pc.field("currency") == currency)["cost"].drop_null()
+    return max(map(Decimal, costs.unique().to_pylist()), default=Decimal())
+
+
+def _range(view: View, runs: pa.Table) -> CostRange | None:
+    """Return the range of one target's `run_costs`, if few enough of them lack their cost."""
+    lacking = lacks(runs, "cost")
+    missing = pc.sum(lacking).as_py()
+    # No single run is the dearest where runs are paid in several currencies at once.
+    if not 0 < missing * ONE_MISSING_IN <= len(runs) or pc.count(runs["other_costs"]).as_py():
+        return None
+    whole, passes = Totals.of(runs.filter(pc.invert(lacking))), Totals.of(runs).accepted
+    # A figure of unknown coverage may be too high, so only a partial one is a lower bound.
+    known = Totals.of(runs.filter(pc.field("cost_coverage") == "partial")).cost
+    if not passes:
+        return None
+    lower, upper = {}, {}
+    for code in whole.cost.keys() | known.keys():
+        rest = whole.cost.get(code, Decimal())
+        most = EXACT.multiply(max(_dearest(runs, code), Decimal()), missing)
+        lower[code] = per_unit(exact_sum([rest, known.get(code, Decimal())]), passes)
+        upper[code] = per_unit(exact_sum([rest, most]), passes)
+    return CostRange(
+        view=view,
+        missing=missing,
+        lower=totals_text(lower),
+        upper=totals_text(upper),
+        assumption=ASSUMPTION,
+    )
+
+
+def cost_range(views: Mapping[View, pa.Table]) -> CostRange | None:
+    """Return a target's range in the strongest view that has one, unless a stronger is complete."""
+    for view in (view for view in VIEWS if view in views):
+        if _is_complete(views[view]):
+            return None
+        if found := _range(view, views[view]):
+            return found
+    return None
+
+
+def _on_benchmark(views: Mapping[View, pa.Table]) -> BenchmarkCost:
+    totals = {view: Totals.of(views[view]) for view in VIEWS if view in views}
+    view = next((view for view in totals if totals[view].cost_per_accepted_outcome), None)
+    total = totals[view or next(iter(totals))]
+    return build(
+        BenchmarkCost,
+        runs=total.runs,
+        accepted=total.accepted,
+        view=view,
+        per_accepted_outcome=totals_text(total.cost_per_accepted_outcome or {}) or None,
+        cost_range=None if view else cost_range(views),
+    )
+
+
+def by_benchmark(
+    targets: Mapping[str, Mapping[View, pa.Table]],
+) -> dict[str, dict[str, BenchmarkCost]]:
+    """Return each target's cost on each of its benchmarks, where the whole window can't answer.
+
+    That is where targets ran different ones, or one has no complete view. A benchmark is a
+    scenario with ten or more tasks.
+    """
+    runs = {name: next(iter(views.values())) for name, views in targets.items()}
+    ran = {frozenset(table["scenario"].unique().to_pylist()) for table in runs.values()}
+    if len(frozenset().union(*ran)) < 2:
+        return {}
+    if len(ran) == 1 and all(any(map(_is_complete, views.values())) for views in targets.values()):
+        return {}
+    large = pa.array(large_scenarios(pa.concat_tables(runs.values())), pa.string())
+    in_large, found = pc.field("scenario").isin(large), {}
+    for name, views in targets.items():
+        parts = {view: split_by(rows.filter(in_large), "scenario") for view, rows in views.items()}
+        found[name] = {
+            scenario: _on_benchmark({view: part[scenario] for view, part in parts.items()})
+            for scenario in next(iter(parts.values()))
+        }
+    return found

@@ -1,9 +1,12 @@
-"""What a comparison gives: a difference with its error, or the reason why not."""
+"""What a comparison gives: a difference with its error, or the reason why there is none."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal
 
+from ruhroh_assets.core.stats import t_cdf, t_quantile
+
+_LARGEST_LOG = 700.0  # beyond it, `exp` leaves the doubles
 Code = Literal[
     "no_shared_tasks",
     "one_task",
@@ -19,7 +22,6 @@ Code = Literal[
     "allocation_key",
 ]
 Design = Literal["paired", "unpaired"]
-_LARGEST_LOG = 700.0  # beyond it, `exp` leaves the doubles
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,7 @@ class Difference:
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """Return the confidence interval, which is finite and never of zero width."""
-        from scipy.special import stdtrit  # contracts import this module, and must load quickly
-
-        half = float(stdtrit(self.freedom, (1 + level) / 2)) * self.error
+        half = t_quantile(self.freedom, (1 + level) / 2) * self.error
         if self.kind == "difference":
             return max(-1.0, self.estimate - half), min(1.0, self.estimate + half)
         centre = math.log(self.estimate)
@@ -72,16 +72,11 @@ class Difference:
 
     def p_above(self, margin: float) -> float:
         """Return a p-value that is small if the true difference or ratio is above `margin`."""
-        return self._chance_below(-self._t(margin))
+        return t_cdf(self.freedom, -self._t(margin))
 
     def p_below(self, margin: float) -> float:
         """Return a p-value that is small if the true difference or ratio is below `margin`."""
-        return self._chance_below(self._t(margin))
-
-    def _chance_below(self, t: float) -> float:
-        from scipy.special import stdtr
-
-        return float(stdtr(self.freedom, t))
+        return t_cdf(self.freedom, self._t(margin))
 
     def _t(self, margin: float) -> float:
         if self.kind == "difference":

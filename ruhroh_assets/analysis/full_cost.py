@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import Bounds, FullCost, HumanTime, View
 from ruhroh_assets.analysis.difference import Difference, Withheld
-from ruhroh_assets.analysis.paired.errors import FEWEST_TASKS, log_ratio_by_task
 from ruhroh_assets.analysis.resampling import Floats
+from ruhroh_assets.analysis.standard_errors import FEWEST_TASKS, log_ratio_by_task
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import build
 from ruhroh_assets.core.money import (
@@ -283,7 +283,7 @@ class HumanCosts:
         events = self._events(target)
         gap = human_gap = self._gap(target)
         # Where nothing is known of the time, its cost is absent and not zero.
-        is_known = currency and (not gap or any(event.minutes for event in events))
+        is_known = not gap or any(event.minutes for event in events)
         human = {currency: self._price(_minutes_of(events))} if currency and is_known else {}
         if agent.cost_coverage != "complete":
             gap = gap or f"The agent's {view} cost is not complete."
@@ -310,7 +310,7 @@ class HumanCosts:
             at_least=figure if is_bound else None,
             interval=bounds,
             parts={"agent": each(agent.cost), "human": each(human)},
-            human_time=self._time(events, currency) if is_known else None,
+            human_time=self._time(events, currency) if human else None,
             human_is_unknown=True if human_gap else None,
             log_is_empty=True if not (human_gap or self.time.has_rows) else None,
             minutes_are_declared=True if self.time.is_declared and human else None,
@@ -331,7 +331,7 @@ def pooled_error(full: pa.Table) -> float:
     return math.sqrt(variance) / total if total > 0 else 0.0
 
 
-def widened(found: Difference | Withheld, *errors: float) -> Difference | Withheld:
+def with_pooled_errors(found: Difference | Withheld, *errors: float) -> Difference | Withheld:
     """Return a ratio of full costs with each side's `pooled_error` added to its error."""
     if isinstance(found, Withheld):
         return found
@@ -340,6 +340,8 @@ def widened(found: Difference | Withheld, *errors: float) -> Difference | Withhe
 
 def _interval(full: pa.Table, totals: Mapping[str, Decimal]) -> Bounds | None:
     """Return the 95% interval of one currency's cost per accepted outcome, by task."""
+    if not (currency := only(totals)):
+        return None
     runs = full.select(["scenario", "task"]).append_column("cost", full["cost"].cast(pa.float64()))
     runs = runs.append_column("accepted", accepted(full)).sort_by(
         [(name, "ascending") for name in ("scenario", "task", "cost")]
@@ -347,8 +349,6 @@ def _interval(full: pa.Table, totals: Mapping[str, Decimal]) -> Bounds | None:
     groups = runs.group_by(["scenario", "task"], use_threads=False)
     tasks = groups.aggregate([("cost", "sum"), ("accepted", "sum")])
     costs, passes = (tasks[name].to_numpy().astype(float) for name in ("cost_sum", "accepted_sum"))
-    if not (currency := only(totals)):
-        return None
     ends = ratio_interval(costs, passes, pooled_error(full))
     return Bounds(lower={currency: ends[0]}, upper={currency: ends[1]}) if ends else None
 

@@ -23,24 +23,19 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     Unjudged,
     View,
 )
-from ruhroh_assets.analysis.comparisons.measures import Measure, measures_of
+from ruhroh_assets.analysis.comparisons.pairs import Measure, measures_of
 from ruhroh_assets.analysis.cost_views import CostEvidence, run_costs
-from ruhroh_assets.analysis.frontier.frontier_v1 import (
-    Contender,
-    ScenarioQuality,
-    TaskCount,
-)
+from ruhroh_assets.analysis.difference import Design, Difference
+from ruhroh_assets.analysis.frontier.frontier_v1 import Contender, ScenarioQuality, TaskCount
 from ruhroh_assets.analysis.frontier.reasons import REASONS
 from ruhroh_assets.analysis.paired import (
-    Design,
-    Difference,
-    TaskSums,
+    compared_tasks,
     design_for,
     pass_rate_difference,
     ratio,
-    task_sums,
+    trial_variance,
 )
-from ruhroh_assets.analysis.paired.compare import compared_tasks, trial_variance
+from ruhroh_assets.analysis.task_sums import TaskSums, task_sums
 from ruhroh_assets.core.contract import Contract, Json
 from ruhroh_assets.core.money import EXACT, per_unit, totals_by_currency, totals_text
 from ruhroh_assets.core.stats import (
@@ -55,11 +50,9 @@ from ruhroh_assets.core.window import Margins, Window
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets.technical.totals import Totals, totals_by_target
 
-POWER = 0.8
-MOST = 1_000_000  # of tasks or runs; a larger number is no plan
-MOST_TRIALS = 100
-
-
+_POWER = 0.8
+_MOST = 1_000_000  # of tasks or runs; a larger number is no plan
+_MOST_TRIALS = 100
 _MET_BY_RUNS = ("scenario_missing", "minimum_runs_not_met")
 # For each view from the strongest, the targets that have a cost on every run.
 _Spending = Mapping[View, Mapping[str, Totals]]
@@ -155,7 +148,7 @@ def _unplanned(reason: str, remedy: str) -> Unplanned:
     return Unplanned(withheld=Obstacle(reason=reason, remedy=remedy))
 
 
-_TOO_MANY_TASKS = _unplanned(f"It would take more than {MOST:,} tasks.", "Leave it open.")
+_TOO_MANY_TASKS = _unplanned(f"It would take more than {_MOST:,} tasks.", "Leave it open.")
 _UNREPEATED = _unplanned(
     "What more trials would add is unknown where a task was tried only once.",
     "Try every task twice, and plan again.",
@@ -165,12 +158,12 @@ _UNPAIRED = _unplanned(
     "Run both on the same tasks, which usually takes fewer.",
 )
 _TOO_MANY_TRIALS = _unplanned(
-    f"Where tasks differ this much, {MOST_TRIALS} more trials of each would not settle it.",
+    f"Where tasks differ this much, {_MOST_TRIALS} more trials of each would not settle it.",
     "Add tasks.",
 )
 
 
-def _fewest(enough: Callable[[int], bool], most: int = MOST) -> int | None:
+def _fewest(enough: Callable[[int], bool], most: int = _MOST) -> int | None:
     """Return the least count from 1 to `most` that is enough."""
     count = 1 + bisect.bisect_left(range(1, most + 1), True, key=enough)
     return count if count <= most else None
@@ -209,7 +202,7 @@ class OpenPair:
 
         def enough(more: int) -> bool:
             growth = 1 + more / tasks
-            return self.chance(self.error / math.sqrt(growth), self.freedom * growth) >= POWER
+            return self.chance(self.error / math.sqrt(growth), self.freedom * growth) >= _POWER
 
         return _fewest(enough)
 
@@ -219,9 +212,9 @@ class OpenPair:
 
         def enough(more: int) -> bool:
             variance = self.error**2 - shrinking * more / (trials + more)
-            return self.chance(math.sqrt(variance), self.freedom) >= POWER
+            return self.chance(math.sqrt(variance), self.freedom) >= _POWER
 
-        return _fewest(enough, MOST_TRIALS)
+        return _fewest(enough, _MOST_TRIALS)
 
 
 def more_runs_at_best(rate: float, runs: float, floor: float) -> int | None:
@@ -234,7 +227,7 @@ def more_runs_at_best(rate: float, runs: float, floor: float) -> int | None:
 def more_runs_at_rate(rate: float, runs: float, floor: float) -> int | None:
     """Return the runs that would put the interval on the rate's side of the floor, were it true."""
     spread = Z_95 * math.sqrt(floor * (1 - floor))
-    spread += NormalDist().inv_cdf(POWER) * math.sqrt(rate * (1 - rate))
+    spread += NormalDist().inv_cdf(_POWER) * math.sqrt(rate * (1 - rate))
     return _fewest(lambda more: abs(rate - floor) * math.sqrt(runs + more) >= spread)
 
 
@@ -290,7 +283,7 @@ def _new_tasks(
         return wilson(best, worth(best, more))[0] >= floor
 
     def settles(more: int) -> bool:
-        return bool(worth(rate, more) >= size + (more_runs or MOST) - 1e-6)
+        return bool(worth(rate, more) >= size + (more_runs or _MOST) - 1e-6)
 
     return _fewest(clears), _fewest(settles) if more_runs else None
 
@@ -330,9 +323,7 @@ def _uncleared_floors(
     targets: Sequence[Contender], floor: float, min_runs: int, spent_in: Callable[[str], _Spending]
 ) -> Iterator[FloorPlan]:
     """Yield each floor that is open or missed. Runs are priced by scenario, as those differ."""
-    of_several_tasks = {
-        c.scenario_id for target in targets for c in target.quality.task_counts or ()
-    }
+    of_several_tasks = {c.scenario_id for t in targets for c in t.quality.task_counts or ()}
     for target in targets:
         uncleared = [r for r in target.quality.scenario_results if r.floor_status != "passed"]
         # A target that is clearly below the floor in one scenario has nothing to gain in another.
@@ -368,15 +359,14 @@ def _options(
     compared = zip((a.name, b.name), compared_tasks(a, b, design), strict=True)
     so_far = {name: int(tasks["runs"].sum()) for name, tasks in compared}
 
-    def option(count: int, runs: Mapping[str, int]) -> MoreWork:
-        return MoreWork(count=count, runs=dict(runs), cost=_cost_of(runs, spent))
+    def option(count: int, runs: dict[str, int]) -> MoreWork:
+        return MoreWork(count=count, runs=runs, cost=_cost_of(runs, spent))
 
     tasks: MoreWork | Unplanned = _TOO_MANY_TASKS
     trials: MoreWork | Unplanned = _UNREPEATED
     if count := pair.more_tasks(found.tasks):
-        tasks = option(
-            count, {n: math.ceil(count * ran / found.tasks) for n, ran in so_far.items()}
-        )
+        runs = {name: math.ceil(count * ran / found.tasks) for name, ran in so_far.items()}
+        tasks = option(count, runs)
     if design == "unpaired":
         trials = _UNPAIRED
     elif (variance := trial_variance(a, b, column)) is not None:

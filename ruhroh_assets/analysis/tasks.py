@@ -10,6 +10,14 @@ import pyarrow.compute as pc
 from ruhroh_assets.analysis.resampling import Flags, Floats, Indices, sums_by
 from ruhroh_assets.core.stats import effective_runs
 
+FEW_TASKS = 10  # with fewer, a series that repeats its tasks is judged run by run
+
+
+def large_scenarios(runs: pa.Table) -> set[str]:
+    """Return the scenarios with enough tasks to be compared alone."""
+    sizes = runs.group_by("scenario").aggregate([("task", "count_distinct")])
+    return set(sizes.filter(pc.field("task_count_distinct") >= FEW_TASKS)["scenario"].to_pylist())
+
 
 def task_numbers(strata: Indices, names: pa.ChunkedArray) -> tuple[Indices, Flags]:
     """Return each run's task as a number, and whether the run's scenario has several tasks.
@@ -39,6 +47,16 @@ def trial_divisors(trials: Indices, accepted: Floats) -> Floats:
     """
     retried = trials.min() == 1 and accepted.max() == 1 and (accepted[trials > 1] == 1).any()
     return np.full(len(trials), trials.mean()) if retried else trials.astype(np.float64)
+
+
+def divisors_by_scenario(scenarios: Indices, trials: Indices, accepted: Floats) -> Floats:
+    """Return `trial_divisors` within each scenario, since only some may retry their tasks."""
+    divisors = trials.astype(np.float64)
+    if np.ptp(trials):
+        order = np.argsort(scenarios, kind="stable")
+        for at in np.split(order, np.flatnonzero(np.diff(scenarios[order])) + 1):
+            divisors[at] = trial_divisors(trials[at], accepted[at])
+    return divisors
 
 
 def task_rates(accepted: Floats, runs: Floats, weights: Floats) -> Floats:

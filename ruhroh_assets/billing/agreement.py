@@ -12,31 +12,29 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.billing.amounts import RESOLVED, USAGE_KINDS
+from ruhroh_assets.billing.amounts import USAGE_KINDS
 from ruhroh_assets.billing.attribution import Attribution
-from ruhroh_assets.billing.last_days import unproven_last_days
-from ruhroh_assets.billing.rows import Bill
-from ruhroh_assets.billing.shares import (
-    ALWAYS,
-    DAY,
-    among,
-    before_credits,
-    day_numbers,
-    doubles,
-    sum_by,
-    sums,
+from ruhroh_assets.billing.reports import unproven_last_days
+from ruhroh_assets.billing.rows import IN_SCOPE, IS_CHARGE, IS_OWNED, NONZERO, Bill
+from ruhroh_assets.billing.shares import ALWAYS, DAY, day_numbers, day_text, sum_by
+from ruhroh_assets.billing.usage import (
+    TOKEN_TYPES,
+    WHOLE_COST,
+    Parts,
+    Usage,
+    parts_of,
+    row_times,
+    times_of,
 )
-from ruhroh_assets.billing.usage import TOKEN_TYPES, WHOLE_COST, Parts, Usage, parts_of, times_of
 from ruhroh_assets.core.canonical import collated
-from ruhroh_assets.core.money import show_total, totals_by_currency
+from ruhroh_assets.core.money import PUBLISHABLE_BASES, show_total, totals_by_currency
+from ruhroh_assets.core.tables import Numbers, among, doubles, flags_of, sums
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.prices.amounts import Numbers
 from ruhroh_assets.prices.usage import CURRENCY, PricedUsage
-from ruhroh_assets.technical.gaps import Gap
-from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
+from ruhroh_assets.technical.totals import Gap
 
 # The factor by which charges may differ from the records, either way.
-METERED_TOLERANCE, ESTIMATED_TOLERANCE = 1.25, 1.5
+_METERED_TOLERANCE, _ESTIMATED_TOLERANCE = 1.25, 1.5
 # No rate is applied between these. The tolerance grows by a factor that has bounded their rates.
 _NEAR_THE_DOLLAR = {"USD": 1.5, "EUR": 1.5, "GBP": 1.5, "CHF": 1.5}
 _NEAR_THE_DOLLAR |= dict.fromkeys(("CAD", "AUD", "NZD", "SGD"), 2.0)
@@ -47,7 +45,6 @@ _NEGLIGIBLE_DAY = 0.05  # what a day's rows may all round away
 _MINUTE = 60_000_000  # microseconds
 _SHARE_TOLERANCE = 0.05  # of a target's charges
 _CACHE_SAVING = 0.9  # of the price of input
-
 
 BY_REVIEW = (
     "If the bill is right as it is, `review --accept reconciled` releases the billed figures."
@@ -106,19 +103,13 @@ def compare_with_records(
     bills: Sequence[Bill], found: Attribution, usage: Usage, priced: PricedUsage
 ) -> tuple[list[Gap], dict[str, str]]:
     """Return where the bills disagree with the runs, and why any target's share is in doubt."""
-    in_scope = found.joins.select(["token_type", "amount", "other_traffic"])
-    in_scope = in_scope.filter(~pc.field("other_traffic"))
-    expected = _expected_costs(usage, priced, parts_of(usage, priced), in_scope)
+    expected = _expected_costs(usage, priced, found.joins)
     gaps = _disagreements(bills, found, usage, expected)
     dollars = np.where(expected.currency == CURRENCY, expected.least, 0)
     are_whole = (expected.currency == CURRENCY) & ~np.isnan(expected.most)
     short = [] if gaps else unproven_last_days(bills, found, usage, dollars, are_whole)
     gaps += [Gap(gap.finding, f"{gap.remedy} {BY_REVIEW}") for gap in short]
     return gaps, _unseparated_targets(found, usage, expected)
-
-
-def _complete(coverage: pa.ChunkedArray) -> Numbers:
-    return np.asarray(pc.equal(coverage, "complete").fill_null(False))
 
 
 def _cacheable(usage: Usage, parts: Parts) -> Numbers:
@@ -129,22 +120,23 @@ def _cacheable(usage: Usage, parts: Parts) -> Numbers:
     return np.asarray(inputs / np.maximum(whole, 1))
 
 
-def _expected_costs(usage: Usage, priced: PricedUsage, parts: Parts, bills: pa.Table) -> _Expected:
+def _expected_costs(usage: Usage, priced: PricedUsage, joins: pa.Table) -> _Expected:
     """Return each run's metered cost, or else the range of its estimate and its priced usage.
 
-    Where the rows of `bills` show cache reads, input without cache counts may have been cached.
+    Where the bills show cache reads, input without cache counts may have been cached.
     """
     runs = usage.runs
     stated, listed = doubles(runs["cost"]), doubles(priced.runs["cost"])
-    stated_whole = _complete(runs["cost_coverage"]) & np.asarray(runs["other_costs"].is_null())
-    stated_whole &= ~np.isnan(stated)
+    stated_whole = flags_of(pc.equal(runs["cost_coverage"], "complete")) & ~np.isnan(stated)
+    stated_whole &= np.asarray(runs["other_costs"].is_null())
     metered = stated_whole & np.asarray(pc.is_in(runs["cost_basis"], pa.array(PUBLISHABLE_BASES)))
     fallback = np.where(np.isnan(listed), "", CURRENCY)
     currency = np.where(np.isnan(stated), fallback, np.asarray(runs["currency"].fill_null("")))
     listed = np.where(metered | (currency != CURRENCY), np.nan, listed)
     listed_whole, cheapest = np.asarray(priced.runs["all_priced"]), listed
-    if len(bills.filter((pc.field("token_type") == "cache_read") & (pc.field("amount") != "0"))):
-        cheapest = listed * (1 - _CACHE_SAVING * _cacheable(usage, parts))
+    cache_reads = IN_SCOPE & NONZERO & (pc.field("token_type") == "cache_read")
+    if len(joins.select(["token_type", "amount", "other_traffic"]).filter(cache_reads)):
+        cheapest = listed * (1 - _CACHE_SAVING * _cacheable(usage, parts_of(usage, priced)))
     firm = np.where(stated_whole, stated, np.nan)
     least = np.fmin(firm, np.where(listed_whole, cheapest, np.nan))
     least = np.where(np.isnan(least), np.fmin(stated, cheapest), least)
@@ -157,18 +149,16 @@ def _periods(joins: pa.Table) -> pa.Table:
 
     `metering` tells charges for the usage from fees, commitments and rows of 0.
     """
-    owned = pc.field("kind").isin(USAGE_KINDS) & pc.field("match_class").isin(RESOLVED)
+    owned = pc.field("kind").isin(USAGE_KINDS) & IS_OWNED
     rows = joins.filter(owned & pc.field("owner_run_id").is_null())
-    start, end = (rows[name].cast(pa.int64()) for name in ("started_at", "ended_at"))
-    opens = pc.if_else(end.is_valid(), start, pc.subtract(start, _MINUTE)).fill_null(-ALWAYS)
-    closes = pc.coalesce(pc.subtract(end, 1), pc.add(start, _MINUTE)).fill_null(ALWAYS)
+    opens, closes = row_times(rows, _MINUTE).values()
     itemised = among(rows["bill"], rows["bill"].filter(rows["model"].is_valid()))
     charge = pc.and_(pc.equal(rows["kind"], "charge"), pc.not_equal(rows["amount"], "0"))
     keys = {
         "bill": rows["bill"],
         "target": rows["owner_target"],
-        "first_day": np.asarray(opens) // DAY,
-        "last_day": np.asarray(closes) // DAY,
+        "first_day": np.asarray(opens.fill_null(-ALWAYS)) // DAY,
+        "last_day": np.asarray(closes.fill_null(ALWAYS)) // DAY,
         "metering": pc.and_not(charge, pc.and_(itemised, rows["model"].is_null())),
         "currency": rows["currency"],
     }
@@ -184,10 +174,6 @@ def _evidence(
     units = {bill.id: bill.rows["resolution"].drop_null().unique().to_pylist() for bill in bills}
     rounding = {name: max(map(float, found), default=0) / 2 for name, found in units.items()}
     return _Evidence(bills, expected, first, last, has_rows, _periods(found.joins), rounding)
-
-
-def _date(day: float) -> str:
-    return str(np.datetime64(int(day), "D"))
 
 
 def _slack(evidence: _Evidence, lines: pa.Table) -> float:
@@ -223,13 +209,13 @@ def _far_apart(
     """
     expected, payers = evidence.expected, set(lines["bill"].to_pylist())
     metered = bool(expected.metered[runs].all())
-    tolerance = leeway * (METERED_TOLERANCE if metered else ESTIMATED_TOLERANCE)
+    tolerance = leeway * (_METERED_TOLERANCE if metered else _ESTIMATED_TOLERANCE)
     least, known = expected.least[runs].sum(), expected.most[np.concatenate([runs, spare])]
     unknown = np.inf if np.isnan(known).all() else np.nanmax(known) * _UNRECORDED
     most = np.where(np.isnan(known), unknown, known).sum()
     # An unused commitment explains a higher bill, and a used one lower charges.
     charged = doubles(lines["amount"]).sum()
-    by_use = doubles(lines.filter(pc.field("kind") == "charge")["amount"]).sum()
+    by_use = doubles(lines.filter(IS_CHARGE)["amount"]).sum()
     by_use = max(by_use, charged / _UNUSED)
     slack = _slack(evidence, lines)
     rates = {1.0, *(float(1 - bill.discount) for bill in evidence.bills if bill.id in payers)}
@@ -257,7 +243,7 @@ def _cut_short(evidence: _Evidence, bill: Bill, runs: Numbers) -> Iterator[Gap]:
         due = least[alike].sum() * float(1 - bill.discount) / (2 * leeway)
         material = least[alike].sum() > least[runs].sum() / 100
         if material and doubles(rows["amount"]).sum() + _slack(evidence, rows) < due:
-            finding = f"its last day, {_date(day)}, has under half of what that day's runs cost"
+            finding = f"its last day, {day_text(day)}, has under half of what that day's runs cost"
             yield Gap(f"The bill {bill.id} is incomplete: {finding}.", _FOR_DAYS)
 
 
@@ -270,7 +256,7 @@ def _skipped_days(evidence: _Evidence, name: str, runs: Numbers, periods: pa.Tab
     days, places = np.unique(evidence.first_day[missed], return_inverse=True)
     days = days[np.bincount(places, evidence.expected.least[missed], len(days)) > _NEGLIGIBLE_DAY]
     finding = f"{name}: the bill is incomplete. It has no charge for {counted(len(days), 'day')}"
-    finding += f" on which runs were paid for: {listed(map(_date, days))}."
+    finding += f" on which runs were paid for: {listed(map(day_text, days))}."
     return [Gap(finding, _FOR_DAYS)] if len(days) else []
 
 
@@ -309,22 +295,20 @@ def _amount_gaps(
 
 def _short_of_upstream(evidence: _Evidence, found: Attribution, name: str) -> list[Gap]:
     """Return a gap if the providers' bills have far less than a gateway says that they charged."""
-    fees = found.joins.filter(
-        pc.field("upstream_amount").is_valid() & (pc.field("owner_target") == name)
-    )
+    routed = pc.field("upstream_amount").is_valid() & (pc.field("owner_target") == name)
+    fees = found.joins.filter(routed)
     if not len(fees):
         return []
     elsewhere = (pc.field("target") == name) & ~pc.field("bill").isin(fees["bill"].unique())
-    lines = sum_by(before_credits(found.shares).filter(elsewhere), "bill", "currency")
+    lines = sum_by(found.charges.filter(elsewhere), "bill", "currency")
     codes, payers = (set(lines[column].to_pylist()) for column in ("currency", "bill"))
     discount = max((bill.discount for bill in evidence.bills if bill.id in payers), default=0)
     if not codes <= _NEAR_THE_DOLLAR.keys():
         return []
     leeway = max((_NEAR_THE_DOLLAR[code] for code in codes - {"USD"}), default=1)
-    tolerance = ESTIMATED_TOLERANCE * leeway
+    tolerance = _ESTIMATED_TOLERANCE * leeway
     due = doubles(fees["upstream_amount"]).sum() * float(1 - discount) / tolerance
-    charged = doubles(lines["amount"]).sum() + _slack(evidence, lines)
-    if charged >= due:
+    if doubles(lines["amount"]).sum() + _slack(evidence, lines) >= due:
         return []
     finding = "its providers' bills are far below the gateway's figure for calls on your own key"
     return [Gap(f"{name}: {finding}.", _FOR_AMOUNTS)]
@@ -335,16 +319,15 @@ def _disagreements(
 ) -> list[Gap]:
     """Return what keeps the bills from being taken as whole, for the fully billed targets."""
     evidence, cohort = _evidence(bills, found, usage, expected), len(usage.cohort)
-    shares = before_credits(found.shares).filter(pc.field("target").is_valid())
+    shares = found.target_charges
     totals = sum_by(shares, "target", "bill", "currency", "kind")
     ids, by_run = pa.array(bill.id for bill in bills), shares.filter(pc.field("run_id").is_valid())
     on_bill = np.zeros((len(usage.runs), len(bills)), bool)
     places = np.asarray(pc.index_in(by_run["bill"], ids))
     on_bill[np.asarray(usage.owner_of(by_run["run_id"])), places] = True
     pooled = shares.filter(pc.field("run_id").is_null())
-    unbilled = usage.cohort["target"].filter(pc.invert(found.billed)).unique().to_pylist()
     gaps, judged = list[Gap](), np.zeros(len(usage.runs), bool)
-    for name in sorted(set(totals["target"].to_pylist()) - set(unbilled), key=collated):
+    for name in sorted(set(totals["target"].to_pylist()) - found.unbilled_targets, key=collated):
         ran = np.flatnonzero(pc.equal(usage.runs["target"], name))
         runs, named = ran[ran < cohort], pc.field("target") == name
         periods = evidence.periods.filter(named | pc.field("target").is_null())
@@ -381,7 +364,7 @@ def _charged_over_metered(
 def _of_loose_calls(found: Attribution) -> dict[str, float]:
     """Return what calls in no run took of the shared rows, by currency."""
     nobody = pc.field("target").is_null() & pc.field("run_id").is_null()
-    shares = before_credits(found.shares).filter(nobody & (pc.field("match_class") == "allocated"))
+    shares = found.charges.filter(nobody & (pc.field("match_class") == "allocated"))
     return {x["currency"]: float(x["amount"]) for x in sum_by(shares, "currency").to_pylist()}
 
 
@@ -391,13 +374,11 @@ def _unseparated_targets(found: Attribution, usage: Usage, expected: _Expected) 
     Metered cost decides where all who share the rows have it. Otherwise a target's share fails
     if the rows that it shares blindly exceed the tolerance, as all or none of them may be its own.
     """
-    shares = before_credits(found.shares).filter(pc.field("target").is_valid())
-    lines = sum_by(shares, "target", "currency")
+    lines = sum_by(found.target_charges, "target", "currency")
     charges: dict[str, dict[str, float]] = defaultdict(dict)
     for line, amount in zip(lines.to_pylist(), doubles(lines["amount"]), strict=True):
         charges[line["target"]][line["currency"]] = amount
-    unbilled = set(usage.cohort["target"].filter(pc.invert(found.billed)).unique().to_pylist())
-    ratios = _charged_over_metered(charges, usage, expected)
+    unbilled, ratios = found.unbilled_targets, _charged_over_metered(charges, usage, expected)
     blind: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     sharers: dict[str, set[str | None]] = defaultdict(set)
     causes: dict[str, set[str]] = defaultdict(set)

@@ -13,19 +13,17 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing import engine
 from ruhroh_assets.billing.amounts import NOT_FOR_USE, USAGE_KINDS
+from ruhroh_assets.billing.rows import NONZERO, unitemised
 from ruhroh_assets.billing.shares import (
     ALWAYS,
     SHARE_KEYS,
     apportion,
     decimal_places,
-    distinct,
-    only,
     sum_by,
-    sums,
     whole_units,
 )
 from ruhroh_assets.billing.usage import TOKEN_TYPES, TOKENS, WHOLE_COST, Parts, Usage
-from ruhroh_assets.prices.amounts import Numbers
+from ruhroh_assets.core.tables import Numbers, appended, distinct, only, sums
 from ruhroh_assets.technical.calls import with_column
 
 if TYPE_CHECKING:
@@ -49,13 +47,9 @@ class Split(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Allocation:
+class _Allocation:
     shared: Numbers  # for each row
     shares: pa.Table  # of those rows
-
-
-@dataclass(frozen=True)
-class UsageAllocation(Allocation):
     obstacles: pa.Array  # for each row; null where it was shared, or fits nothing
     causes: dict[Obstacle, list[str]]  # the runs or models behind each obstacle
     billed: Numbers  # for each owner, whether all its use is in shared rows
@@ -64,12 +58,14 @@ class UsageAllocation(Allocation):
 
 def _grouped(rows: pa.Table, keys: list[str]) -> tuple[pa.Table, Numbers]:
     groups, of_row = distinct(rows.select([*keys, "currency", "kind"]))
-    totals = sum_by(
-        rows.select(["currency", "amount"]).append_column("group", [of_row]), "group", "currency"
-    )
-    for name in ("group", "amount", "rows"):
-        groups = groups.append_column(name, totals[name])
-    return groups, of_row
+    amounts = appended(rows.select(["currency", "amount"]), group=of_row)
+    totals = sum_by(amounts, "group", "currency")
+    return appended(groups, **{name: totals[name] for name in ("group", "amount", "rows")}), of_row
+
+
+def _meeting(groups: pa.Table, condition: pc.Expression) -> Numbers:
+    """Return whether each group meets the condition."""
+    return np.isin(np.arange(len(groups)), np.asarray(groups.filter(condition)["group"]))
 
 
 def _shares(groups: pa.Table, claims: pa.Table, weights: Numbers) -> pa.Table:
@@ -101,17 +97,15 @@ def _pairs(
         facts = pa.concat_tables([facts, pa.table(columns, facts.column_names)])
 
     def asked(table: pa.Table) -> engine.Columns:
-        return dict(zip(("earliest", "latest"), map(pa.array, _bounds(table)), strict=True)) | {
-            "provider": table["provider"]
-        }
+        earliest, latest = map(pa.array, _bounds(table))
+        return {"earliest": earliest, "latest": latest, "provider": table["provider"]}
 
-    count = max(len(parts), 1)
+    count, models = max(len(parts), 1), pools["model"].fill_null(_ANY_MODEL)
+    owners = pa.array(np.arange(len(facts)) % count)
     found = engine.join(
         connection,
-        {"allocated": pa.repeat(False, len(pools)), **asked(pools)}
-        | {"identity": pools["model"].fill_null(_ANY_MODEL)},
-        {"owner": pa.array(np.arange(len(facts)) % count), **asked(facts)}
-        | {"identity": facts["model"]},
+        {"allocated": pa.repeat(False, len(pools)), "identity": models, **asked(pools)},
+        {"owner": owners, "identity": facts["model"], **asked(facts)},
         candidates=True,
     )["candidates"].combine_chunks()
     codes = np.asarray(found.value_parent_indices()) * count + np.asarray(found.flatten())
@@ -162,20 +156,14 @@ def _basis(groups: pa.Table, totals: Numbers, doubted: Numbers, unpriced: Number
 
 def _doubts(groups: pa.Table, of_group: Numbers, basis: Numbers, cacheless: Numbers) -> pa.Array:
     """Return each group's `Doubt`, or null. `cacheless` says if its pool lacks cache counts."""
-
-    def flags(condition: pc.Expression) -> Numbers:
-        return np.isin(np.arange(len(groups)), np.asarray(groups.filter(condition)["group"]))
-
-    def unitemised(column: str) -> Numbers:
-        stated = pc.field(column).is_valid()
-        return flags(~stated & pc.field("bill").isin(groups.filter(stated)["bill"].unique()))
-
     token_type = pc.field("token_type")
-    typed = flags(token_type.is_valid())
-    cache = flags(pc.starts_with(token_type, "cache") & (pc.field("amount") != "0"))
+    typed = _meeting(groups, token_type.is_valid())
+    cache = _meeting(groups, pc.starts_with(token_type, "cache") & NONZERO)
+    output = _meeting(groups, token_type == "output")
     # A bill by type of token that charges for no cache shows that none was used.
-    maybe_cached = ~typed | np.isin(of_group, of_group[cache]) & ~flags(token_type == "output")
-    unrecorded = unitemised("token_type") | unitemised("model") | typed & (basis == WHOLE_COST)
+    maybe_cached = ~typed | np.isin(of_group, of_group[cache]) & ~output
+    unrecorded = _meeting(groups, unitemised(groups, "token_type") | unitemised(groups, "model"))
+    unrecorded |= typed & (basis == WHOLE_COST)
     uncounted = cacheless & maybe_cached
     doubts = np.where(uncounted, "no_cache_counts", "not_recorded")
     return pa.array(doubts, pa.string(), mask=~(uncounted | unrecorded))
@@ -185,22 +173,12 @@ def _splits(groups: pa.Table, names: pa.Table) -> list[Split]:
     """Return the charges that several systems share. `groups` have their `pool` and `doubt`."""
     ran = names.group_by("pool").aggregate([("ran_as", "distinct", pc.CountOptions("all"))])
     payers = {line["pool"]: frozenset(line["ran_as_distinct"]) for line in ran.to_pylist()}
-    charges = groups.filter(pc.field("kind").isin(USAGE_KINDS) & (pc.field("amount") != "0"))
+    charges = groups.filter(pc.field("kind").isin(USAGE_KINDS) & NONZERO)
     return [
         Split(payers[line["pool"]], line["currency"], line["amount"], line["doubt"])
         for line in sum_by(charges, "pool", "currency", "doubt").to_pylist()
         if len(payers[line["pool"]]) > 1
     ]
-
-
-def _showing_use(groups: pa.Table) -> Numbers:
-    """Return whether each group bills use. On a bill that itemises models, a fee doesn't."""
-    model = pc.field("model")
-    itemised = groups.filter(model.is_valid())["bill"].unique()
-    use = ~pc.field("kind").isin(NOT_FOR_USE) & (
-        model.is_valid() | ~pc.field("bill").isin(itemised)
-    )
-    return np.isin(np.arange(len(groups)), np.asarray(groups.filter(use)["group"]))
 
 
 def _reach(pools: pa.Table) -> tuple[Numbers, Numbers]:
@@ -223,7 +201,7 @@ def _billed(pools: pa.Table, parts: Parts, pool: Numbers, part: Numbers, owners:
 
 def share_by_usage(
     connection: "DuckDBPyConnection", rows: pa.Table, usage: Usage, parts: Parts, billed: Numbers
-) -> UsageAllocation:
+) -> _Allocation:
     """Share rows among the runs and calls that fit them, by their priced usage.
 
     `rows` have the columns of `_POOL`, `token_type`, `currency`, `kind` and `amount`. `billed` says
@@ -274,21 +252,22 @@ def share_by_usage(
         labels = usage.owners["run_id"].take(found["owner"])
         labels = found["as_named"] if name == "no_price" else labels
         causes[name] = sorted(labels.drop_null().unique().to_pylist())
-    showing = sums(shared & _showing_use(groups), of_group, len(pools))[pool]
+    bills_use = ~pc.field("kind").isin(NOT_FOR_USE) & ~unitemised(groups, "model")
+    showing = sums(shared & _meeting(groups, bills_use), of_group, len(pools))[pool]
     cacheless = sums(parts.lacks_cache[part], pool, len(pools))[of_group]
-    judged = groups.append_column("doubt", _doubts(groups, of_group, basis, cacheless))
-    return UsageAllocation(
+    judged = appended(groups, doubt=_doubts(groups, of_group, basis, cacheless), pool=of_group)
+    return _Allocation(
         shared[of_row],
         _shares(groups, claims, claimed),
         pa.array(reason, pa.string(), mask=~stuck).take(of_row),
         causes,
         _billed(pools, parts, pool[showing], part[showing], len(usage.owners)),
-        _splits(judged.append_column("pool", [of_group]).filter(shared), names),
+        _splits(judged.filter(shared), names),
     )
 
 
-def share_as_charged(rows: pa.Table, charges: pa.Table) -> Allocation:
-    """Share tax, credits and the like in proportion to the shares of their bill's `charges`."""
+def share_as_charged(rows: pa.Table, charges: pa.Table) -> tuple[Numbers, pa.Table]:
+    """Share tax and credits as their bill's `charges` are. Return which rows were, and how."""
     groups, of_row = _grouped(rows, ["bill", "target"])
     owed = sum_by(charges, "bill", "currency", "target", "run_id")
     weights = whole_units(owed["amount"], decimal_places(owed["amount"]))
@@ -297,4 +276,4 @@ def share_as_charged(rows: pa.Table, charges: pa.Table) -> Allocation:
     claims = named.join(owed, ["bill", "currency"], join_type="inner")
     claims = claims.filter(pc.field("for").is_null() | (pc.field("for") == pc.field("target")))
     shared = np.isin(of_row, np.asarray(claims["group"]))
-    return Allocation(shared, _shares(groups, claims, weights[np.asarray(claims["member"])]))
+    return shared, _shares(groups, claims, weights[np.asarray(claims["member"])])

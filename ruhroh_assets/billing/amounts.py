@@ -1,4 +1,4 @@
-"""A bill's amounts: their exact text, their kinds, and the ways in which they join the runs."""
+"""A bill's amounts as exact text: their kinds, and how they join the runs. It needs no Arrow."""
 
 import math
 import re
@@ -30,10 +30,9 @@ USAGE_KINDS: tuple[Kind, ...] = ("charge", "commitment", "capacity")
 # These change what was paid, but don't show that a run's own use is on the bill.
 NOT_FOR_USE: tuple[Kind, ...] = ("credit", "refund", "tax", "adjustment")
 
-
 NOISE = Decimal("0.000001")  # of doubles, and of the digits that a spreadsheet keeps
 _BEYOND_CHANCE = 4  # digits
-MAX_EXPONENT = 100_000
+_MAX_EXPONENT = 100_000
 _DECIMAL = re.compile(r"[+-]?[0-9]+(?:\.[0-9]*)?(?:[eE][+-]?0*([0-9]{1,6}))?")
 _CANONICAL = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$"
 
@@ -41,8 +40,8 @@ _CANONICAL = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$"
 def parse_amount(text: str) -> Decimal:
     """Return decimal text as a number, exact at any length, or raise `ValueError`."""
     found = _DECIMAL.fullmatch(text)
-    if not found or int(found[1] or 0) > MAX_EXPONENT:
-        raise ValueError(f"must be decimal text, with an exponent of at most {MAX_EXPONENT}")
+    if not found or int(found[1] or 0) > _MAX_EXPONENT:
+        raise ValueError(f"must be decimal text, with an exponent of at most {_MAX_EXPONENT}")
     return Decimal(text)
 
 

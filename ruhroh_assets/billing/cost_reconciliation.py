@@ -1,8 +1,9 @@
-"""The value of `cost_reconciliation`: plane 3, the window's bill rows joined to its runs."""
+"""The value of `cost_reconciliation`, plane 3: the bills joined to the runs, and if they agree."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from datetime import datetime
 from decimal import Decimal
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, NotRequired, TypedDict
@@ -10,7 +11,9 @@ from typing import TYPE_CHECKING, NotRequired, TypedDict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.billing.agreement import compare_with_records
+from ruhroh_assets.billing.agreement import MAYBE_ITS_CALLS, compare_with_records
+from ruhroh_assets.billing.allocation import Obstacle
+from ruhroh_assets.billing.amounts import UNRESOLVED
 from ruhroh_assets.billing.attribution import Attribution, attribute
 from ruhroh_assets.billing.focus_evidence import (
     FocusEntry,
@@ -18,16 +21,9 @@ from ruhroh_assets.billing.focus_evidence import (
     FocusFindings,
     examine_focus,
 )
-from ruhroh_assets.billing.last_days import unproven
-from ruhroh_assets.billing.readiness import (
-    NO_RUNS,
-    blockers,
-    coverage_gaps,
-    missing_provider_bills,
-    undated_rows,
-    unknown_amounts,
-)
-from ruhroh_assets.billing.rows import OpenDay, WindowBills
+from ruhroh_assets.billing.reports import unproven
+from ruhroh_assets.billing.rows import IN_SCOPE, NONZERO, OpenDay, WindowBills
+from ruhroh_assets.billing.shares import sum_by
 from ruhroh_assets.billing.statement import (
     References,
     Statement,
@@ -36,20 +32,51 @@ from ruhroh_assets.billing.statement import (
     finance_csv,
 )
 from ruhroh_assets.billing.traffic import ALL_SEEN, unchecked_days, unseen_traffic
-from ruhroh_assets.billing.usage import OtherRuns, UsagePrices, usage_of
-from ruhroh_assets.core.artifact import Artifact, blocking_verdicts
+from ruhroh_assets.billing.usage import OtherRuns, UsagePrices, outlasting, usage_of
+from ruhroh_assets.core.artifact import Artifact, FileRef, blocking_verdicts, file_ref
 from ruhroh_assets.core.canonical import document_bytes
-from ruhroh_assets.core.contract import Json, Ref
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Coverage, Ref
 from ruhroh_assets.core.faults import Verdict
-from ruhroh_assets.core.money import totals_text
+from ruhroh_assets.core.money import show_money, totals_text
 from ruhroh_assets.core.tables import storable, to_parquet
 from ruhroh_assets.core.window import Window
-from ruhroh_assets.technical.gaps import Gap
+from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
+from ruhroh_assets.technical.totals import Gap
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+_NO_RUNS = "There are no runs to join the bill to."
+_SCOPE = "If they are other traffic, scope the bill with `only`, `start` or `end` in study.yaml."
+_SEPARATE = (
+    "Record every run's `cached_input_tokens` and `cache_write_tokens`, with 0 for none. Or give "
+    "each target its own key, and list the bill once for each, with `only` and `target`."
+)
+_LINK = "Give the calls their run's key, with `run_key` on their source, or remove that source."
+_OBSTACLES: dict[Obstacle, tuple[str, str]] = {
+    "not_asked": (
+        "that no one run accounts for",
+        "Set `allocate: true` on the bill in study.yaml, to share such rows among the runs by "
+        "their priced usage. If it has other traffic, scope it with `only` too.",
+    ),
+    "no_model": (
+        "that can't be shared, as runs of their period state no model",
+        "Give those runs their model, or their provider if it didn't send this bill.",
+    ),
+    "no_date": (
+        "that can't be shared, as usage of their model has no date",
+        "Give those runs a start time, or use a window with a start and an end.",
+    ),
+    "no_usage": (
+        "that can't be shared, for want of complete token counts",
+        "Record those runs' input and output tokens, or give each target its own key or bill.",
+    ),
+    "no_price": (
+        "that can't be shared, for want of a price",
+        "Add those models' rates under `prices:` in study.yaml.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -177,6 +204,151 @@ class CostReconciliation(Artifact):
         return covered.difference(self.unseparated)
 
 
+def _describe(rows: pa.Table, cause: str) -> Iterator[str]:
+    """Yield a finding for each file. It is public, so it has counts and dates, and no cell."""
+    sums = sum_by(rows, "file", "currency").to_pylist()
+    dates = [("started_at", "min"), ("started_at", "max"), ("amount", "count")]
+    for line in rows.group_by("file").aggregate(dates).sort_by("file").to_pylist():
+        of_file = (part for part in sums if part["file"] == line["file"])
+        amounts = listed(show_money(Decimal(part["amount"]), part["currency"]) for part in of_file)
+        days = {
+            f"{line[end]:%Y-%m-%d}" for end in ("started_at_min", "started_at_max") if line[end]
+        }
+        dated = f", {' to '.join(sorted(days))}" if days else ""
+        yield f"{line['file']}: {counted(line['amount_count'], 'row')} ({amounts}{dated}) {cause}."
+
+
+def _unowned_causes(
+    found: Attribution, until: datetime | None
+) -> Iterator[tuple[pc.Expression, str, str]]:
+    match_class, obstacle = pc.field("match_class"), pc.field("obstacle")
+    for name, (cause, remedy) in _OBSTACLES.items():
+        culprits = listed(found.causes.get(name, ()))
+        condition = match_class.isin(UNRESOLVED) & (obstacle == name)
+        yield condition, f"{cause}: {culprits}" if culprits else cause, remedy
+    yield (
+        (match_class == "ambiguous") & obstacle.is_null(),
+        "fitting several runs",
+        "Give those rows a run id, a request id or a target.",
+    )
+    unmatched = (match_class == "unmatched") & obstacle.is_null()
+    run, target = pc.field("run_id"), pc.field("target")
+    yield (
+        unmatched & run.is_valid(),
+        "naming a run that is not among this window's",
+        f"Correct the run ids, or add those runs to the study. {_SCOPE}",
+    )
+    yield (
+        unmatched & run.is_null() & target.is_valid(),
+        "naming a target that has no runs in this window",
+        f"Spell each target as the table of runs does. {_SCOPE}",
+    )
+    yield (
+        unmatched & run.is_null() & target.is_null(),
+        "fitting no run",
+        f"Check that the runs state the model, provider and time of those rows. {_SCOPE}",
+    )
+    if until:
+        yield (
+            match_class.isin(["bounded", "allocated"]) & (pc.field("ended_at") > until),
+            "for a period that goes on after this window",
+            "Align the windows with the bill's periods, or export the bill by day. Providers' days "
+            "are in UTC, so their windows must be too.",
+        )
+
+
+def blockers(found: Attribution, until: datetime | None) -> list[Gap]:
+    """Return a gap for the rows that belong to nobody, since any target's total may be short."""
+    read = ["file", "started_at", "ended_at", "currency", "amount", "run_id", "target"]
+    rows = found.joins.select([*read, "match_class", "obstacle"]).filter(NONZERO)
+    return [
+        Gap(finding, remedy)
+        for condition, cause, remedy in _unowned_causes(found, until)
+        for finding in _describe(rows.filter(condition), cause)
+    ]
+
+
+def _gaps_by(rows: pa.Table, names: pa.ChunkedArray, cause: str, remedy: str) -> list[Gap]:
+    """Return a gap for each file and each of the rows' `names`, which fills in the `cause`."""
+    return [
+        Gap(finding, remedy)
+        for name in sorted(names.unique().to_pylist())
+        for finding in _describe(rows.filter(pc.equal(names, name)), cause.format(name))
+    ]
+
+
+def _unknown_amounts(joins: pa.Table) -> list[Gap]:
+    """Return a gap for each column whose amounts may have been charged on top of the rows'."""
+    rows = joins.filter(pc.field("unknown_column").is_valid() & IN_SCOPE)
+    remedy = (
+        "If the row's total includes that amount, or it wasn't charged, list the column under "
+        "`ignore_columns` on this source. Otherwise add it to the total first."
+    )
+    cause = "with a further amount in the unknown column {}"
+    return _gaps_by(rows, rows["unknown_column"], cause, remedy)
+
+
+def _missing_provider_bills(found: Attribution) -> list[Gap]:
+    """Return a gap for each provider that bills a target's calls through a gateway, unseen."""
+    rows = found.unpaid.filter(pc.field("owner_target").is_valid())
+    cause = "with only the gateway's fee for calls on your own key. "
+    cause += "No bill has what {} charged for them"
+    remedy = (
+        "Add that provider's bill for the same days, with `allocate: true` if its rows are daily. "
+        "The fee and the inference then both count."
+    )
+    return _gaps_by(rows, rows["upstream_provider"].fill_null("the provider"), cause, remedy)
+
+
+def _undated_rows(count: int) -> list[Gap]:
+    """Return a gap if any row is in no dated window."""
+    finding = f"Without a date or a known run, and so in no dated window: {counted(count, 'row')}."
+    return [Gap(finding, "Give the bill a date column.")] if count else []
+
+
+def _coverage_gaps(statement: Statement, found: Attribution, until: datetime | None) -> list[Gap]:
+    """Return why each target of a ready reconciliation has no cost per accepted outcome."""
+    remedy = (
+        "Add the bill for the other runs, and check that they state their model and time. A row "
+        "with only a date covers that day; give it an end if it covers more."
+    )
+    targets, unbilled = statement.targets.items(), found.unbilled
+    gaps = [
+        Gap(f"{name}: {entry.billed_runs:,} of {counted(entry.runs, 'run')} fully billed.", remedy)
+        for name, entry in targets
+        # A subscription's targets need no bill.
+        if entry.coverage != "complete" and name in found.unbilled_targets
+    ]
+    gaps += [
+        Gap(
+            f"{name}: its credits exceed its charges, so they say nothing of what it costs.",
+            "If a credit is for another period, leave it out with `only`, `start` or `end`.",
+        )
+        for name, entry in targets
+        if any(Decimal(total) < 0 for total in entry.charges.totals.values())
+    ]
+    gaps += [
+        Gap(
+            f"{name}: the bill has no charge for its usage, only amounts such as a prepayment.",
+            "Add the export that says what the usage was charged.",
+        )
+        for name, entry in targets
+        if entry.coverage == "complete" and not entry.charges.totals
+    ]
+    gaps += [
+        Gap(
+            f"{name} has no billed cost per accepted outcome: {entry.unseparated}.",
+            _LINK if entry.unseparated == MAYBE_ITS_CALLS else _SEPARATE,
+        )
+        for name, entry in targets
+        if entry.unseparated
+    ]
+    if late := sorted(unbilled["run_id"].filter(outlasting(unbilled, until)).to_pylist()):
+        finding = f"Still running at the window's end, so partly billed after it: {listed(late)}."
+        gaps.append(Gap(finding, "End the window at a midnight that no run crosses."))
+    return gaps
+
+
 def reconcile(
     given: WindowBills,
     focus_files: FocusFiles,
@@ -186,7 +358,7 @@ def reconcile(
     *,
     window: Window,
     names_runs: bool,
-    claim_ref: Json | None,
+    claim_ref: FileRef | None,
     is_accepted: Callable[[Verdict], bool],
     connect: Callable[[], AbstractContextManager["DuckDBPyConnection"]],
 ) -> CostReconciliation:
@@ -205,10 +377,8 @@ def reconcile(
     if any(verdict.blocks for verdict in verdicts):
         return CostReconciliation(verdicts=verdicts)
     focus = examine_focus(focus_files, bills)
-    gaps = [*undated_rows(given.undated), *focus.gaps]
-    gaps += [
-        Gap(fault.finding, fault.remedy) for fault in given.faults if fault.check == "coverage"
-    ]
+    warnings = (Gap(f.finding, f.remedy) for f in given.faults if f.check == "coverage")
+    gaps = [*_undated_rows(given.undated), *focus.gaps, *warnings]
     if not bills:
         if len(given.usage):
             usage = usage_of(outcomes, other_runs)
@@ -223,7 +393,7 @@ def reconcile(
     price = cache(partial(prices.price, usage.runs, usage.spans))
     with connect() as connection:
         found = attribute(connection, bills, usage, window.end, price)
-    gaps += unknown_amounts(found.joins)
+    gaps += _unknown_amounts(found.joins)
     if names_runs:  # bills alone are a whole study, whose rows need no owner
         gaps += blockers(found, window.end)
     doubts, unseparated = list[Gap](), dict[str, str]()
@@ -231,22 +401,21 @@ def reconcile(
         doubts, unseparated = compare_with_records(bills, found, usage, price())
     if len(given.usage) and not gaps:
         doubts += unseen_traffic(given.usage, usage, price())
-    tables = _tables(found)
-    refs = References(
-        Ref.model_validate(claim_ref) if claim_ref else None,
-        Ref.model_validate(tables.ref(tables.JOINS)),
-        Ref.model_validate(tables.ref(tables.SHARES)),
-        focus.entry,
-    )
+    tables = {
+        CostReconciliation.JOINS: to_parquet(storable(found.joins)),
+        CostReconciliation.SHARES: to_parquet(found.shares.drop_columns("rows")),
+    }
+    joins, shares = (Ref.model_validate(file_ref(*file)) for file in tables.items())
+    claim = Ref.model_validate(claim_ref) if claim_ref else None
+    refs = References(claim, joins, shares, focus.entry)
     stated = partial(build_statement, bills, found, usage, unseparated, refs)
     findings = [gap.finding for gap in (*gaps, *doubts)]
     open_days = [] if has_runs else [day for bill in bills for day in bill.open_days]
     short = [unproven(open_days)] if open_days else []
-    statement = stated(findings if has_runs else [*findings, NO_RUNS, *(g.finding for g in short)])
+    statement = stated(findings if has_runs else [*findings, _NO_RUNS, *(g.finding for g in short)])
     if not gaps:  # rows that belong to nobody may well be the unbilled runs', so they come first
-        unbilled = usage.cohort.filter(pc.invert(found.billed))
-        gaps = doubts + missing_provider_bills(found)
-        gaps += coverage_gaps(statement, unbilled, window.end)
+        gaps = doubts + _missing_provider_bills(found)
+        gaps += _coverage_gaps(statement, found, window.end)
     joined = "Every row in scope has an owner, and every run is billed."
     joined += f" {ALL_SEEN}{unchecked_days(given.usage, bills)}" if len(given.usage) else ""
     totalled = " ".join(["The bills are totalled.", *(f"{g.finding} {g.remedy}" for g in short)])
@@ -254,17 +423,10 @@ def reconcile(
     # The verdict keeps its findings, since the review applies only while they stay the same.
     if doubts and is_accepted(verdict):
         statement = stated([])
-    finance = finance_csv(statement, found.shares, window)
-    content = document_bytes(statement.wire())
-    files = {tables.FILE: content, **tables.files, tables.FINANCE: finance, **focus.files}
+    files = {CostReconciliation.FILE: document_bytes(statement.wire()), **tables}
+    files[CostReconciliation.FINANCE] = finance_csv(statement, found.shares, window)
+    files |= focus.files
     return CostReconciliation(files, [*verdicts, verdict], _summary(statement, focus, open_days))
-
-
-def _tables(found: Attribution) -> CostReconciliation:
-    """Return a value that has only the joins and the shares, to which the statement refers."""
-    joins, shares = storable(found.joins), found.shares.drop_columns("rows")
-    tables = {CostReconciliation.JOINS: joins, CostReconciliation.SHARES: shares}
-    return CostReconciliation({path: to_parquet(table) for path, table in tables.items()})
 
 
 def _reconciled(gaps: Sequence[Gap], focus: FocusFindings, otherwise: str) -> Verdict:

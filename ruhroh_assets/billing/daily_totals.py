@@ -25,11 +25,12 @@ from ruhroh_assets.billing.exports import (
     Export,
     Overlaps,
 )
+from ruhroh_assets.billing.rows import IS_CHARGE, NONZERO
 from ruhroh_assets.core.money import exact_sum
 from ruhroh_assets.core.words import listed
 
 _OWNER = ("day", "currency", "other_traffic", "target")
-_USED = (pc.field("amount") != "0") | pc.field("upstream_amount").is_valid()
+_USED = NONZERO | pc.field("upstream_amount").is_valid()
 _NAMES = {"workspace", "api_key"}  # columns with what a person calls an account, not its id
 _ORGANIZATION = {"organization_id"}
 _IF_SAME = "If they are the same charges, list only one, or give both the same `account: NAME`."
@@ -99,7 +100,7 @@ class Days:
         return (first, last) if first <= last else None
 
     def _groups(self, condition: pc.Expression, *keys: str) -> pa.Table:
-        rows = self.export.rows.filter(condition & (pc.field("kind") == "charge"))
+        rows = self.export.rows.filter(condition & IS_CHARGE)
         rows = rows.append_column("day", rows["started_at"].cast(pa.date32()))
         groups = rows.group_by([*_OWNER, *keys], use_threads=False)
         return groups.aggregate([("amount", "list"), ("row", "list")])
@@ -112,9 +113,8 @@ class Days:
         for x in groups.to_pylist():
             owner = accounts_of(x["account_hash"]), not x["other_traffic"], x["target"]
             item = x["model"], x["token_type"], Decimal(x["resolution"] or 0)
-            days[x["day"], x["currency"]].append(
-                _Line(*owner, *item, x["amount_list"], x["row_list"])
-            )
+            line = _Line(*owner, *item, x["amount_list"], x["row_list"])
+            days[x["day"], x["currency"]].append(line)
         return dict(days)
 
     @cached_property
@@ -247,14 +247,11 @@ class _Side:
 
 def _share_a_name(ours: _Lines, theirs: _Lines) -> bool:
     """Return whether both have one named workspace beside the default one, which has no id."""
-    names = [
-        {
-            frozenset(word for c, word in line.account.items() if c not in _ORGANIZATION)
-            for line in x
-        }
-        for x in (ours, theirs)
-    ]
-    return {frozenset()} < names[0] & names[1]
+
+    def name(line: _Line) -> frozenset[str]:
+        return frozenset(word for key, word in line.account.items() if key not in _ORGANIZATION)
+
+    return {frozenset()} < set(map(name, ours)) & set(map(name, theirs))
 
 
 def _sides(

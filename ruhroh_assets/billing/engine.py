@@ -10,7 +10,7 @@ The first rule that finds anything decides a row's class:
 Where rule 2 or 3 finds facts of several owners, the row is `ambiguous`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,19 @@ def _table(columns: Columns, types: Mapping[str, pa.DataType]) -> pa.Table:
     return pa.table({"position": pa.arange(0, length), **columns, **absent})
 
 
+def query(
+    connection: "DuckDBPyConnection", sql: str, wanted: Sequence[str], **tables: pa.Table
+) -> pa.Table:
+    """Return the `wanted` columns of a query over these tables."""
+    for name, table in tables.items():
+        connection.register(name, table)
+    try:
+        return connection.sql(sql).select(*wanted).to_arrow_table()
+    finally:
+        for name in tables:
+            connection.unregister(name)
+
+
 def join(
     connection: "DuckDBPyConnection", rows: Columns, facts: Columns, *, candidates: bool = False
 ) -> pa.Table:
@@ -49,12 +62,6 @@ def join(
     bill those lists are far larger than the bill.
     """
     tables = {"bill_rows": _table(rows, ROW_COLUMNS), "facts": _table(facts, FACT_COLUMNS)}
-    query = resources.files(__package__).joinpath("join.sql").read_text(encoding="utf-8")
+    sql = resources.files(__package__).joinpath("join.sql").read_text(encoding="utf-8")
     wanted = ["match_class", "owner", *(["candidates"] if candidates else [])]
-    for name, table in tables.items():
-        connection.register(name, table)
-    try:
-        return connection.sql(query).select(*wanted).to_arrow_table()
-    finally:
-        for name in tables:
-            connection.unregister(name)
+    return query(connection, sql, wanted, **tables)

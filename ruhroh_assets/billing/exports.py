@@ -12,14 +12,45 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.billing.rows import Delivery, ReportPage
+from ruhroh_assets.billing.rows import IN_SCOPE, NONZERO, Delivery, ReportPage
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.money import exact_sum
-from ruhroh_assets.prices.amounts import Numbers
+from ruhroh_assets.core.tables import Numbers, appended
 
 _NEWER, _OLDER = pc.field("newer"), pc.field("older")
+# The accounts whose rows don't count, by side and reason.
+Dropped = dict[tuple[Literal["newer", "older"], str], list[str]]
 LAYOUT = 6  # the first characters of a fingerprint, which stand for its columns
-_IN_SCOPE = ~pc.field("other_traffic")
+
+COPY = "a copy of another"
+REPLACED = "replaced by a later export"
+_FATES = (None, COPY, REPLACED)
+SEPARATE = "If they are separate charges, list each as a source with a different `account`."
+IF_LATER = "If the later one replaces the earlier, give both the same `account: NAME`."
+UNCLEAR = (
+    f"Remove the one that is out of date. {SEPARATE} If they are pieces of one export, put them "
+    "in one source with `parts: true`."
+)
+# Why two exports are refused, and the remedy.
+NO_ACCOUNT = (
+    "with other amounts, and nothing shows whether they are of one account",
+    f"{UNCLEAR} {IF_LATER}",
+)
+NOT_LATER = "with other amounts, and neither is clearly a later export of the other", UNCLEAR
+ONLY_AMOUNTS = (
+    "with equal amounts that it describes otherwise, so they may be other charges",
+    UNCLEAR,
+)
+OTHER_SCOPE = (
+    "whose scope leaves out rows that are in its own",
+    "Use the same export for each `only` and `target`, or give both exports the same scope.",
+)
+
+
+def span_of(rows: pa.Table) -> tuple[datetime, datetime]:
+    """Return the first and last start of rows that have dates."""
+    bounds = pc.min_max(rows["started_at"]).as_py()
+    return bounds["min"], bounds["max"]
 
 
 @dataclass(frozen=True)
@@ -80,10 +111,6 @@ class Likeness:
         return self.twins > 0 and not self.detailed_twins
 
 
-# The accounts whose rows don't count, by side and reason.
-Dropped = dict[tuple[Literal["newer", "older"], str], list[str]]
-
-
 @dataclass(frozen=True)
 class Charges:
     rows: pa.Table
@@ -104,16 +131,9 @@ class Charges:
             found.remove(self.rows_of(side, accounts)["row"], reason)
 
 
-@dataclass(frozen=True)
-class Requests:
-    copies: pa.ChunkedArray  # the numbers of the rows to drop, from either export
-    disputed: int
-
-
 def _together(newer: pa.Table, older: pa.Table) -> pa.Table:
     side = pa.chunked_array([pa.repeat(True, len(newer)), pa.repeat(False, len(older))])
-    rows = pa.concat_tables([newer, older])
-    return rows.append_column("newer", side).append_column("older", pc.invert(side))
+    return appended(pa.concat_tables([newer, older]), newer=side, older=pc.invert(side))
 
 
 def _sums(rows: pa.Table, keys: Sequence[str], terms: Mapping[str, pc.Expression]) -> pa.Table:
@@ -135,8 +155,8 @@ def _carried(*names: str) -> dict[str, pc.Expression]:
 
 
 _COUNTS = _carried("newer", "older") | {
-    "newer_in_scope": _NEWER & _IN_SCOPE,
-    "older_in_scope": _OLDER & _IN_SCOPE,
+    "newer_in_scope": _NEWER & IN_SCOPE,
+    "older_in_scope": _OLDER & IN_SCOPE,
 }
 
 
@@ -190,20 +210,17 @@ def compare_charges(newer: Side, older: Side, older_ends: datetime | None) -> Ch
     described = _sums(rows, [*line, *detail], _COUNTS)
     lines = _sums(described, line, _carried(*_COUNTS) | {"detailed": repeats})
     sizes = lines.append_column("size", pc.utf8_ltrim(lines["amount"], "-"))
-    nonzero, negative = pc.field("amount") != "0", pc.starts_with(pc.field("amount"), "-")
-    signed = _sums(
-        sizes,
-        [*subject, "size"],
-        {"taken_back": negative & (_NEWER > _OLDER), "charged": ~negative & (_OLDER > 0)},
-    )
+    negative = pc.starts_with(pc.field("amount"), "-")
+    signs = {"taken_back": negative & (_NEWER > _OLDER), "charged": ~negative & (_OLDER > 0)}
+    signed = _sums(sizes, [*subject, "size"], signs)
     reversing = (pc.field("taken_back") > 0) & (pc.field("charged") > 0)
     reversals = Counter(signed.filter(reversing)["account"].to_pylist())
     early = started < pa.scalar(older_ends, rows["started_at"].type)
-    settled = pc.coalesce(early & nonzero, False)
+    settled = pc.coalesce(early & NONZERO, False)
     counts = {
         "repeats": repeats,
-        "twins": pc.if_else(nonzero, repeats, 0),
-        "detailed_twins": pc.if_else(nonzero, pc.field("detailed"), 0),
+        "twins": pc.if_else(NONZERO, repeats, 0),
+        "detailed_twins": pc.if_else(NONZERO, pc.field("detailed"), 0),
         "settled": pc.if_else(settled, _OLDER, 0),
         "settled_repeats": pc.if_else(settled, repeats, 0),
     }
@@ -221,8 +238,8 @@ def compare_charges(newer: Side, older: Side, older_ends: datetime | None) -> Ch
     return Charges(rows, [Likeness(**line, reversals=reversals[line["account"]]) for line in found])
 
 
-def compare_requests(newer: pa.Table, older: pa.Table) -> Requests:
-    """Return the rows of requests that both exports have, and how many they disagree on.
+def compare_requests(newer: pa.Table, older: pa.Table) -> tuple[pa.ChunkedArray, int]:
+    """Return the numbers of the rows that repeat a request, and how many requests are disputed.
 
     A call's rows may be split by type of token, and its refund may be in a later export.
     """
@@ -236,37 +253,13 @@ def compare_requests(newer: pa.Table, older: pa.Table) -> Requests:
     def among(calls: pa.Table) -> pc.Expression:
         return pc.field("call").isin(calls["call"].combine_chunks())
 
-    owned = rows.filter(among(calls) & _IN_SCOPE).group_by("call")
+    owned = rows.filter(among(calls) & IN_SCOPE).group_by("call")
     owners = owned.aggregate([("target", "count_distinct"), ("invoice_hash", "count_distinct")])
     invoices = pc.field("invoice_hash_count_distinct")
     contested = owners.filter((pc.field("target_count_distinct") > 1) | (invoices > 1))
     disputed = calls.filter((pc.field("differing") > 0) | among(contested))
     keeps_older = among(calls.filter(_scoped_only_in("older", "newer")))
-    return Requests(rows.filter(among(calls) & (keeps_older == _NEWER))["row"], len(disputed))
-
-
-COPY = "a copy of another"
-REPLACED = "replaced by a later export"
-SEPARATE = "If they are separate charges, list each as a source with a different `account`."
-IF_LATER = "If the later one replaces the earlier, give both the same `account: NAME`."
-UNCLEAR = (
-    f"Remove the one that is out of date. {SEPARATE} If they are pieces of one export, put them "
-    "in one source with `parts: true`."
-)
-# Why two exports are refused, and the remedy.
-NO_ACCOUNT = (
-    "with other amounts, and nothing shows whether they are of one account",
-    f"{UNCLEAR} {IF_LATER}",
-)
-NOT_LATER = "with other amounts, and neither is clearly a later export of the other", UNCLEAR
-ONLY_AMOUNTS = (
-    "with equal amounts that it describes otherwise, so they may be other charges",
-    UNCLEAR,
-)
-OTHER_SCOPE = (
-    "whose scope leaves out rows that are in its own",
-    "Use the same export for each `only` and `target`, or give both exports the same scope.",
-)
+    return rows.filter(among(calls) & (keeps_older == _NEWER))["row"], len(disputed)
 
 
 @dataclass(frozen=True)
@@ -305,12 +298,11 @@ class Export:
     @cached_property
     def span(self) -> tuple[datetime, datetime] | None:
         """Its first and last start."""
-        bounds = pc.min_max(self.rows["started_at"]).as_py()
-        return bounds["min"] and (bounds["min"], bounds["max"])
+        return span_of(self.rows) if Side(self.rows).states("started_at") else None
 
     @cached_property
     def has_requests(self) -> bool:
-        return bool(self.rows["request_id_hash"].null_count < len(self.rows))
+        return Side(self.rows).states("request_id_hash")
 
     @cached_property
     def identity(self) -> frozenset[str]:
@@ -325,15 +317,8 @@ class Export:
     @cached_property
     def periods(self) -> dict[datetime | None, "Export"]:
         column = self.rows["billing_period"]
-        return {
-            period.as_py(): replace(
-                self, rows=self.rows.filter(pc.is_in(column, pa.array([period])))
-            )
-            for period in column.unique()
-        }
-
-
-_FATES = (None, COPY, REPLACED)
+        masks = {p.as_py(): pc.is_in(column, pa.array([p])) for p in column.unique()}
+        return {start: replace(self, rows=self.rows.filter(mask)) for start, mask in masks.items()}
 
 
 @dataclass

@@ -8,26 +8,26 @@ from typing import Any, ClassVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.billing.focus_spec import (
+from ruhroh_assets.billing.focus import (
     DATASET_OF,
     RELATIONSHIPS,
     Dataset,
+    FileValidation,
     Key,
     Relationship,
     RelationshipCoverage,
     complete_keys,
+    not_validated,
 )
-from ruhroh_assets.billing.focus_validation import FileValidation, not_validated
-from ruhroh_assets.billing.rows import Bill, BillRow
-from ruhroh_assets.core.artifact import Artifact
+from ruhroh_assets.billing.rows import IN_SCOPE, Bill, BillRow
+from ruhroh_assets.core.artifact import file_ref
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Contract, Count, Opt, Ref, compact
 from ruhroh_assets.core.tables import Row, to_parquet, to_table
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.technical.gaps import Gap
+from ruhroh_assets.technical.totals import Gap
 
 SUPPORTING = "restricted/focus-supporting.parquet"
-_NO_VALIDATOR = not_validated("the study names no validator")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -81,29 +81,26 @@ class FocusFindings:
     warnings: Sequence[Gap] = ()  # these don't: few real bills pass every rule
 
 
-def _word(relationship: Relationship, key: Key) -> str:
+def _reference_word(relationship: Relationship, key: Key) -> str:
     return f"{relationship.dataset}={sha256(repr(key))[:16]}"
 
 
 def references_of(row: Mapping[str, Any]) -> str | None:
     """Return `BillRow.references` for a row with the relationships' cost columns."""
-    words = (
-        _word(relationship, key)
-        for relationship in RELATIONSHIPS
-        for key in relationship.references(
-            [([row[name] for name in relationship.cost_columns], 1)]
-        ).elements()
-    )
+    words: list[str] = []
+    for link in RELATIONSHIPS:
+        keys = link.references([([row[name] for name in link.cost_columns], 1)])
+        words += (_reference_word(link, key) for key in keys.elements())
     return " ".join(sorted(words)) or None
 
 
 def key_of(relationship: Relationship, record: Mapping[str, Any]) -> str | None:
     """Return `SupportingRecord.key`, or None if a part of the record's key is missing."""
     keys = complete_keys([([record[name] for name in relationship.key_columns], 1)])
-    return next((_word(relationship, key) for key in keys), None)
+    return next((_reference_word(relationship, key) for key in keys), None)
 
 
-def _known(records: pa.Table) -> Counter[str]:
+def _records_by_key(records: pa.Table) -> Counter[str]:
     """Count each key's records: one if deliveries repeat it, and several if one file does."""
     known: Counter[str] = Counter()
     for line in records.group_by(["file", "key"]).aggregate([("key", "count")]).to_pylist():
@@ -113,17 +110,12 @@ def _known(records: pa.Table) -> Counter[str]:
 
 def _coverage(references: pa.ChunkedArray, records: pa.Table) -> Iterator[RelationshipCoverage]:
     """Yield how the references resolve, for each dataset among the `SupportingRecord`s."""
-    supplied, known = records["dataset"].unique().to_pylist(), _known(records)
+    supplied, known = records["dataset"].unique().to_pylist(), _records_by_key(records)
     for relationship in (r for r in RELATIONSHIPS if r.dataset in supplied):
         words = pc.list_flatten(pc.split_pattern(references, " "))
-        counts = (
-            words.filter(pc.starts_with(words, f"{relationship.dataset}="))
-            .value_counts()
-            .to_pylist()
-        )
-        yield relationship.count(
-            Counter({line["values"]: line["counts"] for line in counts}), known
-        )
+        words = words.filter(pc.starts_with(words, f"{relationship.dataset}="))
+        counts = {line["values"]: line["counts"] for line in words.value_counts().to_pylist()}
+        yield relationship.count(Counter(counts), known)
 
 
 def _broken_references(counts: RelationshipCoverage) -> Gap:
@@ -158,8 +150,10 @@ def _warning(result: FileValidation) -> Gap:
 
 
 def _validation(file: FocusFile) -> FileValidation:
-    unasked = {"path": file.path, "dataset": file.dataset, **_NO_VALIDATOR}
-    return file.validate() if file.validate else FileValidation.model_validate(unasked)
+    if file.validate:
+        return file.validate()
+    unasked = not_validated("the study names no validator")
+    return FileValidation.model_validate({"path": file.path, "dataset": file.dataset, **unasked})
 
 
 def examine_focus(focus: FocusFiles, bills: Sequence[Bill]) -> FocusFindings:
@@ -171,15 +165,14 @@ def examine_focus(focus: FocusFiles, bills: Sequence[Bill]) -> FocusFindings:
     warnings = [_warning(result) for result in asked if result.status != "passed"]
     tables = [to_table(BillRow), *(bill.rows for bill in bills if bill.format == "focus")]
     columns = ["kind", "amount", "partly_prepaid", "references", "other_traffic"]
-    rows = pa.concat_tables(table.select(columns) for table in tables)
-    rows = rows.filter(~pc.field("other_traffic"))
+    rows = pa.concat_tables(table.select(columns) for table in tables).filter(IN_SCOPE)
     relationships = list(_coverage(rows["references"], focus.records))
     files = {SUPPORTING: to_parquet(focus.records)} if len(focus.records) else {}
     entry = {
         "files": results,
         "supportingRows": dict(sorted(Counter(focus.records["dataset"].to_pylist()).items())),
         "relationships": relationships,
-        "supportingRef": Artifact(files).ref(SUPPORTING) if files else None,
+        "supportingRef": file_ref(SUPPORTING, files[SUPPORTING]) if files else None,
     }
     gaps = [_broken_references(counts) for counts in relationships if not counts.resolved]
     gaps += _drawdowns(rows)

@@ -1,4 +1,4 @@
-"""Why a bill differs from what was recorded, by UTC day, model and currency."""
+"""Why a bill differs from what the runs and calls recorded, by UTC day, model and currency."""
 
 import decimal
 from collections import Counter, defaultdict
@@ -12,14 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.billing.amounts import NOT_FOR_USE, Kind
-from ruhroh_assets.billing.recorded import OWN, PRICES, Column, days_of
-from ruhroh_assets.billing.shares import among, only, sum_by
+from ruhroh_assets.billing.recorded import OWN, PRICES
+from ruhroh_assets.billing.shares import sum_by
 from ruhroh_assets.billing.usage import canonical_names
-from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Coverage
 from ruhroh_assets.core.money import EXACT, exact_sum, money_text
+from ruhroh_assets.core.tables import Cells, Column, among, days_of, look_up, only
 from ruhroh_assets.prices.usage import CURRENCY
-from ruhroh_assets.technical.calls import look_up
 
 PARTS = {
     "rowsWithoutCalls": "Rows without calls",
@@ -40,7 +39,7 @@ class Cell(NamedTuple):
     currency: str
 
 
-class RecordedCost(TypedDict):
+class _RecordedCost(TypedDict):
     coverage: Coverage
     amount: NotRequired[str]
     bySource: dict[str, int]
@@ -52,7 +51,7 @@ class GapAmounts(TypedDict):
 
     rows: int
     billed: str
-    recorded: RecordedCost
+    recorded: _RecordedCost
     difference: NotRequired[str]
     parts: NotRequired[dict[str, str]]
 
@@ -85,7 +84,7 @@ class Gap:
 
     def wire(self) -> GapAmounts:
         sources = {source: self.records[source] for source in (OWN, PRICES)}
-        recorded: RecordedCost = {
+        recorded: _RecordedCost = {
             "coverage": self.coverage,
             "amount": money_text(self.recorded),
             "bySource": sources,
@@ -163,8 +162,8 @@ class _Records(_Group):
     repriced: Decimal  # `amount`, with priced usage in place of their own figures
 
 
-def _summed_groups(columns: dict[str, Column], **summed: Column) -> list[Json]:
-    lines: list[Json] = sum_by(pa.table(columns | summed), *columns).to_pylist()
+def _summed_groups(columns: dict[str, Column], **summed: Column) -> list[Cells]:
+    lines: list[Cells] = sum_by(pa.table(columns | summed), *columns).to_pylist()
     for line in lines:
         line.update(amount=Decimal(line["amount"]), count=line.pop("rows"))
     return lines
@@ -256,7 +255,7 @@ def _total(groups: Iterable[_Group]) -> Decimal:
     return exact_sum(group.amount for group in groups)
 
 
-def _parts(rows: Sequence[_Rows], records: Sequence[_Records]) -> dict[str, Decimal]:
+def _parts_of_difference(rows: Sequence[_Rows], records: Sequence[_Records]) -> dict[str, Decimal]:
     """Split one cell's difference into `PARTS`, which sum to it exactly."""
     use = [row for row in rows if row.kind not in NOT_FOR_USE]
     paid = [row for row in use if any(_fits(row, record) for record in records)]
@@ -289,7 +288,7 @@ def _gap(rows: Sequence[_Rows], records: Sequence[_Records]) -> Gap:
         if record.source:
             sources[record.source] += record.count
     lacking = sum(record.count for record in records if not record.complete)
-    parts = {} if lacking else _parts(rows, records)
+    parts = {} if lacking else _parts_of_difference(rows, records)
     count = sum(row.count for row in rows)
     return Gap(count, _total(rows), sources, lacking, _total(records), parts)
 

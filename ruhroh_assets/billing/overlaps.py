@@ -31,17 +31,19 @@ from ruhroh_assets.billing.exports import (
     Side,
     compare_charges,
     compare_requests,
+    span_of,
     without_other_invoices,
 )
-from ruhroh_assets.billing.shares import only
+from ruhroh_assets.billing.rows import IN_SCOPE, IS_CHARGE, NONZERO
 from ruhroh_assets.billing.usage import canonical_names
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.tables import only
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.technical.calls import with_column
 
 # A delivery either overwrites the earlier ones or is appended to them, and may come in parts. No
 # column says which, or when it was made, so only what the rows prove is decided here.
-_START, _NONZERO = pc.field("started_at"), pc.field("amount") != "0"
+_START = pc.field("started_at")
 _WITHDRAWN = "but only one has some charges, which a later delivery may have withdrawn", UNCLEAR
 _OTHER_COLUMNS = "with equal amounts, but other columns, so they may be other charges", UNCLEAR
 _ENDS_EARLIER = "which was delivered later, and lacks its last charges", UNCLEAR
@@ -63,11 +65,6 @@ class _Succession:
     until: datetime  # the last start among them
 
 
-def _span(rows: pa.Table) -> tuple[datetime, datetime]:
-    bounds = pc.min_max(rows["started_at"]).as_py()
-    return bounds["min"], bounds["max"]
-
-
 def _per_provider(rows: pa.Table) -> Side:
     """Return the rows with their provider in their account: two providers may use one id."""
     names = pc.replace_substring_regex(rows["provider"].fill_null(""), r"\s", "_")
@@ -83,7 +80,7 @@ def _lacks_an_account(charges: Charges, later: bool) -> bool:
     """Return whether a sub-account or provider of a repeated billing account is on one side."""
     compared = {alike.account for alike in charges.accounts}
     repeated = [_billing_account(alike.account) for alike in charges.accounts if alike.twins]
-    rows = charges.rows.filter(_NONZERO & pc.field("older") if later else _NONZERO)
+    rows = charges.rows.filter(NONZERO & pc.field("older") if later else NONZERO)
     alone = set(rows["account"].unique().to_pylist()) - compared
     return any(_billing_account(account) in repeated for account in alone)
 
@@ -133,13 +130,13 @@ def _check_order(longer: Export, shorter: Export, found: Overlaps) -> None:
 
     The rows alone are the same whether the last ones were added or withdrawn.
     """
-    extra = longer.rows.filter(_NONZERO & (_span(shorter.rows)[1] < _START))
+    extra = longer.rows.filter(NONZERO & (span_of(shorter.rows)[1] < _START))
     if not len(extra) or (is_later := _is_delivered_later(longer, shorter)):
         return
     if is_later is not None:
         found.refuse(longer, shorter, *_ENDS_EARLIER)
         return
-    first, last = _span(extra)
+    first, last = span_of(extra)
     goes_on = pc.any(pc.is_in(extra["item_hash"], shorter.rows["item_hash"].combine_chunks()))
     if last - first < timedelta(days=1) or not goes_on.as_py():
         problem = (
@@ -150,13 +147,13 @@ def _check_order(longer: Export, shorter: Export, found: Overlaps) -> None:
         found.faults.append(Fault(longer.name, None, problem, remedy, "coverage", first))
 
 
-def _compare(newer: Export, older: Export, found: Overlaps) -> _Succession | None:
+def _compare_two_deliveries(newer: Export, older: Export, found: Overlaps) -> _Succession | None:
     new, old = (found.kept(export.rows) for export in (newer, older))
     if newer.has_requests and older.has_requests:  # then the ids have told
         new, old = (rows.filter(pc.field("request_id_hash").is_null()) for rows in (new, old))
     if not (len(new) and len(old)):
         return None
-    (new_first, new_last), (old_first, old_last) = _span(new), _span(old)
+    (new_first, new_last), (old_first, old_last) = span_of(new), span_of(old)
     first, last, later = max(new_first, old_first), min(new_last, old_last), new_last > old_last
     if first > last:
         return None
@@ -172,7 +169,7 @@ def _compare(newer: Export, older: Export, found: Overlaps) -> _Succession | Non
         return None
     # A later delivery may add early rows. Any other early rows may have been withdrawn.
     longer, shorter = (old, new) if old_first < new_first or later else (new, old)
-    early = longer.filter((first > _START) & _NONZERO)
+    early = longer.filter((first > _START) & NONZERO)
     withdrawn = _lacks_an_account(charges, later)
     withdrawn |= repeats and len(early) > 0 and not _is_cut_by_date(early, shorter)
     same_columns = not new_side.states("item_hash") or new_side.is_comparable(old_side, "item_hash")
@@ -215,9 +212,9 @@ def _refuse_strays(
     """Refuse a file that may be a part of an overwritten delivery, or of the one that followed."""
     placed = {id(export) for step in successions for export in (step.newer, step.older)}
     for export in deliveries:
-        if id(export) in placed or not len(rows := found.kept(export.rows).filter(_NONZERO)):
+        if id(export) in placed or not len(rows := found.kept(export.rows).filter(NONZERO)):
             continue
-        (first, last), accounts = _span(rows), _per_provider(rows).rows["account_hash"]
+        (first, last), accounts = span_of(rows), _per_provider(rows).rows["account_hash"]
         for step in successions:
             alike = pc.any(pc.is_in(accounts, step.rows["account_hash"].combine_chunks())).as_py()
             within = step.newer.span and step.newer.span[0] <= first and last <= step.until
@@ -227,12 +224,12 @@ def _refuse_strays(
                 break
 
 
-def compare_deliveries(deliveries: Sequence[Export], found: Overlaps) -> None:
+def _compare_deliveries(deliveries: Sequence[Export], found: Overlaps) -> None:
     """Add to `found` the rows that don't count, and the faults. The furthest reach comes first."""
     successions = [
-        succession
+        step
         for newer, older in itertools.combinations(deliveries, 2)
-        if not newer.is_apart_from(older) and (succession := _compare(newer, older, found))
+        if not newer.is_apart_from(older) and (step := _compare_two_deliveries(newer, older, found))
     ]
     _refuse_strays(deliveries, successions, found)
 
@@ -253,7 +250,7 @@ def _merge_copy(kept: Export, copy: Export, found: Overlaps) -> Export:
     return replace(kept, rows=rows.take(pc.sort_indices(order)))
 
 
-def _distinct(exports: Sequence[Export], found: Overlaps) -> list[Export]:
+def _without_copied_files(exports: Sequence[Export], found: Overlaps) -> list[Export]:
     by_bytes: dict[str, list[Export]] = defaultdict(list)
     for export in sorted(exports, key=lambda x: (x.account is None, not x.has_ended, x.name)):
         alike = by_bytes[export.digest]
@@ -282,10 +279,10 @@ def _sharing_requests(exports: Sequence[Export]) -> list[tuple[int, ...]]:
 
 
 def _repeated_calls(newer: Export, older: Export, found: Overlaps) -> None:
-    calls = compare_requests(found.kept(newer.rows), found.kept(older.rows))
-    found.remove(calls.copies, COPY)
-    if calls.disputed:
-        requests = counted(calls.disputed, "request")
+    copies, disputed = compare_requests(found.kept(newer.rows), found.kept(older.rows))
+    found.remove(copies, COPY)
+    if disputed:
+        requests = counted(disputed, "request")
         problem = f"but they differ on the invoice, amount or target of {requests}"
         found.refuse(older, newer, problem, f"Remove the one that is out of date. {SEPARATE}")
 
@@ -324,8 +321,7 @@ def _bill_one_provider(one: pa.Table, other: pa.Table) -> bool:
     """Return whether both have charges in scope of one provider, over times that overlap."""
 
     def reach(rows: pa.Table) -> dict[str, tuple[datetime, datetime]]:
-        charged = (pc.field("kind") == "charge") & (pc.field("amount") != "0")
-        rows = _named_alike(rows.filter(charged & ~pc.field("other_traffic")))
+        rows = _named_alike(rows.filter(IS_CHARGE & NONZERO & IN_SCOPE))
         ends = pc.coalesce(rows["ended_at"], rows["started_at"])
         times = rows.select(["provider", "started_at"]).append_column("end", ends).drop_null()
         lines = times.group_by("provider").aggregate([("started_at", "min"), ("end", "max")])
@@ -343,12 +339,9 @@ def _refuse_two_views(newer: Export, older: Export, found: Overlaps) -> None:
     ours, theirs = newer.identity, older.identity
     unrelated = ours != theirs and not ours & theirs
     unrelated |= newer.is_delivery != older.is_delivery or newer.is_report or older.is_report
-    by_ids = newer.has_requests and older.has_requests
-    if (
-        unrelated
-        and not by_ids
-        and _bill_one_provider(*(found.kept(export.rows) for export in (newer, older)))
-    ):
+    if not unrelated or (newer.has_requests and older.has_requests):
+        return
+    if _bill_one_provider(found.kept(newer.rows), found.kept(older.rows)):
         problem = "which has charges of the same provider and time in another form"
         found.refuse(older, newer, problem, f"List only one of them. {SEPARATE}")
 
@@ -410,14 +403,14 @@ def find_overlaps(exports: Sequence[Export]) -> Overlaps:
     The order of `exports` doesn't matter. The rows of a lone export are never looked at.
     """
     found = Overlaps()
-    if len(exports := _distinct(exports, found)) < 2:
+    if len(exports := _without_copied_files(exports, found)) < 2:
         return found
     exports.sort(key=_recency)
     for first, second in _sharing_requests(exports):
         if not exports[first].is_apart_from(exports[second]):
             _repeated_calls(exports[first], exports[second], found)
     for deliveries in _by_period([export for export in exports if export.is_delivery]):
-        compare_deliveries(deliveries, found)
+        _compare_deliveries(deliveries, found)
     for new, old in itertools.combinations(map(Days, exports), 2):
         newer, older = new.export, old.export
         if newer.is_apart_from(older) or (newer.is_delivery and older.is_delivery):

@@ -4,38 +4,25 @@ import json
 from collections.abc import Iterator
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.billing.shares import among, sums
-from ruhroh_assets.billing.usage import canonical_names, times_of
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.billing.usage import call_keys, canonical_names, times_of
 from ruhroh_assets.core.money import EXACT, money_text, per_unit
-from ruhroh_assets.prices.amounts import Numbers, counts_of
+from ruhroh_assets.core.tables import Column, Numbers, among, counts_of, days_of, flags_of, sums
 from ruhroh_assets.prices.usage import CURRENCY, PricedUsage
 from ruhroh_assets.technical.calls import IS_CALL, with_column
 
-OWN, PRICES = "own", "prices"
-Column: TypeAlias = pa.Array | pa.ChunkedArray
-
-
+OWN, PRICES = "own", "prices"  # where a record's figure comes from
 _MOST_DAYS = 31  # a longer run more likely has a wrong time
 _TICK = timedelta(microseconds=1)
 
 
-def days_of(times: Column) -> Column:
-    """Return the UTC day of each time."""
-    return times.cast(pa.timestamp("us")).cast(pa.date32())
-
-
-def _span_keys(spans: pa.Table) -> Column:
-    return pc.binary_join_element_wise(spans["run_id"].fill_null(""), spans["span_id"], "\n")
-
-
-def _figures(records: pa.Table, stated_is_whole: Column, priced: pa.Table) -> dict[str, Column]:
+def _chosen_figures(
+    records: pa.Table, stated_is_whole: Column, priced: pa.Table
+) -> dict[str, Column]:
     """Choose each record's figure. A complete one wins, and between equals the stated one does."""
     priced_is_whole = priced["all_priced"].fill_null(False)
     stated = pc.and_(
@@ -76,9 +63,9 @@ def _of_calls(calls: pa.Table, of_run: pa.Table, priced: PricedUsage) -> pa.Tabl
         calls = with_column(calls, name, pc.coalesce(calls[name], of_run[name]))
     host = pc.if_else(pc.equal(calls["model"], of_run["model"]), of_run["provider"], None)
     calls = with_column(calls, "provider", pc.coalesce(calls["provider"], host))
-    part = pc.index_in(_span_keys(calls), _span_keys(priced.parts).combine_chunks())
+    part = pc.index_in(call_keys(calls), call_keys(priced.parts).combine_chunks())
     costs = priced.wholes.take(part)
-    figures = _figures(calls, calls["cost"].is_valid(), costs)
+    figures = _chosen_figures(calls, calls["cost"].is_valid(), costs)
     return _entries(calls, calls["request_id_hash"], calls["started_at"], figures)
 
 
@@ -114,7 +101,7 @@ def recorded_costs(runs: pa.Table, spans: pa.Table, priced: PricedUsage) -> pa.T
     owner = pc.index_in(calls["run_id"], runs["run_id"].combine_chunks(), skip_nulls=True)
     of_run = runs.select(["target", "model", "provider", "started_at"]).take(owner)
     single = _of_calls(calls, of_run, priced)
-    figures = _figures(runs, pc.equal(runs["cost_coverage"], "complete"), priced.runs)
+    figures = _chosen_figures(runs, pc.equal(runs["cost_coverage"], "complete"), priced.runs)
     whole = _entries(runs, pa.nulls(len(runs), pa.string()), times_of(runs)["latest"], figures)
 
     owners = np.asarray(owner.fill_null(len(runs)))  # the spare place is for calls in no run
@@ -131,7 +118,7 @@ def recorded_costs(runs: pa.Table, spans: pa.Table, priced: PricedUsage) -> pa.T
     # Calls replace a run's own figure only where they lose nothing and place it better.
     finer = (by_run(pc.equal(single["source"], OWN)) == count) | (by_run(same) < count)
     complete = np.asarray(whole["complete"])
-    stated = complete & np.asarray(pc.equal(whole["source"], OWN).fill_null(False))
+    stated = complete & flags_of(pc.equal(whole["source"], OWN))
     by_calls = has_figure & np.where(stated, all_there & finer, all_there | ~complete)
 
     # Calls are only a part of a run that counted more, or whose log is torn.
@@ -139,32 +126,28 @@ def recorded_costs(runs: pa.Table, spans: pa.Table, priced: PricedUsage) -> pa.T
     intact = np.append(~(short | torn), True)[owners]
     single = with_column(single, "complete", pc.and_(single["complete"], intact))
     others = runs["other_costs"].filter(~by_calls)
-    return pa.concat_tables(
-        [
-            single.filter(np.append(by_calls, True)[owners]),
-            _with_other_currencies(whole.filter(~by_calls), others),
-        ]
-    )
+    whole = _with_other_currencies(whole.filter(~by_calls), others)
+    return pa.concat_tables([single.filter(np.append(by_calls, True)[owners]), whole])
 
 
-def _pieces(record: Json) -> Iterator[Json]:
-    """Yield a record's part of each day. As differences of running totals, they sum exactly."""
-    start, end = record["started_at"], record["last_at"] + _TICK
+def _pieces(
+    start: datetime, last: datetime, amount: str, repriced: str
+) -> Iterator[dict[str, object]]:
+    """Yield each day's part of the amounts. As differences of running totals, they sum exactly."""
+    end = last + _TICK
 
-    def spent(name: str, moment: datetime) -> Decimal:
-        whole = Decimal(record[name])
-        scaled = EXACT.multiply(whole, (moment - start) // _TICK)
-        return whole if moment == end else per_unit(scaled, (end - start) // _TICK)
+    def spent(whole: str, moment: datetime) -> Decimal:
+        scaled = EXACT.multiply(Decimal(whole), (moment - start) // _TICK)
+        return Decimal(whole) if moment == end else per_unit(scaled, (end - start) // _TICK)
 
     opens = start
     while opens < end:
         closes = min(end, datetime.combine(opens.date(), time(), UTC) + timedelta(days=1))
         amounts = {
-            name: money_text(EXACT.subtract(spent(name, closes), spent(name, opens)))
-            for name in ("amount", "repriced")
+            name: money_text(EXACT.subtract(spent(whole, closes), spent(whole, opens)))
+            for name, whole in (("amount", amount), ("repriced", repriced))
         }
-        place = {"started_at": opens, "day": opens.date(), "count": int(opens == start)}
-        yield record | place | amounts
+        yield {"started_at": opens, "day": opens.date(), "count": int(opens == start), **amounts}
         opens = closes
 
 
@@ -177,6 +160,10 @@ def split_at_midnight(records: pa.Table, joins: pa.Table) -> pa.Table:
     crosses = pc.and_(pc.greater(days, 0), pc.less_equal(days, _MOST_DAYS)).fill_null(False)
     whole = pc.and_not(records["complete"], among(records["run_id"], joins["owner_run_id"]))
     split = pc.and_(crosses, whole)
-    pieces = [piece for record in records.filter(split).to_pylist() for piece in _pieces(record)]
+    pieces = [
+        run | piece
+        for run in records.filter(split).to_pylist()
+        for piece in _pieces(run["started_at"], run["last_at"], run["amount"], run["repriced"])
+    ]
     kept = records.filter(pc.invert(split))
     return pa.concat_tables([kept, pa.Table.from_pylist(pieces, records.schema)])

@@ -7,14 +7,20 @@ from decimal import Decimal
 from typing import ClassVar, Literal, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ruhroh_assets.billing.amounts import Kind
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.billing.amounts import RESOLVED, Kind
+from ruhroh_assets.core.artifact import SourceRef
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.tables import Row, to_table
 
 TokenType = Literal["input", "cache_read", "cache_write_5m", "cache_write_1h", "output"]
 Subject = Literal["costs", "usage"]
+
+IN_SCOPE = ~pc.field("other_traffic")
+NONZERO = pc.field("amount") != "0"
+IS_CHARGE = pc.field("kind") == "charge"
+IS_OWNED = pc.field("match_class").isin(RESOLVED)  # of rows that have been joined
 
 
 @dataclass(slots=True, kw_only=True)
@@ -88,6 +94,16 @@ class ReportPage(Row):
     may_be_regrouped: bool = True  # if not, its rows can be compared with another such file's
 
 
+@dataclass(slots=True, kw_only=True)
+class Delivery(Row):
+    """What shows when a FOCUS file was delivered. It serves only to find overlaps."""
+
+    TABLE: ClassVar[str] = "deliveries"
+
+    delivered_at: datetime | None = None
+    invoiced: bool  # its last charges have an invoice
+
+
 class OpenDay(NamedTuple):
     """A report's last day with charges, of which nothing shows whether it had ended."""
 
@@ -106,7 +122,7 @@ class Bill:
     allocate: bool = False
     discount: Decimal = Decimal()  # the declared fraction off the runs' own cost
     format: str = "table"
-    files: Sequence[Json] = ()  # behind the rows, each by its path and hash
+    files: Sequence[SourceRef] = ()  # behind the rows
     open_days: Sequence[OpenDay] = ()
 
 
@@ -121,11 +137,7 @@ class WindowBills:
     usage: pa.Table = field(default_factory=lambda: to_table(ReportedUsage))  # in scope, each once
 
 
-@dataclass(slots=True, kw_only=True)
-class Delivery(Row):
-    """What shows when a FOCUS file was delivered. It serves only to find overlaps."""
-
-    TABLE: ClassVar[str] = "deliveries"
-
-    delivered_at: datetime | None = None
-    invoiced: bool  # its last charges have an invoice
+def unitemised(rows: pa.Table, column: str) -> pc.Expression:
+    """Return the condition for rows that lack what others of their `bill` state, as fees do."""
+    stated = pc.field(column).is_valid()
+    return ~stated & pc.field("bill").isin(rows.filter(stated)["bill"].unique())

@@ -1,4 +1,4 @@
-"""Exact sums and divisions of tables whose `amount` is decimal text."""
+"""A bill's amounts in tables: their exact sums, and their division into shares."""
 
 import itertools
 from decimal import Decimal
@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.amounts import USAGE_KINDS
 from ruhroh_assets.core.money import EXACT, exact_sum, money_text
-from ruhroh_assets.prices.amounts import Amounts, Numbers
+from ruhroh_assets.core.tables import Numbers, appended, distinct, doubles, sums
+from ruhroh_assets.prices.amounts import Amounts
 
 SHARE_KEYS = ("bill", "target", "run_id", "currency", "kind", "match_class")
 DAY, ALWAYS = 86_400_000_000, 2**58  # microseconds. No date is `ALWAYS` away from 1970.
@@ -17,42 +18,14 @@ _ARROW_DIGITS = 38
 _PLACES = 9  # of a part, unless an amount has more
 
 
-def among(values: pa.ChunkedArray, others: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return whether each value is one of `others`. Null never is."""
-    return pc.is_in(values, others.combine_chunks(), skip_nulls=True)
-
-
-def only(values: pa.ChunkedArray, wanted: pa.ChunkedArray | Numbers) -> pa.ChunkedArray:
-    """Return the values, with null wherever `wanted` is false."""
-    return pc.if_else(wanted, values, pa.scalar(None, values.type))
-
-
-def doubles(cells: pa.ChunkedArray) -> Numbers:
-    """Return numbers or decimal texts as doubles, which serve only to compare. Null is NaN."""
-    return np.asarray(cells.cast(pa.float64()).fill_null(np.nan))
-
-
 def day_numbers(times: pa.ChunkedArray) -> Numbers:
     """Return each time's UTC day since 1970, or NaN."""
     return doubles(pc.divide(times.cast(pa.int64()), DAY))
 
 
-def distinct(table: pa.Table) -> tuple[pa.Table, Numbers]:
-    """Return the distinct rows, sorted so that order can't matter, and each row's place there."""
-    keys = table.column_names
-    rows = table.append_column("row", pa.arange(0, len(table)))
-    groups = rows.group_by(keys, use_threads=False).aggregate([("row", "list")])
-    groups = groups.sort_by([(key, "ascending") for key in keys])
-    members, positions = groups["row_list"].combine_chunks(), np.zeros(len(table), np.int64)
-    positions[np.asarray(members.flatten())] = np.asarray(members.value_parent_indices())
-    return groups.select(keys), positions
-
-
-def sums(values: Numbers, groups: Numbers, count: int) -> Numbers:
-    """Return the sum of each group's values. For flags, that is whether any is set."""
-    totals = np.zeros((count, *values.shape[1:]), values.dtype)
-    np.add.at(totals, groups, values)
-    return totals
+def day_text(day: float) -> str:
+    """Return a day since 1970 as a date."""
+    return str(np.datetime64(int(day), "D"))
 
 
 def _most(numbers: pa.ChunkedArray) -> int:
@@ -85,15 +58,12 @@ def sum_by(table: pa.Table, *keys: str) -> pa.Table:
     groups = groups.sort_by([(key, "ascending") for key in keys])
     found = groups["_".join(amounts)].combine_chunks()
     if number:
-        sums = found.to_pylist()
+        totals = found.to_pylist()
     else:
         each = map(Decimal, found.flatten().to_pylist())
-        sums = [exact_sum(itertools.islice(each, n)) for n in found.value_lengths().to_pylist()]
-    return (
-        groups.select(keys)
-        .append_column("amount", pa.array(map(money_text, sums), pa.string()))
-        .append_column("rows", groups["_".join(counts)])
-    )
+        totals = [exact_sum(itertools.islice(each, n)) for n in found.value_lengths().to_pylist()]
+    texts = pa.array(map(money_text, totals), pa.string())
+    return appended(groups.select(keys), amount=texts, rows=groups["_".join(counts)])
 
 
 def shares_of(joins: pa.Table) -> pa.Table:
@@ -143,7 +113,7 @@ def apportion(amounts: pa.ChunkedArray, claims: pa.Table, weights: Numbers) -> p
     negative = (totals < 0)[np.asarray(runs["group"])] & (units > 0)
     signed = pc.if_else(negative, pc.binary_join_element_wise("-", text, ""), text)
     firsts = of_run.searchsorted(of_run) == np.arange(len(runs))
-    return runs.append_column("amount", signed).append_column("first_of_target", [firsts])
+    return appended(runs, amount=signed, first_of_target=firsts)
 
 
 def before_credits(shares: pa.Table) -> pa.Table:

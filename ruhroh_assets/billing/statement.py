@@ -22,13 +22,14 @@ from ruhroh_assets.billing.amounts import (
 )
 from ruhroh_assets.billing.attribution import Attribution
 from ruhroh_assets.billing.focus_evidence import FocusEntry
-from ruhroh_assets.billing.rows import Bill
-from ruhroh_assets.billing.shares import before_credits, sum_by
+from ruhroh_assets.billing.rows import IS_OWNED, Bill
+from ruhroh_assets.billing.shares import sum_by
 from ruhroh_assets.billing.usage import Usage
 from ruhroh_assets.core.canonical import collated
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
+    Coverage,
     Currency,
     Json,
     Opt,
@@ -37,7 +38,6 @@ from ruhroh_assets.core.contract import (
     Sha256,
     Text,
 )
-from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.money import exact_sum, money_text, per_unit, totals_text
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.window import Window
@@ -93,10 +93,8 @@ class Amounts(_Stated):
 
     def of_class(self, name: RowClass) -> dict[str, str]:
         """Return the total of one class of rows, in the currencies where it is not zero."""
-        amounts = {
-            currency: entry.by_match_class[name] for currency, entry in self.currencies.items()
-        }
-        return {currency: amount for currency, amount in amounts.items() if amount != "0"}
+        amounts = {code: entry.by_match_class[name] for code, entry in self.currencies.items()}
+        return {code: amount for code, amount in amounts.items() if amount != "0"}
 
 
 class _BillSource(Contract):
@@ -223,9 +221,7 @@ def _targets(
     )
     sums = [("billed", "count"), ("billed", "sum"), ("accepted", "sum")]
     lines = flags.group_by("target").aggregate(sums).to_pylist()
-    shares, charges = (
-        sum_by(table, "target", *_SUMMED) for table in (found.shares, before_credits(found.shares))
-    )
+    shares, charges = (sum_by(table, "target", *_SUMMED) for table in (found.shares, found.charges))
     for line in sorted(lines, key=lambda line: collated(line["target"])):
         name, successes = line["target"], line["accepted_sum"]
         owed, charged = (_amounts(table, pc.field("target") == name) for table in (shares, charges))
@@ -262,24 +258,20 @@ def build_statement(
     blockers: Sequence[str],
 ) -> Statement:
     """Return the window's statement, which is ready if nothing blocks it."""
-    whole, owned = sum_by(found.joins, "bill", *_SUMMED), pc.field("match_class").isin(RESOLVED)
+    whole = sum_by(found.joins, "bill", *_SUMMED)
     return Statement.model_construct(
         version=_VERSION,
         ready=not blockers,
         blockers=list(blockers),
         bills=[_bill_entry(bill, _amounts(whole, pc.field("bill") == bill.id)) for bill in bills],
         targets=dict(_targets(found, usage, not blockers, unseparated)),
-        no_target=_amounts(found.shares, owned & pc.field("target").is_null()),
+        no_target=_amounts(found.shares, IS_OWNED & pc.field("target").is_null()),
         benchmark_claim_ref=refs.claim,
         joins_ref=refs.joins,
         shares_ref=refs.shares,
         focus=refs.focus,
         **dict(_amounts(whole)),
     )
-
-
-def _as_text(name: str) -> str:
-    return _FORMULA.sub(r"\1'", name)
 
 
 def _finance_amounts(amounts: Amounts) -> Iterator[_Cells]:
@@ -294,8 +286,8 @@ def _finance_amounts(amounts: Amounts) -> Iterator[_Cells]:
 
 def _finance_lines(statement: Statement, shares: pa.Table) -> Iterator[_Cells]:
     for name, entry in statement.targets.items():
-        line: _Cells = {"line": "target", "target": _as_text(name), "runs": entry.runs}
-        line |= {"billed_runs": entry.billed_runs, "accepted": entry.accepted}
+        line: _Cells = {"line": "target", "target": _FORMULA.sub(r"\1'", name)}
+        line |= {"runs": entry.runs, "billed_runs": entry.billed_runs, "accepted": entry.accepted}
         line["withheld"] = statement.withheld(name)
         if not entry.currencies:
             yield line

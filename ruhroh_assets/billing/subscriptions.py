@@ -14,17 +14,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
-from ruhroh_assets.billing.shares import among, only
 from ruhroh_assets.billing.usage import TracedRuns
-from ruhroh_assets.core.contract import Json, Settings, require
+from ruhroh_assets.core.artifact import FileRef
+from ruhroh_assets.core.contract import CurrencySetting, MoneySetting, Settings, ZoneName, require
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.money import EXACT
-from ruhroh_assets.core.tables import rows_sha256, storable
+from ruhroh_assets.core.tables import among, appended, only, rows_sha256, storable
 from ruhroh_assets.core.time import Bound
-from ruhroh_assets.core.typed_settings import CurrencySetting, MoneySetting, ZoneName
 from ruhroh_assets.core.window import WINDOW_ID_RULE, Window, is_window_id
 from ruhroh_assets.technical.calls import with_call_totals, with_column
-from ruhroh_assets.technical.gaps import Gap
+from ruhroh_assets.technical.totals import Gap
 from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
 
 Key = Literal["list_price", "tokens", "runs"]
@@ -59,6 +58,7 @@ def _word(value: object) -> object:
 
 _Day = Annotated[date, BeforeValidator(_day)]
 _Names = Annotated[list[str], BeforeValidator(_as_list)]
+_Every = Annotated[Literal["week", "month", "quarter", "year"], BeforeValidator(_word)]
 
 
 class Covers(Settings):
@@ -84,9 +84,7 @@ class SubscriptionSettings(Settings):
     seats_in_use: Annotated[int, Field(ge=0)] | None = None
     start: _Day
     end: _Day | None = None  # exclusive
-    every: Annotated[Literal["week", "month", "quarter", "year"], BeforeValidator(_word)] | None = (
-        None
-    )
+    every: _Every | None = None
     timezone: ZoneName | None = None
     invoice: Annotated[_Names, Field(min_length=1)]
     covers: Covers
@@ -122,9 +120,8 @@ class SubscriptionSettings(Settings):
             if self.every == "week":
                 yield start + timedelta(weeks=count)
             else:
-                year, month = divmod(
-                    start.year * 12 + start.month - 1 + count * _MONTHS[self.every], 12
-                )
+                years, month = divmod(start.month - 1 + count * _MONTHS[self.every], 12)
+                year = start.year + years
                 yield date(year, month + 1, min(start.day, calendar.monthrange(year, month + 1)[1]))
 
     def periods(self, zone: tzinfo, until: datetime) -> Iterator["FeePeriod"]:
@@ -153,9 +150,8 @@ class FeePeriod:
     def days_within(self, first: datetime, last: datetime) -> int:
         """Return how many of its days are in a span, whose first and last day count whole."""
         start, end = (moment.astimezone(self.zone).date() for moment in (first, last))
-        return max(
-            (min(end + timedelta(days=1), self.end_day) - max(start, self.first_day)).days, 0
-        )
+        start, end = max(start, self.first_day), min(end + timedelta(days=1), self.end_day)
+        return max((end - start).days, 0)
 
     def overlaps(self, window: Window) -> bool:
         return self.start < (window.end or self.end) and (window.start or self.start) < self.end
@@ -207,9 +203,7 @@ class NamedUsage:
     @cached_property
     def index(self) -> pa.Table:
         """Each run by `run_id` and each call in no run by `span_id`, with `started_at`."""
-        runs = self.runs.select(["run_id", "target", "started_at"]).append_column(
-            "mixed", self.mixed
-        )
+        runs = appended(self.runs.select(["run_id", "target", "started_at"]), mixed=self.mixed)
         loose = self.calls.filter(pc.field("run_id").is_null()).select(["span_id", "started_at"])
         return pa.concat_tables([runs, loose], promote_options="default")
 
@@ -266,7 +260,7 @@ class Subscription:
     """A subscription's periods that overlap one window."""
 
     terms: SubscriptionSettings
-    invoices: Sequence[Json]  # each by its path and hash
+    invoices: Sequence[FileRef]
     periods: Sequence[PeriodUsage]
     gaps: Sequence[Gap]  # why its shares can't be relied on
     # The fee of periods without usage beside this window, for which a rule made none.

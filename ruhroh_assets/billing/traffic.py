@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.agreement import BY_REVIEW
 from ruhroh_assets.billing.daily_totals import accounts_of
-from ruhroh_assets.billing.rows import Bill
-from ruhroh_assets.billing.shares import ALWAYS, DAY
-from ruhroh_assets.billing.usage import Usage, canonical_names, times_of
+from ruhroh_assets.billing.rows import IN_SCOPE, NONZERO, Bill
+from ruhroh_assets.billing.shares import ALWAYS, DAY, day_text
+from ruhroh_assets.billing.usage import Usage, canonical_names
+from ruhroh_assets.core.tables import Numbers, appended, counts_of
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.prices.amounts import Numbers, counts_of
 from ruhroh_assets.prices.usage import PricedUsage
-from ruhroh_assets.technical.gaps import Gap
+from ruhroh_assets.technical.totals import Gap
 
 ALL_SEEN = "The logs have the traffic that the usage export counted."
 _TOLERANCE = 0.05  # of the provider's input tokens, and of its output tokens
@@ -49,12 +49,8 @@ class _Block:
         common = self.account.keys() & other.account.keys()
         apart = bool(self.declared and other.declared) and self.declared != other.declared
         apart |= any(self.account[name] != other.account[name] for name in common)
-        return (
-            self.file != other.file
-            and not apart
-            and self.start < other.end
-            and other.start < self.end
-        )
+        overlap = self.start < other.end and other.start < self.end
+        return self.file != other.file and not apart and overlap
 
 
 def repeated_usage(tables: Sequence[pa.Table], accounts: Sequence[str | None]) -> list[Numbers]:
@@ -63,10 +59,10 @@ def repeated_usage(tables: Sequence[pa.Table], accounts: Sequence[str | None]) -
     for source, rows in enumerate(tables):
         if not len(rows):
             continue
-        rows = rows.append_column("row", pa.arange(0, len(rows)))
-        rows = rows.append_column("day", pc.floor_temporal(rows["started_at"], unit="day"))
-        rows = rows.append_column("tokens", pc.add(rows["input_tokens"], rows["output_tokens"]))
-        used = rows.filter(~pc.field("other_traffic") & (pc.field("tokens") > 0))
+        day = pc.floor_temporal(rows["started_at"], unit="day")
+        tokens = pc.add(rows["input_tokens"], rows["output_tokens"])
+        rows = appended(rows, row=pa.arange(0, len(rows)), day=day, tokens=tokens)
+        used = rows.filter(IN_SCOPE & (pc.field("tokens") > 0))
         keys = ["provider", "day", "file", "account_hash", "model"]
         groups = used.group_by(keys, use_threads=False)
         facts = [("started_at", "min"), ("ended_at", "max"), ("tokens", "sum"), ("row", "list")]
@@ -108,7 +104,7 @@ class _Tokens:
             np.asarray(pc.coalesce(names["provider"], names["maker"]).fill_null("")),
             np.asarray(names["model"].fill_null("")),
             np.asarray(starts.fill_null(-ALWAYS)) // DAY,
-            np.asarray(pc.coalesce(ends, starts).fill_null(ALWAYS)) // DAY,
+            np.asarray(ends.fill_null(ALWAYS)) // DAY,
             np.column_stack([counts_of(rows[f"{side}_tokens"]) for side in _SIDES]).astype(float),
         )
 
@@ -140,11 +136,7 @@ def unseen_traffic(reported: pa.Table, usage: Usage, priced: PricedUsage) -> lis
     """Return a gap for each provider that counted tokens which no run or call has."""
     if not (len(usage.runs) or len(usage.calls)):  # bills alone are a whole study
         return []
-    parts = priced.parts
-    of_run = pa.array(
-        np.asarray(usage.owner_of(parts["run_id"])), mask=np.asarray(parts["span_id"].is_valid())
-    )
-    logged = _Tokens.of(parts, times_of(usage.runs)["latest"].take(of_run))
+    logged = _Tokens.of(priced.parts, usage.ends_of(priced.parts))
     counted, gaps = _Tokens.of(reported, reported["started_at"].cast(pa.int64())), []
     for provider in sorted(set(counted.providers)):
         days = np.unique(counted.first_day[counted.providers == provider])
@@ -158,7 +150,7 @@ def unseen_traffic(reported: pa.Table, usage: Usage, priced: PricedUsage) -> lis
         ]
         by_day = ((day, *_unseen(counted, logged, provider, np.array([day]))) for day in days)
         short = [day for day, lack, total in by_day if (lack > _TOLERANCE * total).any()]
-        dates = listed(str(np.datetime64(int(day), "D")) for day in short)
+        dates = listed(map(day_text, short))
         finding = f"The usage export of {provider} has traffic that no run or call has: "
         finding += " and ".join(shares) + (f", on {dates}." if dates else ".")
         gaps.append(Gap(finding, _REMEDY))
@@ -167,11 +159,9 @@ def unseen_traffic(reported: pa.Table, usage: Usage, priced: PricedUsage) -> lis
 
 def unchecked_days(reported: pa.Table, bills: Sequence[Bill]) -> str:
     """Return a sentence on any days with charges that the usage export lacks."""
-    charges = pa.concat_tables(bill.rows.select(_CHARGE_COLUMNS) for bill in bills).filter(
-        ~pc.field("other_traffic")
-        & (pc.field("amount") != "0")
-        & pc.field("provider").isin(reported["provider"].unique())
-    )
+    charges = pa.concat_tables(bill.rows.select(_CHARGE_COLUMNS) for bill in bills)
+    of_provider = pc.field("provider").isin(reported["provider"].unique())
+    charges = charges.filter(IN_SCOPE & NONZERO & of_provider)
     charged, counted = (
         set(rows["started_at"].drop_null().cast(pa.date32()).unique().to_pylist())
         for rows in (charges, reported)

@@ -12,11 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.billing.rows import TokenType
-from ruhroh_assets.billing.shares import among, distinct, only, sums
 from ruhroh_assets.core.faults import Fault
-from ruhroh_assets.core.tables import storable, to_table
-from ruhroh_assets.prices.amounts import Numbers, counts_of
-from ruhroh_assets.prices.price_list import canonical_model, canonical_provider
+from ruhroh_assets.core.tables import (
+    Numbers,
+    among,
+    appended,
+    counts_of,
+    distinct,
+    flags_of,
+    only,
+    storable,
+    sums,
+    to_table,
+)
+from ruhroh_assets.prices.price_list import canonical_model, canonical_provider, slug
 from ruhroh_assets.prices.usage import PricedUsage
 from ruhroh_assets.technical.calls import IS_CALL, with_call_totals
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
@@ -30,8 +39,6 @@ _ACCOUNT = re.compile(
     r"^arn:(?:[^:]*:){4}|(?:^|(?<=/))(?:accounts|projects|subscriptions)/[^/]+/"
     r"|(?<=^ft:)([^:]+:)[^:]+"
 )
-
-
 TOKEN_TYPES: tuple[TokenType, ...] = get_args(TokenType)
 _BUCKETS: dict[TokenType, tuple[str, ...]] = {
     "input": ("in",),
@@ -45,13 +52,13 @@ WHOLE_COST = len(TOKEN_TYPES)
 TOKENS = WHOLE_COST + 1
 
 
-class Served(NamedTuple):
+class _Served(NamedTuple):
     model: str | None  # the same whoever served it
     provider: str | None  # None where the source doesn't say
     maker: str | None  # None where the list doesn't know the model
 
 
-def served(model: str | None, provider: str | None) -> Served:
+def served(model: str | None, provider: str | None) -> _Served:
     """Return a model and its provider under the price list's names.
 
     `vertex_ai/claude-opus-4-6` is Google's to bill, and the same model as `Claude Opus 4.6`.
@@ -60,7 +67,7 @@ def served(model: str | None, provider: str | None) -> Served:
     stated = "azure" if stated == "microsoft" else stated  # as Azure's FOCUS exports name it
     host = canonical_provider(stated) or stated if stated and stated not in _GATEWAYS else None
     if not model:
-        return Served(None, host, None)
+        return _Served(None, host, None)
     name = model.strip().lower().removeprefix("litellm_proxy/")
     while (parts := name.partition("/"))[2] and (prefix := canonical_provider(parts[0])):
         name, host = parts[2], host or prefix
@@ -70,14 +77,14 @@ def served(model: str | None, provider: str | None) -> Served:
     maker, known = canonical_model(name) or canonical_model(undated) or (None, None)
     if not known and host:
         _, known = canonical_model(name, host) or (None, None)
-    return Served(known or re.sub(r"[\s._-]+", "-", _ACCOUNT.sub(r"\1", undated)), host, maker)
+    return _Served(known or slug(_ACCOUNT.sub(r"\1", undated)), host, maker)
 
 
 def canonical_names(models: pa.ChunkedArray, providers: pa.ChunkedArray) -> pa.Table:
-    """Return the fields of `Served` for each row. Each distinct pair is looked up once."""
+    """Return the fields of `_Served` for each row. Each distinct pair is looked up once."""
     pairs, positions = distinct(pa.table({"model": models, "provider": providers}))
     found = [served(**pair)._asdict() for pair in pairs.to_pylist()]
-    schema = pa.schema([(name, pa.string()) for name in Served._fields])
+    schema = pa.schema([(name, pa.string()) for name in _Served._fields])
     return pa.Table.from_pylist(found, schema).take(positions)
 
 
@@ -92,6 +99,20 @@ def times_of(records: pa.Table) -> dict[str, pa.ChunkedArray]:
         end = pc.coalesce(end, pc.add(start, length.cast(pa.int64(), safe=False)))
     latest = pc.max_element_wise(start, pc.subtract(end, 1))
     return {"earliest": start, "latest": only(latest, start.is_valid())}
+
+
+def row_times(rows: pa.Table, margin: int) -> dict[str, pa.ChunkedArray]:
+    """Return the first and last microsecond of each bill row. A moment gets `margin` each way."""
+    start, end = (rows[name].cast(pa.int64()) for name in ("started_at", "ended_at"))
+    return {
+        "earliest": pc.if_else(end.is_valid(), start, pc.subtract(start, margin)),
+        "latest": pc.coalesce(pc.subtract(end, 1), pc.add(start, margin)),
+    }
+
+
+def call_keys(calls: pa.Table) -> pa.ChunkedArray:
+    """Return a text for each call that tells it from those of every run."""
+    return pc.binary_join_element_wise(calls["run_id"].fill_null(""), calls["span_id"], "\n")
 
 
 def outlasting(runs: pa.Table, until: datetime | None) -> pa.ChunkedArray:
@@ -128,12 +149,18 @@ class Usage:
         """Each owner's `run_id`, the target that it `ran_as`, and the `target` that pays for it."""
         names = self.runs.select(["run_id", "target"]).rename_columns({"target": "ran_as"})
         pays = only(names["ran_as"], np.arange(len(names)) < len(self.cohort))
-        names = names.append_column("target", pays)
+        names = appended(names, target=pays)
         return pa.concat_tables([names, pa.Table.from_pylist([{}], names.schema)])
 
     def owner_of(self, run_ids: pa.ChunkedArray) -> pa.ChunkedArray:
         found = pc.index_in(run_ids, self.runs["run_id"].combine_chunks(), skip_nulls=True)
         return found.cast(pa.int64()).fill_null(len(self.runs))
+
+    def ends_of(self, parts: pa.Table) -> pa.ChunkedArray:
+        """Return the last microsecond of each priced part. A call's is that of its start."""
+        runs = only(self.owner_of(parts["run_id"]), parts["span_id"].is_null())
+        ends = times_of(self.runs)["latest"].take(runs)
+        return pc.coalesce(ends, parts["started_at"].cast(pa.int64()))
 
 
 class TracedRuns(NamedTuple):
@@ -182,16 +209,13 @@ def usage_of(outcomes: TechnicalOutcomes, other_runs: OtherRuns) -> Usage:
         pa.concat_tables(traced.runs for traced in others),
         pa.concat_tables([spans, *(traced.spans for traced in others)]),
     )
-    if (
-        other_runs.subscribed_runs
-        or other_runs.subscribed_calls
-        or other_runs.partly_subscribed_runs
-    ):
-        return _without_subscribed(usage, other_runs)
+    under_fee = [*other_runs.subscribed_runs, *other_runs.partly_subscribed_runs]
+    if under_fee or other_runs.subscribed_calls:
+        return _without_subscribed(usage, other_runs, under_fee)
     return usage
 
 
-def _without_subscribed(usage: Usage, other_runs: OtherRuns) -> Usage:
+def _without_subscribed(usage: Usage, other_runs: OtherRuns, under_fee: Sequence[str]) -> Usage:
     """Return the usage without what a subscription pays for, which must take no share of a bill.
 
     A target that is covered in part keeps all its runs, or the rest would pass for its whole cost.
@@ -203,7 +227,6 @@ def _without_subscribed(usage: Usage, other_runs: OtherRuns) -> Usage:
     kept = pa.concat_arrays([runs["run_id"].combine_chunks() for runs in (cohort, left_out)])
     call = pc.field("span_id").isin(pa.array(other_runs.subscribed_calls, pa.string()))
     spans = usage.spans.filter(run.isin(kept) | run.is_null() & ~call)
-    under_fee = [*other_runs.subscribed_runs, *other_runs.partly_subscribed_runs]
     return Usage(cohort, left_out, spans, usage.cohort.filter(~billable), under_fee)
 
 
@@ -255,16 +278,13 @@ def parts_of(usage: Usage, priced: PricedUsage) -> Parts:
     used = np.maximum(tokens, counts_of(parts["total_tokens"])) > 0
     sides = pc.and_(parts["input_tokens"].is_valid(), parts["output_tokens"].is_valid())
     unsound = used & (~np.asarray(sides) | (weights < 0).any(axis=1))
-    whole = np.asarray(pc.equal(runs["token_coverage"], "complete").fill_null(False))
+    whole = flags_of(pc.equal(runs["token_coverage"], "complete"))
     whole = whole & (sums(tokens, owner, len(runs) + 1)[:-1] >= counts_of(runs["total_tokens"]))
     in_cohort = owner < len(usage.cohort)
 
-    start = parts["started_at"].cast(pa.int64())
-    run_end = times_of(runs)["latest"].take(pa.array(owner, mask=is_call))
-    columns = {"owner": owner, "as_named": parts["model"], "earliest": start}
+    times = {"earliest": parts["started_at"].cast(pa.int64()), "latest": usage.ends_of(parts)}
     table = canonical_names(parts["model"], parts["provider"])
-    for name, column in (columns | {"latest": pc.coalesce(run_end, start)}).items():
-        table = table.append_column(name, [column] if name == "owner" else column)
+    table = appended(table, owner=owner, as_named=parts["model"], **times)
     # What no target pays for counts with the tokens that it has. Excluding a run must be a remedy.
     kept = in_cohort | used
     return Parts(

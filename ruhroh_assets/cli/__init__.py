@@ -14,7 +14,7 @@ GC_THRESHOLD = 700_000
 
 
 def _leave(status: int) -> None:
-    """Ends the process before Python takes itself apart.
+    """End the process before Python takes itself apart.
 
     An Arrow thread may still have to release a buffer that Python owns. If it asks for the GIL
     during that teardown, the process aborts, and a finished command looks as if it had crashed.

@@ -34,10 +34,17 @@ WindowName = Annotated[
 Port = Annotated[
     int | None, typer.Option(min=1, max=65535, help="The UI's port: by default 3000, if free.")
 ]
+Names = list[str] | None
 
 
 class TargetBy(StrEnum):
     folder = "folder"
+
+
+class SignedAction(StrEnum):
+    continue_ = "continue"
+    modify = "modify"
+    stop = "stop"
 
 
 @app.command()
@@ -150,9 +157,6 @@ def _subjects(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, rich_help_panel="One of these")
 
 
-Names = list[str] | None
-
-
 @app.command()
 def review(
     study: StudyFolder,
@@ -194,12 +198,6 @@ def review(
         )
 
 
-class SignedAction(StrEnum):
-    continue_ = "continue"
-    modify = "modify"
-    stop = "stop"
-
-
 @app.command()
 def sign(
     study: StudyFolder,
@@ -229,8 +227,7 @@ def verify(
     from ruhroh_assets.cli.verify import verify_folder
 
     with reporting_errors(as_json):
-        status = verify_folder(bundle, signers, as_json)
-    raise typer.Exit(status)
+        raise typer.Exit(verify_folder(bundle, signers, as_json))
 
 
 @app.command()
@@ -239,8 +236,7 @@ def plan(study: StudyFolder, window: WindowName = None, as_json: AsJson = False)
     from ruhroh_assets.cli.plan import show_plan
 
     with reporting_errors(as_json):
-        status = show_plan(study, window, as_json)
-    raise typer.Exit(status)
+        raise typer.Exit(show_plan(study, window, as_json))
 
 
 @app.command()
@@ -324,8 +320,7 @@ def economics(
     from ruhroh_assets.cli.economics import run_command
 
     with reporting_errors():
-        status = run_command(command, file, as_json)
-    raise typer.Exit(status)
+        raise typer.Exit(run_command(command, file, as_json))
 
 
 @app.command()
@@ -355,8 +350,7 @@ def connector_check(
     from ruhroh_assets.cli.connector import check_connector
 
     with reporting_errors(as_json):
-        status = check_connector(file, live, as_json)
-    raise typer.Exit(status)
+        raise typer.Exit(check_connector(file, live, as_json))
 
 
 economy = typer.Typer(help="Read the ledger of a governed agent.", no_args_is_help=True)
@@ -403,5 +397,4 @@ def rebound_check(
         raise typer.BadParameter("would overwrite an input.", param_hint="--receipt")
     with reporting_errors(as_json):
         review = (signature, signers) if signature and signers else None
-        status = check_file(file, as_json, receipt, review)
-    raise typer.Exit(status)
+        raise typer.Exit(check_file(file, as_json, receipt, review))

@@ -7,8 +7,14 @@ from enum import IntEnum
 
 from rich.cells import cell_len, set_cell_size
 
+from ruhroh_assets.cli.collect import collection_notes
 from ruhroh_assets.cli.show import on_this_machine, report_path
-from ruhroh_assets.cli.terminal import console, nearby, plain, print_lines
+from ruhroh_assets.cli.terminal import (
+    console,
+    nearby,
+    plain,
+    print_lines,
+)
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.report.answer import (
     Advice,
@@ -21,8 +27,7 @@ from ruhroh_assets.report.answer import (
 )
 from ruhroh_assets.report.lead import Lead
 from ruhroh_assets.report.overview import overview_path
-from ruhroh_assets.report.window_json import fatal_checks
-from ruhroh_assets.sources.agent_logs import collection_notes
+from ruhroh_assets.report.window_json import fatal_by_window, fatal_checks
 from ruhroh_assets.sources.intake import Strays
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.state import WindowState
@@ -81,7 +86,7 @@ def _shortened(text: str, width: int) -> str:
     return f"{set_cell_size(text, start)}…{set_cell_size(text[::-1], width - start - 1)[::-1]}"
 
 
-def _table(lead: Lead, most: int) -> Iterator[Line]:
+def _table_lines(lead: Lead, most: int) -> Iterator[Line]:
     if not lead.rows:
         return
     table = lead.table(most)
@@ -105,7 +110,7 @@ def _table(lead: Lead, most: int) -> Iterator[Line]:
         yield Line(_clipped(table.note, 2), "dim")
 
 
-def _error(sources: Sources, failure: Failure, lines: int, where: str = "") -> Iterator[Line]:
+def _error_lines(sources: Sources, failure: Failure, lines: int, where: str = "") -> Iterator[Line]:
     verdict = failure.verdict
     first, *others = (on_this_machine(sources, finding) for finding in verdict.findings)
     label = "ERROR" if verdict.is_error else "FAILED"
@@ -113,10 +118,10 @@ def _error(sources: Sources, failure: Failure, lines: int, where: str = "") -> I
     yield from (Line(f"  {_clipped(text, 2)}", "red", Need.EXTRA) for text in others)
 
 
-def _checks(sources: Sources, answer: Answer) -> Iterator[Line]:
+def _check_lines(sources: Sources, answer: Answer) -> Iterator[Line]:
     fatal = [failure for failure in answer.failures if failure.fatal]
     for failure in fatal:
-        yield from _error(sources, failure, 2 if answer.lead.rows else 6)
+        yield from _error_lines(sources, failure, 2 if answer.lead.rows else 6)
     warnings = [
         failure.verdict.name + (" (accepted)" if failure.accepted else "")
         for failure in answer.failures
@@ -126,7 +131,7 @@ def _checks(sources: Sources, answer: Answer) -> Iterator[Line]:
         yield Line(f"Warnings: {', '.join(dict.fromkeys(warnings))}.", "yellow")
 
 
-def _next(sources: Sources, advice: Advice, window_id: str, is_explained: bool) -> Iterator[Line]:
+def _advice(sources: Sources, advice: Advice, window_id: str, is_explained: bool) -> Iterator[Line]:
     yield Line()
     if advice.why and not is_explained:
         yield Line(_clipped(on_this_machine(sources, advice.why), 2), need=Need.WANTED)
@@ -140,7 +145,7 @@ def _next(sources: Sources, advice: Advice, window_id: str, is_explained: bool) 
 
 def failed_line(states: Sequence[WindowState], fail_on: Collection[str]) -> str | None:
     """Return which checks make `run` exit 3, and in which windows."""
-    failed = {s.window.id: names for s in reversed(states) if (names := fatal_checks(s, fail_on))}
+    failed = fatal_by_window(reversed(states), fail_on)
     every = dict.fromkeys(name for checks in failed.values() for name in checks)
     where = f"{'windows' if len(failed) > 1 else 'window'} {listed(failed, 3)}"
     return f"Failed: {', '.join(every)}, in {where}." if failed else None
@@ -159,18 +164,18 @@ def _ending(
         if not any(f.fatal and f.verdict.name == item.label.lower() for f in answer.failures):
             style, need = ("yellow", Need.WANTED) if item.alert else ("", Need.USEFUL)
             yield Line(_clipped(f"{item.label}: {item.text}", 2 if item.alert else 3), style, need)
-    yield from (Line(_clipped(note, 2), "yellow", Need.USEFUL) for note in Strays.of(sources).notes)
-    yield from (
-        Line(_clipped(note, 3), "yellow", Need.WANTED) for note in collection_notes(sources)
-    )
-    yield from _checks(sources, answer)
+    for note in Strays.of(sources).notes:
+        yield Line(_clipped(note, 2), "yellow", Need.USEFUL)
+    for note in collection_notes(sources):
+        yield Line(_clipped(note, 3), "yellow", Need.WANTED)
+    yield from _check_lines(sources, answer)
     advice, window_id = answer.next_step, state.window.id
     failing = [other for other in states if fatal_checks(other, fail_on)]
     if failing and not fatal_checks(state, fail_on):
         failure, window_id = failures_of(failing[-1], fail_on)[0], failing[-1].window.id
-        yield from _error(sources, failure, 2, f", in {window_id}")
+        yield from _error_lines(sources, failure, 2, f", in {window_id}")
         advice = remedy_for(failure)
-    yield from _next(sources, advice, window_id, is_explained=bool(failing))
+    yield from _advice(sources, advice, window_id, is_explained=bool(failing))
     yield Line(f"Report: {report_path(sources, state)} (`run --verbose` prints more)")
     if overview := overview_path(sources.study.folder):
         yield Line(f"All windows: {nearby(sources.study.folder / overview)}", need=Need.WANTED)
@@ -206,14 +211,12 @@ def brief_lines(
     ]
     ending = [*_ending(sources, states, state, answer, fail_on)]
     for rows in range(_MOST_ROWS, _FEWEST_ROWS - 1, -1):
-        lines = _without([*opening, *_table(answer.lead, rows), *ending], Need.EXTRA)
+        lines = _without([*opening, *_table_lines(answer.lead, rows), *ending], Need.EXTRA)
         if _height(lines) <= _MOST_LINES:
             break
     return _without(_without(lines, Need.USEFUL), Need.WANTED)
 
 
-def show_brief(
-    sources: Sources, states: Sequence[WindowState], fail_on: Collection[str] = ()
-) -> None:
+def show_brief(sources: Sources, states: Sequence[WindowState]) -> None:
     """Print the answer."""
-    print_lines(line.printed for line in brief_lines(sources, states, fail_on))
+    print_lines(line.printed for line in brief_lines(sources, states))

@@ -1,11 +1,13 @@
 """`collect`: keeps what a study's agent logs show, before the agents delete them."""
 
+import shlex
 from pathlib import Path
 
 from ruhroh_assets.cli.terminal import nearby, print_json, say
 from ruhroh_assets.core.faults import LISTED_FAULTS, Fault, InputError
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.sources.log_files import StudyLogs
+from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.study.disk import COLLECTED, KEY_FILE
 from ruhroh_assets.study.settings import STUDY_FILE, Study
 from ruhroh_assets.technical.sessions import AgentCall
@@ -43,3 +45,16 @@ def collect_study(folder: Path, forget_missing: bool, as_json: bool) -> None:
     elif lost:
         remedy = "Restore the logs, or add --forget-missing to go on with smaller totals."
         say(f"Gone before it was collected: work of {counted(lost, 'session')}. {remedy}", "yellow")
+
+
+def collection_notes(sources: Sources) -> list[str]:
+    """Return what to tell a person about logs that are not collected, or no longer there."""
+    found = sources.agent_logs
+    notes = [f"{place} holds no logs now, so what was collected counts." for place in found.empty]
+    if found.uncollected:
+        notes.append(
+            f"Not yet collected: {counted(len(found.uncollected), 'session')}. Claude Code deletes "
+            "logs after 30 days by default. To keep what they show, without their text: "
+            f"ruhroh-assets collect {shlex.quote(str(sources.study.folder))}"
+        )
+    return notes

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from ruhroh_assets.cli.terminal import print_json, say
 from ruhroh_assets.core.artifact import FileRef
 from ruhroh_assets.core.canonical import document_bytes
-from ruhroh_assets.core.contract import describe, field_path
+from ruhroh_assets.core.contract import describe
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.limits import RECORDING_BYTES, SETTINGS_BYTES
 from ruhroh_assets.io.connector import ConnectorRunner
@@ -31,7 +31,7 @@ from ruhroh_assets.ruhroh.connector.steps import (
 from ruhroh_assets.study.disk import write_atomically
 from ruhroh_assets.study.yaml_file import YamlFile
 
-EVIDENCE = "connector-evidence"
+_EVIDENCE = "connector-evidence"
 _STYLES = {"passed": "green", "failed": "red", "not_run": "yellow"}
 
 
@@ -42,9 +42,8 @@ def _describe(name: str, content: bytes) -> Connector:
     except ValidationError as error:
         faults = []
         for item in error.errors():
-            place = f"line {document.line(item['loc'])}, {field_path(item['loc'])}"
             remedy = "Add it." if item["type"] == "missing" else "See docs/connectors.md."
-            faults.append(Fault(name, place.removesuffix(", "), describe(item), remedy))
+            faults.append(Fault(name, document.place(item["loc"]), describe(item), remedy))
         raise InputError(*faults) from None
 
 
@@ -84,14 +83,14 @@ def check_connector(file: Path, live: bool, as_json: bool) -> int:
     file = file / "connector.yaml" if file.is_dir() else file
     folder, description = file.parent, read_argument(file, SETTINGS_BYTES)
     connector = _describe(str(file), description)
-    (folder / EVIDENCE).mkdir(exist_ok=True)  # before anything is spent
+    (folder / _EVIDENCE).mkdir(exist_ok=True)  # before anything is spent
     outcomes = reserved(connector.manifest) or _steps(connector, folder, live)
-    report = build_report(connector.manifest, description, outcomes, EVIDENCE)
+    report = build_report(connector.manifest, description, outcomes, _EVIDENCE)
     kept = Evidence("report.json", document_bytes(report))
     for item in (*all_evidence(outcomes), kept):
-        write_atomically(folder / item.ref(EVIDENCE)["path"], item.content)
+        write_atomically(folder / item.ref(_EVIDENCE)["path"], item.content)
     if as_json:
         print_json(report)
     else:
-        _show(report, folder, kept.ref(EVIDENCE))
+        _show(report, folder, kept.ref(_EVIDENCE))
     return 0 if report["status"] == "passed" else 3

@@ -19,15 +19,11 @@ from ruhroh_assets.core.json_text import Decoder, JsonPastLimit, check_limits, d
 from ruhroh_assets.core.limits import FILE_BYTES
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.io.files import read_argument
+from ruhroh_assets.report.view import words
 from ruhroh_assets.ruhroh import REQUEST_VERSION, Command
-from ruhroh_assets.ruhroh.dispatch import result, without_collection
-from ruhroh_assets.ruhroh.registry import NAMES, SCHEMAS, json_schema
+from ruhroh_assets.ruhroh.dispatch import NAMES, SCHEMAS, json_schema, result, without_collection
 
 _LISTED = 20
-
-
-def _words(code: str) -> str:
-    return code.replace("_", " ")
 
 
 def _each(label: str, items: Sequence[str]) -> Iterator[str]:
@@ -61,7 +57,7 @@ def _scale(output: object) -> Iterator[str]:
 
     for target in AnalysisDocument.model_validate(output).targets:
         if not target.fits:
-            yield f"{target.target_id}: no fit ({_words(target.classification_status)})"
+            yield f"{target.target_id}: no fit ({words(target.classification_status)})"
             continue
         yield f"{target.target_id}: tokens fit {target.best_fit_candidate} best"
         for fit in target.fits:
@@ -74,9 +70,9 @@ def _findings(output: object) -> Iterator[str]:
     from ruhroh_assets.analysis.findings.detectors import FindingsDocument
 
     report = FindingsDocument.model_validate(output)
-    yield ", ".join(f"{count:,} {_words(status)}" for status, count in report.counts)
+    yield ", ".join(f"{count:,} {words(status)}" for status, count in report.counts)
     for finding in report.findings:
-        yield f"{finding.id}: {_words(finding.status)}, confidence {finding.confidence}"
+        yield f"{finding.id}: {words(finding.status)}, confidence {finding.confidence}"
         if finding.status == "candidate":
             yield f"  to confirm it: {finding.suggested_experiment}"
 
@@ -85,7 +81,7 @@ def _drift(output: object) -> Iterator[str]:
     from ruhroh_assets.analysis.drift.rules import ProviderDriftReport
 
     report = ProviderDriftReport.model_validate(output)
-    yield f"Against {report.baseline_id}: {', '.join(map(_words, report.classifications))}"
+    yield f"Against {report.baseline_id}: {', '.join(map(words, report.classifications))}"
     yield from _each("confounder", report.confounders)
     yield from _each("evidence", report.evidence)
 
@@ -94,9 +90,9 @@ def _packet(output: object) -> Iterator[str]:
     from ruhroh_assets.decision.packet_v1 import PacketDocument
 
     packet = PacketDocument.model_validate(output)
-    yield f"{packet.packet_id}: {_words(packet.readiness)}"
+    yield f"{packet.packet_id}: {words(packet.readiness)}"
     for title, tier in packet.tiers.by_title.items():
-        verdict = _words(f"{tier.conclusion} ({tier.evidence_level})")
+        verdict = words(f"{tier.conclusion} ({tier.evidence_level})")
         yield f"{title}: {verdict}. {'; '.join(tier.reasons)}"
     yield from _each("unresolved", packet.unresolved_evidence)
     yield f"Decision: {packet.decision.action if packet.decision else 'none yet'}"
@@ -148,7 +144,7 @@ def _focus_import(output: Mapping[str, object]) -> Iterator[str]:
     from ruhroh_assets.ruhroh.focus_contracts import ImportReport
 
     report = ImportReport.model_validate(output["report"])
-    yield f"{report.report_id}: {_words(report.readiness)}"
+    yield f"{report.report_id}: {words(report.readiness)}"
     for rows in report.datasets:
         yield f"{rows.dataset}: {counted(rows.source_rows, 'row')}, {rows.rejected_rows:,} rejected"
     for amounts in report.currencies:
@@ -169,7 +165,7 @@ def _focus_review(output: Mapping[str, object]) -> Iterator[str]:
     from ruhroh_assets.ruhroh.focus_updates import UpdateReview
 
     review = UpdateReview.model_validate(output)
-    yield f"{review.review_id}: {_words(review.recommendation)}"
+    yield f"{review.review_id}: {words(review.recommendation)}"
     yield from _focus_changes(output)
     yield from _each("to decide", review.unresolved_decisions)
 

@@ -11,10 +11,9 @@ from ruhroh_assets.cli.terminal import nearby, say
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.io.listing import source_root
+from ruhroh_assets.io.files import source_root
 from ruhroh_assets.sources.discovery import Discovery, discover, known_formats
-from ruhroh_assets.sources.scaffold import study_text
-from ruhroh_assets.sources.survey import survey
+from ruhroh_assets.sources.scaffold import study_text, survey
 from ruhroh_assets.study.settings import STUDY_FILE
 from ruhroh_assets.technical.suite import OBJECTIVES
 

@@ -28,7 +28,7 @@ from ruhroh_assets.core.contract import Contract
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.report.view import TextTable
+from ruhroh_assets.report.view import TextTable, runs_of, words
 from ruhroh_assets.report.views.pairs import show_ratio
 from ruhroh_assets.sources.prices import price_table
 from ruhroh_assets.sources.study_sources import Sources
@@ -137,7 +137,7 @@ def _show_floors(floors: list[FloorPlan]) -> list[FloorPlan]:
 
 
 def _settled(plan: Plan) -> Iterator[str]:
-    if excluded := [f"{counted(n, 'run')} of {name}" for name, n in plan.excluded.items()]:
+    if excluded := runs_of(plan.excluded):
         yield f"Excluded by review: {listed(excluded, len(excluded))}."
     if alike := sum(entry.status == "alike" for entry in plan.comparisons):
         yield f"Settled as alike, with no difference that matters: {counted(alike, 'comparison')}."
@@ -158,7 +158,7 @@ def _lacking(plan: Plan) -> Iterator[str]:
         metrics = listed(dict.fromkeys(e.metric.split("_per_")[0] for e in entries))
         names = dict.fromkeys(" against ".join(entry.targets) for entry in entries)
         reason = f"{entries[0].reason} " if len(names) == 1 else ""
-        start = f"Lacking the evidence to plan for {metrics.replace('_', ' ')}"
+        start = f"Lacking the evidence to plan for {words(metrics)}"
         yield f"{start}: {listed(names, 3)}. {reason}{remedy}"
     if (more := len(causes) - _MOST_CAUSES) > 0:
         yield f"`unjudged` in --json has {counted(more, 'more cause')}."
@@ -183,13 +183,13 @@ def print_plan(plan: Plan) -> None:
 def plan_of(sources: Sources, state: WindowState) -> Plan | None:
     """Return the plan of a window whose comparisons are current, or None if it has no runs."""
     outcomes, bills = state.get(TechnicalOutcomes), state.get(CostReconciliation)
-    compared = state.get(Comparisons)
-    if not (outcomes and outcomes.has_runs and bills and compared and compared.document):
+    compared = state.document(Comparisons)
+    if not (outcomes and outcomes.has_runs and bills and compared):
         return None
     evidence = cost_evidence(outcomes, bills, price_table.load(sources, state.window).price)
     if fees := state.get(SubscriptionFees):
         evidence = replace(evidence, fees=fees.run_fees)
-    return plan_for(state.window, outcomes, compared.document, evidence)
+    return plan_for(state.window, outcomes, compared, evidence)
 
 
 def show_plan(folder: Path, window_id: str | None, as_json: bool) -> int:

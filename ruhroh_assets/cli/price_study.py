@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 from pydantic import ValidationError
 
-from ruhroh_assets.cli.price_logs import FoundUsage, logged_usage, settings_error, with_settings
+from ruhroh_assets.cli.price import FoundUsage, logged_usage, settings_error, with_settings
 from ruhroh_assets.cli.show import on_this_machine
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import BLOCKING, LISTED_FAULTS, Fault, InputError
@@ -18,7 +18,7 @@ from ruhroh_assets.sources.listing import list_files
 from ruhroh_assets.sources.runs import call_files, run_files
 from ruhroh_assets.sources.study_sources import EVERYTHING, Sources
 from ruhroh_assets.study.settings import Study, StudySettings
-from ruhroh_assets.technical.run_files import spans_of
+from ruhroh_assets.technical.outcomes import spans_of
 
 
 def discovered_usage(path: Path, given: Sequence[str]) -> FoundUsage:

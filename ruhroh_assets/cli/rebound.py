@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
 
-from ruhroh_assets.analysis.rebound.accounting import KEY
-from ruhroh_assets.analysis.rebound.assessment import Assessment, Change, Decomposition
+from ruhroh_assets.analysis.rebound.accounting import KEY, Assessment, Change, Decomposition
 from ruhroh_assets.analysis.rebound.checking import (
     IndependentReview,
     Receipt,
-    _outside,
     check,
+    fields_outside,
     receipt,
 )
 from ruhroh_assets.analysis.rebound.figures import percent, show
@@ -25,7 +24,7 @@ from ruhroh_assets.io.files import read_argument
 from ruhroh_assets.study.disk import write_atomically
 from ruhroh_assets.study.yaml_file import YamlFile
 
-NAMESPACE = "rebound-review"
+_NAMESPACE = "rebound-review"
 _STYLES = {"promoted": "green", "promoted_with_scope": "green", "reject": "red"}
 
 
@@ -68,7 +67,7 @@ def _checked(name: str, content: bytes) -> tuple[Assessment | None, list[str], l
     file = YamlFile.parse(name, content)
     checked, errors = check(file.value), []
     within = (KEY,) if isinstance(file.value, dict) and KEY in file.value else ()
-    beside = [(key,) for key in _outside(file.value)] if within else []
+    beside = [(key,) for key in fields_outside(file.value)] if within else []
     for problem in checked.problems:
         at = problem.location
         line = file.line(at if at in beside else (*within, *at))
@@ -81,20 +80,17 @@ def _review(unsigned: Receipt, signature: Path, signers: Path) -> IndependentRev
     """Return who signed these very bytes, by a key that `signers` lists."""
     content = read_argument(signature, SETTINGS_BYTES)
     ssh_keygen.require_signers(signers)
-    reviewer = ssh_keygen.signer(document_bytes(unsigned), content, NAMESPACE, signers)
+    reviewer = ssh_keygen.signer(document_bytes(unsigned), content, _NAMESPACE, signers)
     if not reviewer:
         problem = f"is not a signature of this receipt by a key in {signers}"
-        remedy = f"Write it with --receipt, then run `ssh-keygen -Y sign -n {NAMESPACE}` on it."
+        remedy = f"Write it with --receipt, then run `ssh-keygen -Y sign -n {_NAMESPACE}` on it."
         raise InputError(Fault(str(signature), None, problem, remedy))
     return {"status": "reviewed", "reviewer": reviewer, "signature_sha256": sha256(content)}
 
 
 def _show_assessment(assessment: Assessment, warnings: list[str], receipt: Receipt) -> None:
-    overall, cost, missing = (
-        assessment.overall_disposition,
-        assessment.total_cost,
-        assessment.missing_evidence,
-    )
+    overall, cost = assessment.overall_disposition, assessment.total_cost
+    missing = assessment.missing_evidence
     say(f"The document is valid. Overall: {overall}", f"bold {_STYLES.get(overall, 'yellow')}")
     for reason in assessment.reasons:
         if reason not in missing:

@@ -12,7 +12,7 @@ from ruhroh_assets.cli.terminal import print_json, say
 from ruhroh_assets.core.faults import Refused
 from ruhroh_assets.defs.jobs import apply_review
 from ruhroh_assets.report.source_tables import reviews_table
-from ruhroh_assets.report.window_json import fatal_checks, window_json
+from ruhroh_assets.report.window_json import fatal_by_window, window_json
 from ruhroh_assets.review.record import Request
 from ruhroh_assets.sources.reviews import read_reviews
 from ruhroh_assets.sources.study_sources import Sources
@@ -20,7 +20,7 @@ from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.technical.reviews import DEFAULT_ROLE, Action, Standing, standings_of
 
-WRONG_USAGE = 2
+_WRONG_USAGE = 2
 
 
 def _run_window(sources: Sources, window_id: str) -> WindowState:
@@ -48,11 +48,11 @@ def _list(folder: Path, window_id: str | None, as_json: bool) -> None:
 
 def _make(folder: Path, request: Request, as_json: bool) -> None:
     done = apply_review(lambda: Sources(Study.open(folder)), request, _run_window)
-    window_id, fatal = done.state.window.id, fatal_checks(done.state, ())
     if as_json:
-        document = {"reviews": [standing.wire() for standing in done.standings]}
-        windows = {"windows": {window_id: window_json(done.state)}}
-        print_json(document | windows | {"held_by": {window_id: fatal} if fatal else {}})
+        reviews = [standing.wire() for standing in done.standings]
+        windows = {done.state.window.id: window_json(done.state)}
+        held_by = fatal_by_window([done.state], ())
+        print_json({"reviews": reviews, "windows": windows, "held_by": held_by})
         return
     show_brief(done.sources, [done.state])
     say()
@@ -85,4 +85,4 @@ def review_study(
         say(f"{error} Nothing was recorded.", "red", errors=True)
         if as_json:
             print_json({"errors": [str(error)]})
-        raise typer.Exit(WRONG_USAGE) from None
+        raise typer.Exit(_WRONG_USAGE) from None

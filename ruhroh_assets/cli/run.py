@@ -5,10 +5,12 @@ import difflib
 import time
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import TypedDict
 
 import typer
 
 from ruhroh_assets.cli.brief import brief_lines, failed_line
+from ruhroh_assets.cli.collect import collection_notes
 from ruhroh_assets.cli.show import show_table, show_window
 from ruhroh_assets.cli.terminal import (
     EXPECTED,
@@ -26,11 +28,10 @@ from ruhroh_assets.report.export import is_exported, retire_exports
 from ruhroh_assets.report.overview import overview_path
 from ruhroh_assets.report.source_tables import intake_table
 from ruhroh_assets.report.summary import error_summary, run_summary
-from ruhroh_assets.report.window_json import fatal_checks, window_json
+from ruhroh_assets.report.window_json import WindowJson, fatal_by_window, window_json
 from ruhroh_assets.review.checklist import checklist_entries
-from ruhroh_assets.sources.agent_logs import collection_notes
 from ruhroh_assets.sources.baseline import compared_with
-from ruhroh_assets.sources.intake import Strays, intakes
+from ruhroh_assets.sources.intake import IntakeCounts, StrayCounts, Strays, intakes
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.sources.watch import local_inputs
 from ruhroh_assets.store.last_run import Inputs, Printed, forget_answer, record_answer
@@ -41,6 +42,19 @@ from ruhroh_assets.study.settings import Study
 
 CHECK_FAILED = 3
 _LOG_SECONDS = 30
+
+
+class _Extras(TypedDict, total=False):
+    uncollected_sessions: int  # in a study of agent logs
+    overview: str  # its path in the study
+
+
+class _RunJson(_Extras, StrayCounts):
+    """What `run --json` prints."""
+
+    windows: dict[str, WindowJson]
+    held_by: dict[str, list[str]]  # each window's fatal checks
+    sources: dict[str, IntakeCounts]
 
 
 def check_names(names: Sequence[str]) -> set[str]:
@@ -107,22 +121,21 @@ def _write(summary: Path, text: str) -> None:
     summary.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def _document(sources: Sources, states: list[WindowState], failed: dict[str, list[str]]) -> object:
-    listings = exported_listings(sources.study.folder, (state.window.id for state in states))
+def _document(sources: Sources, states: list[WindowState], fail_on: Collection[str]) -> _RunJson:
+    windows = {state.window.id: window_json(state) for state in states}
+    listings = exported_listings(sources.study.folder, windows)
     audited = {listing["window_id"]: listing.get("checklist") for listing in listings}
-    summaries = {
-        s.window.id: {
-            **window_json(s),
-            "checklist": audited.get(s.window.id) or checklist_entries(s),
-        }
-        for s in states
-    }
+    for state in states:
+        checklist = audited.get(state.window.id) or checklist_entries(state)
+        windows[state.window.id]["checklist"] = checklist
     by_source = {intake.reading.id: intake.wire() for intake in intakes(sources)}
-    document: dict[str, object] = {"windows": summaries, "held_by": failed, "sources": by_source}
+    extras, strays = _Extras(), Strays.of(sources).wire()
     if sources.study.settings.agent_logs:
-        document["uncollected_sessions"] = len(sources.agent_logs.uncollected)
-    overview = {"overview": path} if (path := overview_path(sources.study.folder)) else {}
-    return {**document, **overview, **Strays.of(sources).wire()}
+        extras["uncollected_sessions"] = len(sources.agent_logs.uncollected)
+    if overview := overview_path(sources.study.folder):
+        extras["overview"] = overview
+    failed = fatal_by_window(states, fail_on)
+    return {"windows": windows, "held_by": failed, "sources": by_source, **extras, **strays}
 
 
 def _show_all(sources: Sources, states: list[WindowState], fail_on: Collection[str]) -> None:
@@ -178,16 +191,16 @@ def run_study(
         raise
     if summary:
         _write(summary, run_summary(states, fail_on, Strays.of(sources).notes))
-    failed = {s.window.id: names for s in states if (names := fatal_checks(s, fail_on))}
+    document = _document(sources, states, fail_on)
     printed = Printed(
         asked=question(fail_on),
-        status=CHECK_FAILED if failed else 0,
-        document=_document(sources, states, failed),
+        status=CHECK_FAILED if document["held_by"] else 0,
+        document=document,
         lines=[line.printed for line in brief_lines(sources, states, fail_on)],
     )
     _keep(sources, states, inputs, window_id, printed)
     if as_json:
-        print_json(printed["document"])
+        print_json(document)
     elif verbose:
         _show_all(sources, states, fail_on)
     else:

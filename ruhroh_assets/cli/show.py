@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ruhroh_assets.analysis.comparisons.comparisons import Comparisons
-from ruhroh_assets.analysis.production.document import Production
+from ruhroh_assets.analysis.production.figures import Production
 from ruhroh_assets.cli.terminal import console, nearby, plain, say
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.report.answer import Failure, failures_of
@@ -113,15 +113,14 @@ def show_window(sources: Sources, state: WindowState) -> None:
     """Print a window's targets, its assets, what is open and each failed check."""
     against = f", against {state.window.baseline}" if state.window.baseline else ""
     say(f"\nWindow {state.window.id}{against}", "bold underline")
-    changes = found.document if (found := state.get(Production)) else None
-    if changes:
+    if changes := state.document(Production):
         show_table(production.spend_table(changes))
     if changes and changes["targets"]:
         show_table(production.targets_table(changes))
     if (outcomes := state.get(TechnicalOutcomes)) and outcomes.has_runs:
         show_table(targets_table(outcomes))
-    if (compared := state.get(Comparisons)) and compared.document:
-        show_table(cost_table(compared.document))
+    if compared := state.document(Comparisons):
+        show_table(cost_table(compared))
     if changes and (note := production.apart_from_talk(changes)):
         say(note, "dim")
     _show_assets(state)

@@ -13,8 +13,7 @@ from ruhroh_assets.cli.terminal import nearby, say
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.decision.bundle import PACKET, holds_host_path
-from ruhroh_assets.decision.context import DecisionContext
-from ruhroh_assets.decision.declaration import Action
+from ruhroh_assets.decision.context import Action, DecisionContext
 from ruhroh_assets.decision.packet import DecisionPacket
 from ruhroh_assets.decision.packet_v1 import PacketDocument
 from ruhroh_assets.decision.signature import BASIS, NAMESPACE, Basis
@@ -23,7 +22,7 @@ from ruhroh_assets.io import ssh_keygen
 from ruhroh_assets.report.view import TextTable
 from ruhroh_assets.report.views import view_of
 from ruhroh_assets.report.window_json import fatal_checks, fatal_verdicts, window_json
-from ruhroh_assets.review.next_steps import command_line
+from ruhroh_assets.review.open_items import command_line
 from ruhroh_assets.review.signing import Proposal
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.state import WindowState
@@ -94,9 +93,8 @@ def _show(sources: Sources, state: WindowState, proposal: Proposal) -> None:
     say(f"You sign as the accountable owner, {terms.owners.accountable}:", "bold")
     say(f"Action:    {decision.action}", indent=2)
     say(f"Rationale: {decision.rationale}", indent=2)
-    say(
-        f"Evidence:  {counted(len(evidence), 'file')}, SHA-256 {decision.evidence_sha256}", indent=2
-    )
+    files = counted(len(evidence), "file")
+    say(f"Evidence:  {files}, SHA-256 {decision.evidence_sha256}", indent=2)
     say("The action, the rationale and your public key go into the public bundle.", "dim")
 
 

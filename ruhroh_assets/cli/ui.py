@@ -11,10 +11,9 @@ from pathlib import Path
 from ruhroh_assets.cli.terminal import say
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.defs.assets import ASSETS, LINEAGE
-from ruhroh_assets.defs.instance import dagster_home, open_instance
 from ruhroh_assets.defs.keys import REPORTS_VARIABLE, STUDY_VARIABLE
-from ruhroh_assets.report.server import HOST, serving_reports
-from ruhroh_assets.report.start_page import Graph, render_start_page
+from ruhroh_assets.defs.launch import dagster_home, open_instance
+from ruhroh_assets.report.start_page import HOST, Graph, render_start_page, serving_reports
 from ruhroh_assets.study.settings import Study
 
 

@@ -26,12 +26,9 @@ def _show(result: Verification) -> None:
             say(f"- {line}", indent=2)
     claim = "publishable" if result.publishable else "not publishable, and the manifest says why"
     say(f"\nWindow {result.window}. The packet is {result.readiness}. The claim is {claim}.")
-    for title, lines in (
-        ("Publishable savings", result.claims),
-        ("Publishable costs", result.costs),
-    ):
+    for noun, lines in (("savings", result.claims), ("costs", result.costs)):
         if lines:
-            say(f"{title}:", "bold")
+            say(f"Publishable {noun}:", "bold")
         for line in lines:
             say(f"- {' '.join(line.split())}", indent=2)
     for warning in result.warnings:

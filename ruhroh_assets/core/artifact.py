@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, final
 
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import BLOCKING, Fault, Verdict
@@ -13,9 +13,29 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-FileRef = dict[str, str]  # a file's `path` and `sha256`
-# The same of a source's file. One that grows has `rows` and `rowsSha256` in place of its hash.
-SourceRef = Mapping[str, str | int]
+class FileRef(TypedDict):
+    """A file, by its path and hash."""
+
+    path: str
+    sha256: str
+
+
+class WindowFileRef(FileRef):
+    """A file of another window's evidence."""
+
+    window: str
+
+
+@final  # so that a test for "sha256" tells it from a `FileRef`
+class RowsRef(TypedDict):
+    """A source's file that grows across windows, by the hash of one window's rows."""
+
+    path: str
+    rows: int
+    rowsSha256: str
+
+
+SourceRef = FileRef | RowsRef
 
 
 def file_ref(path: str, content: bytes) -> FileRef:

@@ -5,9 +5,11 @@ written with `.wire()`.
 """
 
 import re
+import zoneinfo
 from collections import Counter
-from collections.abc import Hashable, Iterable
-from typing import Annotated, Any, ParamSpec, Protocol, Self, TypeVar, cast
+from collections.abc import Collection, Hashable, Iterable
+from decimal import Decimal
+from typing import Annotated, Any, Literal, ParamSpec, Protocol, Self, TypeVar, cast
 
 from pydantic import (
     AfterValidator,
@@ -23,6 +25,20 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import CoreSchema, ErrorDetails
 
 from ruhroh_assets.core.time import parse_instant
+
+Coverage = Literal["complete", "partial", "unknown", "unavailable"]
+
+
+def roll_up(statuses: Iterable[Coverage]) -> Coverage:
+    """Return a cohort's coverage: the status that all its runs share, or else `partial`."""
+    distinct = set(statuses) or {"unavailable"}
+    return distinct.pop() if len(distinct) == 1 else "partial"
+
+
+def roll_up_cost(statuses: Collection[Coverage]) -> Coverage:
+    """Return the coverage of a sum of priced costs. One that may be too high spoils a bound."""
+    return "unknown" if "unknown" in statuses else roll_up(statuses)
+
 
 Json = dict[str, Any]
 Location = tuple[int | str, ...]  # of a value within a document
@@ -124,7 +140,7 @@ def _relative(text: str) -> str:
 
 
 def _distinct(items: list[T]) -> list[T]:
-    require(is_distinct(items), "must not repeat an item")
+    require_distinct(items, "must not repeat an item")
     return items
 
 
@@ -179,6 +195,11 @@ def require(condition: object, message: str) -> None:
     """
     if not condition:
         raise ValueError(message)
+
+
+def require_distinct(values: Iterable[Hashable], message: str) -> None:
+    """Require that no value repeats."""
+    require(is_distinct(values), message)
 
 
 class RepeatedKey(ValueError):
@@ -238,3 +259,27 @@ def problems(error: ValidationError) -> list[str]:
         f"{field_path(item['loc'])}: {describe(item)}".removeprefix(": ")
         for item in error.errors(include_url=False, include_input=False)
     ]
+
+
+def _currency(value: object) -> str:
+    code = str(value).strip().upper()
+    require(re.fullmatch("[A-Z]{3}", code), "must be a three-letter code, such as USD or EUR")
+    return code
+
+
+def _amount(value: object) -> Decimal:
+    text = str(value).strip()
+    require(not text.startswith("-"), "must not be negative")
+    rule = "must be a plain amount such as 90 or 87.50, without a currency, unit or commas"
+    require(re.fullmatch(r"[0-9]{1,15}(\.[0-9]{0,15})?|\.[0-9]{1,15}", text), rule)
+    return Decimal(text)
+
+
+def _known_zone(name: str) -> str:
+    require(name in zoneinfo.available_timezones(), "must be a zone such as Europe/Berlin")
+    return name
+
+
+ZoneName = Annotated[str, AfterValidator(_known_zone)]
+CurrencySetting = Annotated[str, BeforeValidator(_currency)]
+MoneySetting = Annotated[Decimal, BeforeValidator(_amount)]

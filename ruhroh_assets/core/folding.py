@@ -17,7 +17,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import repeat
 from types import NoneType
-from typing import Any, NoReturn, ParamSpec, TypeVar, cast
+from typing import Any, Generic, NoReturn, ParamSpec, TypeVar, cast
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -76,6 +76,9 @@ class _Varying:
     def __getattr__(self, name: str) -> Any:
         isinstance(self, dict)  # splits containers by their form, so that they can be folded
         return _apply(getattr, (self, name))
+
+    def __reduce__(self) -> tuple[Any, ...]:  # only results are sent on, to be unfolded
+        return _Varying, (self._values, object)
 
     def __iter__(self) -> NoReturn:
         isinstance(self, dict)
@@ -200,27 +203,50 @@ def matches(pattern: re.Pattern[str], text: str) -> bool:
     return bool(pattern.fullmatch(text))
 
 
+@dataclasses.dataclass
+class Folded(Generic[R]):
+    """A rule's results. They pickle as columns, so another process can send them quickly."""
+
+    count: int
+    groups: list[tuple[Sequence[int], Any]] = dataclasses.field(default_factory=list)
+    alone: dict[int, R] = dataclasses.field(default_factory=dict)  # by position
+
+    @classmethod
+    def of(cls, rule: Callable[[T], R], records: Sequence[T]) -> "Folded[R]":
+        """Apply the rule to each group of like records. The others are left `unread`."""
+        results = cls(len(records))
+        pending: list[tuple[Sequence[int], Any]] = []
+        if len(records) >= _FEWEST:
+            pending.append((range(len(records)), _fold(records)))
+        while pending:
+            positions, folded = pending.pop()
+            try:
+                results.groups.append((positions, rule(folded)))
+            except _Split as split:
+                groups = (g for g in split.groups() if _FEWEST <= len(g) < len(positions))
+                picks = (operator.itemgetter(*group) for group in groups)
+                pending += [(pick(positions), _narrowed(folded, pick)) for pick in picks]
+            except Exception:  # if it is no fault of folding, one record alone raises it again
+                pass
+        return results
+
+    @property
+    def unread(self) -> set[int]:
+        return set(range(self.count)).difference(self.alone, *(group for group, _ in self.groups))
+
+    def unfolded(self) -> list[R]:
+        """Return each record's own result."""
+        results: list[Any] = list(map(self.alone.get, range(self.count), repeat(_UNREAD)))
+        for positions, result in self.groups:
+            for position, one in zip(positions, _unfolded(result) or repeat(result), strict=False):
+                results[position] = one
+        return results
+
+
 def map_folded(rule: Callable[[T], R], records: Sequence[T]) -> Iterator[R]:
     """Yield what `map(rule, records)` would, and raise where it would.
 
     A record is made of dicts, lists and tuples. A result may also have dataclasses.
     """
-    results: list[Any] = [_UNREAD] * len(records)
-    pending: list[tuple[Sequence[int], Any]] = []
-    if len(records) >= _FEWEST:
-        pending.append((range(len(records)), _fold(records)))
-    while pending:
-        positions, folded = pending.pop()
-        try:
-            result = rule(folded)
-        except _Split as split:
-            groups = (g for g in split.groups() if _FEWEST <= len(g) < len(positions))
-            picks = (operator.itemgetter(*group) for group in groups)
-            pending += [(pick(positions), _narrowed(folded, pick)) for pick in picks]
-        except Exception:  # if it is no fault of folding, it is raised again below
-            pass
-        else:
-            for position, one in zip(positions, _unfolded(result) or repeat(result), strict=False):
-                results[position] = one
-    for record, result in zip(records, results, strict=True):
+    for record, result in zip(records, Folded.of(rule, records).unfolded(), strict=True):
         yield rule(record) if result is _UNREAD else result

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Literal
 
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Coverage
 
 CostBasis = Literal["billed", "metered", "estimated", "manual", "legacy"]
+PUBLISHABLE_BASES: tuple[CostBasis, ...] = ("billed", "metered")
 # Python's default context rounds at 28 digits. This one adds and multiplies without rounding.
 EXACT = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
 _QUOTIENT = decimal.Context(prec=12)

@@ -8,7 +8,7 @@ import operator
 import typing
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,10 @@ import pyarrow.parquet
 from numpy.typing import NDArray
 
 from ruhroh_assets.core import limits
+
+Cells = dict[str, Any]  # a row by its columns' names, where code chooses the columns
+Numbers = NDArray[Any]
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 _BATCH_ROWS, _GROUP_ROWS, _BLOCK_ROWS = 1 << 15, 1 << 18, 1 << 20
 _LEAN_ROWS = 1 << 10  # in a smaller table, saving memory is not worth the time
@@ -205,6 +209,77 @@ def count_distinct(column: pa.ChunkedArray) -> int:
     ends = pc.utf8_slice_codeunits(column, -1).fill_null("")
     parts = (column.filter(pc.equal(ends, end)) for end in ends.unique())
     return sum(pc.count_distinct(part, "all").as_py() for part in parts)
+
+
+def among(values: pa.ChunkedArray, others: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return whether each value is one of `others`. Null never is."""
+    return pc.is_in(values, others.combine_chunks(), skip_nulls=True)
+
+
+def is_among(column: pa.ChunkedArray, values: Iterable[str]) -> pa.ChunkedArray:
+    """Return which cells of a column of text have one of these values, which may be none."""
+    return pc.is_in(column, pa.array(list(values), pa.string()))
+
+
+def only(values: pa.ChunkedArray, wanted: pa.ChunkedArray | Numbers) -> pa.ChunkedArray:
+    """Return the values, with null wherever `wanted` is false."""
+    return pc.if_else(wanted, values, pa.scalar(None, values.type))
+
+
+def look_up(keys: pa.ChunkedArray, known: pa.ChunkedArray, values: pa.ChunkedArray) -> pa.Array:
+    """Return, for each key, the value beside its first place in `known`, or null."""
+    found = pc.index_in(keys, known.combine_chunks(), skip_nulls=True)
+    return values.take(found).combine_chunks()
+
+
+def counts_by_value(column: pa.ChunkedArray) -> dict[str, int]:
+    """Return how often a column of text has each value, in order of appearance."""
+    return {row["values"]: row["counts"] for row in pc.value_counts(column).to_pylist()}
+
+
+def counts_of(column: Column) -> Numbers:
+    """Return a column as integers, with 0 for what is absent."""
+    return np.asarray(column.cast(pa.int64()).fill_null(0))
+
+
+def flags_of(column: Column) -> Numbers:
+    """Return a column of booleans, with false for what is absent."""
+    return np.asarray(column.fill_null(False))
+
+
+def days_of(times: Column) -> Column:
+    """Return the UTC day of each time."""
+    return times.cast(pa.timestamp("us")).cast(pa.date32())
+
+
+def doubles(cells: Column) -> Numbers:
+    """Return numbers or decimal texts as doubles, which serve only to compare. Null is NaN."""
+    return np.asarray(cells.cast(pa.float64()).fill_null(np.nan))
+
+
+def distinct(table: pa.Table) -> tuple[pa.Table, Numbers]:
+    """Return the distinct rows, sorted so that order can't matter, and each row's place there."""
+    keys = table.column_names
+    rows = table.append_column("row", pa.arange(0, len(table)))
+    groups = rows.group_by(keys, use_threads=False).aggregate([("row", "list")])
+    groups = groups.sort_by([(key, "ascending") for key in keys])
+    members, positions = groups["row_list"].combine_chunks(), np.zeros(len(table), np.int64)
+    positions[np.asarray(members.flatten())] = np.asarray(members.value_parent_indices())
+    return groups.select(keys), positions
+
+
+def sums(values: Numbers, groups: Numbers, count: int) -> Numbers:
+    """Return the sum of each group's values. For flags, that is whether any is set."""
+    totals = np.zeros((count, *values.shape[1:]), values.dtype)
+    np.add.at(totals, groups, values)
+    return totals
+
+
+def appended(table: pa.Table, **columns: Column | Numbers) -> pa.Table:
+    """Return the table with these further columns."""
+    for name, values in columns.items():
+        table = table.append_column(name, [values] if isinstance(values, np.ndarray) else values)
+    return table
 
 
 def order_of(table: pa.Table, keys: Sequence[tuple[str, str]]) -> pa.Array:

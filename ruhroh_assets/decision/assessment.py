@@ -7,25 +7,39 @@ from datetime import datetime
 from pydantic.alias_generators import to_camel
 
 from ruhroh_assets.core.canonical import document_bytes, sha256
-from ruhroh_assets.core.contract import Ref, VersionedRef, build
+from ruhroh_assets.core.contract import (
+    VersionedRef,
+    build,
+)
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.decision.bundle import PACKET
-from ruhroh_assets.decision.context import ContextDocument, DecisionTerms, Gap
-from ruhroh_assets.decision.declaration import DecisionSettings
-from ruhroh_assets.decision.grounds import Grounds, Upstream, grounds_of
+from ruhroh_assets.decision.context import ContextDocument, DecisionSettings, DecisionTerms, Gap
+from ruhroh_assets.decision.grounds import (
+    Grounds,
+    ObservedValue,
+    Upstream,
+    grounds_of,
+    value_evidence,
+    work_log,
+)
 from ruhroh_assets.decision.packet import (
     DecisionPacket,
     DecisionSummary,
     DraftPacket,
     DraftTarget,
     PacketDetails,
+    PacketSummary,
+    ReviewsDocument,
     SignatureSummary,
-    StopRules,
     signature_sentence,
 )
-from ruhroh_assets.decision.packet_v1 import Conclusion, PacketDocument, Tiers
+from ruhroh_assets.decision.packet_v1 import (
+    Conclusion,
+    PacketDocument,
+    Tiers,
+)
 from ruhroh_assets.decision.ruhroh_packet import NO_LEDGER, PacketInput, assemble, human_work, tier
 from ruhroh_assets.decision.signature import (
     OPEN_ITEMS,
@@ -36,18 +50,18 @@ from ruhroh_assets.decision.signature import (
     signed_packet,
     signed_readiness,
 )
-from ruhroh_assets.decision.subject import (
-    Alternative,
+from ruhroh_assets.decision.stop_rules import (
     CheckedRule,
     LoggedWork,
     RuleResult,
-    Subject,
-    check_rule,
+    StatedRule,
+    StopRulesDocument,
     fired_finding,
+    measure_for,
     rule_remarks,
 )
-from ruhroh_assets.decision.value import ObservedValue, value_evidence
-from ruhroh_assets.human.work import Clock, Period, WorkLog
+from ruhroh_assets.decision.subject import Alternative, Subject
+from ruhroh_assets.human.work import Clock, WorkLog
 from ruhroh_assets.technical.reviews import Standing, WindowReviews
 
 LATE_TERMS = Gap(
@@ -62,9 +76,10 @@ UNSEEN_BUDGET = Gap(
     "Not every run could be held against a budget.",
     "Give every run a budget, and record the figure that it limits. The check `budget` has more.",
 )
-_NO_FLOOR = "The suite has no quality floor."
+NO_FLOOR = "The suite has no quality floor."
 NO_RUNS = Gap("There are no runs to decide on.", "Add runs under `runs:` in study.yaml.")
 NOT_SIGNED = "The decision is not signed."
+REWORK_REMEDY = "Fill in the minutes of all rework in the log."
 _READY = "decision_ready"
 
 
@@ -113,7 +128,7 @@ def _subject_gaps(subject: Subject, work: LoggedWork | None) -> Iterator[Gap]:
         yield UNSEEN_BUDGET
     if work and (untimed := work.untimed_rework):
         finding = f"Rework minutes are a lower bound: {counted(untimed, 'event')} had none."
-        yield Gap(finding, "Fill in the minutes of all rework in the log.")
+        yield Gap(finding, REWORK_REMEDY)
 
 
 def _rule_gaps(rules: Sequence[RuleResult], subject: Subject) -> Iterator[Gap]:
@@ -121,17 +136,7 @@ def _rule_gaps(rules: Sequence[RuleResult], subject: Subject) -> Iterator[Gap]:
         # Without an accepted outcome no further evidence can supply a ratio.
         hopeless = result.rule.metric.endswith("outcome") and not subject.totals.accepted
         if result.status == "unchecked" and not hopeless:
-            finding = f"Stop rule {number}, on {result.rule.metric}, can't be checked."
-            yield Gap(finding, result.measure.remedy)
-
-
-def _work_log(upstream: Upstream, decision: DecisionSettings, period: Period) -> WorkLog | None:
-    """Return the human work on the decision's target, or None without a ledger."""
-    if not (ledger := upstream.intervention_ledger.ledger):
-        return None
-    runs = upstream.technical_outcomes.runs
-    targets = dict(zip(runs["run_id"].to_pylist(), runs["target"].to_pylist(), strict=True))
-    return ledger.of_workload(decision.workload).work_log(period, decision.target, targets)
+            yield Gap(result.remark(number), result.measure.remedy)
 
 
 def _declared(
@@ -144,16 +149,19 @@ def _declared(
     """Return Ruhroh's packet, unsigned."""
     subject, envelope = grounds.subjects[decision.target], context.quality_envelope
     work = _logged_work(context, log, grounds.created_at) if log else None
-    rules = [check_rule(rule, subject, work) for rule in decision.stop_rules]
+    rules = [RuleResult(rule, measure_for(rule, subject, work)) for rule in decision.stop_rules]
     alternative = Alternative.of(decision.target, decision.alternative, grounds.compared)
-    checked: StopRules = {
-        "version": "ruhroh_assets_stop_rules_v1",
-        "contextRef": grounds.refs["decisionContext"].wire(),
-        "target": decision.target,
-        "alternative": decision.alternative,
-        "againstAlternative": alternative.wire(),
-        "rules": [result.wire() for result in rules],
-    }
+    checked, full_cost = [result.wire() for result in rules], subject.full_cost
+    stop_rules = build(
+        StopRulesDocument,
+        version="ruhroh_assets_stop_rules_v1",
+        context_ref=grounds.refs["decisionContext"],
+        target=decision.target,
+        alternative=decision.alternative,
+        against_alternative=alternative.stated,
+        rules=[*map(StatedRule.model_validate, checked)],
+        full_cost=full_cost,
+    )
     conclusion, reasons = subject.quality(
         envelope.minimum_pass_rate_wilson_lower, envelope.maximum_p95_implementation_wall_time_ms
     )
@@ -170,10 +178,9 @@ def _declared(
     gaps += [*_subject_gaps(subject, work), *_rule_gaps(rules, subject)]
 
     reasons += [*rule_remarks(rules), alternative.finding, *subject.remarks]
-    if full_cost := subject.full_cost:
-        checked["fullCost"] = full_cost.wire()
+    if full_cost:
         reasons.append(full_cost.remark)
-    files = {DecisionPacket.STOP_RULES: document_bytes(checked)}
+    files = {DecisionPacket.STOP_RULES: document_bytes(stop_rules.wire())}
     refs = [*grounds.technical_refs, _ref(files, DecisionPacket.STOP_RULES)]
     given = build(
         PacketInput,
@@ -192,7 +199,7 @@ def _declared(
     )
     packet, gaps = assemble(given, log, grounds.created_at, gaps)
     files |= record.files if record else {}
-    summary = DecisionSummary(target=decision.target, stop_rules=checked["rules"])
+    summary = DecisionSummary(target=decision.target, stop_rules=checked)
     details = PacketDetails()
     if work:
         details["work"] = {
@@ -209,7 +216,7 @@ def _draft(grounds: Grounds, floor: float | None, obstacle: Gap) -> _Assessment:
     targets = {}
     for name, subject in grounds.subjects.items():
         conclusion: Conclusion = "not_assessed"
-        reasons = [_NO_FLOOR]
+        reasons = [NO_FLOOR]
         if floor is not None:
             conclusion, reasons = subject.quality(floor, None)
         reasons += subject.remarks
@@ -226,10 +233,10 @@ def _draft(grounds: Grounds, floor: float | None, obstacle: Gap) -> _Assessment:
     technical = tier(
         conclusions[0] if len(set(conclusions)) == 1 else "inconclusive",
         "measured",
-        [_NO_FLOOR if floor is None else meeting],
+        [NO_FLOOR if floor is None else meeting],
         grounds.technical_refs,
     )
-    unassessed = tier("not_assessed", "declared", [obstacle.finding])
+    unassessed = tier("not_assessed", "declared", [obstacle.finding], [])
 
     gaps = [obstacle] if "interventionLedger" in grounds.refs else [obstacle, NO_LEDGER]
     uncosted = [name for name, t in targets.items() if t.unit_economics.status == "inconclusive"]
@@ -242,7 +249,7 @@ def _draft(grounds: Grounds, floor: float | None, obstacle: Gap) -> _Assessment:
         version="ruhroh_assets_decision_packet_v1",
         packet_id=f"packet-{grounds.window_id}",
         created_at=format_instant(grounds.created_at),
-        source_refs=dict[str, Ref](grounds.refs),
+        source_refs={str(role): ref for role, ref in grounds.refs.items()},
         tiers=build(
             Tiers,
             technical_outcome=technical,
@@ -356,7 +363,7 @@ def _with_reviews(
     """Add reviews.json, and cite it in the technical tier: Ruhroh's packet has no field for it."""
     # Lapsed and revoked ones too, since it is worth knowing that a review was tried.
     reviews = [standing.wire() for standing in standings]
-    record = {"version": "ruhroh_assets_reviews_v1", "window": window_id, "reviews": reviews}
+    record = ReviewsDocument(version="ruhroh_assets_reviews_v1", window=window_id, reviews=reviews)
     files = {**assessment.files, DecisionPacket.REVIEWS: document_bytes(record)}
     said = [standing.sentence for standing in standings if standing.status == "in_force"]
     if rest := len(standings) - len(said):
@@ -393,7 +400,7 @@ def build_decision_packet(
         found = _draft(grounds, method.quality_floor if method else None, context.gap)
     else:
         assert terms.decision and context.document  # or else there is a gap
-        log = _work_log(upstream, terms.decision, context.document.attribution)
+        log = work_log(upstream, terms.decision, context.document.attribution)
         found = _declared(grounds, terms.decision, context.document, log, observed)
         found = _with_signature(found, signatures, upstream, terms.window_id)
     verdict = _verdict(found)
@@ -401,16 +408,11 @@ def build_decision_packet(
         found = _with_reviews(found, standings, terms.window_id)
 
     files, packet = {PACKET: found.content, **found.files}, found.packet
-    decision: DecisionSummary = {
-        "readiness": signed_readiness(packet.unresolved_evidence)
-        if found.signed
-        else packet.readiness,
-        "tiers": {to_camel(name): judged.conclusion for name, judged in packet.tiers},
-        **found.summary,
-    }
-    named = {"stop_rules": DecisionPacket.STOP_RULES, "reviews": DecisionPacket.REVIEWS}
-    artifacts = {"decision_packet": PACKET} | {
-        k: path for k, path in named.items() if path in files
+    readiness = signed_readiness(packet.unresolved_evidence) if found.signed else packet.readiness
+    tiers = {to_camel(name): judged.conclusion for name, judged in packet.tiers}
+    summary: PacketSummary = {
+        "decision": {"readiness": readiness, "tiers": tiers, **found.summary},
+        "artifacts": {name: path for name, path in DecisionPacket.NAMED.items() if path in files},
     }
     details: PacketDetails = {**found.details, "gaps": [[g.finding, g.remedy] for g in found.gaps]}
-    return DecisionPacket(files, [verdict], {"decision": decision, "artifacts": artifacts}, details)
+    return DecisionPacket(files, [verdict], summary, details)

@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypedDict
+from typing import Final, Literal, TypedDict
 
 from ruhroh_assets.analysis.claim import exclusions
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import ComparisonsDocument
 from ruhroh_assets.core.artifact import Artifact, HashedFiles
 from ruhroh_assets.core.canonical import document_bytes, json_sha256, sha256
-from ruhroh_assets.core.contract import Contract, Opt, Sha256, Text, Timestamp
-from ruhroh_assets.core.json_text import load_json
+from ruhroh_assets.core.contract import Contract, Excerpt, Opt, Ref, Sha256, Text, Timestamp
 from ruhroh_assets.core.privacy import is_public
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.public import comparison
@@ -29,10 +28,11 @@ from ruhroh_assets.decision.signature import (
 )
 
 MANIFEST, PACKET, CLAIM = "manifest.json", "decision-packet.json", "benchmark-claim.json"
-COMPARISONS = "comparisons.json"
+_COMPARISONS = "comparisons.json"
 FOLDER = "public"
 INDEX, INDEX_VERSION = "restricted/evidence-index.json", "ruhroh_assets_evidence_index_v1"
-VERSION = "ruhroh_assets_bundle_manifest_v2"
+ManifestVersion = Literal["ruhroh_assets_bundle_manifest_v1", "ruhroh_assets_bundle_manifest_v2"]
+VERSION: Final = "ruhroh_assets_bundle_manifest_v2"
 # Such a bundle holds the study's artifacts as they are, with their run ids and task names.
 UNREDACTED = "ruhroh_assets_bundle_manifest_v1"
 # As JSON spells them. An address, an API's route and a JSON pointer are no paths.
@@ -45,13 +45,13 @@ _HOST_PATH = re.compile(
 
 
 class Listed(Contract):
+    role: Opt[Text] = None  # of a file in the bundle
     path: Text  # any text, so that one that leaves the bundle gets its own message
     sha256: Sha256
-    role: Opt[Text] = None
 
 
 class Manifest(Contract):
-    version: Literal["ruhroh_assets_bundle_manifest_v1", "ruhroh_assets_bundle_manifest_v2"]
+    version: ManifestVersion
     created_at: Timestamp
     window: Text
     publishable: bool
@@ -64,6 +64,23 @@ class Manifest(Contract):
     def hashes(self) -> dict[str, str]:
         """The hash of each file, and of each artifact that stays behind."""
         return {ref.path: ref.sha256 for ref in (*self.files, *self.not_included)}
+
+    @property
+    def own_hash(self) -> str:
+        """The hash of its other fields, which it states since no other file hashes it."""
+        rest = self.model_dump(by_alias=True, exclude_unset=True, exclude={"manifest_sha256"})
+        return json_sha256(rest)
+
+
+class _EvidenceIndex(Contract):
+    version: str
+    key: str
+    artifacts: dict[str, str]  # the plain hash of each path
+    pseudonyms: dict[str, str]  # the name behind each
+
+
+class _Dated(Excerpt):
+    created_at: str
 
 
 class BundleSummary(TypedDict, total=False):
@@ -110,7 +127,7 @@ def showing_host_paths(files: Mapping[str, bytes]) -> list[str]:
     return [path for path in files if path != SIGNATURE and holds_host_path(files[path])]
 
 
-def _is_included(path: str, version: str) -> bool:
+def _is_included(path: str, version: ManifestVersion) -> bool:
     if version == UNREDACTED:
         return is_public(role_of(path))
     return role_of(path) in FIELDS or path in (comparison.FILE, STATEMENT, SIGNATURE)
@@ -121,35 +138,36 @@ def manifest(
     created_at: str,
     claim: ClaimVerdict,
     hashes: Mapping[str, str],
-    version: str = VERSION,
-) -> dict[str, object]:
+    version: ManifestVersion = VERSION,
+) -> Manifest:
     """Return the manifest. `hashes` has the bundle's files, and the artifacts that stay behind."""
-    refs = [{"path": path, "sha256": hashes[path]} for path in sorted(hashes)]
-    included = [ref for ref in refs if _is_included(ref["path"], version)]
-    document = {
-        "version": version,
-        "createdAt": created_at,
-        "window": window_id,
-        "publishable": claim.publishable,
-        "blockers": claim.readiness.publication.blockers,
-        "files": [{"role": role_of(ref["path"])} | ref for ref in included],
-        "notIncluded": [ref for ref in refs if ref not in included],
-    }
-    return sealed(document)
-
-
-def sealed(document: Mapping[str, object]) -> dict[str, object]:
-    """Return the manifest with the hash of its other fields, since no other file hashes it."""
-    rest = {key: value for key, value in document.items() if key != "manifestSha256"}
-    return rest | {"manifestSha256": json_sha256(rest)}
+    files, behind = [], []
+    for path, digest in sorted(hashes.items()):
+        if _is_included(path, version):
+            files.append(Listed(role=role_of(path), path=path, sha256=digest))
+        else:
+            behind.append(Listed(path=path, sha256=digest))
+    # Unchecked, since it has no hash yet, and `verify` makes one of whatever a bundle says.
+    unsealed = Manifest.model_construct(
+        version=version,
+        created_at=created_at,
+        window=window_id,
+        publishable=claim.publishable,
+        blockers=claim.readiness.publication.blockers,
+        files=files,
+        not_included=behind,
+        manifest_sha256="",
+    )
+    return unsealed.model_copy(update={"manifest_sha256": unsealed.own_hash})
 
 
 def _with_manifest(
     window_id: str, files: Mapping[str, bytes], behind: Mapping[str, str], claim: ClaimVerdict
 ) -> dict[str, bytes]:
     hashes = {**behind, **{path: sha256(content) for path, content in files.items()}}
-    document = manifest(window_id, load_json(files[PACKET])["createdAt"], claim, hashes)
-    return {**dict(sorted(files.items())), MANIFEST: document_bytes(document)}
+    created_at = _Dated.model_validate_json(files[PACKET]).created_at
+    listing = manifest(window_id, created_at, claim, hashes)
+    return {**dict(sorted(files.items())), MANIFEST: document_bytes(listing.wire())}
 
 
 def relisted(
@@ -170,21 +188,19 @@ class Bundle:
 
     def index(self, hashes: Mapping[str, str]) -> bytes:
         """Return the private document that leads from the bundle back to the evidence."""
-        return document_bytes(
-            {
-                "version": INDEX_VERSION,
-                "key": self.pseudonyms.key.hex(),
-                "artifacts": dict(sorted(hashes.items())),
-                "pseudonyms": dict(sorted(self.pseudonyms.given.items())),
-            }
+        index = _EvidenceIndex(
+            version=INDEX_VERSION,
+            key=self.pseudonyms.key.hex(),
+            artifacts=dict(sorted(hashes.items())),
+            pseudonyms=dict(sorted(self.pseudonyms.given.items())),
         )
+        return document_bytes(index.wire())
 
 
 def _comparison(redaction: Redaction, evidence: HashedFiles, claim: ClaimVerdict) -> bytes:
-    compared = ComparisonsDocument.model_validate(json.loads(evidence[COMPARISONS]))
-    refs = [
-        {"path": p, "sha256": evidence.hashes[p]} for p in (COMPARISONS, CLAIM, exclusions.FILE)
-    ]
+    compared = ComparisonsDocument.model_validate(json.loads(evidence[_COMPARISONS]))
+    paths = _COMPARISONS, CLAIM, exclusions.FILE
+    refs = [Ref(path=path, sha256=evidence.hashes[path]) for path in paths]
     figures = comparison.Figures.of(compared, refs, redaction)
     return document_bytes(comparison.judged(figures, claim).wire())
 

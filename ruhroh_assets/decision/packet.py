@@ -1,14 +1,19 @@
 """The value of `decision_packet`: Ruhroh's packet for a declared decision, and else a draft."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Literal, NotRequired, TypedDict
 
-from ruhroh_assets.core.artifact import Artifact, FileRef
-from ruhroh_assets.core.contract import Contract, OpenContract, Opt, Ref, Text, Timestamp
+from ruhroh_assets.core.artifact import Artifact
+from ruhroh_assets.core.contract import (
+    Contract,
+    OpenContract,
+    Opt,
+    Ref,
+    Text,
+    Timestamp,
+)
 from ruhroh_assets.decision.bundle import PACKET
 from ruhroh_assets.decision.context import Gap
-from ruhroh_assets.decision.full_cost import PacketFullCost
 from ruhroh_assets.decision.packet_v1 import (
     Conclusion,
     Containment,
@@ -19,8 +24,15 @@ from ruhroh_assets.decision.packet_v1 import (
     TraceFindings,
     UnitEconomics,
 )
-from ruhroh_assets.decision.signature import SignedFacts
-from ruhroh_assets.decision.subject import CheckedRule
+from ruhroh_assets.decision.signature import (
+    SignedFacts,
+)
+from ruhroh_assets.decision.stop_rules import (
+    CheckedRule,
+    StopRulesDocument,
+)
+from ruhroh_assets.decision.subject import PacketFullCost
+from ruhroh_assets.technical.reviews import StandingEntry
 
 
 class DraftTarget(OpenContract):
@@ -45,15 +57,17 @@ class DraftPacket(Contract):
 
 
 class StopRules(TypedDict):
-    """stop-rules.json, which has the terms that stay out of the packet."""
+    """What summaries and reports read of stop-rules.json."""
 
-    version: str
-    contextRef: FileRef
     target: str
     alternative: str
-    againstAlternative: list[dict[str, str | float]]
     rules: list[CheckedRule]
-    fullCost: NotRequired[Mapping[str, object]]  # read it as `DecisionPacket.full_cost`
+
+
+class ReviewsDocument(TypedDict):
+    version: Literal["ruhroh_assets_reviews_v1"]
+    window: str
+    reviews: list[StandingEntry]
 
 
 class SignatureSummary(SignedFacts):
@@ -94,6 +108,7 @@ class DecisionPacket(Artifact):
     FILE = PACKET
     STOP_RULES = "stop-rules.json"
     REVIEWS = "reviews.json"
+    NAMED = {"decision_packet": FILE, "stop_rules": STOP_RULES, "reviews": REVIEWS}  # in `--json`
 
     summary: PacketSummary
     details: PacketDetails
@@ -115,8 +130,9 @@ class DecisionPacket(Artifact):
     @property
     def full_cost(self) -> PacketFullCost | None:
         """The full cost of the decision's target, if the study has a rate for human time."""
-        stated = self.stop_rules and self.stop_rules.get("fullCost")
-        return PacketFullCost.model_validate(stated) if stated else None
+        if not self.stop_rules:
+            return None
+        return StopRulesDocument.model_validate(self.stop_rules).full_cost
 
     @property
     def fired(self) -> list[CheckedRule]:

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
+    Coverage,
     Distinct,
     NonNegative,
     Opt,
@@ -17,8 +18,7 @@ from ruhroh_assets.core.contract import (
     VersionedRef,
     require,
 )
-from ruhroh_assets.core.coverage import Coverage
-from ruhroh_assets.decision.declaration import Action
+from ruhroh_assets.decision.context import Action
 from ruhroh_assets.human.workload import Binding
 
 Conclusion = Literal["supported", "not_supported", "inconclusive", "not_assessed"]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import TypedDict
 
 from pydantic import model_validator
 
@@ -13,7 +12,6 @@ from ruhroh_assets.core.contract import (
     Timestamp,
     VersionedRef,
     build,
-    compact,
     require,
 )
 from ruhroh_assets.core.time import format_instant, parse_instant
@@ -29,6 +27,7 @@ from ruhroh_assets.decision.packet_v1 import (
     SourceRefs,
     TechnicalEvidence,
     Tier,
+    Tiers,
     TraceFindings,
     UnitEconomics,
 )
@@ -55,7 +54,12 @@ NO_CONTAINMENT = Gap(
     "No outcome of a resource budget is supplied.",
     "Declare the most that a run may use in study.yaml, such as `budgets: {tokens: 2000000}`.",
 )
-NO_FINDINGS = Gap("No trace findings are supplied.", "Supply the output of `findings`.")
+_NO_FINDINGS = Gap("No trace findings are supplied.", "Supply the output of `findings`.")
+INCOMPLETE_LEDGER = "The ledger is not complete over the whole window and its rework period."
+_ONLY_STEERING = Gap(
+    "Agent logs show steering, but no review or rework, and their minutes are only declared.",
+    "To decide on the technical outcome and cost alone, accept `decision_ready` in a review.",
+)
 
 
 class ValueEvidence(OpenContract):
@@ -98,40 +102,25 @@ class PacketInput(OpenContract):
         return self
 
 
-INCOMPLETE_LEDGER = "The ledger is not complete over the whole window and its rework period."
-_ONLY_STEERING = Gap(
-    "Agent logs show steering, but no review or rework, and their minutes are only declared.",
-    "To decide on the technical outcome and cost alone, accept `decision_ready` in a review.",
-)
-
-
-class _TierFields(TypedDict):
-    """A tier before it is checked. The packet checks it, so that a fault names the tier."""
-
-    conclusion: Conclusion
-    evidenceLevel: EvidenceLevel
-    reasons: list[str]
-    evidenceRefs: list[VersionedRef]
-
-
-def _tier(
-    conclusion: Conclusion, level: EvidenceLevel, reasons: list[str], refs: list[VersionedRef]
-) -> _TierFields:
-    return {
-        "conclusion": conclusion,
-        "evidenceLevel": level,
-        "reasons": reasons,
-        "evidenceRefs": refs,
-    }
+def _unchecked_tier(
+    conclusion: Conclusion, level: EvidenceLevel, reasons: list[str], refs: Sequence[VersionedRef]
+) -> Tier:
+    """Return a tier for the packet to check, so that a fault names the tier."""
+    return Tier.model_construct(
+        conclusion=conclusion, evidence_level=level, reasons=reasons, evidence_refs=list(refs)
+    )
 
 
 def tier(
-    conclusion: Conclusion,
-    level: EvidenceLevel,
-    reasons: list[str],
-    refs: Sequence[VersionedRef] = (),
+    conclusion: Conclusion, level: EvidenceLevel, reasons: list[str], refs: Sequence[VersionedRef]
 ) -> Tier:
-    return Tier.model_validate(_tier(conclusion, level, reasons, list(refs)))
+    return build(
+        Tier, conclusion=conclusion, evidence_level=level, reasons=reasons, evidence_refs=list(refs)
+    )
+
+
+def stepped_in(count: int) -> str:
+    return f"People stepped in {counted(count, 'time')}, rework included."
 
 
 def human_work(context: ContextDocument, log: WorkLog | None, now: datetime) -> HumanWork:
@@ -178,27 +167,19 @@ def ledger_gaps(period: Period, log: WorkLog | None, now: datetime) -> Iterator[
         yield _ONLY_STEERING if log.events else EMPTY_LOG
 
 
-def _ledger_gaps(given: PacketInput, log: WorkLog | None, now: datetime) -> Iterator[Gap]:
-    if log and not given.intervention_ledger_ref:
-        yield NO_LEDGER
-    yield from ledger_gaps(given.context.attribution, log, now)
-
-
-def _deflection(
-    given: PacketInput, log: WorkLog | None, work: HumanWork, now: datetime
-) -> _TierFields:
+def _deflection(given: PacketInput, log: WorkLog | None, work: HumanWork, gaps: list[Gap]) -> Tier:
     technical, ref = given.technical_outcome, given.intervention_ledger_ref
     refs = [ref] if ref else []
     if technical.conclusion != "supported":
         reason = "Deflection needs a supported technical outcome."
-        return _tier("not_supported", technical.evidence_level, [reason], refs)
+        return _unchecked_tier("not_supported", technical.evidence_level, [reason], refs)
     level: EvidenceLevel = log.verification if log else "declared"
-    if gaps := [gap.finding for gap in _ledger_gaps(given, log, now)]:
-        return _tier("inconclusive", level, gaps, refs)
+    if gaps:
+        return _unchecked_tier("inconclusive", level, [gap.finding for gap in gaps], refs)
     if count := work.disqualifying_interventions:
-        reason = f"People stepped in {counted(count, 'time')}, rework included."
-        return _tier("not_supported", level, [reason], refs)
-    return _tier("supported", level, ["A complete ledger shows no intervention or rework."], refs)
+        return _unchecked_tier("not_supported", level, [stepped_in(count)], refs)
+    reason = "A complete ledger shows no intervention or rework."
+    return _unchecked_tier("supported", level, [reason], refs)
 
 
 def _value_gaps(context: ContextDocument, seen: ValueEvidence, now: datetime) -> Iterator[Gap]:
@@ -220,16 +201,16 @@ def _value_gaps(context: ContextDocument, seen: ValueEvidence, now: datetime) ->
         )
 
 
-def _business_value(given: PacketInput, now: datetime) -> tuple[_TierFields, list[Gap]]:
+def _business_value(given: PacketInput, now: datetime) -> tuple[Tier, list[Gap]]:
     context, seen = given.context, given.business_value_evidence
     if seen is None:
         is_open = now < context.observation_window.period.end
         conclusion: Conclusion = "not_assessed" if is_open else "inconclusive"
-        return _tier(conclusion, "declared", [NO_VALUE.finding], []), [NO_VALUE]
-    refs = seen.evidence_refs
+        return _unchecked_tier(conclusion, "declared", [NO_VALUE.finding], []), [NO_VALUE]
+    level, refs = seen.evidence_level, seen.evidence_refs
     if gaps := list(_value_gaps(context, seen, now)):
-        return _tier("inconclusive", seen.evidence_level, [gap.finding for gap in gaps], refs), gaps
-    return _tier(seen.conclusion, seen.evidence_level, seen.reasons, refs), []
+        return _unchecked_tier("inconclusive", level, [gap.finding for gap in gaps], refs), gaps
+    return _unchecked_tier(seen.conclusion, level, seen.reasons, refs), []
 
 
 def _technical_evidence(given: PacketInput) -> tuple[TechnicalEvidence, list[Gap]]:
@@ -244,7 +225,7 @@ def _technical_evidence(given: PacketInput) -> tuple[TechnicalEvidence, list[Gap
         reasons = [NO_CONTAINMENT.finding]
         containment = build(Containment, budget_status="not_assessed", reasons=reasons)
     if not (findings := given.trace_findings):
-        gaps.append(NO_FINDINGS)
+        gaps.append(_NO_FINDINGS)
         findings = build(TraceFindings, confirmed=0, candidate=0, not_observable=0)
     evidence = build(
         TechnicalEvidence,
@@ -264,7 +245,9 @@ def assemble(
     work = human_work(given.context, log, now)
     value, value_gaps = _business_value(given, now)
     evidence, evidence_gaps = _technical_evidence(given)
-    gaps = [*also_open, *_ledger_gaps(given, log, now), *value_gaps, *evidence_gaps]
+    log_gaps = [NO_LEDGER] if log and not given.intervention_ledger_ref else []
+    log_gaps += ledger_gaps(given.context.attribution, log, now)
+    gaps = [*also_open, *log_gaps, *value_gaps, *evidence_gaps]
     refs = build(
         SourceRefs,
         benchmark_claim=given.context.benchmark_claim_ref,
@@ -274,26 +257,27 @@ def assemble(
         budget_outcome=given.budget_outcome_ref,
         findings=given.findings_ref,
     )
-    # By the wire's keys, since the command's errors name a place in the packet by those.
-    document = {
-        "version": "ruhroh_decision_packet_v1",
-        "packetId": given.packet_id,
-        "createdAt": created_at,
-        "contextRef": given.context_ref,
-        "workloadBinding": given.context.workload_binding,
-        "sourceRefs": refs,
-        "tiers": {
-            "technicalOutcome": given.technical_outcome,
-            "autonomousDeflection": _deflection(given, log, work, now),
-            "businessValue": value,
-        },
-        "humanWork": work,
-        "technicalEvidence": evidence,
-        "readiness": "decision_ready" if given.decision and not gaps else "review_required",
-        "unresolvedEvidence": list(dict.fromkeys(gap.finding for gap in gaps)),
-        "decision": given.decision,
-    }
-    return PacketDocument.model_validate(compact(document)), gaps
+    packet = PacketDocument.model_construct(
+        version="ruhroh_decision_packet_v1",
+        packet_id=given.packet_id,
+        created_at=created_at,
+        context_ref=given.context_ref,
+        workload_binding=given.context.workload_binding,
+        source_refs=refs,
+        tiers=Tiers.model_construct(
+            technical_outcome=given.technical_outcome,
+            autonomous_deflection=_deflection(given, log, work, log_gaps),
+            business_value=value,
+        ),
+        human_work=work,
+        technical_evidence=evidence,
+        readiness="decision_ready" if given.decision and not gaps else "review_required",
+        unresolved_evidence=list(dict.fromkeys(gap.finding for gap in gaps)),
+        decision=given.decision,
+    )
+    # Checked as it is written, since the command's errors name a place by the wire's keys.
+    written = packet.model_dump(by_alias=True, exclude_unset=True, exclude_none=True)
+    return PacketDocument.model_validate(written), gaps
 
 
 def build_packet(request: object, now: datetime) -> PacketDocument:

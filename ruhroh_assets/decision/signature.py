@@ -16,14 +16,15 @@ from ruhroh_assets.core.contract import (
     Sha256,
     Text,
     Timestamp,
+    VersionedRef,
     build,
     require,
 )
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.json_text import load_json
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.decision.declaration import Action
-from ruhroh_assets.decision.packet_v1 import PacketDocument, Readiness
+from ruhroh_assets.decision.context import Action
+from ruhroh_assets.decision.packet_v1 import PacketDocument, Readiness, SignedDecision
 
 STATEMENT, SIGNATURE = "signed-statement.json", "signature.sig"
 BASIS = "decision-basis.json"
@@ -107,36 +108,14 @@ class SignedStatement(Contract):
         return {artifact.name: artifact.digest.sha256 for artifact in self.subject}
 
     @classmethod
-    def of(
-        cls,
-        evidence: Mapping[str, bytes],
-        *,
-        study: StudyIds,
-        window_id: str,
-        revision: int,
-        action: Action,
-        rationale: str,
-        signed_at: str,
-        supersedes: str | None,
-    ) -> "SignedStatement":
-        """Return the statement of a decision on these files."""
-        hashes = {path: sha256(evidence[path]) for path in sorted(evidence)}
+    def of(cls, hashes: Mapping[str, str], decision: Decision) -> "SignedStatement":
+        """Return the statement of a decision on the files with these hashes."""
         return build(
             SignedStatement,
             kind="https://in-toto.io/Statement/v1",
-            subject=[SignedFile(name=path, digest=Digest(sha256=h)) for path, h in hashes.items()],
+            subject=[SignedFile(name=p, digest=Digest(sha256=hashes[p])) for p in sorted(hashes)],
             predicate_type="urn:ruhroh-assets:decision:v1",
-            predicate=build(
-                Decision,
-                study=study,
-                window=window_id,
-                revision=revision,
-                action=action,
-                rationale=rationale,
-                signed_at=signed_at,
-                evidence_sha256=json_sha256(hashes),
-                supersedes=supersedes,
-            ),
+            predicate=decision,
         )
 
 
@@ -148,7 +127,7 @@ class _Signable(TypedDict):
 
     readiness: Readiness
     unresolvedEvidence: list[str]
-    decision: NotRequired[Mapping[str, object]]
+    decision: NotRequired[object]  # a `SignedDecision`, which is only ever set or taken off
 
 
 def signed_readiness(unresolved: Sequence[str]) -> Readiness:
@@ -160,13 +139,14 @@ def signed_packet(unsigned: bytes, decision: Decision, signature: bytes) -> byte
     """Return the packet with its decision."""
     packet: _Signable = load_json(unsigned)
     packet["readiness"] = signed_readiness(packet["unresolvedEvidence"])
-    packet["decision"] = {
-        "action": decision.action,
-        "signerRole": "accountable_decision_owner",
-        "signedAt": decision.signed_at,
-        "signatureRef": {"path": SIGNATURE, "sha256": sha256(signature)},
-        "rationale": decision.rationale,
-    }
+    packet["decision"] = build(
+        SignedDecision,
+        action=decision.action,
+        signer_role="accountable_decision_owner",
+        signed_at=decision.signed_at,
+        signature_ref=VersionedRef(path=SIGNATURE, sha256=sha256(signature)),
+        rationale=decision.rationale,
+    ).wire()
     return document_bytes(packet)
 
 

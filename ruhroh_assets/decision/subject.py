@@ -1,45 +1,132 @@
-"""What the evidence says about one target, its stop rules and its alternative."""
+"""What the evidence says about one target, alone and against its alternative."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     FULL_COST,
     PASS_RATE,
     PUBLISHABLE_VIEWS,
+    Amounts,
+    FullCost,
+    HumanTime,
     Metric,
     Pair,
+    PairVerdict,
     Scope,
+    View,
 )
+from ruhroh_assets.analysis.difference import Design
 from ruhroh_assets.analysis.frontier.frontier_v1 import WALL_TIME, FrontierTarget
-from ruhroh_assets.analysis.full_cost import TO_COVER
-from ruhroh_assets.core.contract import build, compact
-from ruhroh_assets.core.money import money_text, per_unit, show_total, totals_text
+from ruhroh_assets.core.contract import Contract, Excerpt, Opt, build
+from ruhroh_assets.core.money import (
+    EXACT,
+    PUBLISHABLE_BASES,
+    per_unit,
+    show_total,
+    totals_by_currency,
+    totals_text,
+)
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.decision.context import Gap
-from ruhroh_assets.decision.declaration import Action, StopRule
-from ruhroh_assets.decision.full_cost import HumanCost, PacketFullCost
 from ruhroh_assets.decision.packet_v1 import (
     Amount,
     Conclusion,
     Containment,
-    HumanWork,
     TraceFindings,
     UnitEconomics,
 )
 from ruhroh_assets.decision.ruhroh_packet import NO_UNIT_ECONOMICS
-from ruhroh_assets.technical.declared_budgets import NOT_ENFORCED, STATUSES, TargetBudgets
-from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
+from ruhroh_assets.technical.budgets import NOT_ENFORCED, STATUSES, TargetBudgets
 from ruhroh_assets.technical.totals import Totals
 
+FULL_COST_REMARK = "The full cost per accepted outcome"  # how the packet's remark starts
 ALTERNATIVE = "The alternative"  # how the packet's remark on it starts
-_P95_REMEDY = "Record every run's wall time, and make p95_wall_time one of the objectives."
-_COST_REMEDY = "Supply the target's billed or metered cost, all of it in {}."
-_FEE_REMEDY = "Read the declared cost in the report, and sign with this item open."
+P95_REMEDY = "Record every run's wall time, and make p95_wall_time one of the objectives."
+FEE_REMEDY = "Read the declared cost in the report, and sign with this item open."
 RUNS_REMEDY = "Give the target enough runs of one system in every scenario. The frontier says why."
 EXCLUSION_REMEDY = "Revoke the exclusion of runs that the infrastructure did not lose."
+_COST: Metric = "cost_per_accepted_outcome"
+_TOKENS: Metric = "tokens_per_accepted_outcome"
+_QUALITY = {
+    "no_worse": "is no worse in quality",
+    "worse": "passes less often",
+    "unclear": "isn't shown to be as good",
+}
+
+
+class PacketFullCost(Contract):
+    """Amounts per accepted outcome, by currency."""
+
+    per_accepted_outcome: Opt[Amounts] = None
+    at_least: Opt[Amounts] = None  # in its place, where human time is not all known
+    agent: Amounts
+    human: Amounts
+    evidence_level: Literal["measured", "declared"]  # the latter without timed rows
+
+    @property
+    def remark(self) -> str:
+        """The packet's sentence on it."""
+        if not self.per_accepted_outcome:
+            least = show_total(self.at_least or {})
+            return f"{FULL_COST_REMARK} is at least {least}, as some human time is unknown."
+        total, agent, human = map(show_total, (self.per_accepted_outcome, self.agent, self.human))
+        declared = ", as declared" if self.evidence_level == "declared" else ""
+        parts = f"{agent} for the agent and {human} for human time{declared}"
+        return f"{FULL_COST_REMARK} is {total}: {parts}."
+
+
+@dataclass(frozen=True)
+class HumanCost:
+    """The cost of human time per accepted outcome. It has no figure of the agent's."""
+
+    amounts: dict[str, Decimal]  # empty where nothing is known
+    is_complete: bool
+    has_rows: bool
+    rework_is_open: bool
+    # The time that belongs to no target, were it all this one's. None if its cost is unknown.
+    unassigned: dict[str, Decimal] | None
+
+    @classmethod
+    def of(cls, full: FullCost, unassigned: HumanTime | None, accepted: int) -> "HumanCost":
+        apart: dict[str, Decimal] | None = {}
+        if unassigned and (unassigned.untimed or not unassigned.totals or not accepted):
+            apart = None
+        elif unassigned:
+            apart = {code: per_unit(Decimal(x), accepted) for code, x in unassigned.totals.items()}
+        return cls(
+            {code: Decimal(amount) for code, amount in full.parts["human"].items()},
+            is_complete=bool(full.parts["human"]) and not full.human_is_unknown,
+            has_rows=not (full.log_is_empty or full.minutes_are_declared),
+            rework_is_open=bool(full.rework_is_open),
+            unassigned=apart,
+        )
+
+    def bounds(self, agent: Decimal, currency: str) -> tuple[Decimal, Decimal | None]:
+        """Return the least and the most that the full cost is in a currency, if it has a most."""
+        least = EXACT.add(agent, self.amounts.get(currency, 0))
+        is_settled = self.is_complete and self.has_rows and not self.rework_is_open
+        if not is_settled or self.unassigned is None:
+            return least, None
+        amounts = (*self.amounts.items(), *self.unassigned.items())
+        if any(amount and code != currency for code, amount in amounts):
+            return least, None
+        return least, EXACT.add(least, self.unassigned.get(currency, 0))
+
+    def with_agent(self, agent: Decimal, currency: str) -> PacketFullCost:
+        """Return the full cost, given the agent's billed or metered cost."""
+        added = [(code, amount) for code, amount in self.amounts.items() if amount]
+        total = totals_text(totals_by_currency([(currency, agent), *added]))
+        return build(
+            PacketFullCost,
+            per_accepted_outcome=total if self.is_complete else None,
+            at_least=None if self.is_complete else total,
+            agent=totals_text({currency: agent}),
+            human=totals_text(self.amounts),
+            evidence_level="measured" if self.has_rows else "declared",
+        )
 
 
 @dataclass(frozen=True)
@@ -49,16 +136,16 @@ class Subject:
     totals: Totals
     frontier: FrontierTarget | None  # its entry among the frontier's targets
     billed: Mapping[str, Decimal] | None  # per accepted outcome, where the bill is reconciled
-    charged: Mapping[str, Decimal] | None = None  # the same before credits and tax
-    unexcused: int = 0  # excluded runs that the infrastructure is not known to have lost
-    has_bill: bool = False  # the window has one, reconciled or not
-    has_fee: bool = False  # a subscription covers some of its runs
-    budgets: TargetBudgets | None = None
-    session_budgets: Mapping[str, int] = field(default_factory=dict)  # in scale experiments
-    findings: Sequence[str] = ()  # the status of each
-    remarks: Sequence[str] = ()  # on its drift, scale, rebound and which detectors ran
-    rebound_gap: Gap | None = None
-    human_cost: HumanCost | None = None  # where the study has a rate
+    charged: Mapping[str, Decimal] | None  # the same before credits and tax
+    unexcused: int  # excluded runs that the infrastructure is not known to have lost
+    has_bill: bool  # the window has one, reconciled or not
+    has_fee: bool  # a subscription covers some of its runs
+    budgets: TargetBudgets | None
+    session_budgets: Mapping[str, int]  # in scale experiments
+    findings: Sequence[str]  # the status of each
+    remarks: Sequence[str]  # on its drift, scale, rebound and which detectors ran
+    rebound_gap: Gap | None
+    human_cost: HumanCost | None  # where the study has a rate
 
     @property
     def pass_rate_lower_bound(self) -> float | None:
@@ -132,9 +219,7 @@ class Subject:
         """What to do about a technical tier that is inconclusive."""
         if self.unexcused:
             return EXCLUSION_REMEDY
-        if self.pass_rate_lower_bound is not None:
-            return _P95_REMEDY
-        return RUNS_REMEDY
+        return RUNS_REMEDY if self.pass_rate_lower_bound is None else P95_REMEDY
 
     def unit_economics(self) -> UnitEconomics:
         """Return the cost and tokens of an accepted outcome, or why there is no cost."""
@@ -183,7 +268,7 @@ class Subject:
     @property
     def cost_remedy(self) -> str:
         if self.has_fee:
-            return _FEE_REMEDY
+            return FEE_REMEDY
         if self.has_bill and not self.billed:
             return "Do what the check `reconciled` says, so that the bill covers every run."
         return NO_UNIT_ECONOMICS.remedy
@@ -222,157 +307,18 @@ class Subject:
         return build(Containment, budget_status=worst, reasons=reasons)
 
 
-@dataclass(frozen=True)
-class Measure:
-    """The figure that a stop rule is checked against."""
+class StatedPair(Excerpt):
+    """The part of a pair that stop-rules.json states. None of its text can reach a packet."""
 
-    value: Decimal | float | None
-    remedy: str  # for when it can't settle a rule
-    final: bool = True  # or else it is a lower bound
-    most: Decimal | None = None  # that a lower bound can rise to
-
-
-@dataclass(frozen=True)
-class LoggedWork:
-    """The target's human work, and whether its figures are final or only lower bounds."""
-
-    counts: HumanWork
-    has_rows: bool
-    untimed_rework: int
-
-    @property
-    def count_is_final(self) -> bool:
-        counts = self.counts
-        return self.has_rows and counts.coverage_complete and counts.observation_window_complete
-
-    @property
-    def minutes_are_final(self) -> bool:
-        return self.count_is_final and not self.untimed_rework
-
-
-RuleStatus = Literal["fired", "clear", "unchecked"]
-
-
-class CheckedRule(TypedDict):
-    """A stop rule's result, as stop-rules.json and `--json` give it."""
-
-    condition: str
-    action: Action
-    status: RuleStatus
-    value: NotRequired[str]
-    lowerBound: NotRequired[str]
-
-
-def fired_finding(rule: CheckedRule) -> str:
-    return f"A rule says {rule['action']}: {rule['condition']}."
-
-
-@dataclass(frozen=True)
-class RuleResult:
-    """A stop rule against its figure. One that can't be checked is never taken as clear."""
-
-    rule: StopRule
-    measure: Measure
-
-    @property
-    def value(self) -> Decimal | None:
-        return None if self.measure.value is None else Decimal(str(self.measure.value))
-
-    @property
-    def status(self) -> RuleStatus:
-        if self.value is None:
-            return "unchecked"
-        crossed = self.rule.crossed_by(self.value)
-        # A lower bound settles only what a higher value would not change.
-        most = self.measure.most
-        at_most = self.rule.above is not None if most is None else self.rule.crossed_by(most)
-        if not self.measure.final and crossed != at_most:
-            return "unchecked"
-        return "fired" if crossed else "clear"
-
-    def wire(self) -> CheckedRule:
-        rule = CheckedRule(
-            condition=self.rule.condition, action=self.rule.action, status=self.status
-        )
-        if self.value is not None and self.measure.final:
-            rule["value"] = money_text(self.value)
-        elif self.value is not None:
-            rule["lowerBound"] = money_text(self.value)
-        return rule
-
-
-def _for_cost_rule(currency: str | None, subject: Subject) -> str:
-    """Return the remedy for a rule on cost that can't be checked. A plan has no bill to supply."""
-    return _FEE_REMEDY if subject.has_fee else _COST_REMEDY.format(currency)
-
-
-def _full_cost(currency: str | None, subject: Subject, work: LoggedWork | None) -> Measure:
-    if not subject.human_cost:
-        rate = f"`costs: {{currency: {currency}, human_per_hour: RATE}}`"
-        return Measure(None, f"Give human time its rate in study.yaml: {rate}.")
-    if not currency or (agent := subject.cost_for_rules(currency)) is None:
-        return Measure(None, _for_cost_rule(currency, subject))
-    least, most = subject.human_cost.bounds(agent, currency)
-    if not (work and work.counts.observation_window_complete):
-        most = None
-    remedy = (
-        f"{TO_COVER} Name each event's run or target, give the rate in {currency}, and wait until "
-        "the rework period ends."
-    )
-    return Measure(least, remedy, least == most, most)
-
-
-def _measure(rule: StopRule, subject: Subject, work: LoggedWork | None) -> Measure:
-    totals = subject.totals
-    if subject.unexcused and rule.metric not in ("interventions", "rework_minutes"):
-        return Measure(None, EXCLUSION_REMEDY)
-    match rule.metric:
-        case "pass_rate":
-            return Measure(per_unit(Decimal(totals.accepted), totals.runs), "")
-        case "pass_rate_lower_bound":
-            return Measure(subject.pass_rate_lower_bound, subject.quality_remedy)
-        case "cost_per_accepted_outcome":
-            remedy = _for_cost_rule(rule.currency, subject)
-            return Measure(subject.cost_for_rules(rule.currency), remedy)
-        case "full_cost_per_accepted_outcome":
-            return _full_cost(rule.currency, subject, work)
-        case "tokens_per_accepted_outcome":
-            return Measure(totals.tokens_per_accepted_outcome, "Record the tokens of every run.")
-        case "p95_wall_time_ms":
-            return Measure(subject.p95_wall_time_ms, _P95_REMEDY)
-    remedy = "Log all human work with its minutes, until the rework period ends."
-    if not work:
-        return Measure(None, remedy)
-    if rule.metric == "interventions":
-        return Measure(work.counts.disqualifying_interventions, remedy, work.count_is_final)
-    return Measure(work.counts.attributable_rework_minutes, remedy, work.minutes_are_final)
-
-
-def check_rule(rule: StopRule, subject: Subject, work: LoggedWork | None) -> RuleResult:
-    """Check a stop rule against the target's figures. `work` is None without a ledger."""
-    return RuleResult(rule, _measure(rule, subject, work))
-
-
-def rule_remarks(results: Sequence[RuleResult]) -> Iterator[str]:
-    """Yield what a packet says of the rules: no bounds, since the terms aren't public."""
-    for number, result in enumerate(results, 1):
-        if result.status == "fired":
-            yield f"Stop rule {number}, on {result.rule.metric}, fired: {result.rule.action}."
-        elif result.status == "unchecked":
-            yield f"Stop rule {number}, on {result.rule.metric}, can't be checked."
-    clear = sum(result.status == "clear" for result in results)
-    yield f"Clear: {clear} of {counted(len(results), 'stop rule')}."
-
-
-_COST: Metric = "cost_per_accepted_outcome"
-_TOKENS: Metric = "tokens_per_accepted_outcome"
-# Named one by one, so that no estimate and no text of a pair can reach a packet.
-_KEPT = ("metric", "view", "a", "b", "design", "estimate", "lower", "upper", "verdict")
-_QUALITY = {
-    "no_worse": "is no worse in quality",
-    "worse": "passes less often",
-    "unclear": "isn't shown to be as good",
-}
+    metric: Metric
+    view: Opt[View] = None
+    a: str
+    b: str
+    design: Design
+    estimate: float
+    lower: float
+    upper: float
+    verdict: PairVerdict
 
 
 @dataclass(frozen=True)
@@ -389,17 +335,17 @@ class Alternative:
         if name not in compared.targets:
             return cls(target, None)
         pairs = {(p.metric, p.view): p for p in compared.pairs if {p.a, p.b} == {target, name}}
-        cost = next((pairs[_COST, v] for v in PUBLISHABLE_VIEWS if (_COST, v) in pairs), None)
-        chosen = pairs.get((PASS_RATE, None)), cost, pairs.get((_TOKENS, None))
-        full = next(
-            (pairs[FULL_COST, v] for v in PUBLISHABLE_VIEWS if (FULL_COST, v) in pairs), None
-        )
-        return cls(target, name, [pair for pair in chosen if pair], full)
 
-    def wire(self) -> list[dict[str, str | float]]:
-        """Return the pairs as stop-rules.json states them."""
+        def publishable(metric: Metric) -> Pair | None:
+            return next((pairs[metric, v] for v in PUBLISHABLE_VIEWS if (metric, v) in pairs), None)
+
+        chosen = pairs.get((PASS_RATE, None)), publishable(_COST), pairs.get((_TOKENS, None))
+        return cls(target, name, [pair for pair in chosen if pair], publishable(FULL_COST))
+
+    @property
+    def stated(self) -> list[StatedPair]:
         pairs = filter(None, [*self.pairs, self.full_cost])
-        return [compact({key: getattr(pair, key) for key in _KEPT}) for pair in pairs]
+        return [StatedPair.model_validate(pair.wire()) for pair in pairs]
 
     @property
     def finding(self) -> str:

@@ -108,8 +108,8 @@ class StudyStore(dg.ConfigurableIOManager):
         try:
             yield self
         finally:
-            with as_failure():
-                for state in session.close(rebuild_warehouse=self.rebuilds_warehouse):
+            with as_failure(), session.closing(rebuild_warehouse=self.rebuilds_warehouse) as states:
+                for state in states:
                     if session.computed and context.instance:
                         shown = Shown(context.instance, keys, session.sources)
                         shown.after_run(state, sorted(session.computed))

@@ -9,10 +9,10 @@ from pydantic import Field
 
 from ruhroh_assets.core.faults import InputError, RunFailed
 from ruhroh_assets.defs.keys import StudyKeys
-from ruhroh_assets.defs.metadata import REVIEW_JOB, REVIEW_OP, tables_metadata
 from ruhroh_assets.defs.runs import run_in_turn
 from ruhroh_assets.defs.session import as_failure, open_sources
 from ruhroh_assets.defs.status import Shown
+from ruhroh_assets.defs.window_asset import REVIEW_JOB, REVIEW_OP, tables_metadata
 from ruhroh_assets.economy.entries import LEDGER, PROFILES
 from ruhroh_assets.economy.profiles import update_profiles
 from ruhroh_assets.io.bucket import is_remote

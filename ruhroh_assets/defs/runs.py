@@ -21,7 +21,7 @@ from ruhroh_assets.defs.io_manager import DUCKDB, StudyStore
 from ruhroh_assets.defs.keys import STUDY_TAG, StudyKeys, study_id
 from ruhroh_assets.defs.session import Blocked, sharing
 from ruhroh_assets.defs.source_assets import source_specs
-from ruhroh_assets.defs.status import Shown
+from ruhroh_assets.defs.status import QUIET, Shown
 from ruhroh_assets.defs.window_asset import WindowAsset
 from ruhroh_assets.report.export import mend_export
 from ruhroh_assets.store.state import WindowState
@@ -29,7 +29,6 @@ from ruhroh_assets.store.store import Store
 from ruhroh_assets.study.disk import code_version
 
 INTERRUPTED = "The run was interrupted. What was stored is unharmed, and the next run carries on."
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def evidence_job(folder: Path, keys: StudyKeys) -> Any:  # Dagster doesn't export the type

@@ -102,7 +102,9 @@ def _scan(folder: Path, cursor: _Cursor, last_failed_run: str | None) -> _Scan:
 
 def _requests(shown: Shown, scan: _Scan, cursor: _Cursor) -> tuple[list[dg.RunRequest], list[str]]:
     """Return the runs that are due, and what the other windows wait for."""
-    deadline, busy = time.monotonic() + BUDGET_SECONDS, shown.busy_windows()
+    deadline = time.monotonic() + BUDGET_SECONDS
+    shown.cancel_dead_runs()
+    busy = shown.busy_windows()
     requests, waiting, cursor.stuck, compared = [], [], [], 0
     for found in scan.windows:
         window = found.state.window

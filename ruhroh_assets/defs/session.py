@@ -97,8 +97,9 @@ class Session:
         self._states.pop(window.id, None)
         self.computed.add(value.ASSET)
 
-    def close(self, *, rebuild_warehouse: bool) -> list[WindowState]:
-        """Export each locked window, release its lock, and return its state."""
+    @contextlib.contextmanager
+    def closing(self, *, rebuild_warehouse: bool) -> Iterator[list[WindowState]]:
+        """Export each locked window, yield their states, and then release the locks."""
         # The report is no asset, because it must be written also when a check blocks the graph.
         with self._locks:
             states = [WindowState.of(self.sources, w, intact=True) for w in self._entered.values()]
@@ -107,4 +108,4 @@ class Session:
                     export(self.sources, state)
                     if rebuild_warehouse:
                         rebuild_across_windows(self.sources)
-        return states
+            yield states

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import dagster as dg
 
+from ruhroh_assets.core.artifact import SourceRef
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.decision.signature import SIGNATURE, STATEMENT
 from ruhroh_assets.defs.keys import DATA_VERSION_TAG, StudyKeys
-from ruhroh_assets.defs.metadata import Metadata, revoke_link, tables_metadata
+from ruhroh_assets.defs.window_asset import Metadata, revoke_link, tables_metadata
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.report.markdown import escape
 from ruhroh_assets.report.source_tables import intake_table
@@ -95,15 +96,18 @@ def _single_files(name: str, sources: Sources, window: Window) -> list[object]:
     return []
 
 
+def _shown_hash(ref: SourceRef) -> str:
+    if "sha256" in ref:
+        return ref["sha256"]
+    return f"{ref['rowsSha256']} (this window's rows)"
+
+
 def _files(source: SourceAsset[Versioned], sources: Sources, window: Window) -> list[list[str]]:
     """Return the path and SHA-256 of each file behind a source asset's value in a window."""
     readings = list(sources.evidence(source.section).readings) if source.section else []
     for ledger in ledger_sources(sources) if source.name == "ledger_files" else ():
         readings += [r for r in sources.evidence(ledger.section).readings if r.id == ledger.id]
-    rows = [
-        [ref["path"], ref.get("sha256") or f"{ref['rowsSha256']} (this window's rows)"]
-        for ref in Evidence(readings).within(window).refs
-    ]
+    rows = [[ref["path"], _shown_hash(ref)] for ref in Evidence(readings).within(window).refs]
     for path in _single_files(source.name, sources, window):
         if isinstance(path, str):
             with contextlib.suppress(InputError):  # it is optional, or a check reports it

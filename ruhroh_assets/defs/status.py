@@ -1,18 +1,27 @@
 """Keeps what a Dagster instance shows of a study in step with the study's store."""
 
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
+from ruhroh_assets.core.faults import InputError, Verdict
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.defs.assets import ASSETS
 from ruhroh_assets.defs.keys import DATA_VERSION_TAG, PARTITION_TAG, STUDY_TAG, StudyKeys, study_id
+from ruhroh_assets.defs.window_asset import check_result
 from ruhroh_assets.io.bucket import is_remote
 from ruhroh_assets.io.locks import is_locked
 from ruhroh_assets.report.markdown import escape
@@ -22,11 +31,16 @@ from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.store.store import Store
 from ruhroh_assets.study.disk import STORE
 
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_Event = dg.AssetCheckEvaluation | dg.AssetObservation
 _Status = dg.DagsterRunStatus
 _UNFINISHED = [_Status.QUEUED, _Status.NOT_STARTED, _Status.STARTING, _Status.STARTED]
-_RECENT_RUNS = 20
 _SILENT_SECONDS = 120  # longer than a run takes to start and lock its window
 _LAUNCH_SECONDS = 3600  # a run launcher may have to wait for a worker or a container
+_CANCEL = """mutation($ids: [String!]!) {
+  terminateRuns(runIds: $ids, terminatePolicy: MARK_AS_CANCELED_IMMEDIATELY) { __typename }
+}"""
+_CANCEL_SECONDS = 15  # within what a sensor's tick has left
 
 
 def batches_lock(study_folder: Path) -> Path:
@@ -101,25 +115,37 @@ class Shown:
             due |= {name} if parents else set()
         return [self.keys.asset(name) for name in ASSETS if name in due]
 
-    def busy_windows(self) -> set[str]:
-        """Return the windows with a run under way, and end those runs whose process is gone."""
-        busy, store = set(), Store(self.sources.study.folder)
-        assets = {self.keys.asset(name) for name in ASSETS}
+    def _unfinished_runs(self) -> Iterator[tuple[dg.DagsterRun, bool]]:
+        """Yield each of the study's unfinished runs, and whether it may still be alive."""
+        folder = self.sources.study.folder
+        assets, store = {self.keys.asset(name) for name in ASSETS}, Store(folder)
         for record in self.instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
             run = record.dagster_run
-            is_job = run.tags.get(STUDY_TAG) == study_id(self.sources.study.folder)
+            is_job = run.tags.get(STUDY_TAG) == study_id(folder)
             if not is_job and not assets.intersection(run.asset_selection or ()):
                 continue  # another study's or the project's
             window_id = run.tags.get(PARTITION_TAG, "")
             # Only a run in one process holds its window's lock throughout, which shows it alive.
             in_one_process = is_job or self.keys.has_own_instance
             locked = window_id in self.sources.windows and store.is_locked(window_id)
-            locked |= not window_id and is_locked(batches_lock(self.sources.study.folder))
-            if locked or not in_one_process or self._is_starting(run, record.update_timestamp):
-                busy.add(window_id)
-            else:
-                self.instance.report_run_failed(run, "Its process ended without finishing the run.")
-        return busy
+            locked |= not window_id and is_locked(batches_lock(folder))
+            starting = self._is_starting(run, record.update_timestamp)
+            yield run, locked or starting or not in_one_process
+
+    def busy_windows(self) -> set[str]:
+        """Return the windows with a run under way."""
+        return {run.tags.get(PARTITION_TAG, "") for run, alive in self._unfinished_runs() if alive}
+
+    def cancel_dead_runs(self) -> None:
+        """Cancel the runs whose process is gone, which would fill the run queue for ever."""
+        # Dagster's one public way to do so is GraphQL, whose command needs $DAGSTER_HOME.
+        dead = [run.run_id for run, alive in self._unfinished_runs() if not alive]
+        beside_python = shutil.which("dagster-graphql", path=sysconfig.get_path("scripts"))
+        if dead and "DAGSTER_HOME" in os.environ:
+            options = ["--empty-workspace", "-t", _CANCEL, "-v", json.dumps({"ids": dead})]
+            command = [beside_python or "dagster-graphql", *options]
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):  # a later tick retries
+                subprocess.run(command, stdout=subprocess.DEVNULL, timeout=_CANCEL_SECONDS)
 
     def _is_starting(self, run: dg.DagsterRun, updated: datetime) -> bool:
         is_local = self.keys.has_own_instance and not is_remote(self.sources.study.folder)
@@ -136,18 +162,38 @@ class Shown:
         for name, checks in state.blocked_by.items():
             if any(check.partition(".")[0] in computed for check in checks):
                 blocked[name] = checks
-        for name, checks in blocked.items():
-            self._report_blocked(state, name, listed(checks))
+        if blocked:
+            self._report(
+                [e for n, by in blocked.items() for e in self._blocked(state, n, listed(by))]
+            )
         self._repeat_failures(state.window.id, {*computed, *blocked})
 
-    def _report_blocked(self, state: WindowState, name: str, blockers: str) -> None:
-        """Mark the checks that could not run as skipped, and not as "Execution failed"."""
+    def _report(self, events: Sequence[_Event]) -> None:
+        """Record the events in a run of their own."""
+        # Without a run, Dagster takes only one result for each check and partition, ever.
+
+        @dg.op(name="report")
+        def report() -> Iterator[Any]:
+            yield from (*events, dg.Output(None))
+
+        @dg.job(
+            name=self.keys.name("skipped_checks"),
+            description="Reports the checks that could not run in a blocked window.",
+            tags={STUDY_TAG: study_id(self.sources.study.folder)},
+        )
+        def job() -> None:
+            report()
+
+        job.execute_in_process(QUIET, self.instance, raise_on_error=False)
+
+    def _blocked(self, state: WindowState, name: str, blockers: str) -> Iterator[_Event]:
+        """Yield what shows an asset as blocked, and its checks as skipped and not as crashed."""
         key, window_id = self.keys.asset(name), state.window.id
         reason = f"window {window_id} is blocked by the check {blockers}."
         judged = {verdict.name for asset, verdict in state.verdicts if asset == name}
         # With no target materialization, a result clears the status of its partition.
         for check in ASSETS[name].checks.keys() - judged:
-            skipped = dg.AssetCheckEvaluation(
+            yield dg.AssetCheckEvaluation(
                 asset_key=key,
                 check_name=check,
                 passed=False,
@@ -155,10 +201,8 @@ class Shown:
                 description=escape(f"Skipped: {reason}"),
                 partition=window_id,
             )
-            self.instance.report_runless_asset_event(skipped)
         summary = f"{'Withdrawn' if name == 'public_bundle' else 'Blocked'}: {reason}"
-        observation = dg.AssetObservation(key, summary, {"Summary": summary}, window_id)
-        self.instance.report_runless_asset_event(observation)
+        yield dg.AssetObservation(key, summary, {"Summary": summary}, window_id)
 
     def _failing_windows(self) -> dict[tuple[str, str], list[str]]:
         """Return the exported windows in which each check fails, by asset and check."""
@@ -169,26 +213,30 @@ class Shown:
                     failing[check["asset"], check["name"]].append(listing["window_id"])
         return failing
 
-    def _evaluations(self, window_id: str) -> Iterator[dg.AssetCheckEvaluation]:
-        """Yield the check results of a window's recent runs, latest first."""
-        wanted = dg.RunsFilter(tags={PARTITION_TAG: window_id})
-        kind = dg.DagsterEventType.ASSET_CHECK_EVALUATION
-        for run in self.instance.get_run_records(wanted, limit=_RECENT_RUNS):
-            events = self.instance.get_records_for_run(run.dagster_run.run_id, of_type=kind)
-            yield from filter(
-                None, (e.event_log_entry.asset_check_evaluation for e in events.records)
-            )
-
     def _repeat_failures(self, window_id: str, assets: Collection[str]) -> None:
         """Report another window's failure again, since a red check opens on its latest result."""
-        hidden = defaultdict[str, set[dg.AssetCheckKey]](set)
+        hidden = defaultdict[str, set[tuple[str, str]]](set)
         for (name, check), window_ids in self._failing_windows().items():
             if name in assets and window_id not in window_ids:
-                hidden[window_ids[-1]].add(dg.AssetCheckKey(self.keys.asset(name), check))
+                hidden[window_ids[-1]].add((name, check))
         for other, checks in hidden.items():
-            for evaluation in self._evaluations(other):
-                if evaluation.asset_check_key in checks:
-                    checks.remove(evaluation.asset_check_key)
-                    self.instance.report_runless_asset_event(evaluation)
-                if not checks:
-                    break
+            with contextlib.suppress(InputError):  # that window's own run reports it
+                state = WindowState.of(self.sources, self.sources.window(other))
+                for name, verdict in state.verdicts:
+                    if (name, verdict.name) in checks:
+                        self._repeat(state, name, verdict)
+
+    def _repeat(self, state: WindowState, name: str, verdict: Verdict) -> None:
+        value = state.get(ASSETS[name].value_type)
+        assert value
+        result = check_result(verdict, value, state, self.keys)
+        # With a partition but no target materialization, it would clear that partition's status.
+        evaluation = dg.AssetCheckEvaluation(
+            asset_key=self.keys.asset(name),
+            check_name=verdict.name,
+            passed=result.passed,
+            severity=result.severity,
+            description=result.description,
+            metadata=result.metadata,
+        )
+        self.instance.report_runless_asset_event(evaluation)

@@ -8,15 +8,15 @@ import csv
 import io
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from importlib import resources
 from itertools import cycle
 from pathlib import Path
+from typing import Final, TypedDict
 
-from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.time import format_instant
@@ -57,11 +57,11 @@ class _Agent:
 
 OPUS = Model("claude-opus-4-6", "Claude Opus 4.6", 5)
 SONNET = Model("claude-sonnet-4-6", "Claude Sonnet 4.6", 3)
-HAIKU = Model("claude-haiku-4-5", "Claude Haiku 4.5", 1)
+_HAIKU = Model("claude-haiku-4-5", "Claude Haiku 4.5", 1)
 _LARGE = _Agent("large", OPUS, 0.97, 850_000, 150)
 _MEDIUM = _Agent("medium", SONNET, 0.76, 550_000, 95)
 _RETRY = _Agent("medium-retry", SONNET, 0.88, 1_800_000, 210)
-_SMALL = _Agent("small", HAIKU, 0.49, 900_000, 70)
+_SMALL = _Agent("small", _HAIKU, 0.49, 900_000, 70)
 # In July, medium takes over, and something else answers for small.
 _MONTHS = {
     6: (_LARGE, _MEDIUM, _RETRY, _SMALL),
@@ -77,7 +77,7 @@ _ADDED_DEMAND = {7: (replace(_MEDIUM, trials=(6, 4)),)}
 _TICKETS = b"month,tickets_closed,minutes_per_ticket\n2026-06,660,14\n2026-07,980,17\n"
 
 
-def charges(model: Model, given: int, cached: int, output: int) -> dict[str, Decimal]:
+def _charges(model: Model, given: int, cached: int, output: int) -> dict[str, Decimal]:
     """Return what the tokens cost, by the bill's types of token."""
     each = Decimal(model.input_usd).scaleb(-6)
     return {
@@ -87,7 +87,28 @@ def charges(model: Model, given: int, cached: int, output: int) -> dict[str, Dec
     }
 
 
-def _runs(draw: random.Random) -> Iterator[Json]:
+class _Run(TypedDict):
+    """A row of the table of runs."""
+
+    run_id: str
+    target: str
+    model: str
+    fingerprint: str
+    scenario: str
+    task: str
+    started_at: str
+    status: str
+    score: int
+    cost: str
+    currency: str
+    cost_basis: str
+    input_tokens: int
+    cached_input_tokens: int
+    output_tokens: int
+    wall_time_ms: int
+
+
+def _runs(draw: random.Random) -> Iterator[_Run]:
     tasks = [
         (scenario, number, draw.lognormvariate(0, 0.5))
         for scenario in _SCENARIOS
@@ -103,7 +124,7 @@ def _runs(draw: random.Random) -> Iterator[Json]:
                 passed = draw.random() < agent.skill ** (size**0.5)
                 given, output = tokens - tokens // 10, tokens // 10
                 cached = given * 3 // 5
-                cost = sum(charges(agent.model, given, cached, output).values(), Decimal())
+                cost = sum(_charges(agent.model, given, cached, output).values(), Decimal())
                 yield {
                     "run_id": f"run-{draw.getrandbits(40):010x}",
                     "target": agent.name,
@@ -124,9 +145,9 @@ def _runs(draw: random.Random) -> Iterator[Json]:
                 }
 
 
-def _bill(runs: Sequence[Json], draw: random.Random) -> bytes:
+def _bill(runs: Sequence[_Run], draw: random.Random) -> bytes:
     models = {agent.name: agent.model for agent in _MONTHS[6]}
-    counts = ("input_tokens", "cached_input_tokens", "output_tokens")
+    counts: Final = ("input_tokens", "cached_input_tokens", "output_tokens")
     uses = [
         (run["started_at"][:10], "agent-bench", models[run["target"]], [run[n] for n in counts])
         for run in runs
@@ -135,15 +156,15 @@ def _bill(runs: Sequence[Json], draw: random.Random) -> bytes:
         day = datetime(2026, 6, 1, tzinfo=UTC) + timedelta(days=offset)
         size = draw.randrange(2, 6) * 10**6
         uses.append((f"{day:%Y-%m-%d}", "support-chat", SONNET, [size, size // 2, size // 8]))
+    return bill_csv(uses)
+
+
+def bill_csv(uses: Iterable[tuple[str, str, Model, Sequence[int]]]) -> bytes:
+    """Return a bill like the Anthropic Console's, for each use's day, API key, model and tokens."""
     totals: dict[tuple[str, str, str, str], Decimal] = defaultdict(Decimal)
     for date, key, model, tokens in uses:
-        for token_type, amount in charges(model, *tokens).items():
+        for token_type, amount in _charges(model, *tokens).items():
             totals[date, model.on_bill, key, token_type] += amount
-    return bill_csv(totals)
-
-
-def bill_csv(totals: Mapping[tuple[str, str, str, str], Decimal]) -> bytes:
-    """Return a bill like the Anthropic Console's: cents for each day, model, key and token type."""
     rows = [
         {
             "usage_date_utc": date,
@@ -160,38 +181,36 @@ def bill_csv(totals: Mapping[tuple[str, str, str, str], Decimal]) -> bytes:
     return _csv(rows, "usage_date_utc")
 
 
-def _human_work(runs: Sequence[Json]) -> Iterator[Json]:
+def _human_work(runs: Sequence[_Run]) -> Iterator[dict[str, object]]:
     """Yield the work of people who look at some fixes, and at large's a little less often."""
     work = cycle(_MINUTES.items())
     for agent in _MONTHS[6]:
         fixes = [run for run in runs if run["score"] and run["target"] == agent.name]
         for run in fixes[:: 8 if agent is _LARGE else 7]:
-            named = {key: run[key] for key in ("started_at", "run_id", "target")}
-            yield named | dict(zip(("kind", "minutes"), next(work), strict=True))
+            kind, minutes = next(work)
+            named = {"started_at": run["started_at"], "run_id": run["run_id"], "target": agent.name}
+            yield {**named, "kind": kind, "minutes": minutes}
 
 
-def _csv(rows: Sequence[Json], order: str = "started_at") -> bytes:
+def _csv(rows: Sequence[Mapping[str, object]], order: str = "started_at") -> bytes:
     text = io.StringIO()
     table = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     table.writeheader()
-    table.writerows(sorted(rows, key=lambda row: row[order]))
+    table.writerows(sorted(rows, key=lambda row: str(row[order])))
     return text.getvalue().encode()
 
 
-def _source_files() -> dict[str, bytes]:
+def ensure_demo(folder: Path) -> Path:
+    """Write the demo's missing files, keep any edits to the others, and return the folder."""
     draw = random.Random(2026)
     runs = list(_runs(draw))
-    return {
+    files = {
         "synthetic-runs.csv": _csv(runs),
         "synthetic-human-work.csv": _csv(list(_human_work(runs))),
         "synthetic-tickets.csv": _TICKETS,
         "synthetic-bill.csv": _bill(runs, draw),
     }
-
-
-def ensure_demo(folder: Path) -> Path:
-    """Write the demo's missing files, keep any edits to the others, and return the folder."""
-    write_demo(folder, STUDY_FILE, _source_files())
+    write_demo(folder, STUDY_FILE, files)
     return folder
 
 

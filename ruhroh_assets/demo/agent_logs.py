@@ -4,18 +4,16 @@ import json
 import random
 import tempfile
 import uuid
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
 from itertools import cycle
 from pathlib import Path
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.time import format_instant
-from ruhroh_assets.demo import OPUS, SONNET, Model, bill_csv, charges, write_demo
+from ruhroh_assets.demo import OPUS, SONNET, Model, bill_csv, write_demo
 from ruhroh_assets.io.git import Git, GitFailed, GitMissing
 
 DEFAULT_FOLDER = "demo-agent-logs"
@@ -149,13 +147,11 @@ def _write_history(folder: Path, sessions: Sequence[_Session]) -> None:
 
 
 def _bill(sessions: Sequence[_Session]) -> bytes:
-    totals: dict[tuple[str, str, str, str], Decimal] = defaultdict(Decimal)
-    for session in sessions:
-        day = f"{session.start:%Y-%m-%d}"
-        for call in session.calls:
-            for token_type, amount in charges(session.model, *call).items():
-                totals[day, session.model.on_bill, "claude-code", token_type] += amount
-    return bill_csv(totals)
+    return bill_csv(
+        (f"{session.start:%Y-%m-%d}", "claude-code", session.model, call)
+        for session in sessions
+        for call in session.calls
+    )
 
 
 def ensure_demo(folder: Path) -> Path:

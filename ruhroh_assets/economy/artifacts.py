@@ -1,12 +1,12 @@
 """The values of `economy_health` and `provider_profiles`, computed from a window's ledger lines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, TypedDict
 
-from ruhroh_assets.core.artifact import Artifact, blocking_verdicts
+from ruhroh_assets.core.artifact import Artifact, SourceRef, blocking_verdicts
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.faults import Fault, Verdict
 from ruhroh_assets.economy.entries import Entry, parse_entry
@@ -26,7 +26,7 @@ class LedgerFiles:
     is_empty: bool  # no line is in the window itself
     mismatches: Sequence[Mismatch] | None  # None without an egress log
     faults: Sequence[Fault]
-    refs: Sequence[Mapping[str, object]]  # each file's path and hash
+    refs: Sequence[SourceRef]
     names_runs: bool  # the study has a source of runs
     digest: str
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Literal, NamedTuple, Protocol, TypedDict
+from typing import NamedTuple, Protocol, TypedDict
 
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.economy.entries import Basis, Distillation, Tier, Usage
+from ruhroh_assets.economy.entries import Basis, Distillation, Status, Tier, Usage
 from ruhroh_assets.technical.model_usage import (
     Extra,
     ModelUsage,
@@ -15,8 +15,6 @@ from ruhroh_assets.technical.model_usage import (
     usage_columns,
 )
 from ruhroh_assets.technical.usage_shapes import Shape, Tokens
-
-Status = Literal["ok", "error", "timeout", "cancelled"]
 
 
 class Refused(Exception):
@@ -95,7 +93,6 @@ class Attempt:
     price_tier: str | None = None
     hour_cache: bool = False
     unseen_input: bool = False  # a file or a stored conversation
-    unpriced_extra: str | None = None  # something charged beside tokens, such as a web search
     unbounded: tuple[str, ...] = ()  # each use of a field or part that only `bounds` can bound
 
 

@@ -13,11 +13,11 @@ from ruhroh_assets.core.words import counted
 from ruhroh_assets.economy.attempts import Refused
 
 Amount = Decimal | int | float | str
-THRESHOLDS = (50, 80, 100)  # percent
-HARD, SOFT = ("turn", "session"), ("day", "week")
-
 Account = tuple[str, ...]  # a session's id and, for a turn in it, the turn's
-NO_TURN = "(no turn)"
+
+_THRESHOLDS = (50, 80, 100)  # percent
+HARD, SOFT = ("turn", "session"), ("day", "week")
+_NO_TURN = "(no turn)"
 _KEPT_ACCOUNTS = 64  # beyond this, those that can no longer be the fullest are forgotten
 
 
@@ -73,6 +73,8 @@ Spending = Mapping[str, Spend]  # by "day", "week", "session" and "turn"
 
 @dataclass(frozen=True)
 class Caps:
+    """The limits of one governor, in USD."""
+
     limits: Mapping[str, Decimal]  # by the keys of `Spending`
 
     def among(self, names: tuple[str, ...]) -> list[tuple[str, Decimal]]:
@@ -109,7 +111,7 @@ class Caps:
         """Yield each threshold that is reached, and its notice. Calls in flight don't count yet."""
         for name, cap in self.among(SOFT):
             spend = spending[name]
-            for percent in THRESHOLDS:
+            for percent in _THRESHOLDS:
                 if EXACT.multiply(spend.spent, 100) >= EXACT.multiply(cap, percent):
                     facts = {"cap": name, "period": spend.period, "capUsd": money_text(cap)}
                     text = f"{percent}% of the budget for the {name} {spend.period} is used"
@@ -192,7 +194,7 @@ class Scopes:
         self._open: list[str] = []  # the blocks of every thread and task
         self.uses_turns = False
         self.shared = {
-            "turn": SharedAccount((session_id, NO_TURN)),
+            "turn": SharedAccount((session_id, _NO_TURN)),
             "session": SharedAccount((session_id,)),
         }
 

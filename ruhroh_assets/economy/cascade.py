@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Literal
 
 from ruhroh_assets.core.money import exact_sum, money_text
-from ruhroh_assets.economy import profiles
 from ruhroh_assets.economy.attempts import CallFailed, Provider, Refused, Reply, Request
 from ruhroh_assets.economy.brief.briefer import Briefer
 from ruhroh_assets.economy.brief.chunks import Bm25Index, Index
@@ -18,11 +17,16 @@ from ruhroh_assets.economy.brief.document import Brief, fenced
 from ruhroh_assets.economy.brief.files import delegated_files
 from ruhroh_assets.economy.brief.secrets import vendor_keys
 from ruhroh_assets.economy.governor import Governor
-from ruhroh_assets.economy.profiles import Profile, ranked, unfit
+from ruhroh_assets.economy.profiles import FLOOR, Profile, profile_of, ranked, stored_profile, unfit
 from ruhroh_assets.economy.session import TABLE, Rule, Session, Task, Turn
 from ruhroh_assets.economy.verifier import Verifier
 
+Review = Literal["agreed", "disagreed", "unclear"]
+Model = tuple[Provider, str]  # and the model's name there
+
 LOGGED_PER_HOUR = 5
+_LOCAL_ATTEMPTS = 2
+_MAX_OBJECTION = 1_000
 
 _REQUEST = re.compile(
     r"\b(?:(?:use|try|ask|switch to|escalate to) (?:the |a |your )?"
@@ -33,6 +37,11 @@ _REQUEST = re.compile(
 # In doubt, a sentence is no request: a missed one costs a retry, and a false one costs money.
 _DOUBT = re.compile(r"\b(?:not|no|never|dont|stop|avoid|without|why|if|unless)\b|n['\u2019]t\b")
 _PASTED = re.compile(r'```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|^>[^\n]*', re.S | re.M)
+_REVIEW = (
+    "Do not do the intent yourself. Review the draft: reply AGREE, or DISAGREE and the reason if "
+    "it has an error that would change the outcome. Style is no such error.\n"
+)
+_VERDICT = re.compile(r"(?:<think>.*?</think>)?\W*(?:verdict\W*)?(dis)?agree\b\W*(.*)", re.I | re.S)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,8 +60,7 @@ def cloud_trigger(rule: Rule, now: Situation) -> str | None:
         return "user request"
     if rule.after_failures and now.failures >= rule.after_failures:
         return f"{now.failures} failed verifications"
-    unsure = now.confidence is not None and now.confidence < (rule.below_confidence or 0)
-    if unsure:
+    if now.confidence is not None and now.confidence < (rule.below_confidence or 0):
         return "low planner confidence"
     return "high stakes" if rule.high_stakes and not now.strong_local else None
 
@@ -131,19 +139,6 @@ class Requests:
             self._log("escalation_request", details)
 
 
-Review = Literal["agreed", "disagreed", "unclear"]
-
-Model = tuple[Provider, str]  # and the model's name there
-
-LOCAL_ATTEMPTS = 2
-_MAX_OBJECTION = 1_000
-_REVIEW = (
-    "Do not do the intent yourself. Review the draft: reply AGREE, or DISAGREE and the reason if "
-    "it has an error that would change the outcome. Style is no such error.\n"
-)
-_VERDICT = re.compile(r"(?:<think>.*?</think>)?\W*(?:verdict\W*)?(dis)?agree\b\W*(.*)", re.I | re.S)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """What a task gives back."""
@@ -173,7 +168,7 @@ class Result:
         return f"{origin} · {'≥ ' if None in costs else ''}${money_text(exact_sum(known))}"
 
 
-def clear_to_leave(brief: Brief, governor: Governor) -> None:
+def _clear_to_leave(brief: Brief, governor: Governor) -> None:
     """Store the brief and log what was masked, or refuse it if the intent has a vendor's key."""
     if key := next(vendor_keys(brief.unmask(brief.fields.intent)), None):
         problem = f"The brief was not sent, since it seems to hold a secret: intent ({key.kind})."
@@ -190,7 +185,7 @@ def _unmasked(reply: Reply, brief: Brief) -> Reply:
 
 
 @dataclass(kw_only=True)
-class Cascade:
+class _Cascade:
     """The attempts of one task."""
 
     briefer: Briefer
@@ -205,7 +200,7 @@ class Cascade:
 
     def run(self) -> Result:
         rule = self.briefer.rule
-        attempts = rule.after_failures or LOCAL_ATTEMPTS
+        attempts = rule.after_failures or _LOCAL_ATTEMPTS
         if trigger := cloud_trigger(rule, self.situation):
             if result := self._in_cloud(trigger):
                 return result
@@ -224,9 +219,8 @@ class Cascade:
         if not self.local:
             problem = f"This {self.briefer.task.work} task runs locally, and has no local model."
             remedy = "Give `local` a model on any OpenAI-compatible server."
-            raise self._refusal or Refused(
-                "no_local_model", " ".join([*self._notes, problem]), remedy
-            )
+            problem = " ".join([*self._notes, problem])
+            raise self._refusal or Refused("no_local_model", problem, remedy)
         context = self.briefer.task.local_context
         extra = f"# Material\n{fenced(context)}\n\n" if context else ""
         for _ in range(attempts):
@@ -261,7 +255,7 @@ class Cascade:
         if not models:
             return None
         try:
-            clear_to_leave(brief, self.governor)
+            _clear_to_leave(brief, self.governor)
         except Refused as refusal:
             self._missed(refusal)
             return None
@@ -289,12 +283,11 @@ class Cascade:
             return None, ""
         tail = f"{brief.tail}# Draft\n{fenced(draft.text)}\n\n{_REVIEW}"
         try:
-            verdict = _VERDICT.match(
-                self._send(self.local, brief, "local review", tail).text.strip()
-            )
+            reply = self._send(self.local, brief, "local review", tail)
         except (Refused, CallFailed) as cause:  # the draft is paid for, and must not be lost
             self._notes.append(f"The reply was not reviewed. {cause}")
             return None, ""
+        verdict = _VERDICT.match(reply.text.strip())
         # An objection needs a reason. A reviewer that can't give one must not spend money.
         if not verdict or (verdict[1] and len(verdict[2].split()) < 3):
             return "unclear", ""
@@ -354,7 +347,7 @@ class Economy:
         workspace: str | os.PathLike[str] = ".",
         session: Session | None = None,
         index: Index | None = None,
-        floor: float = profiles.FLOOR,
+        floor: float = FLOOR,
     ) -> None:
         _check_models("local", [local] if local else [])
         _check_models("cloud", cloud)
@@ -373,10 +366,9 @@ class Economy:
 
     def request(self, task: Task, model: str) -> Request:
         """Return the task's brief, masked and stored, for `submit`. It is not routed."""
-        clear_to_leave(brief := self.brief(task), self._governor)
-        return brief.request(
-            model, task.max_output_tokens, "batch", self._governor.scope.session_id
-        )
+        _clear_to_leave(brief := self.brief(task), self._governor)
+        session_id = self._governor.scope.session_id
+        return brief.request(model, task.max_output_tokens, "batch", session_id)
 
     def run(self, task: Task, verifier: Verifier | None = None) -> Result:
         """Route the task, and return its result.
@@ -392,7 +384,7 @@ class Economy:
                 asked=self._requests.honoured(self.session.turns, briefer.files),
                 strong_local=briefer.rule.high_stakes and self._strong_local(briefer.rule),
             )
-            return Cascade(
+            return _Cascade(
                 briefer=briefer,
                 situation=situation,
                 verifier=verifier,
@@ -409,19 +401,16 @@ class Economy:
             files = {path: text for path, text in files.items() if not path.startswith(inside)}
         return Briefer(self.session, task, TABLE[task.work], files, self._index, self._workspace)
 
-    def _profiles(self) -> list[profiles.Profile]:
+    def _profiles(self) -> list[Profile]:
         """Read the cloud models' profiles anew: the weekly job may have rewritten them."""
-        governor = self._governor
-        return [
-            profiles.profile_of(governor.folder, *model, governor.rates(*model))
-            for model in self._cloud
-        ]
+        folder, rates = self._governor.folder, self._governor.rates
+        return [profile_of(folder, *model, rates(*model)) for model in self._cloud]
 
     def _strong_local(self, rule: Rule) -> bool:
         if not self._local:
             return False
         provider, name = self._local
-        profile = profiles.stored_profile(self._governor.folder, provider.name, name)
+        profile = stored_profile(self._governor.folder, provider.name, name)
         return profile is not None and rule.task_type in profile.strengths
 
     def _select(self, briefer: Briefer, brief: Brief) -> tuple[list[Model], list[str]]:

@@ -87,6 +87,7 @@ def _call_span(call: Call, observed: Sequence[tuple[Call, Observation]]) -> Json
         "requestIdHash": call.request_id and sha256(call.request_id),
     }
     took = None if call.duration_ms is None else timedelta(milliseconds=call.duration_ms)
+    refs = [item.observation_id for source, item in observed if source is call]
     return {
         "kind": "inference",
         "spanId": call.call_id,
@@ -95,9 +96,7 @@ def _call_span(call: Call, observed: Sequence[tuple[Call, Observation]]) -> Json
         "startedAt": format_instant(call.ts),
         "endedAt": None if took is None else format_instant(call.ts + took),
         "inference": compact(inference),
-        "resourceObservationRefs": [
-            item.observation_id for source, item in observed if source is call
-        ],
+        "resourceObservationRefs": refs,
     }
 
 

@@ -5,6 +5,7 @@ without a `kind` is a call, so a ledger with only the specification's fields is 
 """
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -29,7 +30,7 @@ from ruhroh_assets.core.contract import Text, problems
 from ruhroh_assets.core.faults import NEWER, UPGRADE, Fault
 from ruhroh_assets.core.limits import DAMAGED_LINES, LEDGER_LINE_BYTES, size_text
 from ruhroh_assets.core.money import money_text
-from ruhroh_assets.core.time import format_instant
+from ruhroh_assets.core.time import EPOCH, format_instant
 from ruhroh_assets.technical.model_usage import Extra
 from ruhroh_assets.technical.usage_shapes import MAX_TOKENS, Tokens
 
@@ -37,10 +38,18 @@ VERSION = "ruhroh_assets_call_ledger_v1"
 LEDGER, EGRESS, BRIEFS, PROFILES = "cloud-ledger.jsonl", "egress.jsonl", "briefs", "profiles"
 
 Tier = Literal["local", "cloud"]
+Status = Literal["ok", "error", "timeout", "cancelled"]
 Basis = Literal["metered", "estimated"]  # at rates declared as contracted, or at list prices
 Usd = Annotated[Decimal, Field(ge=0, max_digits=60), PlainSerializer(money_text, when_used="json")]
 Instant = Annotated[AwareDatetime, PlainSerializer(format_instant, when_used="json")]
 TokenCount = Annotated[int, Field(ge=0, le=MAX_TOKENS)]
+
+# pydantic reads a JSON number as a float, and so would round it.
+_BARE_AMOUNT = re.compile(rb'(Usd"\s*:\s*)(\d[\d.eE+-]*)')
+_LATER_VERSION = re.compile(rb'"version"\s*:\s*"ruhroh_assets_(call_ledger|egress)_v(?!1")\d+"')
+_LAST = datetime(9000, 1, 1, tzinfo=UTC)
+_TORN = "Totals are lower bounds. If the file was being written, read it again."
+_CORRECT = "Correct the line: docs/economy/governor.md lists its fields."
 
 
 class Record(BaseModel):
@@ -113,7 +122,7 @@ class Call(_Attempt):
     """One attempt. `ts` is when it was reserved, so its day is the one that admitted it."""
 
     kind: Literal["call"] = "call"
-    status: Literal["ok", "error", "timeout", "cancelled"] = "ok"
+    status: Status = "ok"
     http_status: int | None = None
     duration_ms: TokenCount | None = None
     usage: Usage | None = None
@@ -176,15 +185,7 @@ class Egress(Record):
 
 
 Entry = Reservation | Call | Judgement | Run | Event
-# pydantic reads a JSON number as a float, and so would round it.
-_BARE_AMOUNT = re.compile(rb'(Usd"\s*:\s*)(\d[\d.eE+-]*)')
-
-_LATER_VERSION = re.compile(rb'"version"\s*:\s*"ruhroh_assets_(call_ledger|egress)_v(?!1")\d+"')
-
 T = TypeVar("T", bound=Entry | Egress)
-_FIRST, _LAST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
-_TORN = "Totals are lower bounds. If the file was being written, read it again."
-_CORRECT = "Correct the line: docs/economy/governor.md lists its fields."
 
 
 def _kind(line: Any) -> Any:
@@ -240,7 +241,7 @@ def read_lines(name: str, text: bytes, parse: Callable[[bytes], T]) -> Lines[T]:
     """Parse each line of the file called `name`, and name those that can't be read."""
     found: Lines[T] = Lines()
     for number, line in enumerate(text.splitlines(), 1):
-        place, content = f"line {number}", line.removeprefix(b"\xef\xbb\xbf").strip()
+        place, content = f"line {number}", line.removeprefix(BOM_UTF8).strip()
         if len(found.bad) >= DAMAGED_LINES:
             break
         if len(content) > LEDGER_LINE_BYTES:
@@ -263,7 +264,7 @@ def read_lines(name: str, text: bytes, parse: Callable[[bytes], T]) -> Lines[T]:
                 else:
                     found.bad.append(Fault(name, place, _problem(error), _CORRECT))
             else:
-                if _FIRST <= entry.ts < _LAST:
+                if EPOCH <= entry.ts < _LAST:
                     found.entries.append(entry)
                 else:
                     found.bad.append(Fault(name, place, "ts: is out of range", _CORRECT))

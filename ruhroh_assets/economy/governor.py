@@ -4,14 +4,14 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Protocol, TypedDict, TypeVar
+from typing import TypedDict, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from ruhroh_assets.core.money import exact_sum, money_text
@@ -42,13 +42,13 @@ from ruhroh_assets.economy.entries import (
     Tier,
 )
 from ruhroh_assets.economy.ledger import Ledger, Tally
-from ruhroh_assets.economy.sdk.clients import governed
+from ruhroh_assets.economy.sdk.gate import governed
 from ruhroh_assets.economy.sdk.requests import Conversations
 from ruhroh_assets.economy.tariff import Estimate, LocalRate, Prices, Tariff, is_unbilled
 from ruhroh_assets.prices.rates import Rates
 from ruhroh_assets.technical.usage_shapes import Tokens
 
-LOG = logging.getLogger("ruhroh_assets.economy")
+_LOG = logging.getLogger("ruhroh_assets.economy")
 _TERMINAL = threading.Lock()
 
 Client = TypeVar("Client")
@@ -87,30 +87,13 @@ class _Stamp(TypedDict):
     turn_id: str | None
 
 
-class Notifier(Protocol):
-    def __call__(self, notice: Notice, /) -> None: ...
-
-
-class Consent(Protocol):
-    def __call__(self, card: ConsentCard, /) -> bool:
-        """Return True to send this one call. Anything else refuses it, so it can run locally."""
-        ...
-
-
-class EgressLog(Protocol):
-    def __call__(self, egress: Egress, /) -> None:
-        """Record a cloud request before it leaves. If this raises, the request stays here."""
-        ...
-
-
-class Breaker(Protocol):
-    def __call__(self, provider: str, /) -> bool:
-        """Return True while the provider is not to be called."""
-        ...
-
-
-class Clock(Protocol):
-    def __call__(self) -> datetime: ...
+Notifier = Callable[[Notice], None]
+# Returns True to send this one call. Anything else refuses it, so it can run locally.
+Consent = Callable[[ConsentCard], bool]
+# Records a cloud request before it leaves. If it raises, the request stays here.
+EgressLog = Callable[[Egress], None]
+Breaker = Callable[[str], bool]  # returns True while that provider is not to be called
+Clock = Callable[[], datetime]
 
 
 def system_clock() -> datetime:
@@ -118,7 +101,7 @@ def system_clock() -> datetime:
 
 
 def log_notice(notice: Notice) -> None:
-    LOG.warning("%s", notice.text)
+    _LOG.warning("%s", notice.text)
 
 
 def ask_on_terminal(card: ConsentCard) -> bool:
@@ -238,7 +221,7 @@ class Governor:
         try:
             self._notifier(notice)
         except Exception:
-            LOG.exception("The notifier failed on: %s", notice.text)
+            _LOG.exception("The notifier failed on: %s", notice.text)
 
     def now(self) -> datetime:
         """Return the time to the millisecond, as it is stored."""
@@ -404,10 +387,9 @@ class Governor:
 
     def _thresholds(self, tally: Tally, spending: Spending) -> list[Notice]:
         """Record and return the new notices. Under the lock, only one process gets each."""
-        reached = self._caps.thresholds(spending)
         new = [
             Notice("threshold", text, details)
-            for details, text in reached
+            for details, text in self._caps.thresholds(spending)
             if not tally.was_notified(details)
         ]
         if new:

@@ -1,16 +1,15 @@
 """A ledger's spend, caching, compression, escalation and alerts. It reads no file or clock."""
 
 import itertools
-import statistics
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fractions import Fraction
-from statistics import NormalDist
+from statistics import NormalDist, median
 from typing import Literal, NotRequired, TypedDict
 
-from ruhroh_assets.core.coverage import Coverage, roll_up
+from ruhroh_assets.core.contract import Coverage
 from ruhroh_assets.core.faults import LISTED_FAULTS, Fault
 from ruhroh_assets.core.money import exact_sum, money_text
 from ruhroh_assets.core.stats import Z_95, effective_count, wilson
@@ -317,14 +316,12 @@ def escalation_alerts(recent: Mapping[str, Turns], earlier: Mapping[str, Turns])
 def _spend(calls: Sequence[Call], *, torn: bool = False) -> Spend:
     known = [call for call in calls if call.cost_usd is not None]
     unknown = [call for call in calls if call.cost_usd is None]
-    parts: list[Coverage] = []
-    parts += ["complete"] if known or not (unknown or torn) else []
-    parts += ["unavailable"] if unknown or torn else []
+    incomplete: Coverage = "partial" if known else "unavailable"
     bases: set[Basis] = {call.cost_basis or "estimated" for call in known}
     return {
         "calls": len(calls),
         "spendUsd": money_text(exact_sum(filter(None, (call.cost_usd for call in known)))),
-        "spendCoverage": roll_up(parts),
+        "spendCoverage": incomplete if unknown or torn else "complete",
         "spendBasis": "estimated" if "estimated" in bases else next(iter(bases), None),
         "callsOfUnknownCost": len(unknown),
         "reservedUsd": money_text(exact_sum(filter(None, (call.counted_usd for call in unknown)))),
@@ -348,19 +345,11 @@ def _compression(calls: Sequence[Call]) -> Compression:
     shares = [brief.brief_tokens / brief.raw_tokens for brief in measured if brief.raw_tokens]
     return {
         "target": COMPRESSION_TARGET,
-        "median": statistics.median(shares) if shares else None,
+        "median": median(shares) if shares else None,
         "measured": len(shares),
         "aboveTarget": sum(share > COMPRESSION_TARGET for share in shares),
         "notDistilled": sum(call.distilled is False for call in cloud),
     }
-
-
-def _egress_alerts(mismatches: Sequence[Mismatch]) -> list[Alert]:
-    if not mismatches:
-        return []
-    finding = f"The ledger and the egress log disagree on {counted(len(mismatches), 'call')}."
-    message = f"{finding} {mismatches[0].finding}"
-    return [Alert(kind="egress_mismatch", message=message, remedy=EGRESS_REMEDY)]
 
 
 def assess_health(
@@ -380,11 +369,11 @@ def assess_health(
     now = _turns_by_type(recent)
     before = _turns_by_type(c for c in attempts if RECENT <= last - c.ts < RECENT + BASELINE)
     total = sum(now.values(), Turns()).wire()
-    alerts = [
-        *escalation_alerts(now, before),
-        *_cache_alerts(recent),
-        *_egress_alerts(mismatches or []),
-    ]
+    alerts = [*escalation_alerts(now, before), *_cache_alerts(recent)]
+    if findings := [mismatch.finding for mismatch in mismatches or ()]:
+        count = counted(len(findings), "call")
+        message = f"The ledger and the egress log disagree on {count}. {findings[0]}"
+        alerts.append(Alert(kind="egress_mismatch", message=message, remedy=EGRESS_REMEDY))
     return {
         "version": "ruhroh_assets_economy_health_v1",
         **_spend(calls, torn=bool(torn)),
@@ -402,8 +391,8 @@ def assess_health(
         },
         "egress": {
             "compared": mismatches is not None,
-            "mismatches": len(mismatches or []),
-            "findings": [mismatch.finding for mismatch in (mismatches or [])[:LISTED_FAULTS]],
+            "mismatches": len(findings),
+            "findings": findings[:LISTED_FAULTS],
         },
         "tornLines": [fault.place for fault in torn if fault.place],
     }

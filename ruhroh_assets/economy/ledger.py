@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 import threading
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, tzinfo
@@ -35,7 +36,7 @@ from ruhroh_assets.economy.entries import (
     parse_entry,
 )
 
-FAILURES_TO_OPEN, OPEN_FOR = 3, timedelta(seconds=60)
+_FAILURES_TO_OPEN, _OPEN_FOR = 3, timedelta(seconds=60)
 _ZERO = Decimal()
 
 _CHECKPOINT_FORMAT = 2
@@ -43,8 +44,8 @@ _CHECKPOINT_EVERY = 32_768  # bytes of ledger, which is the most that a new proc
 _MARKED_BYTES = 1024
 _thread = threading.local()
 
-Mark = tuple[int, str]  # an offset, and the hash of the bytes just before it
-_START: Mark = 0, sha256(b"")
+_Mark = tuple[int, str]  # an offset, and the hash of the bytes just before it
+_START: _Mark = 0, sha256(b"")
 
 
 class Tally:
@@ -60,6 +61,9 @@ class Tally:
     def _get(self, key: str, otherwise: Any = None) -> Any:
         value = self.changed[key] if key in self.changed else self._stored(key)
         return otherwise if value is None else value
+
+    def _dearest(self) -> Decimal:
+        return Decimal(self._get("dearest", 0))
 
     def _periods(self, at: datetime, session: str | None, turn: str | None) -> dict[str, str]:
         day = at.astimezone(self._zone).date()
@@ -77,8 +81,7 @@ class Tally:
 
     def _spend(self, name: str, period: str, shown: str) -> Spend:
         spent, reserved, unbounded = self._get(f"{name} {period}", (0, 0, 0))
-        dearest = Decimal(self._get("dearest", 0))
-        return Spend(shown, Decimal(spent), Decimal(reserved), unbounded, dearest)
+        return Spend(shown, Decimal(spent), Decimal(reserved), unbounded, self._dearest())
 
     def spend_of(self, account: Account) -> Spend:
         if len(account) == 1:
@@ -86,7 +89,7 @@ class Tally:
         return self._spend("turn", json.dumps(account), account[-1])
 
     def spending(self, at: datetime, session: str, turn: str | None) -> Spending:
-        found = {"turn": Spend("", _ZERO, _ZERO, 0, Decimal(self._get("dearest", 0)))}
+        found = {"turn": Spend("", _ZERO, _ZERO, 0, self._dearest())}
         for name, period in self._periods(at, session, turn).items():
             found[name] = self._spend(name, period, turn if turn and name == "turn" else period)
         return found
@@ -95,10 +98,8 @@ class Tally:
         return self._get(f"open {call_id}") is not None
 
     def batch(self, batch_id: str) -> list[Reservation]:
-        calls = self._get(f"batch {batch_id}", ())
-        return [
-            Reservation.model_validate_json(self._get(f"batched {call_id}")) for call_id in calls
-        ]
+        lines = (self._get(f"batched {call_id}") for call_id in self._get(f"batch {batch_id}", ()))
+        return list(map(Reservation.model_validate_json, lines))
 
     def was_notified(self, details: Mapping[str, str]) -> bool:
         return bool(self._get(f"threshold {sorted(details.items())}"))
@@ -109,12 +110,12 @@ class Tally:
     def breaker_is_open(self, provider: str, now: datetime) -> bool:
         """Return whether calls to the provider are paused. After a pause, one failure renews it."""
         failures, last = self._get(f"failures {provider}", (0, 0))
-        paused = timedelta(seconds=abs(now.timestamp() - last)) < OPEN_FOR
-        return bool(failures >= FAILURES_TO_OPEN and paused)
+        paused = timedelta(seconds=abs(now.timestamp() - last)) < _OPEN_FOR
+        return bool(failures >= _FAILURES_TO_OPEN and paused)
 
     def add(self, line: bytes) -> None:
         """Count one line of the ledger."""
-        if not (line := line.removeprefix(b"\xef\xbb\xbf").strip()):
+        if not (line := line.removeprefix(BOM_UTF8).strip()):
             return
         try:
             entry = parse_entry(line)
@@ -161,7 +162,7 @@ class Tally:
             self._charge(periods, amount, reserved=False)
             if amount is not None and call.cost_usd is None and call.estimate_usd is None:
                 self._charge(periods, None, reserved=False)  # the amount is only a lower bound
-            if amount and amount > Decimal(self._get("dearest", 0)):
+            if amount and amount > self._dearest():
                 self.changed["dearest"] = str(amount)
         if call.batch or call.status == "cancelled":
             return
@@ -190,7 +191,7 @@ class Tally:
             return
         if self.is_unsettled(text.get("callId", "")):
             return  # its reservation stays charged
-        amount = Decimal(self._get("dearest", 0))
+        amount = self._dearest()
         with suppress(ValueError):
             amount = max(amount, usd(legible.get("costUsd", text.get("estimateUsd")), "") or _ZERO)
         scope = text.get("sessionId"), text.get("turnId")
@@ -212,7 +213,7 @@ def _file_lock(path: Path, process: int) -> FileLock:
     return FileLock(path)
 
 
-def _mark(file: BinaryIO, offset: int) -> Mark:
+def _mark(file: BinaryIO, offset: int) -> _Mark:
     start = file.seek(max(offset - _MARKED_BYTES, 0))
     return offset, sha256(file.read(offset - start))
 
@@ -249,14 +250,14 @@ class Ledger:
         self._tally = Tally(zone, self._stored)
         self._database: sqlite3.Connection | None = None
         self._base = _START  # where the checkpoint ends
-        self._read: Mark | None = None  # where the tally does
+        self._read: _Mark | None = None  # where the tally does
 
     def entries(self) -> Iterator[Entry]:
         """Yield every line that can be read, oldest first."""
         with self.path.open("rb") as file:
             for line in file:
                 with suppress(ValidationError):
-                    yield parse_entry(line.removeprefix(b"\xef\xbb\xbf"))
+                    yield parse_entry(line.removeprefix(BOM_UTF8))
 
     @contextmanager
     def locked(self) -> Iterator[Tally]:
@@ -321,7 +322,7 @@ class Ledger:
         found = self._database.execute("SELECT value FROM tally WHERE key = ?", [key]).fetchone()
         return json.loads(found[0]) if found else None
 
-    def _save(self, database: sqlite3.Connection, mark: Mark) -> None:
+    def _save(self, database: sqlite3.Connection, mark: _Mark) -> None:
         changed = self._tally.changed | {"mark": mark}
         kept = ((key, json.dumps(value)) for key, value in changed.items() if value is not None)
         gone = ([key] for key, value in changed.items() if value is None)

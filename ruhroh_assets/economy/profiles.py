@@ -105,7 +105,7 @@ def seed(provider: str, model: str) -> Profile:
     )
 
 
-def read_profile(path: Path) -> Profile:
+def _read_profile(path: Path) -> Profile:
     def refusal(problem: str) -> InputError:
         return InputError(Fault(str(path), None, problem, _REMEDY))
 
@@ -127,16 +127,16 @@ def read_profile(path: Path) -> Profile:
 
 def read_profiles(folder: Path) -> list[Profile]:
     """Return the stored profiles. `folder` is that of the ledger, here and below."""
-    return [read_profile(path) for path in sorted((folder / PROFILES).glob("[!.]*.json"))]
+    return [_read_profile(path) for path in sorted((folder / PROFILES).glob("[!.]*.json"))]
 
 
-def write_profile(folder: Path, profile: Profile) -> None:
+def _write_profile(folder: Path, profile: Profile) -> None:
     write_atomically(folder / PROFILES / profile.file_name, profile.to_bytes())
 
 
 def stored_profile(folder: Path, provider: str, model: str) -> Profile | None:
     path = folder / PROFILES / file_name(provider, model)
-    return read_profile(path) if path.exists() else None
+    return _read_profile(path) if path.exists() else None
 
 
 def profile_of(folder: Path, provider: str, model: str, rates: Rates | None = None) -> Profile:
@@ -146,7 +146,7 @@ def profile_of(folder: Path, provider: str, model: str, rates: Rates | None = No
     if rates and rates.wire():
         profile = profile.model_copy(update={"price_table": rates.wire()})
     if profile != stored:
-        write_profile(folder, profile)
+        _write_profile(folder, profile)
     return profile
 
 
@@ -171,7 +171,7 @@ def update_profiles(folder: Path, entries: Iterable[Entry]) -> list[Profile]:
     """Recompute the stored profiles, store them and return them."""
     profiles = recompute(read_profiles(folder), entries)
     for profile in profiles:
-        write_profile(folder, profile)
+        _write_profile(folder, profile)
     return profiles
 
 
@@ -196,11 +196,8 @@ def _measured(profile: Profile, attempts: list[Call], verdicts: dict[str, bool])
             costs[line.task_type].append(line.cost_usd)
     enough = {kind: passes for kind, passes in sorted(judged.items()) if len(passes) >= MIN_JUDGED}
     acceptance = {kind: sum(passes) / len(passes) for kind, passes in enough.items()}
-    proven = {
-        kind
-        for kind in get_args(TaskType)
-        if kind in enough and _proven([*sessions[kind].values()])
-    }
+    task_types = enough.keys() & get_args(TaskType)
+    proven = {kind for kind in task_types if _proven([*sessions[kind].values()])}
     measured = {
         "strengths": tuple(sorted({*profile.strengths, *proven})),
         "acceptance_rate": acceptance,

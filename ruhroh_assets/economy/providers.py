@@ -95,13 +95,11 @@ class _Batching(_Provider):
         if not requests:
             raise ValueError("A batch needs at least one request.")
         bodies = [self._body(request) for request in requests]
-        attempts = (
-            Briefed(request).label(
-                attempt_of(self._shape, body, json.dumps(body).encode(), self.name)
-            )
-            for request, body in zip(requests, bodies, strict=True)
-        )
-        reserved = self._governor.reserve_all([replace(a, price_tier="batch") for a in attempts])
+        attempts = []
+        for request, body in zip(requests, bodies, strict=True):
+            attempt = attempt_of(self._shape, body, json.dumps(body).encode(), self.name)
+            attempts.append(replace(Briefed(request).label(attempt), price_tier="batch"))
+        reserved = self._governor.reserve_all(attempts)
         call_ids = [reservation.call_id for reservation in reserved]
         try:
             batch_id = self._submit(dict(zip(call_ids, bodies, strict=True)))

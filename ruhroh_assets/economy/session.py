@@ -8,7 +8,7 @@ from typing import Literal
 TaskType = Literal["plan", "act", "review", "utility"]
 BudgetClass = Literal["must-be-right", "cheap-ok"]
 
-MAX_INTENT_CHARACTERS = 2_000
+_MAX_INTENT_CHARACTERS = 2_000
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,9 @@ class Task:
     share_output: bool = False  # lets the text of failed checks and diagnostics go to the cloud
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.intent.strip()) <= MAX_INTENT_CHARACTERS:
+        if not 0 < len(self.intent.strip()) <= _MAX_INTENT_CHARACTERS:
             raise ValueError(
-                f"An intent is one paragraph, of 1 to {MAX_INTENT_CHARACTERS:,} characters. "
+                f"An intent is one paragraph, of 1 to {_MAX_INTENT_CHARACTERS:,} characters. "
                 "Put a transcript in the session's `turns`, and long text in `local_context`."
             )
         if self.work not in TABLE:

@@ -30,9 +30,6 @@ from ruhroh_assets.prices.rates import (
 )
 from ruhroh_assets.technical.usage_shapes import Tokens
 
-Prices = Mapping[str, Mapping[str, Any]] | PriceTable
-LocalRate = Amount | Mapping[str, Any]
-
 # The HTTP statuses of requests that are turned away without a charge. A 408 or a 5xx may come from
 # a proxy after the model has run, and Azure charges for a 400 from its filter or its input limit.
 _TURNED_AWAY = frozenset({401, 429})
@@ -44,6 +41,8 @@ _UNBILLED = {
     "openrouter": _INVALID,
     "azure": _TURNED_AWAY | {403, 404},
 }
+Prices = Mapping[str, Mapping[str, Any]] | PriceTable
+LocalRate = Amount | Mapping[str, Any]
 
 
 class Estimate(NamedTuple):
@@ -155,7 +154,7 @@ class Tariff:
         return unpriced if bound is None else self._with_extras(attempt, bound)
 
     def _with_extras(self, attempt: Attempt, of_tokens: Decimal) -> Estimate:
-        extras = [*attempt.unbounded, *filter(None, [attempt.unpriced_extra])]
+        extras = attempt.unbounded
         if missing := [name for name in dict.fromkeys(extras) if name not in self._bounds]:
             names = ", ".join(f"`{name}`" for name in missing)
             example = ", ".join(f'"{name}": "0.10"' for name in missing)

@@ -93,9 +93,8 @@ class Commands:
             output = _ends(printed) + ending
         name = shlex.join([Path(command[0]).name, *command[1:]])
         folder = os.path.join(self._cwd, "")  # so that a brief is the same in any folder
-        return Outcome(
-            name.replace(folder, ""), passed, output.replace(folder, ""), process.returncode
-        )
+        name, output = name.replace(folder, ""), output.replace(folder, "")
+        return Outcome(name, passed, output, process.returncode)
 
 
 def _ends(file: IO[bytes]) -> str:

@@ -5,31 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import ClassVar, Literal, NotRequired, TypedDict
+from typing import ClassVar, NotRequired, TypedDict, cast
 
 import pyarrow as pa
 
-from ruhroh_assets.core.artifact import Artifact, blocking_verdicts
+from ruhroh_assets.core.artifact import Artifact, FileRef, SourceRef, blocking_verdicts, file_ref
 from ruhroh_assets.core.canonical import document_bytes, sha256
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.contract import compact
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.tables import Row, storable, to_parquet, to_table
 from ruhroh_assets.core.time import format_instant, parse_instant
 from ruhroh_assets.core.window import Window
-from ruhroh_assets.human.work import (
-    EARLIEST,
-    KINDS,
-    LATEST,
-    Kind,
-    Period,
-    Verification,
-    Work,
-    WorkLog,
-)
+from ruhroh_assets.human.work import EARLIEST, KINDS, LATEST, Kind, LogBasis, Period, Work, WorkLog
 from ruhroh_assets.technical.duplicates import COPY
-
-# Agent logs have events, but only a declaration gives them minutes and makes them all the work.
-LogBasis = Literal[Verification, "declared"]
 
 
 def target_hash(name: str) -> str:
@@ -73,14 +61,13 @@ class LogScope(Row):
         return Period(self.covers_from or EARLIEST, self.covers_until or LATEST)
 
 
-def distinct_events(events: Iterable[WorkEvent]) -> list[WorkEvent]:
+def _distinct_events(events: Iterable[WorkEvent]) -> list[WorkEvent]:
     """Drop the copies that an id proves. Equal rows without one may be two people's work."""
-    return list(
-        {
-            (event.event_hash or index, event.work, event.run_hash, event.target_hash): event
-            for index, event in enumerate(events)
-        }.values()
-    )
+    by_identity = {
+        (event.event_hash or index, event.work, event.run_hash, event.target_hash): event
+        for index, event in enumerate(events)
+    }
+    return list(by_identity.values())
 
 
 class Tally(TypedDict):
@@ -91,7 +78,7 @@ class Tally(TypedDict):
     minutes: NotRequired[float]
 
 
-def tally(events: Sequence[WorkEvent]) -> Tally:
+def _tally(events: Sequence[WorkEvent]) -> Tally:
     timed = [event.minutes for event in events if event.minutes is not None]
     counts = Tally(events=len(events), untimed=len(events) - len(timed))
     if timed:
@@ -101,7 +88,7 @@ def tally(events: Sequence[WorkEvent]) -> Tally:
 
 def _tally_by_kind(events: Sequence[WorkEvent]) -> dict[Kind, Tally]:
     groups = {kind: [event for event in events if event.kind == kind] for kind in KINDS}
-    return {kind: tally(group) for kind, group in groups.items() if group}
+    return {kind: _tally(group) for kind, group in groups.items() if group}
 
 
 @dataclass(frozen=True)
@@ -165,26 +152,20 @@ class HumanWorkFiles:
     logs: pa.Table  # of `LogScope`
     rework_days: int
     left_out: Mapping[str, int]  # by reason
-    refs: Sequence[Json]
+    refs: Sequence[SourceRef]
     faults: Sequence[Fault]
     digest: str
 
 
-class _Bounds(TypedDict, total=False):
-    startedAt: str
-    endedAt: str
-
-
-class _Workload(TypedDict, total=False):
-    workloadId: str
-
-
-class LogEntry(_Bounds, _Workload):
+class LogEntry(TypedDict):
     """A `LogScope`, as the document has it."""
 
     path: str
     complete: bool
+    startedAt: NotRequired[str]
+    endedAt: NotRequired[str]
     verification: LogBasis
+    workloadId: NotRequired[str]
 
 
 class LedgerDocument(TypedDict):
@@ -195,8 +176,8 @@ class LedgerDocument(TypedDict):
     withinWindow: dict[Kind, Tally]
     inReworkPeriod: dict[Kind, Tally]
     leftOut: dict[str, int]
-    sources: Sequence[Json]
-    artifacts: list[Json]
+    sources: Sequence[SourceRef]
+    artifacts: list[FileRef]
 
 
 class LedgerSummary(TypedDict, total=False):
@@ -236,7 +217,7 @@ class InterventionLedger(Artifact):
         if not self.document:
             return None
         events = [WorkEvent(**row) for row in self.events.to_pylist()]
-        return Ledger(events, list(map(_scope, self.document["logs"])))
+        return Ledger(events, list(map(_log_scope, self.document["logs"])))
 
     @property
     def rework_days(self) -> int:
@@ -245,22 +226,18 @@ class InterventionLedger(Artifact):
 
 
 def _log_entry(log: LogScope) -> LogEntry:
-    bounds = _Bounds()
-    if log.covers_from:
-        bounds["startedAt"] = format_instant(log.covers_from)
-    if log.covers_until:
-        bounds["endedAt"] = format_instant(log.covers_until)
-    workload = _Workload() if log.workload is None else _Workload(workloadId=log.workload)
-    return {
+    entry = {
         "path": log.file,
         "complete": log.complete,
-        **bounds,
+        "startedAt": log.covers_from and format_instant(log.covers_from),
+        "endedAt": log.covers_until and format_instant(log.covers_until),
         "verification": log.verification,
-        **workload,
+        "workloadId": log.workload,
     }
+    return cast(LogEntry, compact(entry))
 
 
-def _scope(entry: LogEntry) -> LogScope:
+def _log_scope(entry: LogEntry) -> LogScope:
     return LogScope(
         file=entry["path"],
         complete=entry["complete"],
@@ -280,7 +257,7 @@ def compute_ledger(files: HumanWorkFiles, window: Window) -> InterventionLedger:
     if not len(files.logs):
         return InterventionLedger(verdicts=verdicts, details=details)
 
-    events = distinct_events(WorkEvent(**row) for row in storable(files.events).to_pylist())
+    events = _distinct_events(WorkEvent(**row) for row in storable(files.events).to_pylist())
     table, end = to_parquet(storable(to_table(WorkEvent, events))), window.end
     copies = len(files.events) - len(events)
     document: LedgerDocument = {
@@ -290,12 +267,12 @@ def compute_ledger(files: HumanWorkFiles, window: Window) -> InterventionLedger:
         "inReworkPeriod": _tally_by_kind([e for e in events if end and e.started_at >= end]),
         "leftOut": {**({COPY: copies} if copies else {}), **files.left_out},
         "sources": files.refs,
-        "artifacts": [{"path": InterventionLedger.EVENTS, "sha256": sha256(table)}],
+        "artifacts": [file_ref(InterventionLedger.EVENTS, table)],
     }
     paths = {"intervention_ledger": InterventionLedger.FILE}
     return InterventionLedger(
         {InterventionLedger.FILE: document_bytes(document), InterventionLedger.EVENTS: table},
         verdicts,
-        LedgerSummary(human_work=tally(events), artifacts=paths),
+        LedgerSummary(human_work=_tally(events), artifacts=paths),
         details,
     )

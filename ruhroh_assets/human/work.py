@@ -10,6 +10,8 @@ Kind = Literal[
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Verification = Literal["measured", "independently_verified"]
+# Agent logs have events, but only a declaration gives them minutes and makes them all the work.
+LogBasis = Literal[Verification, "declared"]
 
 EARLIEST = datetime.min.replace(tzinfo=UTC)
 LATEST = datetime.max.replace(tzinfo=UTC)
@@ -73,7 +75,7 @@ class WorkLog:
 
     events: Sequence[Work]
     complete_over: Sequence[Period]
-    verification: Verification | Literal["declared"]
+    verification: LogBasis
 
 
 def is_date(moment: datetime, zone: tzinfo) -> bool:

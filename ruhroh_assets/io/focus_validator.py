@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
 
-from ruhroh_assets.billing.focus_validation import Unavailable
+from ruhroh_assets.billing.focus import Unavailable
 from ruhroh_assets.core.limits import VALIDATOR_BYTES, size_text
 
 _TAIL_BYTES = 2**18

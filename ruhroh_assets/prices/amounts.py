@@ -3,19 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from ruhroh_assets.core.money import EXACT
+from ruhroh_assets.core.tables import (
+    Numbers,
+    counts_of,
+)
 from ruhroh_assets.prices.call_cost import BUCKETS, steps_of, unit_prices
-from ruhroh_assets.prices.rates import Quote, Rates
+from ruhroh_assets.prices.rates import (
+    Quote,
+    Rates,
+)
 from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
 
-Numbers = NDArray[Any]
 NO_TOKENS, NO_MODEL = "no token counts", "no model name"
 _SECONDS_A_DAY = 86_400
 
@@ -55,20 +60,15 @@ class Bucket(NamedTuple):
     units: Numbers  # its part of the row's `Amounts`
 
 
-def counts_of(column: pa.ChunkedArray | pa.Array) -> Numbers:
-    """Return a column as integers, with 0 for what is absent."""
-    return np.asarray(column.cast(pa.int64()).fill_null(0))
-
-
-def _choose(
+def _choose_rates(
     usage: pa.Table, quotes: Sequence[Quote], quoted: Numbers
 ) -> tuple[list[Rates], Numbers]:
     """Return the distinct rates, and each row's among them. The first stands for no price."""
-    steps, distinct = [steps_of(quote) for quote in quotes], {Rates(): 0}
+    steps, places = [steps_of(quote) for quote in quotes], {Rates(): 0}
     grid = np.full((max(map(len, steps), default=0), 3, len(quotes)), _SECONDS_A_DAY)
     for column, quote_steps in enumerate(steps):
         for level, (start, above, rates) in enumerate(quote_steps):
-            grid[level, :, column] = start, above, distinct.setdefault(rates, len(distinct))
+            grid[level, :, column] = start, above, places.setdefault(rates, len(places))
     second = counts_of(usage["started_at"]) // 10**6 % _SECONDS_A_DAY
     # Usage summed over several calls is not one prompt, so it pays the base rates.
     prompt = np.where(counts_of(usage["model_calls"]) == 1, counts_of(usage["input_tokens"]), 0)
@@ -76,7 +76,7 @@ def _choose(
     for starts, aboves, indices in grid:
         fits = (second >= starts[quoted]) & (prompt > aboves[quoted])
         chosen = np.where(fits, indices[quoted], chosen)
-    return list(distinct), chosen
+    return list(places), chosen
 
 
 def _quantities(usage: pa.Table) -> list[Numbers]:
@@ -84,15 +84,8 @@ def _quantities(usage: pa.Table) -> list[Numbers]:
     given, read, _, hour, output, reasoning, _ = (counts_of(usage[name]) for name in TOKEN_FIELDS)
     written = counts_of(pc.coalesce(usage["cache_write_tokens"], usage["cache_write_1h_tokens"]))
     calls = counts_of(usage["model_calls"])
-    return [
-        given - read - written,
-        read,
-        written - hour,
-        hour,
-        output - reasoning,
-        reasoning,
-        calls,
-    ]
+    plain, said = given - read - written, output - reasoning
+    return [plain, read, written - hour, hour, said, reasoning, calls]
 
 
 class PricedRows(NamedTuple):
@@ -124,8 +117,8 @@ class PricedRows(NamedTuple):
 
 def price_rows(usage: pa.Table, quotes: Sequence[Quote], quoted: Numbers) -> PricedRows:
     """Price each row at `quotes[quoted[row]]`, or say why it has no cost."""
-    distinct, chosen = _choose(usage, quotes, quoted)
-    prices, quantities = list(zip(*map(unit_prices, distinct), strict=True)), _quantities(usage)
+    rates, chosen = _choose_rates(usage, quotes, quoted)
+    prices, quantities = list(zip(*map(unit_prices, rates), strict=True)), _quantities(usage)
     exponents = (int(price.as_tuple().exponent) for bucket in prices for price in bucket if price)
     places = -min([-1, *exponents])
     whole = [[int(EXACT.scaleb(price or 0, places)) for price in bucket] for bucket in prices]
@@ -135,15 +128,14 @@ def price_rows(usage: pa.Table, quotes: Sequence[Quote], quoted: Numbers) -> Pri
     units = np.zeros(len(usage), np.int64 if bound < 2**62 else object)
 
     sides = (np.asarray(usage[name].is_null()) for name in ("input_tokens", "output_tokens"))
+    has_fee = np.array([bool(fee) for fee in prices[-1]])[chosen]
+    contradict = np.logical_or.reduce([quantity < 0 for quantity in quantities])
     gaps = {
         NO_TOKENS: np.logical_or(*sides),
         NO_MODEL: np.asarray(usage["model"].is_null()),
         "no price": chosen == 0,
-        "token counts that contradict each other": np.logical_or.reduce(
-            [q < 0 for q in quantities]
-        ),
-        "no number of calls": np.array([bool(fee) for fee in prices[-1]])[chosen]
-        & (quantities[-1] == 0),
+        "token counts that contradict each other": contradict,
+        "no number of calls": has_fee & (quantities[-1] == 0),
     }
     buckets = {}
     for name, quantity, bucket, each in zip(BUCKETS, quantities, prices, whole, strict=True):
@@ -155,4 +147,4 @@ def price_rows(usage: pa.Table, quotes: Sequence[Quote], quoted: Numbers) -> Pri
             units += bought
     reason = np.select(list(gaps.values()), list(range(len(gaps))), -1)
     reasons = pa.array(list(gaps)).take(pa.array(reason, mask=reason < 0))
-    return PricedRows(Amounts(units, places, reason < 0), reasons, buckets, distinct, chosen)
+    return PricedRows(Amounts(units, places, reason < 0), reasons, buckets, rates, chosen)

@@ -8,8 +8,7 @@ from datetime import datetime, time
 from decimal import Decimal
 from typing import NamedTuple
 
-from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Coverage, Json
 from ruhroh_assets.core.money import EXACT, exact_sum
 from ruhroh_assets.core.time import as_utc
 from ruhroh_assets.prices.price_list import RateBook
@@ -80,10 +79,8 @@ def unit_prices(rates: Rates) -> list[Decimal | None]:
     reasoning = rates.output if rates.reasoning is None else rates.reasoning
     cache = rates.cached_input, rates.cache_write_5m, rates.cache_write_1h
     millions = rates.input, *cache, rates.output, reasoning
-    return [
-        *(None if rate is None else rate.scaleb(-6, EXACT) for rate in millions),
-        rates.per_call,
-    ]
+    each = (None if rate is None else rate.scaleb(-6, EXACT) for rate in millions)
+    return [*each, rates.per_call]
 
 
 def rates_for(quote: Quote, prompt: int, at: datetime) -> Rates | None:

@@ -40,7 +40,6 @@ _DIGITS = 30  # on either side of the point, so that exact sums stay small
 _MOST_TIERS = 20
 _SNAPSHOT = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
 
-
 # Rates in the form of a price table: decimal text by name, with `regions` and `above` nested.
 RateEntry: TypeAlias = dict[str, "str | dict[str, str] | dict[str, RateEntry]"]
 
@@ -236,7 +235,9 @@ def parse_rates(entry: object, file: str, place: str) -> Rates:
 
     if not isinstance(entry, dict) or all(value is None for value in entry.values()):
         raise refuse("has no rates", f"Give it an object with any of {_KEYS}.")
-    fields: dict[str, Any] = {}
+    prices: dict[str, Decimal] = {}
+    factors: dict[str, Decimal] = {}
+    longer: list[tuple[int, Rates]] = []
     for key, value in entry.items():
         if key not in (*RATE_NAMES, *EXTRA_NAMES, "perCall", "regions", "above"):
             remedy = f"Use {_KEYS}, {', '.join(EXTRA_NAMES)}, regions, perCall or above."
@@ -245,28 +246,27 @@ def parse_rates(entry: object, file: str, place: str) -> Rates:
             continue
         if key == "regions":
             stated = value.items() if isinstance(value, dict) else ()
-            factors = {name.lower(): _rate(factor) for name, factor in stated}
+            factors = {name.lower(): _rate(factor) or Decimal() for name, factor in stated}
             if not (factors and all(factors.values())):
                 raise refuse("`regions` does not map regions to factors", 'Write {"us": 1.1}.')
-            fields["regions"] = tuple(sorted(factors.items()))
-        elif key != "above":
-            if (rate := _rate(value)) is None:
-                remedy = "Write a plain number of 0 or more, such as 2.5, with no sign or comma."
-                raise refuse(f"`{key}` is not a price", remedy)
-            if key in EXTRA_NAMES:
-                extras = (*fields.get("extras", ()), (EXTRA_NAMES[key], rate))
-                fields["extras"] = tuple(sorted(extras))
-            else:
-                fields[RATE_NAMES.get(key, "per_call")] = rate
-        elif isinstance(value, dict) and _are_tiers(value):
-            fields["long_context"] = tuple(
-                (int(size), parse_rates(value[size], file, f"{place}, above {size}"))
-                for size in sorted(value, key=int)
-            )
+        elif key == "above":
+            if not (isinstance(value, dict) and _are_tiers(value)):
+                problem = f"`above` does not map up to {_MOST_TIERS} prompt sizes to rates"
+                raise refuse(problem, 'Write it as {"200000": {"in": 4, "out": 15}}.')
+            for size in sorted(value, key=int):
+                longer.append((int(size), parse_rates(value[size], file, f"{place}, above {size}")))
+        elif (rate := _rate(value)) is not None:
+            prices[key] = rate
         else:
-            remedy = 'Write it as {"200000": {"in": 4, "out": 15}}.'
-            raise refuse(f"`above` does not map up to {_MOST_TIERS} prompt sizes to rates", remedy)
-    return Rates(**fields)
+            remedy = "Write a plain number of 0 or more, such as 2.5, with no sign or comma."
+            raise refuse(f"`{key}` is not a price", remedy)
+    return Rates(
+        **{name: prices.get(key) for key, name in RATE_NAMES.items()},
+        per_call=prices.get("perCall", Decimal()),
+        extras=tuple(sorted((name, prices[k]) for k, name in EXTRA_NAMES.items() if k in prices)),
+        regions=tuple(sorted(factors.items())),
+        long_context=tuple(longer),
+    )
 
 
 def _rate(value: object) -> Decimal | None:

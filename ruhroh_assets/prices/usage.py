@@ -12,20 +12,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.coverage import Coverage, roll_up_cost
+from ruhroh_assets.core.contract import Coverage, roll_up_cost
 from ruhroh_assets.core.money import exact_sum
-from ruhroh_assets.core.tables import lean, take, values_of, where
-from ruhroh_assets.prices import call_cost
-from ruhroh_assets.prices.amounts import (
-    NO_TOKENS,
-    Amounts,
-    Bucket,
+from ruhroh_assets.core.tables import (
+    Cells,
     Numbers,
-    PricedRows,
     counts_of,
-    price_rows,
+    days_of,
+    distinct,
+    flags_of,
+    lean,
+    sums,
+    take,
+    values_of,
+    where,
 )
+from ruhroh_assets.prices import call_cost
+from ruhroh_assets.prices.amounts import NO_TOKENS, Amounts, Bucket, PricedRows, price_rows
 from ruhroh_assets.prices.call_cost import Doubt
 from ruhroh_assets.prices.price_list import RateBook
 from ruhroh_assets.prices.rates import (
@@ -50,7 +53,7 @@ from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
 CURRENCY = "USD"
 _UNQUOTED = Quote("")  # for usage that names no model or counts no tokens
 _BEYOND_TEXT = pc.field("extras").is_valid() | pc.field("region").is_valid()
-FACTS = ("run_id", "span_id", "model", "provider", "price_tier", "started_at")
+_FACTS = ("run_id", "span_id", "model", "provider", "price_tier", "started_at")
 _USAGE = (*TOKEN_FIELDS, "region", "extras", "unknown_usage", "usage_by_model")
 _OF_A_MODEL = (*TOKEN_FIELDS, "extras", "model_calls")
 _ROWS_AT_A_TIME = 10_000
@@ -74,7 +77,7 @@ def _unknown_beside_calls(runs: pa.Table, calls: pa.Table) -> pa.ChunkedArray:
 
 
 def _calls_or_runs(runs: pa.Table, spans: pa.Table) -> tuple[pa.Table, Numbers]:
-    calls = where(spans.select([*FACTS, *_USAGE, "kind", "summed"]), IS_CALL)
+    calls = where(spans.select([*_FACTS, *_USAGE, "kind", "summed"]), IS_CALL)
     owner = pc.index_in(calls["run_id"], runs["run_id"].combine_chunks(), skip_nulls=True)
     owners = np.asarray(owner.fill_null(-1))
     # A trace that only times its calls has nothing to price. The spare place is for -1.
@@ -94,10 +97,9 @@ def _calls_or_runs(runs: pa.Table, spans: pa.Table) -> tuple[pa.Table, Numbers]:
         "unknown_usage": _joined(calls["unknown_usage"], unknown),
     }
     for name in ("price_tier", "region"):  # one call has its own, but a sum has its run's
-        filled[name] = pc.coalesce(
-            calls[name], pc.if_else(pc.and_(summed, same), of_run[name], None)
-        )
-    names = [*FACTS, *_USAGE, "model_calls"]
+        inherited = pc.if_else(pc.and_(summed, same), of_run[name], None)
+        filled[name] = pc.coalesce(calls[name], inherited)
+    names = [*_FACTS, *_USAGE, "model_calls"]
     single = lean(pa.table({n: filled[n] if n in filled else calls[n] for n in names}))
     whole = runs.append_column("span_id", pa.nulls(len(runs), pa.string())).select(names)
     kept, rest = by_calls[owners], ~by_calls[:-1]
@@ -105,7 +107,7 @@ def _calls_or_runs(runs: pa.Table, spans: pa.Table) -> tuple[pa.Table, Numbers]:
     return parts, np.concatenate([owners[kept], np.flatnonzero(rest)])
 
 
-def _by_model(row: Json) -> list[Json]:
+def _by_model(row: Cells) -> list[Cells]:
     entries, unknown = json.loads(row["usage_by_model"]), unknown_names(row["unknown_usage"])
     sides = (entry.get(name, 0) for entry in entries for name in ("input_tokens", "output_tokens"))
     if (row["total_tokens"] or 0) > sum(sides):
@@ -131,9 +133,8 @@ def _parts_of(runs: pa.Table, spans: pa.Table) -> _Parts:
     more = pa.Table.from_pylist([row for rows in pieces for row in rows], table.schema)
     repeated = np.repeat(np.flatnonzero(split), list(map(len, pieces)))
     wholes = np.concatenate([np.flatnonzero(~split), repeated])
-    return _Parts(
-        pa.concat_tables([take(table, np.flatnonzero(~split)), more]), owners[wholes], wholes
-    )
+    unsplit = take(table, np.flatnonzero(~split))
+    return _Parts(pa.concat_tables([unsplit, more]), owners[wholes], wholes)
 
 
 class _Near(TypedDict, total=False):
@@ -147,7 +148,7 @@ class Unpriced(ItemNames, _Near):
     count: int
 
 
-class DoubtEntry(TypedDict):
+class _DoubtEntry(TypedDict):
     reason: str
     effect: Literal["may_be_too_high", "lower_bound"]
     models: list[str]
@@ -162,7 +163,7 @@ class PriceExplanation(TypedDict):
     unpriced: list[Unpriced]
     unused: list[str]  # the table's entries that priced nothing
     cacheless: int
-    doubts: list[DoubtEntry]
+    doubts: list[_DoubtEntry]
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ class PricedUsage:
 
     runs: pa.Table  # run_id, cost, coverage and all_priced, in the order of the runs
     # What was priced: each call, and each run that went by its own totals (with no `span_id`), in
-    # one part for each model. `FACTS`, `TOKEN_FIELDS`, cost, coverage, `gap` (why it has no cost),
+    # one part for each model. `_FACTS`, `TOKEN_FIELDS`, cost, coverage, `gap` (why it has no cost),
     # `key` (in `keys`) and `part` (its position).
     parts: pa.Table
     wholes: pa.Table  # beside `parts`: cost, coverage and all_priced of its whole call or run
@@ -208,7 +209,7 @@ class PricedUsage:
             "doubts": doubts,
         }
 
-    def doubts_among(self, parts: pa.Table) -> Iterator[DoubtEntry]:
+    def doubts_among(self, parts: pa.Table) -> Iterator[_DoubtEntry]:
         """Yield each reason why some of these parts' costs are not complete."""
         for doubt, positions in sorted(self.doubts.items()):
             if len(models := parts["model"].filter(np.isin(np.asarray(parts["part"]), positions))):
@@ -246,18 +247,15 @@ def total_of(*tables: pa.Table) -> tuple[dict[str, Decimal], Coverage]:
     return {CURRENCY: exact_sum(amounts)} if any(map(len, costs)) else {}, coverage
 
 
-def _keys(parts: pa.Table) -> tuple[list[tuple[Item, date | None] | None], Numbers]:
+def _quote_keys(parts: pa.Table) -> tuple[list[tuple[Item, date | None] | None], Numbers]:
     """Return the distinct items and days, and each part's among them."""
     columns = {
         "model": pc.if_else(parts["input_tokens"].is_valid(), parts["model"], None),
         "provider": parts["provider"],
         "tier": parts["price_tier"],
-        "day": parts["started_at"].cast(pa.timestamp("us")).cast(pa.date32()),
+        "day": days_of(parts["started_at"]),
     }
-    rows = pa.table(columns | {"row": pa.arange(0, len(parts))})
-    groups = rows.group_by(list(columns), use_threads=False).aggregate([("row", "list")])
-    members, positions = groups["row_list"].combine_chunks(), np.zeros(len(parts), np.int64)
-    positions[np.asarray(members.flatten())] = np.asarray(members.value_parent_indices())
+    groups, positions = distinct(pa.table(columns))
     facts: Iterator[tuple[str | None, str | None, str | None, date | None]]
     facts = zip(*(groups[name].to_pylist() for name in columns), strict=True)
     keys = [(Item(model, host, tier), day) if model else None for model, host, tier, day in facts]
@@ -286,7 +284,7 @@ def _with_extras(parts: pa.Table, rows: PricedRows) -> tuple[PricedRows, dict[Do
     return rows.plus(added), {doubt: sorted(places) for doubt, places in doubts.items()}
 
 
-def _of_counts(parts: pa.Table, rows: PricedRows, varying: Numbers) -> dict[Doubt, Numbers]:
+def _doubts_of_counts(parts: pa.Table, rows: PricedRows, varying: Numbers) -> dict[Doubt, Numbers]:
     """Return which parts lack a fact that their rates depend on."""
     given = counts_of(parts["input_tokens"])
     # A provider leaves out a count of zero. A harness that leaves it out may not have asked.
@@ -329,26 +327,25 @@ def _summed(
     return _figures(amounts.summed(groups, len(short)), used, lacking | short, high)
 
 
-def _short(runs: pa.Table, owners: Numbers, tokens: Numbers) -> Numbers:
+def _short_of_tokens(runs: pa.Table, owners: Numbers, tokens: Numbers) -> Numbers:
     """Return which runs may have used more tokens than their parts hold."""
-    counted = np.zeros(len(runs) + 1, np.int64)
-    np.add.at(counted, owners, tokens)
-    whole = np.asarray(pc.equal(runs["token_coverage"], "complete").fill_null(False))
-    return np.asarray(~whole | (counted[:-1] < counts_of(runs["total_tokens"])))
+    counted = sums(tokens, owners, len(runs) + 1)[:-1]
+    whole = flags_of(pc.equal(runs["token_coverage"], "complete"))
+    return np.asarray(~whole | (counted < counts_of(runs["total_tokens"])))
 
 
 def price_usage(runs: pa.Table, spans: pa.Table, book: RateBook) -> PricedUsage:
     """Price each run call by call, or by its own totals if it has no calls."""
     parts, owners, wholes = _parts_of(runs, spans)
     parts = parts.append_column("part", pa.arange(0, len(parts)))
-    keys, positions = _keys(parts)
+    keys, positions = _quote_keys(parts)
     quotes = {key: book.quote(*key) for key in keys if key}
     quoted = [quotes[key] if key else _UNQUOTED for key in keys]
     rows, stated = _with_extras(parts, price_rows(parts, quoted, positions))
     amounts, varying = rows.amounts, np.array([quote.varies for quote in quoted], bool)[positions]
 
     doubts = {doubt: np.array(places) for doubt, places in stated.items()}
-    for doubt, affected in _of_counts(parts, rows, varying).items():
+    for doubt, affected in _doubts_of_counts(parts, rows, varying).items():
         affected[stated.get(doubt, [])] = True
         doubts[doubt] = np.flatnonzero(affected & amounts.known)
     lacking, high = ~amounts.known, np.zeros(len(parts), bool)
@@ -358,11 +355,11 @@ def price_usage(runs: pa.Table, spans: pa.Table, book: RateBook) -> PricedUsage:
     sides = counts_of(parts["input_tokens"]) + counts_of(parts["output_tokens"])
     tokens = np.maximum(sides, counts_of(parts["total_tokens"]))
     flags = tokens > 0, lacking, high
-    of_runs = _summed(amounts, flags, owners, _short(runs, owners, tokens))
+    of_runs = _summed(amounts, flags, owners, _short_of_tokens(runs, owners, tokens))
     of_parts = of_wholes = _figures(amounts, *flags)
     if parts["usage_by_model"].null_count < len(parts):
         of_wholes = _summed(amounts, flags, wholes, np.zeros(len(parts), bool)).take(wholes)
-    columns = {name: parts[name] for name in (*FACTS, *TOKEN_FIELDS, "extras", "region", "part")}
+    columns = {name: parts[name] for name in (*_FACTS, *TOKEN_FIELDS, "extras", "region", "part")}
     columns |= {name: of_parts[name] for name in ("cost", "coverage")}
     return PricedUsage(
         of_runs.add_column(0, "run_id", runs["run_id"]),

@@ -1,10 +1,11 @@
 """What a reader is: it groups a source's files into units, and turns each unit into rows."""
 
+import contextlib
 import functools
 import hashlib
 import json
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -19,9 +20,10 @@ from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.json_text import JsonPastLimit, exact_number, load_json
 from ruhroh_assets.core.tables import Row
 from ruhroh_assets.io.files import check_file, read_file
-from ruhroh_assets.technical.declared_budgets import BudgetSettings
+from ruhroh_assets.technical.budgets import BudgetSettings
 
 Section = Literal["runs", "calls", "human_work", "bills", "scale", "agent_logs", "changes"]
+WORTH_A_PROCESS = 64 * limits.MIB  # of calls: parsing less takes no longer than starting one
 
 
 class SourceSettings(Settings):
@@ -85,22 +87,29 @@ class SourceFile:
     def json(self, *, exact: bool = True, distinct_keys: bool = False) -> Any:
         """Return the parsed file. With `exact`, fractions are `Decimal`, so money is no float."""
         remedy = "Restore the file, or remove it if its run never finished."
-        number = exact_number if exact else float
-        try:
+        with json_faults(self, remedy):
+            number = exact_number if exact else float
             return load_json(self.content, number, distinct_keys=distinct_keys)
-        except JsonPastLimit as error:
-            raise error.at(self.ref) from None
-        except RepeatedKey as error:
-            raise self.error(None, str(error), "Remove one of them.") from None
-        except json.JSONDecodeError as error:
-            place = f"line {error.lineno}, column {error.colno}"
-            raise self.error(place, f"is not valid JSON ({error.msg})", remedy) from None
-        except UnicodeError:
-            raise self.error(None, "is not JSON text that can be read", remedy) from None
 
     def error(self, place: str | None, problem: str, remedy: str) -> InputError:
         """Return the error to raise for a file that can't be used. It fails `readable`."""
         return InputError(Fault(self.ref, place, problem, remedy))
+
+
+@contextlib.contextmanager
+def json_faults(file: SourceFile, remedy: str) -> Iterator[None]:
+    """Turn an error in parsing the file's JSON into `InputError`."""
+    try:
+        yield
+    except JsonPastLimit as error:
+        raise error.at(file.ref) from None
+    except RepeatedKey as error:
+        raise file.error(None, str(error), "Remove one of them.") from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise file.error(place, f"is not valid JSON ({error.msg})", remedy) from None
+    except UnicodeError:
+        raise file.error(None, "is not JSON text that can be read", remedy) from None
 
 
 @dataclass(frozen=True)
@@ -159,6 +168,8 @@ class Reader(Generic[S]):
     by_folder: ClassVar[bool] = False
     # True where only reading files together shows their repeats. `init` then gives them one source.
     read_together: ClassVar[bool] = False
+    # True where parsing is slow enough that other processes should share many new files.
+    spreads: ClassVar[bool] = False
     # The `error_type`s that are likely not the agent's doing. A reviewer is offered them.
     infrastructure_errors: ClassVar[tuple[str, ...]] = ()
 

@@ -28,7 +28,7 @@ from ruhroh_assets.economy.health import Mismatch, mismatches
 from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, SourceSettings, Unit
 from ruhroh_assets.readers.calls.records import hash_of, name_of, opaque_id
 from ruhroh_assets.readers.json_fields import set_tokens
-from ruhroh_assets.readers.tabular.files import log_text, whole_text
+from ruhroh_assets.readers.tabular.grid import log_text, whole_text
 from ruhroh_assets.technical.calls import with_call_totals
 from ruhroh_assets.technical.model_usage import extras_text, unknown_text
 from ruhroh_assets.technical.runs import Run, Span, status_for
@@ -40,6 +40,7 @@ _RUN_LINE = re.compile(rb'"kind"\s*:\s*"run"')
 _SNIFFED_BYTES = 10_000
 _PRIVATE = {"trigger", "request_id", "details"}
 _ERRORS = {"started": "unfinished", "error": "error", "refused": "refused"}
+S = TypeVar("S", bound=SourceSettings)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -172,9 +173,6 @@ def _runs(file: str, lines: Sequence[Entry], scenario: str) -> Iterator[Batch]:
 
 class RunSettings(SourceSettings):
     scenario: Text | None = None  # for runs that name none
-
-
-S = TypeVar("S", bound=SourceSettings)
 
 
 class _LedgerReader(Reader[S]):

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from ruhroh_assets.core.canonical import sha256
-from ruhroh_assets.core.contract import Json, Text, compact
+from ruhroh_assets.core.contract import Json, Text
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, SourceSettings, Unit
@@ -249,7 +249,7 @@ def _losses(
     for name in trials:
         retries = logged[name.encode()] if logged else 0
         loss = {"retries": retries, "job_retried": unplaced, "job_interrupted": interrupted}
-        if loss := compact({key: value or None for key, value in loss.items()}):
+        if loss := {key: value for key, value in loss.items() if value}:
             yield name, loss
 
 

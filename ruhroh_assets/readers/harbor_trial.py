@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from ruhroh_assets.core.canonical import json_sha256
 from ruhroh_assets.core.contract import Json, compact
@@ -23,6 +23,8 @@ from ruhroh_assets.readers.json_fields import (
 from ruhroh_assets.readers.systems import (
     endpoint_setting,
     endpoints_in,
+    harness_controls,
+    identity_text,
     nested_settings,
     provider_and_model,
     region_at,
@@ -43,18 +45,14 @@ _HARBOR_OPTIONS = {
 }
 
 
-class Counts(Part):
-    model_config = ConfigDict(extra="allow")  # to name usage that we don't know
-
+class Counts(Part, extra="allow"):  # to name usage that we don't know
     n_input_tokens: TokenCount | None = None  # includes cache reads and writes
     n_cache_tokens: TokenCount | None = None  # reads
     n_output_tokens: TokenCount | None = None
     cost_usd: Dollars | None = None
 
 
-class _Metadata(Part):
-    model_config = ConfigDict(extra="allow")  # an agent may note its usage here
-
+class _Metadata(Part, extra="allow"):  # an agent may note its usage here
     acp_target_usage: Json | None = None  # the agent's, where a simulated user talks to it
 
 
@@ -64,7 +62,7 @@ class AgentResult(Counts):
     rollout_details: Any = None  # the token ids behind the counts
 
 
-class Timing(Part):
+class _Timing(Part):
     started_at: Instant | None = None
     finished_at: Instant | None = None
 
@@ -90,7 +88,7 @@ class _AgentInfo(Part):
         return None if self.version in ("", "unknown") else self.version
 
 
-class AgentConfig(Part):
+class _AgentConfig(Part):
     name: Label | None = None
     import_path: str | None = None
     model_name: Label | None = None
@@ -122,9 +120,9 @@ class _SourceTrial(Part):
     trial_id: Name | None = None
 
 
-class Config(Part):
-    agent: AgentConfig = Field(default_factory=AgentConfig)
-    user_agent: AgentConfig | None = None
+class _Config(Part):
+    agent: _AgentConfig = Field(default_factory=_AgentConfig)
+    user_agent: _AgentConfig | None = None
     environment: _Environment | None = None
     task: _Task | None = None
     timeout_multiplier: float | None = None
@@ -146,12 +144,12 @@ class _Exception(Part):
 class TrialStep(Part):
     step_name: str | None = None
     agent_result: AgentResult | None = None
-    agent_execution: Timing | None = None
+    agent_execution: _Timing | None = None
     verifier_result: _Verdict | None = None
     exception_info: _Exception | None = None
 
 
-class Trial(TrialStep, Timing):
+class Trial(TrialStep, _Timing):
     """A trial's `result.json`."""
 
     schema_version: int = 1
@@ -159,7 +157,7 @@ class Trial(TrialStep, Timing):
     trial_name: Name | None = None
     task_name: Name
     agent_info: _AgentInfo
-    config: Config = Field(default_factory=Config)
+    config: _Config = Field(default_factory=_Config)
     reward_valid: bool = True  # newer versions void the reward after some errors
     step_results: list[TrialStep] | None = None
 
@@ -195,18 +193,18 @@ class Trial(TrialStep, Timing):
         return self.config.agent.model_name or reported or None
 
 
-def _endpoints(agent: AgentConfig) -> list[str]:
+def _endpoints(agent: _AgentConfig) -> list[str]:
     env = {name: text for name, text in (agent.env or {}).items() if _API_VARIABLE.search(name)}
     return endpoints_in({"base_url": agent.base_url} | (agent.arguments or {}) | env)
 
 
-def _requested(agent: AgentConfig, *names: str) -> list[str]:
+def _requested(agent: _AgentConfig, *names: str) -> list[str]:
     """Return what the agent was told under these names, directly or in its model's options."""
     values = (value for name, value in nested_settings(agent.arguments) if name in names)
     return [value for value in values if isinstance(value, str) and value[:1].isalpha()]
 
 
-def _settings(config: Config, kwargs: Json) -> dict[str, str]:
+def _settings(config: _Config, kwargs: Json) -> dict[str, str]:
     agent = config.agent
     given = {
         "import_path": agent.import_path,
@@ -224,7 +222,7 @@ def _settings(config: Config, kwargs: Json) -> dict[str, str]:
     return system_settings(chosen) | endpoint_setting(_endpoints(agent))
 
 
-def _environment(config: Config) -> dict[str, object]:
+def _environment(config: _Config) -> dict[str, object]:
     user, hosts = config.user_agent, config.agent.extra_allowed_hosts
     around = {
         "user": user and fingerprint(user.name, user.import_path, user.model_name),
@@ -237,8 +235,8 @@ def _environment(config: Config) -> dict[str, object]:
 class System:
     """What a trial ran, under which conditions, and at which rates it asked to be served."""
 
-    identity: str
-    controls: str
+    identity: str | None
+    controls: str | None
     endpoint: str | None
     provider: str | None
     model: str | None
@@ -269,19 +267,12 @@ def _system(setup: _Setup, named_by_user: bool) -> System:
     if named_by_user and agent.import_path:
         custom = system_settings({k: v for k, v in kwargs.items() if k not in _HARBOR_OPTIONS})
         kwargs = {key: value for key, value in kwargs.items() if key in _HARBOR_OPTIONS}
-    identity = {
-        "harness": compact({"name": harness, "version": version}),
-        "requestedModel": name and {"model": name},
-        "settings": _settings(config, kwargs) or None,
-    }
+    agent_info = compact({"name": harness, "version": version})
     multiplier = config.agent_timeout_multiplier or config.timeout_multiplier
     budget = multiplier, agent.override_timeout_sec, agent.max_timeout_sec
     environment = _environment(config)
-    controls = {
+    controls = harness_controls(harness, version, name) | {
         "scenarioVersions": config.task.git_commit_id if config.task else None,
-        "adapterVersions": version,
-        "harnesses": f"{harness}@{version}" if version else harness,
-        "agentModels": name,
         "providerPaths": name.partition("/")[0] if name and "/" in name else None,
         "effectiveBudgetHashes": json_sha256(budget) if any(budget) else None,
         "effectiveCapabilitiesHashes": json_sha256(custom) if custom else None,
@@ -290,7 +281,7 @@ def _system(setup: _Setup, named_by_user: bool) -> System:
     endpoint = next(iter(_endpoints(agent)), None)
     provider, model = provider_and_model(name, endpoint) if name else (None, None)
     return System(
-        known_text(identity),
+        identity_text(name, _settings(config, kwargs), agent_info),
         known_text(controls),
         endpoint,
         provider,

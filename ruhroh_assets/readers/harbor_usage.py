@@ -6,23 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from ruhroh_assets.analysis.findings.traces import family
-from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Coverage, Json
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.money import exact_sum
 from ruhroh_assets.prices.price_list import canonical_model
 from ruhroh_assets.readers.base import SourceFile, Unit
 from ruhroh_assets.readers.calls.lookalikes import counts_in
-from ruhroh_assets.readers.harbor_trial import (
-    AgentResult,
-    Counts,
-    System,
-    Trial,
-    TrialStep,
-)
+from ruhroh_assets.readers.harbor_trial import AgentResult, Counts, System, Trial, TrialStep
 from ruhroh_assets.readers.json_fields import (
     Dollars,
     Label,
@@ -74,7 +67,6 @@ TRAJECTORY = re.compile(
 # After a resume, Harbor counts these agents' whole session again, and those only the new step.
 _RUNNING_TOTALS = {"claude-code", "codex", "gemini-cli", "qwen-coder"}
 _STEP_TOTALS = {"mcode", "mimo", "opencode"}
-_NO_RESULT = AgentResult()
 _LOSSES = {
     "retries": "Harbor deleted an earlier attempt at the trial",
     "job_retried": "Harbor may have deleted earlier attempts in the job",
@@ -83,21 +75,19 @@ _LOSSES = {
 _NOTED_WRITES = re.compile(r"(?i)cache_?(?:write|creation)(?!.*(?:cost|usd))")
 _NOTED_SEARCHES = re.compile(r"(?i)web_?search|search_?(?:requests|queries)")
 _NOTED_MEDIA = re.compile(r"(?i)(?:audio|image|video)\w*tokens")
+_BRIDGE_READS = ("cachedReadTokens", "cache_read_input_tokens", "cachedTokens", "cached_tokens")
 _BRIDGE_COUNTS = {
     "given": ("inputTokens", "input_tokens"),
     "output": ("outputTokens", "output_tokens"),
-    "cached_input_tokens": (
-        *("cachedReadTokens", "cache_read_input_tokens", "cachedTokens", "cached_tokens"),
-    ),
+    "cached_input_tokens": _BRIDGE_READS,
     "cache_write_tokens": ("cachedWriteTokens", "cache_creation_input_tokens"),
     "total_tokens": ("totalTokens", "total_tokens"),
 }
+_NO_RESULT = AgentResult()
 _NO_COUNTS = Counts()
 
 
-class _Metrics(Part):
-    model_config = ConfigDict(extra="allow")
-
+class _Metrics(Part, extra="allow"):
     prompt_tokens: TokenCount | None = None
     completion_tokens: TokenCount | None = None
     cached_tokens: TokenCount | None = None
@@ -205,9 +195,10 @@ def _logged_usage(files: Sequence[SourceFile]) -> _Logged:
                 used, count = _call(metrics, logged)
                 tokens[model] = tokens.get(model, Tokens()) + used
                 searches[model] += count
-    for model, used in tokens.items():
-        extras: dict[Extra, int] = {"web_searches": searches[model]}
-        logged.by_model.append(ModelUsage(used, model, extras=extras))
+    logged.by_model = [
+        ModelUsage(used, model, extras={"web_searches": searches[model]})
+        for model, used in tokens.items()
+    ]
     return logged
 
 
@@ -235,6 +226,10 @@ def _sum(parts: Sequence[ModelUsage]) -> Tokens:
 
 def _size(parts: Sequence[ModelUsage]) -> int:
     return sum(part.tokens.total_tokens or 0 for part in parts)
+
+
+def _extras(parts: Sequence[ModelUsage]) -> Counter[Extra]:
+    return sum((Counter(part.extras) for part in parts), Counter[Extra]())
 
 
 def _tokens(counts: Counts) -> Tokens:
@@ -296,10 +291,6 @@ def _split(total: Tokens, stated: list[ModelUsage], logged: _Logged, model: str 
     tokens = summed + rest + Tokens(cache_write_tokens=logged.cache_writes).beyond(summed)
     sides = (tokens.input_tokens or 0) + (tokens.output_tokens or 0)
     return _Spend([ModelUsage(replace(tokens, total_tokens=sides), extras=_extras(parts))])
-
-
-def _extras(parts: Sequence[ModelUsage]) -> Counter[Extra]:
-    return sum((Counter(part.extras) for part in parts), Counter[Extra]())
 
 
 def _merged(parts: Sequence[ModelUsage]) -> list[ModelUsage]:
@@ -405,10 +396,8 @@ def _hosted(part: ModelUsage, trial: Trial, system: System) -> ModelUsage:
 
 def _lacks_cache_writes(part: ModelUsage, model: str | None) -> bool:
     """Return whether Claude read its cache and no count shows the dearer writes before that."""
-    tokens, name = part.tokens, part.model or model or ""
-    return (
-        bool(tokens.cached_input_tokens) and tokens.cache_write_tokens is None and "claude" in name
-    )
+    tokens, is_claude = part.tokens, "claude" in (part.model or model or "")
+    return is_claude and bool(tokens.cached_input_tokens) and tokens.cache_write_tokens is None
 
 
 def set_consumption(run: Run, unit: Unit, trial: Trial, system: System) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from typing import Self
 from zoneinfo import ZoneInfo
 
 import pyarrow.compute as pc
@@ -16,16 +17,9 @@ from ruhroh_assets.human.ledger import LogScope, WorkEvent, target_hash
 from ruhroh_assets.human.work import KINDS, Kind, is_date
 from ruhroh_assets.human.workload import InterventionLedger
 from ruhroh_assets.readers.base import Item, Reader, SourceFile, Unit
-from ruhroh_assets.readers.tabular import (
-    Column,
-    Table,
-    header_key,
-    load_table,
-    sniff,
-    table_units,
-)
+from ruhroh_assets.readers.tabular import Column, Table, header_key, load_table, sniff, table_units
 from ruhroh_assets.readers.tabular.columns import RecordSettings
-from ruhroh_assets.readers.tabular.files import read_header, wanted_keys
+from ruhroh_assets.readers.tabular.grid import read_header, wanted_keys
 from ruhroh_assets.readers.tabular.times import are_times_of_day
 from ruhroh_assets.technical.calls import with_column
 
@@ -67,7 +61,7 @@ _KINDS: dict[str, Kind] = {header_key(kind): kind for kind in KINDS} | {
 }
 
 
-class CompletePeriod(Settings):
+class _CompletePeriod(Settings):
     start: Bound
     end: Bound
 
@@ -79,13 +73,13 @@ class CompletePeriod(Settings):
         return value
 
     @model_validator(mode="after")
-    def _has_length(self) -> "CompletePeriod":
+    def _has_length(self) -> Self:
         require(self.start < self.end, "end must be after start")
         return self
 
 
 class HumanWorkSettings(RecordSettings):
-    complete: CompletePeriod | None = None  # the log holds all human work of this period
+    complete: _CompletePeriod | None = None  # the log holds all human work of this period
     kinds: dict[str, Kind] = {}  # the log's own words for them
 
 
@@ -135,9 +129,8 @@ def load_work(file: SourceFile, settings: HumanWorkSettings) -> Table:
         outside = pc.or_(pc.less(values[unit], 0), pc.greater(values[unit], most))
         table.refuse(outside, unit, f"is not between 0 and {most:,}", "Correct it.")
     # Either the same time twice or, as in "1 h 30", two parts of it.
-    unequal = pc.greater(
-        pc.abs(pc.subtract(pc.multiply(values["hours"], 60), values["minutes"])), 1
-    )
+    gap = pc.subtract(pc.multiply(values["hours"], 60), values["minutes"])
+    unequal = pc.greater(pc.abs(gap), 1)
     table.refuse(unequal, "hours", "differs from the row's minutes", "Keep one of the two columns.")
     backwards = pc.less(values["ended_at"], values["started_at"])
     if are_times_of_day(table.written("ended_at")):  # 23:30 to 00:15 passes midnight

@@ -11,12 +11,11 @@ import pyarrow as pa
 
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.window import Window
-from ruhroh_assets.decision.declaration import DecisionSettings, Observed
+from ruhroh_assets.decision.context import DecisionSettings, Observed
 from ruhroh_assets.human.work import Period, after
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.tabular import Column, Table, TableSettings, header_key, load_table
-from ruhroh_assets.readers.tabular.cells import BadCell
-from ruhroh_assets.readers.tabular.columns import DateOrder, Kind, Measure
+from ruhroh_assets.readers.tabular.columns import BadCell, DateOrder, Kind, Measure
 from ruhroh_assets.readers.tabular.times import month_of, orders_shown, parse_time
 
 _PERIODS = (
@@ -108,7 +107,7 @@ def _value_column(table: Table, name: str, observed: Observed) -> str:
 
 def _values(table: Table, column: str, rows: Sequence[int], unit: str) -> list[Decimal]:
     cells, units = table.values[column].to_pylist(), table.values["unit"].to_pylist()
-    written = table.raw.column(table.raw.column_names.index(table.headers[column])).to_pylist()
+    written = table.written(column).to_pylist()
     values = []
     for row in rows:
         place = f"{table.places[row]}, column {table.headers[column]}"
@@ -139,9 +138,8 @@ class IndicatorRecord:
         column = _value_column(self._table, indicator.name, observed)
         if (rows := self._dated_rows) is None:
             if sum(other.file == observed.file for other in self.decision.observed.values()) > 1:
-                raise file.error(
-                    None, "is attached to several windows, but has no dates", _NAME_PERIOD
-                )
+                problem = "is attached to several windows, but has no dates"
+                raise file.error(None, problem, _NAME_PERIOD)
             rows = dict.fromkeys(_subject_rows(self._table, self.decision))
         if not rows:
             remedy = f"Add the window's row. {_NAME_PERIOD}"
@@ -163,12 +161,9 @@ class IndicatorRecord:
         if (rows := self._dated_rows) is None:
             return None
         raw = self._table.raw.take(pa.array(list(rows), pa.int64()))
-        return sorted(
-            sorted(
-                (header, cell) for header, cell in zip(raw.column_names, row, strict=True) if cell
-            )
-            for row in zip(*(column.to_pylist() for column in raw.columns), strict=True)
-        )
+        by_row = zip(*(column.to_pylist() for column in raw.columns), strict=True)
+        pairs = (zip(raw.column_names, row, strict=True) for row in by_row)
+        return sorted(sorted((header, cell) for header, cell in row if cell) for row in pairs)
 
     @property
     def _observed(self) -> Observed:
@@ -200,9 +195,8 @@ class IndicatorRecord:
                     continue  # it names another window
                 why = error.args if isinstance(error, BadCell) else ("is no week", "Correct it.")
                 remedy = f"{why[1]} A month such as 2026-07, or the window's id, will do too."
-                raise self.file.error(
-                    str(table.places[row]), f"its period {why[0]}", remedy
-                ) from None
+                place = str(table.places[row])
+                raise self.file.error(place, f"its period {why[0]}", remedy) from None
             overlaps = span.start < period.end and period.start <= span.end
             if overlaps and window.holds(span.start) and window.holds(span.end):
                 rows[row] = span

@@ -30,6 +30,33 @@ OTHER_ERROR = "other"
 _RESTORE = "Restore the file as it was written, or check the source's `format`."
 
 
+def _instant(moment: datetime) -> datetime:
+    require(1 < moment.year < 9999, "must be a real date")
+    return as_utc(moment)
+
+
+def _whole(count: object) -> object:
+    """Return a count such as 1200.0, as pandas and R write it, as an integer."""
+    if isinstance(count, Decimal) and 0 <= count <= MAX_TOKENS and count == int(count):
+        return int(count)
+    return count
+
+
+Name = Annotated[str, Field(pattern=r"\S", max_length=500)]
+Label = Annotated[str, Field(max_length=500)]
+Instant = Annotated[datetime, AfterValidator(_instant)]
+TokenCount = Annotated[int, Field(ge=0, le=MAX_TOKENS, strict=True), BeforeValidator(_whole)]
+Dollars = Annotated[Decimal, Field(ge=0, max_digits=100)]
+
+
+class Part(BaseModel):
+    """A part of another program's JSON, of which only the declared fields are read."""
+
+    model_config = ConfigDict(
+        allow_inf_nan=False, defer_build=True, hide_input_in_errors=True, protected_namespaces=()
+    )
+
+
 def opening(file: SourceFile) -> str:
     """Return the start of a JSON file, which is enough to tell its format."""
     start = file.start(_SNIFFED_BYTES) if file.suffix == ".json" else b""
@@ -76,9 +103,10 @@ def error_type(text: str) -> str:
     return text if re.fullmatch(ERROR_TYPE, text) else OTHER_ERROR
 
 
-def known_text(document: Mapping[str, object]) -> str:
+def known_text(document: Mapping[str, object]) -> str | None:
     """Return a run's `identity`, `controls` or `audit` as it is stored, without unknown values."""
-    return canonical_json(compact(dict(document))).decode()
+    known = compact(dict(document))
+    return canonical_json(known).decode() if known else None
 
 
 def set_estimate(row: Consumption, amount: Decimal) -> None:
@@ -103,30 +131,3 @@ def without_zeros(tokens: Tokens) -> Tokens:
     """Return the counts without the zeros that these logs write for what they weren't told."""
     sides = ("input_tokens", "output_tokens") if tokens.input_tokens else ()
     return Tokens(**{name: n for name, n in tokens.reported().items() if n or name in sides})
-
-
-def _instant(moment: datetime) -> datetime:
-    require(1 < moment.year < 9999, "must be a real date")
-    return as_utc(moment)
-
-
-def _whole(count: object) -> object:
-    """Return a count such as 1200.0, as pandas and R write it, as an integer."""
-    if isinstance(count, Decimal) and 0 <= count <= MAX_TOKENS and count == int(count):
-        return int(count)
-    return count
-
-
-Name = Annotated[str, Field(pattern=r"\S", max_length=500)]
-Label = Annotated[str, Field(max_length=500)]
-Instant = Annotated[datetime, AfterValidator(_instant)]
-TokenCount = Annotated[int, Field(ge=0, le=MAX_TOKENS, strict=True), BeforeValidator(_whole)]
-Dollars = Annotated[Decimal, Field(ge=0, max_digits=100)]
-
-
-class Part(BaseModel):
-    """A part of another program's JSON, of which only the declared fields are read."""
-
-    model_config = ConfigDict(
-        allow_inf_nan=False, defer_build=True, hide_input_in_errors=True, protected_namespaces=()
-    )

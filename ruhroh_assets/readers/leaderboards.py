@@ -6,10 +6,9 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import ConfigDict, Field, RootModel, StrictBool
+from pydantic import Field, StrictBool
 
-from ruhroh_assets.core.contract import Count
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Count, Coverage
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.money import exact_sum, per_unit, show_money
 from ruhroh_assets.core.words import listed
@@ -22,7 +21,7 @@ from ruhroh_assets.readers.json_fields import (
     plain_name,
     set_estimate,
 )
-from ruhroh_assets.readers.systems import system_settings
+from ruhroh_assets.readers.systems import harness_controls, identity_text, system_settings
 from ruhroh_assets.technical.model_usage import unknown_fields, unknown_text
 from ruhroh_assets.technical.runs import Run, status_for
 
@@ -35,19 +34,19 @@ _SCORE_DIFFERS = "the outcomes don't add up to the published score"
 _FLAGGED = "the publisher shows a warning beside the entry"
 
 
-class Instance(Part):
-    model_config = ConfigDict(extra="allow")  # to name figures that we don't know
-
+class Instance(Part, extra="allow"):  # to name figures that we don't know
     resolved: StrictBool | None
     cost: Dollars | None = None
     api_calls: Annotated[Count, Field(lt=10**15)] | None = None
 
+    @property
+    def unknown(self) -> tuple[str, ...]:
+        stated = (self.model_extra or {}).items()
+        figures = {name: value for name, value in stated if type(value) in (int, Decimal, dict)}
+        return unknown_fields(figures, ()) if figures else ()
+
 
 Instances = dict[Name, Instance]
-
-
-class InstanceFile(RootModel[Instances]):
-    model_config = ConfigDict(defer_build=True)
 
 
 def resolved_count(instances: Instances) -> int:
@@ -75,7 +74,6 @@ class Submission:
     model: str | None = None
     scores: tuple[Decimal, ...] = ()  # as published, in percent: the headline, then other readings
     mean_cost: Decimal | None = None  # as published
-    inner_version: str | None = None  # of another agent that this one drives
     settings: Mapping[str, object] = field(default_factory=dict)
     flagged: bool = False  # the publisher shows a warning beside it
 
@@ -84,13 +82,17 @@ class Submission:
         wrong_score, (wrong_cost, coverage) = self._score_mismatch(), self._cost_check()
         for problem in filter(None, [wrong_score, wrong_cost]):
             yield Fault(self.file.ref, self.place, problem, _UNEXPLAINED, "coverage", self.at)
-        unknown = {name: _unknown(instance) for name, instance in self.instances.items()}
+        unknown = {name: instance.unknown for name, instance in self.instances.items()}
         if names := sorted({name for found in unknown.values() for name in found}):
             problem = f"has figures that we don't know, which may be spend: {listed(names)}"
             remedy = "Costs are lower bounds. Upgrade ruhroh-assets, or remove those fields."
             yield Fault(self.file.ref, self.place, problem, remedy, "coverage", self.at)
         doubts = [_SCORE_DIFFERS] * bool(wrong_score) + [_FLAGGED] * self.flagged
-        audit, (identity, controls) = _text({"evalWarnings": doubts or None}), self._provenance()
+        audit = known_text({"evalWarnings": doubts or None})
+        # The version is only a control, since it changes between benchmarks.
+        harness = {"name": self.agent} if self.agent else None
+        identity = identity_text(self.model, system_settings(self.settings), harness)
+        controls = known_text(harness_controls(self.agent, self.version, self.model))
         for name, instance in self.instances.items():
             task = plain_name(name)
             score = None if instance.resolved is None else float(instance.resolved)
@@ -117,23 +119,6 @@ class Submission:
                 lacking = unknown[name] and coverage == "complete"
                 run.cost_coverage = "partial" if lacking else coverage
             yield run
-
-    def _provenance(self) -> tuple[str | None, str | None]:
-        """Return the identity and the controls."""
-        # The version is only a control, since it changes between benchmarks.
-        agent, model = self.agent, self.model
-        version = "+".join(filter(None, [self.version, self.inner_version])) or None
-        identity = {
-            "harness": agent and {"name": agent},
-            "requestedModel": model and {"model": model},
-            "settings": system_settings(self.settings) or None,
-        }
-        controls = {
-            "adapterVersions": version,
-            "harnesses": agent and "@".join(filter(None, [agent, version])),
-            "agentModels": model,
-        }
-        return _text(identity), _text(controls)
 
     def _score_mismatch(self) -> str | None:
         resolved, count = resolved_count(self.instances), len(self.instances)
@@ -173,13 +158,3 @@ class Submission:
             f"average, against a published {show_money(published, 'USD')}"
         )
         return problem, "partial" if mean < published else "unknown"
-
-
-def _unknown(instance: Instance) -> tuple[str, ...]:
-    stated = (instance.model_extra or {}).items()
-    figures = {name: value for name, value in stated if type(value) in (int, Decimal, dict)}
-    return unknown_fields(figures, ()) if figures else ()
-
-
-def _text(document: Mapping[str, object]) -> str | None:
-    return known_text(document) if any(document.values()) else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from pathlib import PurePosixPath
 
-from pydantic import ConfigDict, RootModel
+from pydantic import RootModel
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, SourceSettings, Unit
@@ -18,12 +18,7 @@ from ruhroh_assets.readers.json_fields import (
     parsed,
     plain_name,
 )
-from ruhroh_assets.readers.leaderboards import (
-    FIRST_INSTANCE,
-    InstanceFile,
-    Percent,
-    Submission,
-)
+from ruhroh_assets.readers.leaderboards import FIRST_INSTANCE, Instances, Percent, Submission
 
 _RESULTS, _METADATA, _SCORES = "instance_results", "metadata.json", "scores.json"
 _OPENING = re.compile(rf"\s*{FIRST_INSTANCE}")
@@ -56,10 +51,6 @@ class _Score(Part):
         return tuple(score for score in (self.score, combined) if score is not None)
 
 
-class _Scores(RootModel[list[_Score]]):
-    model_config = ConfigDict(defer_build=True)
-
-
 class OpenHandsReader(Reader[SourceSettings]):
     name = "openhands"
     title = "OpenHands Index results"
@@ -87,16 +78,18 @@ class OpenHandsReader(Reader[SourceSettings]):
     def read(self, unit: Unit, settings: SourceSettings) -> Iterator[Item]:
         file = unit.main
         if unit.facts:
-            for score in parsed(_Scores, file.json(), file).root:
+            for score in _scores(file):
                 if score.benchmark not in unit.facts["with_results"]:
                     yield LeftOut("a score without instance results", at=score.submission_time)
             return
-        instances = parsed(InstanceFile, file.json(distinct_keys=True), file).root
+        instances = parsed(RootModel[Instances], file.json(distinct_keys=True), file).root
         metadata, score = _published(unit)
         if not instances:
             yield LeftOut("a benchmark without instances", at=score.submission_time)
             return
         benchmark = plain_name(_benchmark(file))
+        versions = filter(None, [score.agent_version, score.acp_agent_version])
+        tool_mode = None if metadata.tool_usage == "standard" else metadata.tool_usage
         yield from Submission(
             file=file,
             target=_target(file, metadata),
@@ -105,12 +98,9 @@ class OpenHandsReader(Reader[SourceSettings]):
             instances=instances,
             at=score.submission_time,
             agent=metadata.agent_name,
-            version=plain_name(score.agent_version) if score.agent_version else None,
-            inner_version=score.acp_agent_version and plain_name(score.acp_agent_version),
+            version="+".join(map(plain_name, versions)) or None,
             model=metadata.model,
-            settings={
-                "tool_mode": None if metadata.tool_usage == "standard" else metadata.tool_usage
-            },
+            settings={"tool_mode": tool_mode},
             scores=score.readings,
             mean_cost=score.cost_per_instance,
         ).items()
@@ -135,12 +125,16 @@ def _target(file: SourceFile, metadata: _Metadata) -> str:
     return "/".join(_home(file).parts) or named or file.source_id
 
 
+def _scores(file: SourceFile) -> list[_Score]:
+    return parsed(RootModel[list[_Score]], file.json(), file).root
+
+
 def _published(unit: Unit) -> tuple[_Metadata, _Score]:
     metadata, score = _Metadata(), _Score(benchmark=_benchmark(unit.main))
     for file in unit.others:
         if file.name == _METADATA:
             metadata = parsed(_Metadata, file.json(), file)
         else:
-            scores = parsed(_Scores, file.json(), file).root
+            scores = _scores(file)
             score = next((item for item in scores if item.benchmark == score.benchmark), score)
     return metadata, score

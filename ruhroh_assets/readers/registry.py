@@ -47,8 +47,8 @@ _BUILT_IN = (
     "calls.otel:OtelReader",
     "calls.litellm:LiteLlmReader",
     "calls.responses:ResponsesReader",
-    "changes.git:GitReader",
-    "changes.github:GitHubReader",
+    "git:GitReader",
+    "github:GitHubReader",
     "calls.mapped:MappedReader",
     "swebench:SweBenchReader",
     "openhands:OpenHandsReader",
@@ -57,7 +57,7 @@ _BUILT_IN = (
     "run_table:RunTableReader",
     "bills.table:BillTableReader",
 )
-GROUP = "ruhroh_assets.readers"
+_GROUP = "ruhroh_assets.readers"
 _REMEDY = "Update or uninstall that package, or tell its authors."
 _AMOUNT = re.compile(r"\d{1,100}(\.\d{1,100})?", re.ASCII)
 
@@ -77,10 +77,25 @@ class Plugins:
     versions: list[str] = dataclasses.field(default_factory=list)  # for keying saved work
 
 
-def _load_plugins(taken: Sequence[str]) -> Plugins:
+@functools.cache
+def _built_in() -> tuple[Reader[Any], ...]:
+    return tuple(pkgutil.resolve_name(f"ruhroh_assets.readers.{name}")() for name in _BUILT_IN)
+
+
+def all_readers() -> tuple[Reader[Any], ...]:
+    """Return every reader. Plugins come first, since their files may pass for a plain table."""
+    return (*plugins().readers, *_built_in())
+
+
+def readers_of(section: Section) -> dict[str, Reader[Any]]:
+    return {reader.name: reader for reader in all_readers() if reader.section == section}
+
+
+@functools.cache
+def plugins() -> Plugins:
     """Return other packages' readers. A broken one is set aside, so other studies still run."""
-    found, points = Plugins(), entry_points(group=GROUP)
-    names = [*taken, *(point.name for point in points)]
+    found, points = Plugins(), entry_points(group=_GROUP)
+    names = [reader.name for reader in _built_in()] + [point.name for point in points]
     for point in sorted(points, key=_origin):
         try:
             _expect(names.count(point.name) == 1, "another reader has the same name")
@@ -202,22 +217,3 @@ def _check_run(run: Run) -> None:
         absent, stated = getattr(run, figure) is None, getattr(run, coverage)
         wrong = "complete" if absent else "unavailable"
         _expect(stated != wrong, f"`{coverage}` is {stated}, which `{figure}` contradicts")
-
-
-@functools.cache
-def _built_in() -> tuple[Reader[Any], ...]:
-    return tuple(pkgutil.resolve_name(f"ruhroh_assets.readers.{name}")() for name in _BUILT_IN)
-
-
-@functools.cache
-def plugins() -> Plugins:
-    return _load_plugins([reader.name for reader in _built_in()])
-
-
-def all_readers() -> tuple[Reader[Any], ...]:
-    """Return every reader. Plugins come first, since their files may pass for a plain table."""
-    return (*plugins().readers, *_built_in())
-
-
-def readers_of(section: Section) -> dict[str, Reader[Any]]:
-    return {reader.name: reader for reader in all_readers() if reader.section == section}

@@ -11,9 +11,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from ruhroh_assets.core.canonical import canonical_json
-from ruhroh_assets.core.contract import Json, Text, describe, field_path, require
-from ruhroh_assets.core.coverage import Coverage
-from ruhroh_assets.core.faults import LISTED_FAULTS, CheckName, Fault
+from ruhroh_assets.core.contract import Coverage, Json, Text, describe, field_path, require
+from ruhroh_assets.core.faults import LISTED_FAULTS, CheckName, Fault, InputError
 from ruhroh_assets.core.limits import check_lines
 from ruhroh_assets.core.money import CostBasis, money_text, totals_text
 from ruhroh_assets.core.privacy import breaches
@@ -21,6 +20,7 @@ from ruhroh_assets.core.time import parse_instant
 from ruhroh_assets.readers.base import Item, Reader, SourceFile, SourceSettings, Unit
 from ruhroh_assets.readers.ruhroh_result import (
     LARGEST_COUNT,
+    REQUIRED_FILES,
     RESULT,
     LegacyUsage,
     LoopResult,
@@ -28,7 +28,6 @@ from ruhroh_assets.readers.ruhroh_result import (
     audit_of,
     bucket_of,
     controls_of,
-    file_warnings,
     status_of,
     text_at,
 )
@@ -49,9 +48,7 @@ TRACE = "ruhroh-economic-trace.jsonl"
 M = TypeVar("M", bound=BaseModel)
 
 _RESTORE = "Restore the run's files as Ruhroh wrote them, or run the sample again."
-_REMEDIES: dict[CheckName, str] = {
-    "privacy": "Have the connector record only numbers, hashes and opaque ids, and run it again.",
-}
+_REDACT = "Have the connector record only numbers, hashes and opaque ids, and run it again."
 # The evaluator's verdicts on the work. Any other bucket says that something broke.
 _VERDICT_BUCKETS = ("none", "goal_mismatch", "review_required")
 _TOKENS: dict[str, UsageField] = {
@@ -150,9 +147,8 @@ def _observations_by_span(
 
 
 def _span_rows(run: Run, spans: Sequence[TraceSpan], envelope: Envelope | None) -> Iterator[Span]:
-    by_span = _observations_by_span(
-        spans, envelope.observations if envelope and not envelope.legacy else []
-    )
+    observed = envelope.observations if envelope and not envelope.legacy else []
+    by_span = _observations_by_span(spans, observed)
     for span in spans:
         call = span.inference
         row = Span(
@@ -180,6 +176,20 @@ def _span_rows(run: Run, spans: Sequence[TraceSpan], envelope: Envelope | None) 
         yield row
 
 
+def _file_warnings(beside: Mapping[str, SourceFile]) -> list[str]:
+    """Return a warning for each required file that is missing or broken in `beside`, by name."""
+    warnings = []
+    for name in REQUIRED_FILES.values():
+        if name in beside and name.endswith(".json"):
+            try:
+                beside[name].json(exact=False)
+            except InputError:
+                warnings.append(f"{name} is not valid JSON")
+        elif name not in beside and name != RESULT:
+            warnings.append(f"{name} is missing")
+    return warnings
+
+
 class _RunFolder:
     """One run's files, with their faults, which fail a check, and their warnings."""
 
@@ -188,7 +198,7 @@ class _RunFolder:
         self.beside = {file.name: file for file in unit.others}
         self.document: Any = unit.main.json(exact=False)
         self.faults: list[Fault] = []
-        self.warnings = file_warnings(self.beside)
+        self.warnings = _file_warnings(self.beside)
         self.started_at: datetime | None = None
         with contextlib.suppress(ValueError):  # the result's own contract reports it
             self.started_at = _instant(text_at(self.document, "runManifest.timing.startedAt"))
@@ -196,7 +206,7 @@ class _RunFolder:
     def refuse(
         self, place: str | None, problem: str, check: CheckName, file: SourceFile | None = None
     ) -> None:
-        name, remedy = (file or self.result).ref, _REMEDIES.get(check, _RESTORE)
+        name, remedy = (file or self.result).ref, _REDACT if check == "privacy" else _RESTORE
         self.faults.append(Fault(name, place or None, problem, remedy, check, self.started_at))
 
     def validated(self, model: type[M], value: object, *location: str) -> M | None:

@@ -1,14 +1,12 @@
-"""The fields of Ruhroh's loop result that are read, and the controls and remarks that they give."""
+"""The parts of Ruhroh's loop result that are read, and the controls and audit that they give."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from ruhroh_assets.core.contract import Count, Excerpt, Json, NonNegative, Text, Timestamp
-from ruhroh_assets.core.faults import InputError
-from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.technical.identity import RunAudit
 from ruhroh_assets.technical.runs import Status
 from ruhroh_assets.technical.usage_shapes import value_at
@@ -27,10 +25,10 @@ REQUIRED_FILES = {
 _VERDICTS: tuple[Status, ...] = ("passed", "failed", "review")
 # Tables hold 64-bit integers, and Ruhroh's own numbers are doubles.
 LARGEST_COUNT = 2**53
-Tally = Annotated[Count, Field(le=LARGEST_COUNT)]
+_Tally = Annotated[Count, Field(le=LARGEST_COUNT)]
 
 
-class Model(Excerpt):
+class _Model(Excerpt):
     provider: Text | None = None
     model: Text | None = None
     canonical_id: Text | None = None
@@ -38,41 +36,41 @@ class Model(Excerpt):
     prompt_version: Text | None = None
 
 
-class Judge(Excerpt):
+class _Judge(Excerpt):
     kind: Text | None = None
     model: Text | None = None
     version: Text | None = None
 
 
-class Evidenced(Excerpt):
+class _Evidenced(Excerpt):
     evidence_refs: list[Any] = []
 
 
-class Vote(Evidenced):
+class _Vote(_Evidenced):
     status: Any = None
 
 
-class Agreement(Excerpt):
+class _Agreement(Excerpt):
     unanimous: bool | None = None
 
 
-class Command(Excerpt):
+class _Command(Excerpt):
     exit_code: float | None = None
 
 
-class Evaluation(Evidenced):
+class _Evaluation(_Evidenced):
     status: Any = None
     confidence: Any = None
     unmet_criteria: list[Any] = []
-    commands_run: list[Command] = []
+    commands_run: list[_Command] = []
     final_summary: str = ""
-    criteria_results: list[Evidenced] = []
-    judge: Judge | None = None
-    judge_votes: list[Vote] = []
-    judge_agreement: Agreement | None = None
+    criteria_results: list[_Evidenced] = []
+    judge: _Judge | None = None
+    judge_votes: list[_Vote] = []
+    judge_agreement: _Agreement | None = None
 
 
-class InputSummary(Excerpt):
+class _InputSummary(Excerpt):
     scenario_context_count: Count | None = None
     goal_rubric_count: Count | None = None
     evidence_guidance_count: Count | None = None
@@ -81,60 +79,60 @@ class InputSummary(Excerpt):
     private_asset_path_hashes: list[Text] = []
 
 
-class Evaluator(Excerpt):
-    model: Model = Field(default_factory=Model)
-    judge: Judge = Field(default_factory=Judge)
-    input_summary: InputSummary = Field(default_factory=InputSummary)
+class _Evaluator(Excerpt):
+    model: _Model = Field(default_factory=_Model)
+    judge: _Judge = Field(default_factory=_Judge)
+    input_summary: _InputSummary = Field(default_factory=_InputSummary)
 
 
-class Fingerprint(Excerpt):
+class _Fingerprint(Excerpt):
     method: Text | None = None
     sha256: Text | None = None
 
 
-class Environment(Excerpt):
-    fingerprint: Fingerprint = Field(default_factory=Fingerprint)
+class _Environment(Excerpt):
+    fingerprint: _Fingerprint = Field(default_factory=_Fingerprint)
 
 
 class Sample(Excerpt):
     id: Text | None = None
     seed: Text | None = None
-    index: Tally | None = None
-    count: Tally | None = None
+    index: _Tally | None = None
+    count: _Tally | None = None
     weight: float | None = None
     plan_weight: Any = None
 
 
-class Scenario(Excerpt):
+class _Scenario(Excerpt):
     scenario_version: Text | None = None
 
 
-class Timing(Excerpt):
+class _Timing(Excerpt):
     started_at: Timestamp | None = None
     ended_at: Timestamp | None = None
 
 
 class LegacyUsage(Excerpt):
     cost_usd: NonNegative | None = None
-    input_tokens: Tally | None = None
-    output_tokens: Tally | None = None
-    total_tokens: Tally | None = None
+    input_tokens: _Tally | None = None
+    output_tokens: _Tally | None = None
+    total_tokens: _Tally | None = None
 
 
-class Agent(Excerpt):
+class _Agent(Excerpt):
     adapter_id: Text | None = None
     adapter_version: Text | None = None
-    model: Model = Field(default_factory=Model)
+    model: _Model = Field(default_factory=_Model)
 
 
-class Manifest(Excerpt):
+class _Manifest(Excerpt):
     run_id: Text | None = None
-    scenario: Scenario = Field(default_factory=Scenario)
-    timing: Timing = Field(default_factory=Timing)
+    scenario: _Scenario = Field(default_factory=_Scenario)
+    timing: _Timing = Field(default_factory=_Timing)
     sample: Sample = Field(default_factory=Sample)
-    run_agent: Agent = Field(default_factory=Agent)
-    evaluator: Evaluator = Field(default_factory=Evaluator)
-    environment: Environment = Field(default_factory=Environment)
+    run_agent: _Agent = Field(default_factory=_Agent)
+    evaluator: _Evaluator = Field(default_factory=_Evaluator)
+    environment: _Environment = Field(default_factory=_Environment)
     usage: LegacyUsage = Field(default_factory=LegacyUsage)
     benchmark_target: Any = None  # a malformed one stays inspectable, as no target
     effective_budget_sha256: Text | None = None
@@ -150,11 +148,11 @@ class LoopResult(Excerpt):
     score: float
     failure_kind: str | None = Field(None, alias="failure_kind")
     failure_bucket: str | None = None
-    iterations_used: Tally | None = None
-    implementation_iterations_used: Tally | None = None
+    iterations_used: _Tally | None = None
+    implementation_iterations_used: _Tally | None = None
     duration_ms: NonNegative | None = Field(None, alias="duration_ms")
-    run_manifest: Manifest = Field(default_factory=Manifest)
-    eval_result: Evaluation = Field(default_factory=Evaluation)
+    run_manifest: _Manifest = Field(default_factory=_Manifest)
+    eval_result: _Evaluation = Field(default_factory=_Evaluation)
     artifact_paths: Json = {}
 
 
@@ -178,7 +176,7 @@ def _provider_path(path: object) -> str:
     return _joined("/", *(text_at(path, k) for k in ("provider", "protocol", "gateway", "baseUrl")))
 
 
-def _input_signature(summary: InputSummary) -> str | None:
+def _input_signature(summary: _InputSummary) -> str | None:
     counts = {
         "context": summary.scenario_context_count,
         "rubric": summary.goal_rubric_count,
@@ -191,7 +189,7 @@ def _input_signature(summary: InputSummary) -> str | None:
     return ";".join([*parts, f"privateAssetPathHashes={hashes}"]) if parts else None
 
 
-def controls_of(manifest: Manifest) -> dict[str, str]:
+def controls_of(manifest: _Manifest) -> dict[str, str]:
     """Return what must stay the same for runs to be comparable, by the keys of `RunControls`."""
     target, evaluator = manifest.benchmark_target, manifest.evaluator
     agent, grader, judge = manifest.run_agent.model, evaluator.model, evaluator.judge
@@ -230,13 +228,13 @@ def bucket_of(result: LoopResult) -> str | None:
     return bucket if not bucket or re.fullmatch(r"[\w.:-]{1,64}", bucket, re.ASCII) else "other"
 
 
-def _judges_disagree(evaluation: Evaluation) -> bool:
+def _judges_disagree(evaluation: _Evaluation) -> bool:
     votes, agreement = evaluation.judge_votes, evaluation.judge_agreement
     stated = agreement is not None and agreement.unanimous is False
     return stated or any(vote.status != votes[0].status for vote in votes)
 
 
-def _eval_warnings(evaluation: Evaluation) -> list[str]:
+def _eval_warnings(evaluation: _Evaluation) -> list[str]:
     criteria, votes, judge = evaluation.criteria_results, evaluation.judge_votes, evaluation.judge
     conditions = {
         "the evaluator asked for a human review": evaluation.status == "review",
@@ -253,20 +251,6 @@ def _eval_warnings(evaluation: Evaluation) -> list[str]:
         "the evaluation's summary is too short": len(evaluation.final_summary.strip()) < 20,
     }
     return [warning for warning, applies in conditions.items() if applies]
-
-
-def file_warnings(beside: Mapping[str, SourceFile]) -> list[str]:
-    """Return a warning for each required file that is missing or broken in `beside`, by name."""
-    warnings = []
-    for name in REQUIRED_FILES.values():
-        if name in beside and name.endswith(".json"):
-            try:
-                beside[name].json(exact=False)
-            except InputError:
-                warnings.append(f"{name} is not valid JSON")
-        elif name not in beside and name != RESULT:
-            warnings.append(f"{name} is missing")
-    return warnings
 
 
 def audit_of(result: LoopResult, on_files: Sequence[str]) -> RunAudit:

@@ -1,44 +1,36 @@
-"""A table with one run in each row."""
+"""Reads a table with one run in each row, and names the target that made each run."""
 
 import contextlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import model_validator
 
-from ruhroh_assets.core.canonical import canonical_json, sha256
+from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Currency, Json, Text, compact, require
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.money import CostBasis
-from ruhroh_assets.core.tables import schema_of
+from ruhroh_assets.core.tables import is_among, schema_of
 from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, Unit
-from ruhroh_assets.readers.json_fields import plain_name
-from ruhroh_assets.readers.table_outcomes import (
+from ruhroh_assets.readers.json_fields import known_text, plain_name
+from ruhroh_assets.readers.systems import system_settings
+from ruhroh_assets.readers.table_runs import (
     SCORE,
     STATUS,
+    TOKEN_COLUMNS,
+    USAGE_COLUMNS,
+    cost_figures,
+    count_column,
     has_rival_outcomes,
     outcomes,
     status_column,
-)
-from ruhroh_assets.readers.table_targets import (
-    identities,
-    proposed_name,
-    split_name,
-    stated_systems,
-    system_headers,
-    targets_of,
-)
-from ruhroh_assets.readers.table_usage import (
-    USAGE_COLUMNS,
-    cache_writes,
-    count_column,
-    input_excludes,
     tiers_and_searches,
+    token_figures,
     with_unknown_usage,
 )
 from ruhroh_assets.readers.tabular import (
@@ -50,20 +42,21 @@ from ruhroh_assets.readers.tabular import (
     sniff,
     table_units,
 )
-from ruhroh_assets.readers.tabular.columns import RecordSettings
-from ruhroh_assets.readers.tabular.files import read_header, wanted_keys
+from ruhroh_assets.readers.tabular.columns import RecordSettings, text_for_each_row
+from ruhroh_assets.readers.tabular.grid import read_header, wanted_keys
 from ruhroh_assets.technical.calls import with_column
-from ruhroh_assets.technical.runs import COST_BASES, Run, Status, is_among
+from ruhroh_assets.technical.runs import Run, Status
 
-_SCALE_COLUMNS = (
-    Column("n", "integer"),
-    Column("changes_passed", "integer"),
-    Column("critical_regressions", "integer"),
-    Column("child_agent_max_depth", "integer"),
-    Column("child_agent_max_fanout", "integer"),
+_HEADER = re.compile(r"\{([^{}]+)\}")
+# By `header_key`. An empty name is unknown, and an empty setting is the default.
+_NAME = re.compile(
+    r"(agent|harness|scaffold(ing)?|framework|(llm|base)?model|llm|engine)(name|id)?"
 )
-
-
+_SETTING = re.compile(
+    r"(config|settings?|params|options|model|llm|agent)?"
+    r"((reasoning|thinking)?effort|(reasoning|thinking)(level|budget|mode|enabled)|temperature|top[pk]"
+    r"|verbosity|max(turns|steps|iterations|(output|thinking)?tokens)|quantization|variant|mode)"
+)
 _CONTROLS = {
     "model": "agentModels",
     "provider": "providerPaths",
@@ -75,12 +68,14 @@ _CONTROLS = {
     "evaluator_prompt_version": "evaluatorPromptVersions",
     "environment": "environmentFingerprints",
 }
+_SCALE_COUNTS = (
+    *("n", "changes_passed", "critical_regressions"),
+    *("child_agent_max_depth", "child_agent_max_fanout"),
+)
 _TARGET = Column("target", required=True, aliases=("target_id", "target_name"))
 TASK = Column(
     "task", required=True, rivals=("task_id", "task_name", "instance_id", "eval_id"), any_name=True
 )
-
-
 COLUMNS = (
     Column("run_id", aliases=("trial_id",)),
     _TARGET,
@@ -94,14 +89,9 @@ COLUMNS = (
     Column("cost", "money", rivals=("cost_usd", "total_cost_usd", "total_cost"), measure="money"),
     Column("currency"),
     Column("cost_basis"),
-    count_column("input_tokens", "gross_input_tokens", "n_input_tokens", "prompt_tokens"),
-    count_column("output_tokens", "n_output_tokens", "completion_tokens"),
-    count_column("total_tokens"),
-    count_column("cached_input_tokens", "cached_tokens", "n_cache_tokens", "cache_read_tokens"),
-    count_column("cache_write_tokens", "cache_creation_tokens"),
-    count_column("reasoning_tokens"),
+    *TOKEN_COLUMNS,
     *map(count_column, ("model_calls", "tool_calls", "retry_attempts")),
-    *_SCALE_COLUMNS,
+    *(Column(name, "integer") for name in _SCALE_COUNTS),
     Column("wall_time_ms", "number", measure="ms"),
     Column(
         "wall_time_s",
@@ -114,8 +104,6 @@ COLUMNS = (
     *(Column(name, aliases=("model_name",) * (name == "model")) for name in _CONTROLS),
     *USAGE_COLUMNS,
 )
-_BASES: dict[str, str] = {basis: basis for basis in COST_BASES}
-_TOKENS = [column.name for column in COLUMNS if column.name.endswith("_tokens")]
 DERIVED_ID = re.compile(r"^[0-9a-f]{16}-\d+$")  # of a run whose row has none
 
 
@@ -148,13 +136,13 @@ class RunTableReader(Reader[RunTableSettings]):
         found = header.found(columns)
         if "task" not in found or not found & {"status", "score"}:
             return None
-        name = None if "target" in found else proposed_name(header)
+        name = None if "target" in found else _proposed_target_name(header)
         if "target" not in found and not name:
             return None
-        if any(f"{{{other}}}" not in (name or "") for other in system_headers(header)):
+        if any(f"{{{other}}}" not in (name or "") for other in _system_headers(header)):
             with contextlib.suppress(InputError):  # reading the table reports it
                 settings = RunTableSettings(path=file.name, format=self.name, target_name=name)
-                name = split_name(load_runs(file, settings), name)
+                name = _split_target_name(load_runs(file, settings), name)
         # Written out, so that a person sees each guess and can correct it. Where there are
         # several candidates, reading the table asks which.
         guesses = {
@@ -180,15 +168,13 @@ class RunTableReader(Reader[RunTableSettings]):
                 table.refuse(negative, column.name, "is negative", "Correct it or leave it empty.")
         _check_batches(table)
         given = dict(zip(table.values.column_names, table.values.columns, strict=True))
-        given |= (
-            _labels(table, settings)
-            | outcomes(table, settings.statuses, settings.columns)
-            | _times(table)
-        )
-        given |= _tokens(table, settings) | _costs(table, settings) | tiers_and_searches(table)
-        given = with_unknown_usage(table, given)
-        given["identity"] = identities(table, settings.may_vary)
-        given["system"] = stated_systems(table, settings.may_vary)
+        given |= _labels(table, settings)
+        given |= outcomes(table, settings.statuses, settings.columns) | _times(table)
+        given |= token_figures(table, settings.input_excludes_cache)
+        given |= cost_figures(table, settings.cost_basis, settings.currency)
+        given = with_unknown_usage(table, given | tiers_and_searches(table))
+        given["identity"] = _identities(table, settings.may_vary)
+        given["system"] = _stated_systems(table, settings.may_vary)
         given |= {"file": unit.main.ref, "place": table.places}
         given |= {"target_declared": True, "weight": 1.0}
         schema, rows = schema_of(Run), len(table.values)
@@ -208,12 +194,12 @@ def load_runs(file: SourceFile, settings: RunTableSettings) -> Table:
     header = header.without(settings.ignore_columns)
     columns, template = _columns(header, settings.columns), settings.target_name
     if not template and "target" not in {*settings.columns, *header.found([_TARGET])}:
-        template = proposed_name(header)
+        template = _proposed_target_name(header)
     if not template:
         return load_table(file, settings, columns)
     columns = [replace(c, required=False, aliases=()) if c is _TARGET else c for c in columns]
     table = load_table(file, settings, columns)
-    table.values = with_column(table.values, "target", targets_of(table, template))
+    table.values = with_column(table.values, "target", _targets(table, template))
     return table
 
 
@@ -231,10 +217,6 @@ def _check_batches(table: Table) -> None:
     table.refuse(beyond, "changes_passed", "is more than n, less any critical regressions", remedy)
 
 
-def _coverage(figures: pa.Array) -> pa.Array:
-    return pc.if_else(figures.is_valid(), "complete", "unavailable")
-
-
 def _derived_ids(table: Table) -> pa.Array:
     """Return ids from the file's name and each row's facts, so that sorting changes none."""
     # Stored reviews name runs by ids that were made without these columns.
@@ -249,20 +231,11 @@ def _derived_ids(table: Table) -> pa.Array:
     return pa.array(ids, pa.string())
 
 
-def _controls(table: Table) -> pa.Array | None:
-    if not (names := [name for name in _CONTROLS if name in table.headers]):
-        return None
-    texts = (table.values[name].fill_null("") for name in names)
-    cells = (pc.replace_substring(column, "\x1f", " ") for column in texts)
-    mixes = pc.binary_join_element_wise(*cells, "\x1f").combine_chunks().dictionary_encode()
-    documents = []
-    for mix in mixes.dictionary.to_pylist():
-        said = {name: text for name, text in zip(names, mix.split("\x1f"), strict=True) if text}
-        if {"harness", "harness_version"} <= said.keys():
-            said["harness"] += f"@{said['harness_version']}"
-        controls = {_CONTROLS[name]: text for name, text in said.items()}
-        documents.append(canonical_json(controls).decode() if controls else None)
-    return pa.array(documents, pa.string()).take(mixes.indices)
+def _controls(cells: Mapping[str, str | None]) -> str | None:
+    said = {name: text.replace("\x1f", " ") for name, text in cells.items() if text}
+    if {"harness", "harness_version"} <= said.keys():
+        said["harness"] += f"@{said['harness_version']}"
+    return known_text({_CONTROLS[name]: text for name, text in said.items()})
 
 
 def _refuse_respellings(table: Table, column: str) -> None:
@@ -286,13 +259,12 @@ def _labels(table: Table, settings: RunTableSettings) -> dict[str, pa.Array]:
             table.refuse(scenarios.is_null(), "scenario", "is empty", remedy)
     for column in ("target", "scenario"):
         _refuse_respellings(table, column)
-    tasks = table.values["task"].combine_chunks().dictionary_encode()
-    names = pa.array(map(plain_name, tasks.dictionary.to_pylist()), pa.string())
+    controls = table.values.select([name for name in _CONTROLS if name in table.headers])
     return {
-        "task": names.take(tasks.indices),  # people also put the prompt itself there
+        "task": table.meanings("task", plain_name),  # people also put the prompt itself there
         "run_id": pc.coalesce(ids, _derived_ids(table)) if ids.null_count else ids,
         "scenario": scenarios.fill_null(settings.scenario or table.file.source_id),
-        "controls": _controls(table),
+        "controls": text_for_each_row(controls, _controls) if controls.columns else None,
     }
 
 
@@ -304,49 +276,134 @@ def _times(table: Table) -> dict[str, pa.Array]:
     return {"wall_time_ms": pc.coalesce(values["wall_time_ms"], from_seconds)}
 
 
-def _tokens(table: Table, settings: RunTableSettings) -> dict[str, pa.Array]:
-    """Return the token columns, with the cache inside the input, and refuse impossible counts."""
-    counts = {name: table.values[name] for name in _TOKENS}
-    counts["cache_write_tokens"] = cache_writes(table)
-    reads, writes = counts["cached_input_tokens"], counts["cache_write_tokens"]
-    cache = pc.add(reads.fill_null(0), writes.fill_null(0))
-    stated = counts["total_tokens"]
-    declared = settings.input_excludes_cache
-    if input_excludes(table, cache) if declared is None else declared:
-        counts["input_tokens"] = pc.add(counts["input_tokens"], cache)
-    table.refuse(
-        pc.greater(cache, counts["input_tokens"]),
-        "input_tokens",
-        "is less than the cached tokens, which it should include",
-        "If input leaves them out, set `input_excludes_cache: true` on this source.",
-    )
-    parts = pc.add(counts["input_tokens"], counts["output_tokens"])
-    remedy = "Correct it, or remove the column to have it added up."
-    table.refuse(pc.less(stated, parts), "total_tokens", "is less than input plus output", remedy)
-    counts["total_tokens"] = pc.coalesce(stated, parts)
-    # No run of an agent uses nothing: a harness writes 0 when it wasn't told.
-    unrecorded = pc.equal(counts["total_tokens"], 0).fill_null(False)
-    counts = {name: pc.if_else(unrecorded, None, column) for name, column in counts.items()}
-    return counts | {"token_coverage": _coverage(counts["total_tokens"])}
+def _is_name(header: str) -> bool:
+    return bool(_NAME.fullmatch(header_key(header)))
 
 
-def _costs(table: Table, settings: RunTableSettings) -> dict[str, pa.Array]:
-    """Return the cost columns, and refuse negative amounts and unknown bases."""
-    cost = table.values["cost"]
-    remedy = "Correct it. Credits and refunds belong in a bill."
-    table.refuse(pc.starts_with(cost, "-"), "cost", "is negative", remedy)
-    bases = table.meanings("cost_basis", lambda word: _BASES.get(header_key(word)))
-    unknown = pc.and_(table.values["cost_basis"].is_valid(), bases.is_null())
-    table.refuse(unknown, "cost_basis", "is not known", f"Write one of: {', '.join(COST_BASES)}.")
-    bases = bases.fill_null(settings.cost_basis)
-    # A harness with no price for a model writes 0. Only a bill, a meter or a person can mean it.
-    unpriced = pc.and_(pc.equal(cost, "0"), pc.is_in(bases, pa.array(["estimated", "legacy"])))
-    cost = pc.if_else(unpriced, None, cost)
-    table.values = with_column(table.values, "cost", cost)
-    currencies = table.currencies("cost", "currency", settings.currency)
-    return {
-        "cost": cost,
-        "currency": pc.if_else(cost.is_valid(), currencies, None),
-        "cost_basis": pc.if_else(cost.is_valid(), bases, None),
-        "cost_coverage": _coverage(cost),
-    }
+def _system_headers(header: Header) -> list[str]:
+    """Return the headers of the columns that say which system made a run."""
+    names = dict.fromkeys(header.names)
+    return [name for name in names if _is_name(name) or _SETTING.fullmatch(header_key(name))]
+
+
+def _system_columns(table: Table, varying: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+    header = Header(table.raw.column_names).without([*table.ignored, *varying])
+    model = {table.headers.get("model"), table.headers.get("harness")}
+    names = dict.fromkeys([*_system_headers(header), *(n for n in header.names if n in model)])
+    return {name: table.raw.column(header.names.index(name)) for name in names}
+
+
+def _mixed_targets(
+    table: Table, cells: pa.ChunkedArray, name: str, keys: Sequence[pa.Array]
+) -> set[str]:
+    """Return the targets for which the cells differ between rows that have the same `keys`."""
+    if not _is_name(name):
+        cells = cells.fill_null("")
+    if len(cells.unique()) < 2:
+        return set()
+    by = {"target": table.values["target"]} | {str(n): key for n, key in enumerate(keys)}
+    groups = pa.table(by | {"cells": cells}).group_by(list(by))
+    counts = groups.aggregate([("cells", "count_distinct")])
+    return set(counts.filter(pc.field("cells_count_distinct") > 1)["target"].unique().to_pylist())
+
+
+def _tasks(table: Table) -> list[pa.Array]:
+    return [table.values["scenario"], table.values["task"]]
+
+
+def _split_target_name(table: Table, template: str | None) -> str | None:
+    """Return a `target_name` that keeps apart the systems that the table's targets would pool.
+
+    Without a `template` the table declares its targets, so only a task's runs must agree.
+    """
+    name = stem = template or f"{{{table.headers['target']}}}"
+    keys = [] if template else _tasks(table)
+    for header, cells in _system_columns(table, ()).items():
+        if _mixed_targets(table, cells, header, keys):
+            empty = "unknown" if _is_name(header) else "default"
+            name += f"::{{{header}|{empty}}}" if cells.null_count else f"::{{{header}}}"
+            keys.append(cells)
+    return template if name == stem else name
+
+
+def _identity(cells: Mapping[str, str]) -> str | None:
+    names = {key: text for key, text in cells.items() if _is_name(key)}
+    if not all(names.values()):
+        return None
+    settings = system_settings({key: text for key, text in cells.items() if key not in names})
+    settings |= {header_key(key): plain_name(text) for key, text in names.items()}
+    return known_text({"settings": settings})
+
+
+def _identities(table: Table, varying: Sequence[str]) -> pa.Array:
+    """Return the identity of each run whose target ran one task under several systems.
+
+    Other runs have none: a router may give each task to another model.
+    """
+    found = pa.nulls(len(table.values), pa.string())
+    systems = _system_columns(table, varying)
+    tasks = _tasks(table)
+    mixed = {name: _mixed_targets(table, cells, name, tasks) for name, cells in systems.items()}
+    by_columns: dict[tuple[str, ...], list[str]] = {}
+    for target in set().union(*mixed.values()):
+        by_columns.setdefault(tuple(n for n in mixed if target in mixed[n]), []).append(target)
+    for names, targets in by_columns.items():
+        texts = text_for_each_row(pa.table({name: systems[name] for name in names}), _identity)
+        found = pc.if_else(is_among(table.values["target"], targets), texts, found)
+    return found
+
+
+def _stated_system(cells: Mapping[str, str | None]) -> str | None:
+    stated = {}
+    for key, text in cells.items():
+        if _NAME.fullmatch(key):
+            stated[key] = text and plain_name(text)
+        else:
+            stated[key] = "".join(system_settings({key: text}).values()) if text else "default"
+    return known_text(stated)
+
+
+def _stated_systems(table: Table, varying: Sequence[str]) -> pa.Array | None:
+    """Return what each row says of its system, under names that other tables share."""
+    shared = {table.headers.get(name): name for name in ("model", "harness")}
+    systems = _system_columns(table, varying).items()
+    columns = {shared.get(name) or header_key(name): cells for name, cells in systems}
+    return text_for_each_row(pa.table(columns), _stated_system) if columns else None
+
+
+def _proposed_target_name(header: Header) -> str | None:
+    """Return a `target_name` from the columns for agent, provider, model and variant."""
+
+    def part(*candidates: str) -> str | None:
+        positions = header.positions(*candidates)
+        return f"{{{header.names[positions[0]]}}}" if positions else None
+
+    agent = part("agent", "agent_name", "agent_id")
+    model = part("model", "model_name", "model_id", "llm")
+    if model and (provider := part("provider")):
+        model = f"{provider}/{model}"
+    # Beside a named agent, `config` is more often its settings than a name.
+    variant = part("variant", "mode") if agent else part("variant", "config", "mode")
+    return "::".join(filter(None, [agent, model, variant])) or None
+
+
+def _targets(table: Table, template: str) -> pa.Array:
+    """Return each row's target. `{effort|default}` gives a text for an empty cell.
+
+    A row with any other empty part is refused: it would leave its target's totals unnoticed.
+    """
+    parts: list[str | pa.ChunkedArray] = [pa.repeat("", len(table.values))]
+    for index, text in enumerate(_HEADER.split(template)):
+        header, _, default = text.rpartition("|")
+        if index % 2 == 0:
+            parts.append(text)
+        elif header and (cells := table.cells(header)) is not None:
+            parts.append(cells.fill_null(default))
+        elif (cells := table.cells(text)) is None:
+            remedy = "Correct `target_name` on this source."
+            raise table.file.error("header", f"has no column {text}", remedy)
+        else:
+            remedy = "Fill it in, or take that column out of `target_name` on this source."
+            table.refuse(cells.is_null(), text, "is empty, and the target is named by it", remedy)
+            parts.append(cells)
+    return pc.binary_join_element_wise(*parts, "")

@@ -16,7 +16,7 @@ from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.time import Bound, parse_instant
 from ruhroh_assets.readers.base import Item, Reader, SourceFile, SourceSettings, Unit
 from ruhroh_assets.readers.calls.records import log_files, records
-from ruhroh_assets.readers.tabular.files import log_text
+from ruhroh_assets.readers.tabular.grid import log_text
 
 _VERSION = re.compile(rb'"version"\s*:\s*"ruhroh_scale_(experiment|observation)_v')
 _REMEDY = "Correct it to fit ruhroh_scale_experiment_v1 or ruhroh_scale_observation_v1."

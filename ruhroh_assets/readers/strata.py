@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import model_validator
 
-from ruhroh_assets.analysis.rebound.declarations import OF_TASKS, ReboundTerms
+from ruhroh_assets.analysis.rebound.verdict import OF_TASKS, ReboundTerms
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.base import SourceFile

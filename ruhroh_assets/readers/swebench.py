@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from pydantic import (
-    ConfigDict,
     Field,
     RootModel,
     ValidationError,
@@ -88,10 +87,6 @@ class _Boards(Part):
     leaderboards: list[_Board]
 
 
-class _Models(RootModel[dict[Name, Instances]]):
-    model_config = ConfigDict(defer_build=True)
-
-
 class SweBenchSettings(SourceSettings):
     scenario: Text | None = None
 
@@ -106,9 +101,8 @@ class SweBenchReader(Reader[SweBenchSettings]):
 
     def recognise(self, file: SourceFile) -> Json | None:
         # By name too, so that a damaged one is reported and not skipped.
-        if _has_boards(file) or file.name == _MODELS_FILE or _MODELS.match(opening(file)):
-            return {}
-        return None
+        is_ours = _has_boards(file) or file.name == _MODELS_FILE or _MODELS.match(opening(file))
+        return {} if is_ours else None
 
     def units(self, files: Sequence[SourceFile], settings: SweBenchSettings) -> Iterator[Unit]:
         recognised = [file for file in files if len(files) == 1 or self.recognise(file) is not None]
@@ -119,9 +113,10 @@ class SweBenchReader(Reader[SweBenchSettings]):
         file, document = unit.main, unit.main.json(distinct_keys=True)
         scenario = settings.scenario or file.source_id
         if isinstance(document, dict) and "leaderboards" in document:
-            yield from _read_boards(file, parsed(_Boards, document, file), scenario)
+            yield from _read_boards(file, document, scenario)
         else:
-            yield from _read_models(unit, parsed(_Models, document, file), scenario)
+            models = parsed(RootModel[dict[Name, Instances]], document, file).root
+            yield from _read_models(unit, models, scenario)
 
 
 def _has_boards(file: SourceFile) -> bool:
@@ -140,18 +135,18 @@ class _Listings:
         return [(e, e.per_instance_details) for e in self.entries if e.per_instance_details]
 
 
-def _listings(boards: _Boards) -> list[_Listings]:
+def _listings(file: SourceFile, document: object) -> list[_Listings]:
     found: dict[tuple[str, str], _Listings] = {}
-    for board in boards.leaderboards:
+    for board in parsed(_Boards, document, file).leaderboards:
         for entry in board.results:
             key = board.benchmark, entry.folder
             found.setdefault(key, _Listings(board)).entries.append(entry)
     return list(found.values())
 
 
-def _read_boards(file: SourceFile, boards: _Boards, scenario: str) -> Iterator[Item]:
+def _read_boards(file: SourceFile, document: object, scenario: str) -> Iterator[Item]:
     """Yield the runs of each entry once, however many boards list it."""
-    for listings in _listings(boards):
+    for listings in _listings(file, document):
         if not listings.detailed:
             reason = f"an entry without details, on the board {plain_name(listings.board.name)}"
             yield LeftOut(reason, at=listings.entries[0].date)
@@ -203,17 +198,17 @@ def _same_work(first: Instances, second: Instances) -> bool:
     )
 
 
-def _read_models(unit: Unit, models: _Models, scenario: str) -> Iterator[Item]:
+def _read_models(unit: Unit, models: dict[str, Instances], scenario: str) -> Iterator[Item]:
     """Yield the runs of each model that no board has already given."""
     file = unit.main
     entries = [
         listing
         for other in unit.others
-        for listings in _listings(parsed(_Boards, other.json(distinct_keys=True), other))
+        for listings in _listings(other, other.json(distinct_keys=True))
         for listing in listings.detailed
     ]
     disputed: list[str] = []
-    for name, instances in models.root.items():
+    for name, instances in models.items():
         target = plain_name(name)
         twin = next((pair for pair in entries if _same_work(pair[1], instances)), None)
         if not instances:

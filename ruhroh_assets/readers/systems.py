@@ -9,7 +9,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic.alias_generators import to_snake
 
-from ruhroh_assets.readers.json_fields import fingerprint
+from ruhroh_assets.readers.json_fields import fingerprint, known_text
 
 _SETTING = re.compile(r"(?:^|_)(?:api_base|api_host|base_url|endpoint|^url)$")
 _VENDORS = re.compile(
@@ -74,12 +74,12 @@ def endpoints_in(settings: object) -> list[str]:
     return [value for value in named if value and isinstance(value, str)]
 
 
-def is_vendors(address: str | None) -> bool:
+def _is_vendors(address: str | None) -> bool:
     """Return whether calls go where they would without an address, but for the region."""
     return not address or bool(_VENDORS.fullmatch(_host(address)))
 
 
-def is_local(address: str | None) -> bool:
+def _is_local(address: str | None) -> bool:
     """Return whether the server is on the caller's machine or private network."""
     host = _host(address)
     try:
@@ -94,7 +94,7 @@ def region_at(address: str | None) -> str | None:
     return found[1] if found else None
 
 
-def server_of(address: str) -> str:
+def _server_of(address: str) -> str:
     """Return what tells a server from another: not its credentials, query or a loopback port."""
     if _THIS_MACHINE.fullmatch(_host(address)):
         return "loopback"
@@ -105,7 +105,7 @@ def server_of(address: str) -> str:
 
 def served_locally(model: str | None, endpoint: str | None) -> bool:
     """Return whether the model runs on a local server, and not behind a local proxy."""
-    return is_local(endpoint) and not _CLOSED.search(model or "")
+    return _is_local(endpoint) and not _CLOSED.search(model or "")
 
 
 def provider_and_model(name: str, endpoint: str | None = None) -> tuple[str | None, str]:
@@ -116,7 +116,7 @@ def provider_and_model(name: str, endpoint: str | None = None) -> tuple[str | No
     if not slash:
         return None, name
     from_openai = prefix == "openai" and re.match(r"gpt-\d|o\d|codex|chatgpt", model)
-    known = is_vendors(endpoint) and (from_openai or prefix not in _PROTOCOLS)
+    known = _is_vendors(endpoint) and (from_openai or prefix not in _PROTOCOLS)
     return prefix if known else None, model
 
 
@@ -132,8 +132,24 @@ def system_settings(given: Mapping[str, object]) -> dict[str, str]:
 
 def endpoint_setting(addresses: Iterable[str | None]) -> dict[str, str]:
     """Return a hash of the servers that calls go to: two may serve other models under one name."""
-    servers = {server_of(address) for address in addresses if address and not is_vendors(address)}
+    servers = {_server_of(address) for address in addresses if address and not _is_vendors(address)}
     return {"endpoint": _hashed(sorted(servers))} if servers else {}
+
+
+def identity_text(
+    model: str | None, settings: Mapping[str, str], harness: Mapping[str, str] | None = None
+) -> str | None:
+    """Return a run's `identity`: the model that was asked for, its settings and its harness."""
+    identity = {"harness": harness, "requestedModel": model and {"model": model}}
+    return known_text(identity | {"settings": settings or None})
+
+
+def harness_controls(
+    harness: str | None, version: str | None, model: str | None
+) -> dict[str, str | None]:
+    """Return the `controls` that name a harness, its version and its model."""
+    named = f"{harness}@{version}" if harness and version else harness
+    return {"adapterVersions": version, "harnesses": named, "agentModels": model}
 
 
 @functools.lru_cache(1024)

@@ -16,8 +16,7 @@ from ruhroh_assets.readers.harbor import HarborReader, HarborSettings
 from ruhroh_assets.readers.harbor_trial import Trial
 from ruhroh_assets.readers.harbor_usage import trajectories
 from ruhroh_assets.readers.inspect import InspectReader, InspectSettings
-from ruhroh_assets.readers.inspect.events import Usage, flagged_events
-from ruhroh_assets.readers.inspect.log import Header, Sample, open_log
+from ruhroh_assets.readers.inspect.log import Header, Sample, Usage, flagged_events, open_log
 from ruhroh_assets.readers.json_fields import (
     Instant,
     Label,
@@ -299,7 +298,7 @@ def _sample_moves(file: SourceFile, run_id: str, header: Header, sample: Json) -
     return moves
 
 
-class EventReader(InspectReader):
+class _EventReader(InspectReader):
     """Reads the model and tool events of an Inspect sample."""
 
     def read(self, unit: Unit, settings: InspectSettings) -> Iterator[Item]:
@@ -308,15 +307,14 @@ class EventReader(InspectReader):
             header, samples = open_log(file)
             for _, sample in samples:
                 # Events of an unknown shape cost the run its detectors, and not its place.
-                with contextlib.suppress(ValidationError, ValueError):
+                with contextlib.suppress(ValueError):
                     run_id = Sample.model_validate(sample).run_id(header.eval)
-                    runs[run_id] = runs.get(run_id) or _sample_moves(
-                        unit.main, run_id, header, sample
-                    )
+                    if not runs.get(run_id):
+                        runs[run_id] = _sample_moves(unit.main, run_id, header, sample)
         return (move for moves in runs.values() for move in moves)
 
 
-class ChangeReader(RuhrohReader):
+class _ChangeReader(RuhrohReader):
     """Reads the spans of a Ruhroh trace whose `eventTypes` tell of changes to files."""
 
     def units(self, files: Sequence[SourceFile], settings: RuhrohSettings) -> Iterator[Unit]:
@@ -347,5 +345,5 @@ class ChangeReader(RuhrohReader):
 
 # By the format of the source.
 TRAJECTORY_READERS: dict[str, Reader[Any]] = {
-    reader.name: reader for reader in (AtifReader(), EventReader(), ChangeReader())
+    reader.name: reader for reader in (AtifReader(), _EventReader(), _ChangeReader())
 }

@@ -1,1 +1,1 @@
-"""The HTML report of a window."""
+"""How a window is shown: its answer, its assets' views, its report and its export."""

@@ -10,7 +10,7 @@ from ruhroh_assets.analysis.claim.benchmark_claim import BenchmarkClaim
 from ruhroh_assets.analysis.comparisons.comparisons import Comparisons
 from ruhroh_assets.analysis.comparisons.regression_check import in_brief, tally
 from ruhroh_assets.analysis.drift.provider_drift import ProviderDrift, in_short
-from ruhroh_assets.analysis.production.document import Production
+from ruhroh_assets.analysis.production.figures import Production
 from ruhroh_assets.analysis.rebound.verdict import Rebound
 from ruhroh_assets.analysis.subscriptions.document import SubscriptionFees
 from ruhroh_assets.core.faults import Verdict
@@ -20,10 +20,10 @@ from ruhroh_assets.decision.packet import DecisionPacket, signature_sentence
 from ruhroh_assets.report.lead import Lead, lead_of
 from ruhroh_assets.report.views.decision import rules_sentence
 from ruhroh_assets.report.views.rebound import strict_rebound
+from ruhroh_assets.report.views.subscription_fees import has_fee
 from ruhroh_assets.report.views.target_costs import withheld_costs
 from ruhroh_assets.report.window_json import fatal_verdicts, next_steps
-from ruhroh_assets.review.next_steps import NextStep, accepted_note
-from ruhroh_assets.review.open_items import OpenItem, open_items
+from ruhroh_assets.review.open_items import NextStep, OpenItem, accepted_note, open_items
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 
@@ -112,16 +112,12 @@ def _first_of(findings: Sequence[str]) -> str:
     return f"{findings[0]} And {len(findings) - 1:,} more." if findings[1:] else findings[0]
 
 
-def _has_fee(state: WindowState) -> bool:
-    return bool((fees := state.get(SubscriptionFees)) and fees.pays_for_usage)
-
-
 def _changes(state: WindowState, failures: Sequence[Failure]) -> list[Item]:
     """Return what the checks against the baseline found or, if none failed, that they didn't."""
     if not state.window.baseline:
         return []
-    compared, rebound = state.get(Comparisons), state.get(Rebound)
-    regressions = compared.document.regressions if compared and compared.document else None
+    compared, rebound = state.document(Comparisons), state.get(Rebound)
+    regressions = compared.regressions if compared else None
     drifted = drift.targets if (drift := state.get(ProviderDrift)) else {}
     briefly = {
         "regression": in_brief(regressions) if regressions else [],
@@ -136,7 +132,7 @@ def _changes(state: WindowState, failures: Sequence[Failure]) -> list[Item]:
     # Beside a target that drifted, "no regression" would read as its denial.
     if regressions and not any(item.label in ("Regression", "Drift") for item in changes):
         changes.append(Item("Regression", tally(regressions), Comparisons.ASSET))
-    if changes and _has_fee(state):
+    if changes and has_fee(state):
         text = "Regression, drift and rebound leave out the declared fee."
         changes.append(Item("Fee", text, SubscriptionFees.ASSET))
     return changes
@@ -153,8 +149,7 @@ def _standing(state: WindowState) -> Iterator[Item]:
         if (fees := state.get(SubscriptionFees)) and rules["target"] in fees.targets:
             text += " No stop rule uses the declared fee."
         yield Item(f"Decision on {rules['target']}", text, packet.ASSET, alert)
-    production = state.get(Production)
-    is_everyday_work = production and production.document and not (packet and packet.stop_rules)
+    is_everyday_work = state.document(Production) and not (packet and packet.stop_rules)
     if (claim := state.get(BenchmarkClaim)) and claim.document and not is_everyday_work:
         text = "Publishable."
         if claim.blockers:
@@ -176,19 +171,18 @@ def remedy_for(failure: Failure) -> Advice:
 
 
 def _for_warning(state: WindowState, failure: Failure) -> Advice:
-    advice, compared = remedy_for(failure), state.get(Comparisons)
-    if (production := state.get(Production)) and production.document:
+    advice = remedy_for(failure)
+    if failure.verdict.name != "coverage" or advice.action or state.document(Production):
         return advice
     # `coverage` lists its caveats first, and a missing cost matters more.
-    if failure.verdict.name == "coverage" and not advice.action and compared and compared.document:
-        for withheld in withheld_costs(compared.document)[:1]:
-            return Advice(withheld.remedy, withheld.reason)
+    if (compared := state.document(Comparisons)) and (withheld := withheld_costs(compared)):
+        return Advice(withheld[0].remedy, withheld[0].reason)
     return advice
 
 
 def _for_agent_logs(state: WindowState) -> Iterator[Advice]:
     """Yield what would give, complete or strengthen the cost of an accepted change."""
-    if not ((production := state.get(Production)) and (document := production.document)):
+    if not (document := state.document(Production)):
         return
     if not document["has_changes"]:
         yield Advice("Name the project's clone in study.yaml: `changes: [{path: X, format: git}]`.")
@@ -203,14 +197,14 @@ def _for_agent_logs(state: WindowState) -> Iterator[Advice]:
         return
     if not document["changes"]["accepted"]:
         yield Advice("Run the study again once this work has landed and stayed for a week.")
-    if not (document["has_bill"] or _has_fee(state)):
+    if not (document["has_bill"] or has_fee(state)):
         what = (
             "Add the provider's bill under `bills:` in study.yaml, with `allocate: true`, or your "
             "plan's fee under `subscriptions:`."
         )
         yield Advice(what, "These costs are tokens at list prices, which may not be what you paid.")
     packet = state.get(DecisionPacket)
-    if (document["basis"] == "billed" or _has_fee(state)) and not (packet and packet.stop_rules):
+    if (document["basis"] == "billed" or has_fee(state)) and not (packet and packet.stop_rules):
         yield Advice("To act on this figure and sign it, add `decision:` to study.yaml.")
 
 

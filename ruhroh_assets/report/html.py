@@ -13,11 +13,10 @@ from ruhroh_assets.core.time import show_instant
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.report.answer import answer_of
-from ruhroh_assets.report.canvas import printable
-from ruhroh_assets.report.charts import pictures
+from ruhroh_assets.report.charts import pictures, printable
 from ruhroh_assets.report.markdown import CODE
 from ruhroh_assets.report.source_tables import intake_table, reviews_table
-from ruhroh_assets.report.view import AssetView
+from ruhroh_assets.report.view import AssetView, words
 from ruhroh_assets.report.views import SECTIONS, view_of
 from ruhroh_assets.report.views.decision import checklist_table
 from ruhroh_assets.review.checklist import checklist_entries
@@ -45,18 +44,18 @@ _RESULTS = ("failed", "passed", "not assessed", "not applicable")
 
 
 @dataclass(frozen=True)
-class Section:
+class _Section:
     id: str
     title: str
     view: AssetView
-    files: Mapping[str, str]
+    files: Mapping[str, str]  # each one's hash, by path
 
     @property
     def is_one_line(self) -> bool:
         return not (self.view.tables or self.view.charts or self.view.lines or self.files)
 
 
-def _sections(sources: Sources, state: WindowState) -> list[Section]:
+def _sections(sources: Sources, state: WindowState) -> list[_Section]:
     reviews, sections = reviews_table(state.standings), []
     for name in dict.fromkeys([*_FIRST, *SECTIONS]):
         view = view_of(name, state)
@@ -65,20 +64,20 @@ def _sections(sources: Sources, state: WindowState) -> list[Section]:
             # Reviews have their own section, since a blocked window has no packet to list them.
             tables = [table for table in view.tables if table.title != reviews.title]
             view, files = replace(view, tables=tables), stored.hashes
-        sections.append(Section(name, SECTIONS[name].title, view, files))
+        sections.append(_Section(name, SECTIONS[name].title, view, files))
     ruled = AssetView("No one has reviewed this window's evidence.")
     if reviews.rows:
         ruled = AssetView(f"{counted(len(reviews.rows), 'review')} of this window.", [reviews])
     entries = checklist_entries(state)
     checks, intake = checklist_table(entries), intake_table(intakes(sources, state.window))
-    results = Counter(entry["result"].replace("_", " ") for entry in entries)
+    results = Counter(words(entry["result"]) for entry in entries)
     tally = listed(f"{results[result]} {result}" for result in _RESULTS if results[result])
     strays = Strays.of(sources).notes
     return [
         *sections,
-        Section("reviews", reviews.title, ruled, {}),
-        Section("checklist", checks.title, AssetView(f"{tally}.", [checks]), {}),
-        Section("sources", intake.title, AssetView("", [intake], lines=strays), {}),
+        _Section("reviews", reviews.title, ruled, {}),
+        _Section("checklist", checks.title, AssetView(f"{tally}.", [checks]), {}),
+        _Section("sources", intake.title, AssetView("", [intake], lines=strays), {}),
     ]
 
 
@@ -96,10 +95,10 @@ def _period(window: Window) -> str:
 
 def _prose(text: str) -> Markup:
     """Return text escaped, with its `commands` set as code."""
-    words, *rest = CODE.split(text)
+    start, *rest = CODE.split(text)
     spans = zip(rest[::3], rest[1::3], rest[2::3], strict=True)
     marked = (Markup("<code>{}</code>{}{}").format(code[1:-1], *after) for code, *after in spans)
-    return Markup().join([words, *marked])
+    return Markup().join([start, *marked])
 
 
 @functools.cache

@@ -9,22 +9,37 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from ruhroh_assets.analysis.comparisons.comparisons import Comparisons
-from ruhroh_assets.analysis.comparisons.comparisons_v1 import Target
-from ruhroh_assets.analysis.production.document import Production
+from ruhroh_assets.analysis.comparisons.comparisons_v1 import ComparisonsDocument, Target
+from ruhroh_assets.analysis.production.figures import Production
 from ruhroh_assets.analysis.recommendation import document as advice
 from ruhroh_assets.analysis.recommendation.document import Recommendation, TargetFigures
 from ruhroh_assets.analysis.subscriptions.document import SubscriptionFees
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
 from ruhroh_assets.core.artifact import Artifact
-from ruhroh_assets.core.money import show_cost, show_money, show_total
+from ruhroh_assets.core.money import show_cost, show_total
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.economy.artifacts import EconomyHealth
 from ruhroh_assets.human.ledger import InterventionLedger
-from ruhroh_assets.report.view import AssetView, Axis, Chart, Mark, Point, Span, TextTable
+from ruhroh_assets.report.view import (
+    AssetView,
+    Axis,
+    Chart,
+    Mark,
+    Point,
+    Span,
+    TextTable,
+    runs_of,
+    show_number,
+)
 from ruhroh_assets.report.views import view_of
-from ruhroh_assets.report.views.full_cost import full_cost_charts
-from ruhroh_assets.report.views.recommendation import break_even_chart, money_of, sentences
-from ruhroh_assets.report.views.subscription_fees import WITHOUT_FEE, plan_answers
+from ruhroh_assets.report.views.recommendation import (
+    break_even_chart,
+    least_costs,
+    money_of,
+    sentences,
+)
+from ruhroh_assets.report.views.subscription_fees import WITHOUT_FEE, has_fee, plan_answers
+from ruhroh_assets.report.views.target_costs import full_cost_charts
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 
@@ -79,24 +94,18 @@ class Lead:
         )
 
 
-def _number(amount: str) -> str:
-    return show_money(Decimal(amount), "").rstrip()
-
-
 def _cost(amount: advice.Amount | None, least: str | None, benchmark: advice.Answer) -> str:
     """Return a cost, or its range where some runs have none."""
     if not amount:
         return ""
-    is_range = least is not None and _number(least) != _number(amount["value"])
-    start = f"{_number(least)} to " if least and is_range else ""
+    is_range = least is not None and show_number(least) != show_number(amount["value"])
+    start = f"{show_number(least)} to " if least and is_range else ""
     return start + money_of(benchmark, amount["value"])
 
 
 def _costs(figures: TargetFigures, benchmark: advice.Answer) -> tuple[str, str]:
     """Return a target's cost per task and per accepted outcome."""
-    missing = figures.get("missing")
-    least_per_task = missing["least_per_task"] if missing else None
-    least_each = missing.get("least_per_accepted_outcome") if missing else None
+    least_per_task, least_each = least_costs(figures)
     return (
         _cost(figures.get("cost_per_task"), least_per_task, benchmark),
         _cost(figures.get("cost_per_accepted_outcome"), least_each, benchmark),
@@ -112,7 +121,7 @@ def _in_another_view(target: Target | None) -> str:
 def _when(choice: advice.Choice, benchmark: advice.Answer) -> str:
     if choice["to"] is None:
         return f"use above {money_of(benchmark, choice['from'])} a failure"
-    start = f"at {_number(choice['from'])} to" if Decimal(choice["from"]) else "below"
+    start = f"at {show_number(choice['from'])} to" if Decimal(choice["from"]) else "below"
     return f"use {start} {money_of(benchmark, choice['to'])} a failure"
 
 
@@ -127,11 +136,11 @@ def _chosen(benchmark: advice.Answer) -> dict[str, str]:
     return {c["target"]: _when(c, benchmark) if choices[1:] else sole for c in choices}
 
 
-def _rows(benchmark: advice.Answer, compared: Comparisons | None) -> list[Row]:
+def _rows(benchmark: advice.Answer, compared: ComparisonsDocument | None) -> list[Row]:
     chosen = _chosen(benchmark)
     left_out = {entry["target"]: entry["code"] for entry in benchmark["left_out"]}
     # Costs over the whole window don't belong in the table of one benchmark.
-    whole = compared.document if compared and benchmark["benchmark"] is None else None
+    whole = compared.targets if compared and benchmark["benchmark"] is None else {}
     ranks = [None, *_LEFT_OUT]
 
     def importance(figures: TargetFigures) -> tuple[int, bool, int, float]:
@@ -143,7 +152,7 @@ def _rows(benchmark: advice.Answer, compared: Comparisons | None) -> list[Row]:
     rows = []
     for figures in sorted(benchmark["targets"], key=importance):
         name, each = figures["target"], _costs(figures, benchmark)[1]
-        each = each or _in_another_view(whole.targets.get(name) if whole else None)
+        each = each or _in_another_view(whole.get(name))
         each = each or ("unknown" if figures["pass_rate"]["value"] else "none accepted")
         cells = [f"{figures['runs']:,}", f"{figures['pass_rate']['value']:.0%}", each]
         remark = _LEFT_OUT[left_out[name]] if name in left_out else ""
@@ -169,8 +178,7 @@ def _below_floor(benchmark: advice.Answer) -> set[str]:
 
 def _differs_from_totals(benchmark: advice.Answer, state: WindowState) -> bool:
     """Return whether a compared target's figures aren't those of all its runs."""
-    compared = state.get(Comparisons)
-    totals = compared.document.targets if compared and compared.document else {}
+    totals = compared.targets if (compared := state.document(Comparisons)) else {}
     return benchmark["benchmark"] is None and any(
         figures["runs"] != total.runs
         or not math.isclose(
@@ -198,9 +206,8 @@ def _note(benchmark: advice.Answer, names: Sequence[str], state: WindowState) ->
     rates = (t["pass_rate"] for t in benchmark["targets"] if t["target"] in _below_floor(benchmark))
     if efficiency and any(rate["lower"] >= efficiency.quality_floor for rate in rates):
         notes.append("The quality floor applies to each scenario.")
-    if excluded := outcomes.excluded if outcomes else {}:
-        runs = (f"{counted(count, 'run')} of {name}" for name, count in excluded.items())
-        notes.append(f"Excluded: {listed(runs, 3)}.")
+    if outcomes and outcomes.excluded:
+        notes.append(f"Excluded: {listed(runs_of(outcomes.excluded), 3)}.")
     return " ".join(notes)
 
 
@@ -246,13 +253,12 @@ def _cost_against_pass_rate(benchmark: advice.Answer) -> Iterator[Chart]:
     )
 
 
-def _charts(benchmark: advice.Answer, compared: Comparisons | None) -> Iterator[Chart]:
+def _charts(benchmark: advice.Answer, compared: ComparisonsDocument | None) -> Iterator[Chart]:
     yield from _cost_against_pass_rate(benchmark)
     if chart := break_even_chart(benchmark):
         yield replace(chart, artifact=Recommendation.FILE)
-    if compared and compared.document:
-        parts = full_cost_charts(compared.document)
-        yield from (replace(chart, artifact=compared.FILE) for chart in parts)
+    if compared:
+        yield from (replace(c, artifact=Comparisons.FILE) for c in full_cost_charts(compared))
 
 
 def _sole_cost(benchmark: advice.Answer) -> Iterator[str]:
@@ -268,7 +274,7 @@ def recommended(recommendation: Recommendation, state: WindowState) -> Lead | No
     """Return which target to use and what each costs, or None if the window has no runs."""
     if not (benchmark := recommendation.main):
         return None
-    compared = state.get(Comparisons)
+    compared = state.document(Comparisons)
     rows = _rows(benchmark, compared)
     headline, *lines = [*_sole_cost(benchmark), *sentences(recommendation)]
     return Lead(
@@ -305,17 +311,15 @@ def _recommended(state: WindowState) -> Lead | None:
 
 
 def _calls(state: WindowState) -> Iterator[Lead]:
-    compared = state.get(Comparisons)
-    if compared and compared.document and (calls := compared.document.unattached):
+    if (compared := state.document(Comparisons)) and (calls := compared.unattached):
         cost = calls.views["estimated"]
         total = show_cost(cost.totals, cost.coverage)
         said = f"cost an estimated {total}" if total else "could not be priced"
-        yield Lead(f"{counted(calls.calls, 'logged call')} {said}.", compared.ASSET)
+        yield Lead(f"{counted(calls.calls, 'logged call')} {said}.", Comparisons.ASSET)
 
 
-def _as_lead(asset: str, state: WindowState) -> Lead:
+def _as_lead(asset: str, view: AssetView) -> Lead:
     """Return an asset's view as it stands, with its first table."""
-    view = view_of(asset, state)
     table = view.tables[0] if view.tables else TextTable("", [], [])
     rows = [Row(name, cells) for name, *cells in table.rows]
     return Lead(view.headline, asset, view.lines, table.columns, rows)
@@ -327,7 +331,7 @@ def _without_runs(state: WindowState) -> Lead | None:
     if not outcomes or outcomes.has_runs:
         return None
     values = filter(None, map(state.get, _WITHOUT_RUNS))
-    leads = [_as_lead(value.ASSET, state) for value in values if value.hashes]
+    leads = [_as_lead(value.ASSET, view_of(value.ASSET, state)) for value in values if value.hashes]
     if not any(lead.asset == EconomyHealth.ASSET for lead in leads):  # which has the calls' cost
         leads += _calls(state)
     if not leads:
@@ -337,24 +341,21 @@ def _without_runs(state: WindowState) -> Lead | None:
 
 def _changes(state: WindowState) -> Lead | None:
     """Return what an accepted change costs and where the money went, if there are agent logs."""
-    production = state.get(Production)
-    if not (production and production.document):
+    if not state.document(Production):
         return None
-    view, lead = view_of(production.ASSET, state), _as_lead(production.ASSET, state)
+    view = view_of(Production.ASSET, state)
+    lead = _as_lead(Production.ASSET, view)
     lines = [*lead.lines, *(found.headline for found in [_recommended(state)] if found)]
     return replace(lead, lines=lines, note=view.tables[0].note or "", charts=view.charts)
 
 
-_LEADS = (_changes, _recommended, _without_runs, _blocked)
-
-
 def _with_plans(lead: Lead, state: WindowState) -> Lead:
     """Return the lead with which plan is cheaper first, so that no list price reads as a charge."""
-    if not (plans := plan_answers(fees := state.get(SubscriptionFees), state)):
+    if not (plans := plan_answers(state.get(SubscriptionFees), state)):
         return lead
     lines = [plan.sentence for plan in plans] + [" ".join(plan.provisos for plan in plans).strip()]
     headline, note = lead.headline, lead.note
-    if fees and fees.pays_for_usage and _is_estimated(lead, state):
+    if has_fee(state) and _is_estimated(lead, state):
         if lead.asset == Production.ASSET and plans[0].is_whole:
             headline, *lines = [*lines, f"Without the plan: {headline}"]
             note = f"{WITHOUT_FEE} {note}"
@@ -373,8 +374,7 @@ def _is_estimated(lead: Lead, state: WindowState) -> bool:
 
 def lead_of(state: WindowState) -> Lead:
     """Return what a window leads with."""
-    for lead in filter(None, (find(state) for find in _LEADS)):
+    if lead := _changes(state) or _recommended(state) or _without_runs(state) or _blocked(state):
         return _with_plans(lead, state)
-    if not state.complete:
-        return Lead("No answer: this window is out of date.", TechnicalOutcomes.ASSET)
-    return Lead("No answer: this window has no runs.", TechnicalOutcomes.ASSET)
+    why = "has no runs" if state.complete else "is out of date"
+    return Lead(f"No answer: this window {why}.", TechnicalOutcomes.ASSET)

@@ -12,21 +12,20 @@ from typing import NamedTuple
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import VIEWS, View
 from ruhroh_assets.analysis.production.planes import OBSERVED
 from ruhroh_assets.core.canonical import collated
-from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import show_money
 from ruhroh_assets.report.html import templates
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.listing import Listing, exported_listings
-from ruhroh_assets.store.warehouse import warehouse_lock
+from ruhroh_assets.store.warehouse import not_ours, warehouse_lock
 from ruhroh_assets.study.disk import EXPORT, read_if_there, write_atomically
 
-OVERVIEW = "index.html"
+_OVERVIEW = "index.html"
 _SIGN = b'<meta name="generator" content="ruhroh-assets">'
 # Okabe and Ito's colours, which stay apart for the colour-blind. More targets get a row each.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-_LEFT, _WIDTH, _TOP = 52, 420, 10  # of the plotted area
 _MOST_DOTS = 40
 _LABEL_ROOM = 7  # for each character
+_Series = dict[int, float]  # by the window's place on the axis
 
 
 class _Measure(NamedTuple):
@@ -41,9 +40,6 @@ class _Measure(NamedTuple):
         if self.is_full:
             return f"Full cost per accepted outcome: {self.view} and human time, {self.currency}"
         return f"{self.view.capitalize()} cost per accepted outcome, {self.currency}"
-
-
-Series = dict[int, float]  # by the window's place on the axis
 
 
 @dataclass(frozen=True)
@@ -119,8 +115,8 @@ def _window(listing: Listing) -> _Window:
     )
 
 
-def _pass_rates(listings: Sequence[Listing]) -> dict[str, Series]:
-    rates = defaultdict[str, Series](dict)
+def _pass_rates(listings: Sequence[Listing]) -> dict[str, _Series]:
+    rates = defaultdict[str, _Series](dict)
     for place, listing in enumerate(listings):
         for row in listing["targets"]:
             if row["runs"]:
@@ -128,9 +124,9 @@ def _pass_rates(listings: Sequence[Listing]) -> dict[str, Series]:
     return rates
 
 
-def _costs(listings: Sequence[Listing]) -> dict[_Measure, dict[str, Series]]:
+def _costs(listings: Sequence[Listing]) -> dict[_Measure, dict[str, _Series]]:
     """Return each target's costs, in every view that is its strongest in some window."""
-    series = defaultdict[tuple[_Measure, str], Series](dict)
+    series = defaultdict[tuple[_Measure, str], _Series](dict)
     shown: set[tuple[_Measure, str]] = set()
     for place, listing in enumerate(listings):
         for row in listing["targets"]:
@@ -144,7 +140,7 @@ def _costs(listings: Sequence[Listing]) -> dict[_Measure, dict[str, Series]]:
                 shown.add(key := (_Measure(full["view"], currency, is_full=True), name))
                 series[key][place] = float(full["per_accepted"])
     measures = sorted({m for m, _ in shown}, key=lambda m: (m.is_full, VIEWS.index(m.view), m))
-    costs: dict[_Measure, dict[str, Series]] = {measure: {} for measure in measures}
+    costs: dict[_Measure, dict[str, _Series]] = {measure: {} for measure in measures}
     for measure, name in shown:
         costs[measure][name] = series[measure, name]
     return costs
@@ -154,9 +150,8 @@ def _round_step(highest: float, steps: int) -> float:
     """Return the smallest round step of which `steps` reach `highest`."""
     least = highest / steps if highest > 0 else 1
     power = 10.0 ** math.floor(math.log10(least))
-    return next(
-        power * factor for factor in (1, 1.5, 2, 2.5, 3, 4, 5, 10, 20) if power * factor >= least
-    )
+    factors = 1, 1.5, 2, 2.5, 3, 4, 5, 10, 20
+    return next(power * factor for factor in factors if power * factor >= least)
 
 
 @dataclass(frozen=True)
@@ -166,9 +161,9 @@ class _Frame:
     windows: Sequence[_Window]
     height: int
     steps: int  # between the ticks of the upright axis
-    left: int = _LEFT
-    width: int = _WIDTH
-    top: int = _TOP
+    left: int = 52
+    width: int = 420
+    top: int = 10
 
     @property
     def slot(self) -> float:
@@ -195,7 +190,7 @@ class _Frame:
                 paths["signed"] += f"M{self.x(place)} {self.top}V{foot}"
         return paths
 
-    def _line(self, target: str, colour: str, series: Series, ceiling: float) -> _Line:
+    def _line(self, target: str, colour: str, series: _Series, ceiling: float) -> _Line:
         path, dots = [], []
         # Neighbours keep the same distance from their rank, so a withheld figure ends a stretch.
         for _, ranked in groupby(enumerate(sorted(series)), key=lambda pair: pair[1] - pair[0]):
@@ -209,7 +204,7 @@ class _Frame:
         return _Line(target, colour, "".join(path), "".join(dots))
 
     def chart(
-        self, title: str, series: Mapping[str, Series], colours: Mapping[str, str], unit: str = ""
+        self, title: str, series: Mapping[str, _Series], colours: Mapping[str, str], unit: str = ""
     ) -> _Chart:
         """Return the chart, from zero, of the targets that have a colour."""
         names = [name for name in colours if name in series]
@@ -225,7 +220,7 @@ class _Frame:
 
 def _change_charts(listings: Sequence[Listing], frame: _Frame) -> list[_Chart]:
     """Return the cost of an accepted change across windows, for each view and currency."""
-    series = defaultdict[str, Series](dict)
+    series = defaultdict[str, _Series](dict)
     for place, listing in enumerate(listings):
         if changes := listing.get("changes"):
             for code, amount in changes["per_accepted"].items():
@@ -256,10 +251,8 @@ def render_overview(listings: Sequence[Listing]) -> str:
     for colours in _groups(rates):
         charts = [frame.chart(measure.title, series, colours) for measure, series in costs.items()]
         charts = [chart for chart in charts if chart.lines]
-        first = charts[0] if charts else None
-        groups.append(
-            (colours, first, [frame.chart("Pass rate", rates, colours, "%"), *charts[1:]])
-        )
+        pass_rate = frame.chart("Pass rate", rates, colours, "%")
+        groups.append((colours, charts[0] if charts else None, [pass_rate, *charts[1:]]))
     windows = [_window(listing) for listing in reversed(listings)]
     page = templates().get_template("overview.html")
     has_logs = any("changes" in listing for listing in plotted)
@@ -269,15 +262,15 @@ def render_overview(listings: Sequence[Listing]) -> str:
 
 def overview_path(study_folder: Path) -> str | None:
     """Return the page's path within the study, or None if it has none."""
-    content = read_if_there(path) if (path := study_folder / EXPORT / OVERVIEW).is_file() else None
-    return f"{EXPORT}/{OVERVIEW}" if content and _SIGN in content else None
+    content = read_if_there(path) if (path := study_folder / EXPORT / _OVERVIEW).is_file() else None
+    return f"{EXPORT}/{_OVERVIEW}" if content and _SIGN in content else None
 
 
 def rebuild_overview(sources: Sources) -> None:
     """Write the page once two windows have run, and remove it when fewer are left."""
     folder = sources.study.folder
-    path = folder / EXPORT / OVERVIEW
-    if OVERVIEW in map(str.lower, sources.windows):  # that window's export has the name
+    path = folder / EXPORT / _OVERVIEW
+    if _OVERVIEW in map(str.lower, sources.windows):  # that window's export has the name
         return
     with warehouse_lock(folder):  # runs take turns, so the last one sees every export
         listings, before = exported_listings(folder, sources.windows), read_if_there(path)
@@ -285,7 +278,6 @@ def rebuild_overview(sources: Sources) -> None:
             if before and _SIGN in before:
                 path.unlink()
         elif before and _SIGN not in before:
-            problem = "wasn't written by ruhroh-assets, and a run would replace it"
-            raise InputError(Fault(str(path), None, problem, "Move that file elsewhere."))
+            raise not_ours(path)
         elif (content := render_overview(listings).encode()) != before:
             write_atomically(path, content)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.report.view import TextTable
+from ruhroh_assets.report.view import TextTable, words
 from ruhroh_assets.sources.intake import Intake
 from ruhroh_assets.technical.reviews import Standing, signed
 
@@ -37,7 +37,7 @@ def _review_row(standing: Standing) -> list[str]:
         str(review.id),
         review.window,
         review.at[:10],
-        standing.status.replace("_", " "),
+        words(standing.status),
         standing.deed,
         signed(review),
         f"Revoked by {signed(revocation)}" if revocation else standing.warning or "",

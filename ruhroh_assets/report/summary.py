@@ -10,8 +10,7 @@ from ruhroh_assets.report.answer import Advice, Answer, answer_of, latest_of
 from ruhroh_assets.report.lead import Lead
 from ruhroh_assets.report.markdown import escape, markdown_table, with_code
 from ruhroh_assets.report.view import TextTable
-from ruhroh_assets.report.window_json import REPORT, fatal_checks
-from ruhroh_assets.review.next_steps import NextStep
+from ruhroh_assets.report.window_json import REPORT, fatal_by_window, fatal_checks
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.study.disk import EXPORT
 
@@ -62,7 +61,8 @@ def _checks(state: WindowState, answer: Answer, fail_on: Collection[str]) -> Ite
     for failure in fatal:
         yield f"**Failed: `{failure.verdict.name}`**"
         yield _bullets(failure.verdict.findings, failure.verdict.remedies)
-        yield from _commands(state, failure.steps)
+        steps = [*failure.steps[:-1][:2], *failure.steps[-1:]]
+        yield from _as_code([step.command(state.window.id) for step in steps])
     others = [_brief(found.verdict, found.accepted) for found in answer.failures if not found.fatal]
     # A check that was asked for says why it passed, which may be for lack of evidence.
     others += [_brief(v, None) for _, v in state.verdicts if v.passed and v.name in fail_on]
@@ -78,10 +78,6 @@ def _as_code(commands: Sequence[str]) -> Iterator[str]:
     if whole := [f"    {x}" for x in commands if x.isprintable() and len(x) <= _LONGEST_LINE]:
         yield "To act on it, in the study's folder:"
         yield "\n".join(whole)
-
-
-def _commands(state: WindowState, steps: Sequence[NextStep]) -> Iterator[str]:
-    return _as_code([step.command(state.window.id) for step in [*steps[:-1][:2], *steps[-1:]]])
 
 
 def _next(state: WindowState, advice: Advice) -> Iterator[str]:
@@ -106,9 +102,7 @@ def _window(state: WindowState, fail_on: Collection[str]) -> Iterator[str]:
     items = [*(item for item in answer.changes if not item.alert), *answer.standing]
     yield "\n".join(f"- {escape(_cut(f'{item.label}: {item.text}'))}" for item in items)
     yield from _checks(state, answer, fail_on)
-    if reviews := [
-        review.sentence for review in state.reviews.of_runs if review.status != "revoked"
-    ]:
+    if reviews := [each.sentence for each in state.reviews.of_runs if each.status != "revoked"]:
         yield f"**Reviews**\n\n{_bullets(reviews)}"
     if not fatal:  # or else it is their remedy
         yield from _next(state, answer.next_step)
@@ -116,9 +110,8 @@ def _window(state: WindowState, fail_on: Collection[str]) -> Iterator[str]:
 
 
 def _other_windows(states: Sequence[WindowState], fail_on: Collection[str]) -> Iterator[str]:
-    names = ((state.window.id, fatal_checks(state, fail_on)) for state in reversed(states))
-    rows = [[window_id, ", ".join(failed)] for window_id, failed in names if failed]
-    if rows:
+    failed = fatal_by_window(reversed(states), fail_on)
+    if rows := [[window_id, ", ".join(names)] for window_id, names in failed.items()]:
         more = f"And {len(rows) - _MOST_ROWS:,} more." if rows[_MOST_ROWS:] else None
         yield _table(TextTable("", ["Other window", "Failed"], rows[:_MOST_ROWS], more))
     if clear := len(states) - len(rows):
@@ -135,15 +128,10 @@ def run_summary(
     """Return one window in detail, the last that failed or else the latest, and tally the rest."""
     failed = [state for state in states if fatal_checks(state, fail_on)]
     shown = failed[-1] if failed else latest_of(states)
-    names = dict.fromkeys(name for state in failed for name in fatal_checks(state, fail_on))
-    return _document(
-        f"failed {listed(f'`{name}`' for name in names)}" if failed else "passed",
-        [
-            *_window(shown, fail_on),
-            *_other_windows([state for state in states if state is not shown], fail_on),
-            _bullets(notes),
-        ],
-    )
+    names = dict.fromkeys(f"`{name}`" for state in failed for name in fatal_checks(state, fail_on))
+    others = _other_windows([state for state in states if state is not shown], fail_on)
+    title = f"failed {listed(names)}" if failed else "passed"
+    return _document(title, [*_window(shown, fail_on), *others, _bullets(notes)])
 
 
 def error_summary(message: str) -> str:

@@ -2,7 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Literal
+
+from ruhroh_assets.core.money import show_money
+from ruhroh_assets.core.words import counted
 
 # Each has a shape of its own, so that none is told by colour alone.
 Mark = Literal["solid", "hollow", "alert", "chosen", "apart"]
@@ -82,3 +86,18 @@ class AssetView:
     lines: Sequence[str] = ()
     idle: bool = False  # the study gave it nothing to work on, so `--verbose` only names it
     charts: Sequence[Chart] = ()
+
+
+def words(code: str) -> str:
+    """Return a code such as `not_assessed` as words."""
+    return code.replace("_", " ")
+
+
+def show_number(amount: Decimal | str) -> str:
+    """Return an amount of money without its currency."""
+    return show_money(Decimal(amount), "").rstrip()
+
+
+def runs_of(counts: Mapping[str, int]) -> list[str]:
+    """Return `3 runs of a` for each target."""
+    return [f"{counted(count, 'run')} of {target}" for target, count in counts.items()]

@@ -1,15 +1,16 @@
-"""A window's part of `run --json`, and which of its failed checks make `run` exit 3."""
+"""What `run --json` says of each window, and which failed checks make `run` exit 3."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NotRequired, TypedDict, cast
 
 from ruhroh_assets.billing.cost_reconciliation import BilledSummary
 from ruhroh_assets.core.faults import Verdict
-from ruhroh_assets.review.next_steps import NextStep, next_steps_for
+from ruhroh_assets.review.open_items import NextStep, next_steps_for
 from ruhroh_assets.store.listing import CheckJson
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.study.disk import EXPORT
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
+from ruhroh_assets.technical.reviews import StandingEntry
 from ruhroh_assets.technical.totals import RunSums
 
 REPORT = "report.html"
@@ -20,11 +21,13 @@ class TargetJson(RunSums):
 
 
 class WindowJson(TypedDict):
-    """The keys that every window has. Each asset's summary adds more."""
+    """A window's own keys. Each asset's summary, which has a type beside the asset, adds more."""
 
     checks: list[CheckJson]
     targets: dict[str, TargetJson]
-    artifacts: dict[str, str]
+    reviews: NotRequired[list[StandingEntry]]
+    artifacts: dict[str, str]  # each one's path in the study
+    checklist: NotRequired[Sequence[Mapping[str, object]]]  # `run` adds it
 
 
 def fatal_verdicts(state: WindowState, fail_on: Collection[str]) -> list[Verdict]:
@@ -38,6 +41,13 @@ def fatal_verdicts(state: WindowState, fail_on: Collection[str]) -> list[Verdict
 def fatal_checks(state: WindowState, fail_on: Collection[str]) -> list[str]:
     """Return the names of the fatal verdicts, each once."""
     return list(dict.fromkeys(verdict.name for verdict in fatal_verdicts(state, fail_on)))
+
+
+def fatal_by_window(
+    states: Iterable[WindowState], fail_on: Collection[str]
+) -> dict[str, list[str]]:
+    """Return the fatal checks of each window that has any."""
+    return {state.window.id: names for state in states if (names := fatal_checks(state, fail_on))}
 
 
 def next_steps(state: WindowState, verdict: Verdict) -> list[NextStep]:

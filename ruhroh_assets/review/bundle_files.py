@@ -43,9 +43,8 @@ from ruhroh_assets.decision.packet_v1 import PacketDocument
 from ruhroh_assets.decision.public import comparison
 from ruhroh_assets.decision.public.comparison import ClaimVerdict, PublicComparison
 from ruhroh_assets.decision.public.fields import RECONCILIATION
-from ruhroh_assets.ruhroh.registry import NAMES, model_of
-from ruhroh_assets.technical.budgets import BudgetStatus
-from ruhroh_assets.technical.declared_budgets import STATUSES
+from ruhroh_assets.ruhroh.dispatch import NAMES, model_of
+from ruhroh_assets.technical.budgets import STATUSES, BudgetStatus
 from ruhroh_assets.technical.reviews import Action, Status
 from ruhroh_assets.technical.suite import SuiteTerms
 
@@ -66,9 +65,8 @@ def fault(file: str, problem: str, remedy: str = _FRESH_COPY) -> Fault:
 def _refusals(path: Path) -> Iterator[Fault]:
     status = path.lstat()
     if stat.S_ISLNK(status.st_mode):
-        yield fault(
-            path.name, "is a link, which could lead out of the bundle, and was not followed"
-        )
+        problem = "is a link, which could lead out of the bundle, and was not followed"
+        yield fault(path.name, problem)
     elif not stat.S_ISREG(status.st_mode):
         yield fault(path.name, "is not a plain file, and a bundle holds nothing else")
     elif status.st_size > BUNDLE_FILE_BYTES:

@@ -7,7 +7,6 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import combinations
 
@@ -16,7 +15,6 @@ from pydantic.alias_generators import to_camel
 from ruhroh_assets.analysis.claim import exclusions
 from ruhroh_assets.analysis.claim.claim_v2 import (
     FALLBACK,
-    ClaimDocument,
     ScenarioResult,
     TargetSummary,
     Usage,
@@ -28,7 +26,6 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import PASS_RATE, Pair
 from ruhroh_assets.analysis.frontier.frontier_v1 import (
     COST,
     TOKENS,
-    FrontierDocument,
     FrontierTarget,
     Interval,
     ScenarioQuality,
@@ -43,7 +40,7 @@ from ruhroh_assets.decision.bundle import CLAIM, PACKET
 from ruhroh_assets.decision.packet import DraftPacket, DraftTarget
 from ruhroh_assets.decision.packet_v1 import Amount, TechnicalEvidence
 from ruhroh_assets.decision.public import comparison
-from ruhroh_assets.decision.public.comparison import Figures, PublicComparison, TargetCost, judged
+from ruhroh_assets.decision.public.comparison import PublicComparison, TargetCost, judged
 from ruhroh_assets.review.bundle_files import (
     BILLS,
     BUDGETS,
@@ -51,24 +48,28 @@ from ruhroh_assets.review.bundle_files import (
     FRONTIER,
     REVIEWS,
     SUITE,
-    ClaimDetails,
     Documents,
     PublicReconciliation,
     fault,
 )
-from ruhroh_assets.technical.suite import SuiteTerms
 
-_Targets = Mapping[str, TargetSummary]  # the claim's, by the names that the other files use
 _Bills = PublicReconciliation | Statement
+_Counted = TargetCost | TargetFigures
 
 
-@dataclass
 class Recount:
     """The figures that were compared, those that differ, and what could not be checked."""
 
-    compared: int = 0
-    faults: list[Fault] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
+    def __init__(self, documents: Documents) -> None:
+        self.documents, claim = documents, documents.claim
+        # The claim's, by the names that the other files use.
+        self.targets = {
+            row.benchmark_target_id.removeprefix(FALLBACK): row for row in claim.target_summaries
+        }
+        self.rows = {(r.scenario_id, r.benchmark_target_id): r for r in claim.scenario_results}
+        self.compared = 0
+        self.faults: list[Fault] = []
+        self.unchecked: list[str] = []
 
     def expect(self, file: str, at: str, stated: object, due: object, source: str) -> None:
         """Note a fault unless the figure that `file` states is the one that `source` gives."""
@@ -119,12 +120,8 @@ def _row(
             count.expect(CLAIM, f"{at}.usage.{name}", mean, due, "its total")
 
 
-def _by_scenario(claim: ClaimDocument) -> dict[tuple[str, str], ScenarioResult]:
-    return {(row.scenario_id, row.benchmark_target_id): row for row in claim.scenario_results}
-
-
-def _tests_by_task(count: Recount, claim: ClaimDocument, details: ClaimDetails) -> None:
-    pairs = details.pairwise_comparisons
+def _tests_by_task(count: Recount) -> None:
+    claim, pairs = count.documents.claim, count.documents.claim_details.pairwise_comparisons
     family = pair_count(row.scenario_id for row in claim.scenario_results if row.tasks)
     by_task = {n: pair.shared_tasks.difference for n, pair in enumerate(pairs) if pair.shared_tasks}
     for n, figures in zip(by_task, by_task_figures([*by_task.values()], family), strict=True):
@@ -136,8 +133,8 @@ def _tests_by_task(count: Recount, claim: ClaimDocument, details: ClaimDetails) 
         count.unchecked.append("Effective sample sizes and standard errors: they need the tasks.")
 
 
-def _pairs(count: Recount, claim: ClaimDocument, details: ClaimDetails) -> None:
-    rows = _by_scenario(claim)
+def _pairs(count: Recount) -> None:
+    rows, details = count.rows, count.documents.claim_details
     for n, pair in enumerate(details.pairwise_comparisons):
         at = f"pairwiseComparisons[{n}]"
         baseline = rows[pair.scenario_id, pair.baseline_benchmark_target_id]
@@ -155,7 +152,8 @@ def _pairs(count: Recount, claim: ClaimDocument, details: ClaimDetails) -> None:
         count.expect(CLAIM, f"{at}.passRateDelta", pair.pass_rate_delta, delta, "its pair of rows")
 
 
-def _claim(count: Recount, claim: ClaimDocument, details: ClaimDetails) -> None:
+def _claim(count: Recount) -> None:
+    claim = count.documents.claim
     for n, result in enumerate(claim.scenario_results):
         _row(count, f"scenarioResults[{n}]", result, "passRateCi95", result.pass_rate_ci95)
     pooled = "runWeightedPassRateCi95"
@@ -164,19 +162,14 @@ def _claim(count: Recount, claim: ClaimDocument, details: ClaimDetails) -> None:
     summary = claim.summary
     counts = summary.total_accepted_outcomes, summary.total_runs, summary.effective_runs
     _rate_interval(count, "summary", pooled, summary.run_weighted_pass_rate_ci95, *counts)
-    _tests_by_task(count, claim, details)
-    _pairs(count, claim, details)
+    _tests_by_task(count)
+    _pairs(count)
 
 
-def _scenario_quality(
-    count: Recount,
-    at: str,
-    target: FrontierTarget,
-    result: ScenarioQuality,
-    row: ScenarioResult | None,
-    weighted: bool,
-) -> None:
+def _quality(count: Recount, at: str, target: FrontierTarget, result: ScenarioQuality) -> None:
     """Check a target's pass rate in one scenario against the claim's row, if it has one."""
+    row = count.rows.get((result.scenario_id, target.benchmark_target_id))
+    weighted = count.documents.claim_details.evidence.run_plan_present
     interval = _bounds(result.pass_rate_ci95)
     if tasks := target.task_count(result.scenario_id):
         due = list(wilson(result.pass_rate, min(tasks.effective_runs, result.runs)))
@@ -200,26 +193,20 @@ def _objectives(count: Recount, at: str, target: FrontierTarget, usage: Usage) -
             count.expect(FRONTIER, f"{objective} of {at}", due if close else value, due, CLAIM)
 
 
-def _frontier(
-    count: Recount,
-    frontier: FrontierDocument,
-    claim: ClaimDocument,
-    details: ClaimDetails,
-    suite: SuiteTerms,
-) -> None:
+def _frontier(count: Recount) -> None:
+    frontier, claim, suite = count.documents.frontier, count.documents.claim, count.documents.suite
     embedded = claim.outcome_frontier.wire()
     count.expect(FRONTIER, "the frontier", frontier.wire(), embedded, f"that in {CLAIM}")
     if frontier.methodology:
         stated = frontier.methodology.quality_floor.threshold
         floor = suite.efficiency.quality_floor if suite.efficiency else None
         count.expect(FRONTIER, "the quality floor", stated, floor, SUITE)
-    rows, weighted = _by_scenario(claim), details.evidence.run_plan_present
+    weighted = count.documents.claim_details.evidence.run_plan_present
     usages = {row.benchmark_target_id: row.usage for row in claim.target_summaries}
     for n, target in enumerate(frontier.targets):
         name = target.benchmark_target_id
         for result in target.quality.scenario_results:
-            at, row = f"targets[{n}] in {result.scenario_id}", rows.get((result.scenario_id, name))
-            _scenario_quality(count, at, target, result, row, weighted)
+            _quality(count, f"targets[{n}] in {result.scenario_id}", target, result)
         if target.quality.shared_tasks:
             count.unchecked.append(f"The frontier's figures for {name} on the shared tasks.")
         if not weighted:
@@ -277,14 +264,14 @@ def _per_outcome(
         count.expect(BILLS, f"{at}.perAcceptedOutcome.{code}", each, due, why)
 
 
-def _bills(count: Recount, bills: _Bills, targets: _Targets) -> None:
+def _bills(count: Recount, bills: _Bills) -> None:
     if isinstance(bills, Statement):  # only an earlier version's bundle has whole bills' totals
         _whole_bills(count, bills)
     for name, target in bills.targets.items():
         _splits(count, f"targets.{name}.", target)
     count.expect(BILLS, "ready", bills.ready, not bills.blockers, "its list of blockers")
     for name, target in bills.targets.items():
-        at, row = f"targets.{name}", targets.get(name)
+        at, row = f"targets.{name}", count.targets.get(name)
         count.expect(BILLS, f"{at}.runs", target.runs, row and row.runs, CLAIM)
         count.expect(BILLS, f"{at}.accepted", target.accepted, row and row.accepted_outcomes, CLAIM)
         by = target.accepted if bills.ready and target.billed_runs == target.runs else 0
@@ -294,8 +281,8 @@ def _bills(count: Recount, bills: _Bills, targets: _Targets) -> None:
             _per_outcome(count, f"{at}.beforeCredits", each, charged.totals, by)
 
 
-def _cost(count: Recount, name: str, cost: Amount, usage: Usage, bills: _Bills | None) -> None:
-    at = f"the cost per accepted outcome of {name}"
+def _cost(count: Recount, name: str, cost: Amount, usage: Usage) -> None:
+    at, bills = f"the cost per accepted outcome of {name}", count.documents.bills
     owed = bills.targets.get(name) if bills else None
     reported = _or_none(usage.cost_per_accepted_outcome)
     if owed and (billed := owed.per_accepted_outcome):
@@ -308,16 +295,11 @@ def _cost(count: Recount, name: str, cost: Amount, usage: Usage, bills: _Bills |
         count.unchecked.append(f"The packet's cost for {name}: a claim has totals in USD only.")
 
 
-def _subject(
-    count: Recount,
-    name: str,
-    said: DraftTarget | TechnicalEvidence,
-    row: TargetSummary,
-    documents: Documents,
-) -> None:
+def _subject(count: Recount, name: str, said: DraftTarget | TechnicalEvidence) -> None:
     """Check what the packet says of one target."""
+    row, documents = count.targets[name], count.documents
     if cost := said.unit_economics.cost_per_accepted_outcome:
-        _cost(count, name, cost, row.usage, documents.bills)
+        _cost(count, name, cost, row.usage)
     if (tokens := said.unit_economics.tokens_per_accepted_outcome) is not None:
         at = f"the tokens per accepted outcome of {name}"
         count.expect(PACKET, at, tokens, row.usage.tokens_per_accepted_outcome, CLAIM)
@@ -339,22 +321,15 @@ def _subject(
         count.expect(PACKET, at, "passed", row.quality_floor_status, CLAIM)
 
 
-def _packet(count: Recount, documents: Documents, targets: _Targets) -> None:
-    if isinstance(packet := documents.packet, DraftPacket):
+def _packet(count: Recount) -> None:
+    if isinstance(packet := count.documents.packet, DraftPacket):
         for name, said in packet.targets.items():
-            _subject(count, name, said, targets[name], documents)
+            _subject(count, name, said)
     else:
-        name = packet.workload_binding.experiment_id
-        _subject(count, name, packet.technical_evidence, targets[name], documents)
+        _subject(count, packet.workload_binding.experiment_id, packet.technical_evidence)
 
 
-def _counts(
-    count: Recount,
-    file: str,
-    at: str,
-    stated: TargetCost | TargetFigures,
-    row: TargetSummary | None,
-) -> None:
+def _runs(count: Recount, file: str, at: str, stated: _Counted, row: TargetSummary | None) -> None:
     runs, accepted = (row.runs, row.accepted_outcomes) if row else (0, 0)
     count.expect(file, f"{at}.runs", stated.runs, runs, CLAIM)
     count.expect(file, f"{at}.accepted", stated.accepted, accepted, CLAIM)
@@ -380,12 +355,12 @@ def _billed_totals(bills: _Bills | None, name: str) -> Mapping[str, str] | None:
     return target.before_credits.totals if target.before_credits else _paid(target)
 
 
-def _public_pairs(count: Recount, pairs: Sequence[Pair], targets: _Targets) -> None:
+def _public_pairs(count: Recount, pairs: Sequence[Pair]) -> None:
     rates = {(pair.a, pair.b): pair.estimate for pair in pairs if pair.metric == PASS_RATE}
     for index, pair in enumerate(pairs):
         at, names = f"pairs[{index}]", (pair.a, pair.b)
         sides = zip(pair.tasks, names, strict=True)
-        fit = all(pair.shared_tasks <= tasks <= targets[name].runs for tasks, name in sides)
+        fit = all(pair.shared_tasks <= tasks <= count.targets[name].runs for tasks, name in sides)
         fit = fit or pair.design == "unpaired"
         count.expect(comparison.FILE, f"whether the tasks of {at} fit its runs", fit, True, CLAIM)
         if pair.pass_rates:
@@ -405,26 +380,21 @@ def _left_out(public: PublicComparison) -> int:
     )
 
 
-def _comparison(
-    count: Recount, public: PublicComparison, documents: Documents, targets: _Targets
-) -> None:
-    file = comparison.FILE
+def _comparison(count: Recount, public: PublicComparison) -> None:
+    file, documents = comparison.FILE, count.documents
     for index, cost in enumerate(public.costs):
-        at, row = f"costs[{index}]", targets[cost.target]
-        _counts(count, file, at, cost, row)
+        at, row = f"costs[{index}]", count.targets[cost.target]
+        _runs(count, file, at, cost, row)
         if cost.totals is not None and cost.view == "billed":
             billed = _billed_totals(documents.bills, cost.target)
             count.expect(file, f"{at}.totals", cost.totals, billed, BILLS)
         elif cost.totals is not None:
             _reported(count, file, f"{at}.totals", cost.totals, row)
-    _public_pairs(count, public.pairs, targets)
-    figures = Figures(
-        public.source_refs, public.quality_margin, public.costs, public.pairs, public.unjudged
-    )
-    stated, due = public.wire(), judged(figures, documents.claim_details).wire()
+    _public_pairs(count, public.pairs)
+    stated, due = public.wire(), judged(public, documents.claim_details).wire()
     is_chosen = "selection" in stated
     count.expect(file, "whether it has a selection", is_chosen, "selection" in due, "the rest")
-    if len(targets) <= EVERY_PAIR_UP_TO:
+    if len(count.targets) <= EVERY_PAIR_UP_TO:
         count.expect(file, "the number of pairs left out", _left_out(public), 0, "its costs")
     for part in ("pairs", "costs", "claims"):
         count.expect(file, f"the number of {part}", len(stated[part]), len(due[part]), "the rest")
@@ -434,17 +404,15 @@ def _comparison(
                 count.expect(file, at, said.get(key), derived.get(key), "its recomputation")
 
 
-def _exclusions(
-    count: Recount, excluded: Exclusions, documents: Documents, targets: _Targets
-) -> None:
-    file = exclusions.FILE
-    missing = sorted(targets.keys() - {target.target for target in excluded.targets})
+def _exclusions(count: Recount, excluded: Exclusions) -> None:
+    file, documents = exclusions.FILE, count.documents
+    missing = sorted(count.targets.keys() - {target.target for target in excluded.targets})
     count.expect(file, "its list of targets", [], missing, CLAIM)
     reviews = documents.reviews.reviews if documents.reviews else []
     actions = {review.id: review.action for review in reviews if review.status == "in_force"}
     for index, target in enumerate(excluded.targets):
-        at, row = f"targets[{index}]", targets.get(target.target)
-        _counts(count, file, f"{at}.after", target.after, row)
+        at, row = f"targets[{index}]", count.targets.get(target.target)
+        _runs(count, file, f"{at}.after", target.after, row)
         if totals := target.after.cost:
             _reported(count, file, f"{at}.after.cost", totals, row)
         for exclusion in target.exclusions:
@@ -460,19 +428,18 @@ def _exclusions(
 
 def recount(documents: Documents) -> Recount:
     """Compare every figure that follows from another in these documents."""
-    count, claim, details = Recount(), documents.claim, documents.claim_details
-    targets = {t.benchmark_target_id.removeprefix(FALLBACK): t for t in claim.target_summaries}
+    count = Recount(documents)
     with count.blaming(CLAIM, "lacks a target, row or figure that it or another file relies on"):
-        _claim(count, claim, details)
-        _frontier(count, documents.frontier, claim, details, documents.suite)
+        _claim(count)
+        _frontier(count)
         if documents.bills:
-            _bills(count, documents.bills, targets)
-        _packet(count, documents, targets)
+            _bills(count, documents.bills)
+        _packet(count)
     unmatched = "has a target or figure that the other files lack"
     if documents.comparison:
         with count.blaming(comparison.FILE, unmatched):
-            _comparison(count, documents.comparison, documents, targets)
+            _comparison(count, documents.comparison)
     if documents.exclusions:
         with count.blaming(exclusions.FILE, unmatched):
-            _exclusions(count, documents.exclusions, documents, targets)
+            _exclusions(count, documents.exclusions)
     return count

@@ -1,18 +1,26 @@
-"""All that stands between a window and a publishable claim or a signed decision, in one list."""
+"""What stands between a window and a publishable claim or a signature, and commands to mend it."""
 
 import json
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from ruhroh_assets.analysis.claim.benchmark_claim import BenchmarkClaim
 from ruhroh_assets.analysis.production.planes import IS_AGENT_WORK
+from ruhroh_assets.billing.agreement import BY_REVIEW
+from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.time import parse_instant
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.decision.assessment import NO_RUNS, NOT_SIGNED, UNDATED_RUNS, UNSEEN_BUDGET
-from ruhroh_assets.decision.context import NO_DECISION, DecisionContext, Gap
-from ruhroh_assets.decision.declaration import EXAMPLE
+from ruhroh_assets.decision.assessment import (
+    NO_RUNS,
+    NOT_SIGNED,
+    REWORK_REMEDY,
+    UNDATED_RUNS,
+    UNSEEN_BUDGET,
+)
+from ruhroh_assets.decision.context import EXAMPLE, NO_DECISION, NO_FLOOR, DecisionContext, Gap
 from ruhroh_assets.decision.packet import DecisionPacket, DraftPacket
 from ruhroh_assets.decision.ruhroh_packet import (
     INCOMPLETE_LEDGER,
@@ -26,13 +34,15 @@ from ruhroh_assets.decision.ruhroh_packet import (
 from ruhroh_assets.decision.subject import RUNS_REMEDY
 from ruhroh_assets.human.ledger import InterventionLedger
 from ruhroh_assets.human.work import Period
-from ruhroh_assets.review.next_steps import HERE, NextStep, command_line, next_steps_for
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.technical.identity import AS_RECORDED, FILLS, UNKNOWN
-from ruhroh_assets.technical.outcomes import TechnicalOutcomes
+from ruhroh_assets.technical.outcomes import OutcomesSummary, TechnicalOutcomes
+from ruhroh_assets.technical.reviews import Action, WindowReviews, signed
 
-Goal = Literal["claim", "decision", "both"]
-
+# What is kept or shared can't know where the study will lie, so its commands start in it.
+_HERE = "."
+_MOVED_BY_LOST_RUNS = ("coverage", "regression", "drift")
+_MOST_ALIKE = 3
 _CONDITIONS = {
     "benchmark": "its name and version",
     "stream": "model-controlled, harness-controlled or, if the targets differ in more, custom",
@@ -50,6 +60,31 @@ bills:
     format:              # openai, anthropic, openrouter, focus or table
     allocate: true       # shares its rows among the runs; `only:` sets other traffic aside"""
 
+Goal = Literal["claim", "decision", "both"]
+
+
+def command_line(name: str, study: str, window_id: str, *options: str) -> str:
+    """Return a command on one window, quoted for a shell."""
+    folder = f"./{study}" if study.startswith("-") else study
+    return shlex.join(["ruhroh-assets", name, folder, "--window", window_id, *options])
+
+
+@dataclass(frozen=True)
+class NextStep:
+    """A review that would settle a failed check, or else another run."""
+
+    purpose: str
+    action: Action | None = None  # None where no review can help
+    subject: str = ""
+    reason: str = ""  # true as it stands, though the reviewer's own words are better
+
+    def command(self, window_id: str, study: str = _HERE) -> str:
+        """Return the command to paste."""
+        if not self.action:
+            return command_line("run", study, window_id)
+        options = f"--{self.action}", self.subject, "--reason", self.reason
+        return command_line("review", study, window_id, *options)
+
 
 @dataclass(frozen=True)
 class OpenItem:
@@ -63,12 +98,63 @@ class OpenItem:
     review: NextStep | None = None
     signs: bool = False
 
-    def command(self, window_id: str, study: str = HERE) -> str | None:
+    def command(self, window_id: str, study: str = _HERE) -> str | None:
         """Return the command to paste, if one settles the item."""
         if not self.signs:
             return self.review.command(window_id, study) if self.review else None
         options = "--action", "ACTION", "--rationale", "TEXT", "--key", "SSH_KEY"
         return command_line("sign", study, window_id, *options)
+
+
+def _exclusion(purpose: str, error: str) -> NextStep:
+    return NextStep(purpose, "exclude-error", error, f"Infrastructure failure: {error}")
+
+
+def _for_identity(runs: OutcomesSummary) -> list[NextStep]:
+    mixed, steps = "Its runs are of several systems", []
+    for name in runs.get("mixed_targets", [])[:_MOST_ALIKE]:
+        steps.append(NextStep(f"Split {name} into a target for each system", "split", name, mixed))
+        steps.append(NextStep(f"Withdraw {name}", "withdraw", name, mixed))
+    return steps + [
+        NextStep(f"Withdraw {name}", "withdraw", name, "Its runs name no benchmark target")
+        for name in runs.get("undeclared_targets", [])[:_MOST_ALIKE]
+    ]
+
+
+def next_steps_for(
+    verdict: Verdict, runs: OutcomesSummary, reviews: WindowReviews
+) -> list[NextStep]:
+    """Return what a person can do about a check. `runs` is `technical_outcomes`' summary."""
+    if verdict.passed or reviews.acceptance(verdict):
+        return []
+    if verdict.is_error:
+        steps = _for_identity(runs) if verdict.name == "target_identity" else []
+        purpose = "No review can settle this check. Once it is put right, run again"
+        return steps or [NextStep(purpose)]
+    lost = runs.get("likely_infrastructure", {}) if verdict.name in _MOVED_BY_LOST_RUNS else {}
+    steps = []
+    for error, count in list(lost.items())[: 2 * _MOST_ALIKE]:
+        # With the targets, a person sees which figure the error bears on.
+        targets = runs.get("targets_by_error", {}).get(error)
+        whose = f" (of {listed(targets, _MOST_ALIKE)})" if targets else ""
+        which = f"{counted(count, 'run')} with {error}{whose}"
+        steps.append(_exclusion(f"Exclude {which}, likely lost to the infrastructure", error))
+    accept = "Accept the warning, which restores no figure"
+    if BY_REVIEW in " ".join(verdict.remedies):
+        accept = "If the bill is right as it is, accept it, which releases its figures"
+    if earlier := reviews.acceptances(verdict.name):
+        accept = f"Review {earlier[-1].id} has lapsed, as the evidence has changed. Accept it anew"
+    return [*steps, NextStep(accept, "accept", verdict.name, "Seen and accepted")]
+
+
+def accepted_note(verdict: Verdict, reviews: WindowReviews) -> str | None:
+    """Return which review accepts a warning, and to what effect, or None."""
+    if review := reviews.acceptance(verdict):
+        effect = "That restores no figure."
+        if BY_REVIEW in " ".join(verdict.remedies):
+            effect = "The bill is taken as it is."
+        return f"Accepted in review {review.id} ({signed(review)}). {effect}"
+    return None
 
 
 def _key(name: str) -> str:
@@ -114,7 +200,7 @@ def _claim_items(claim: BenchmarkClaim, outcomes: TechnicalOutcomes) -> Iterator
 
 def _lost_runs(outcomes: TechnicalOutcomes) -> Iterator[OpenItem]:
     for error, count in outcomes.summary.get("likely_infrastructure", {}).items():
-        step = NextStep("Exclude them", "exclude-error", error, f"Infrastructure failure: {error}")
+        step = _exclusion("Exclude them", error)
         missing = f"Likely lost to the infrastructure: {counted(count, 'run')} with {error}."
         yield OpenItem("claim", missing, "If so, exclude them in a review.", review=step)
 
@@ -166,7 +252,7 @@ def _gaps_ahead(
         yield UNDATED_RUNS
     if not outcomes.terms.efficiency:
         remedy = "Name at least one of the suite's `objectives`, or use a v2 suite."
-        yield Gap("The suite has no quality floor to judge the target by.", remedy)
+        yield Gap(NO_FLOOR, remedy)
     unjudged = Gap("The pass rate can't be judged against the floor.", RUNS_REMEDY)
     targets = draft.targets.items()
     yield from _for_targets(
@@ -184,7 +270,7 @@ def _gaps_ahead(
         log = ledger.work_log(logged, "", {}) if ledger else None
         yield from ledger_gaps(logged, log, parse_instant(draft.created_at))
     if ledger and any(event.kind == "rework" and event.minutes is None for event in ledger.events):
-        yield Gap("Some rework has no minutes.", "Fill in the minutes of all rework in the log.")
+        yield Gap("Some rework has no minutes.", REWORK_REMEDY)
     yield Gap("The decision will need its indicator's value in this window.", NO_VALUE.remedy)
     yield Gap(NOT_SIGNED, "")
 
@@ -198,18 +284,19 @@ def _decision_items(state: WindowState, outcomes: TechnicalOutcomes) -> Iterator
     logged = observed.extended(human.rework_days) if observed else None
     if isinstance(packet.document, DraftPacket):
         gaps += _gaps_ahead(state, outcomes, packet.document, logged)
-    by_finding = {gap.finding: gap for gap in reversed(gaps)}
+    by_finding: dict[str, Gap] = {}
+    for gap in gaps:
+        by_finding.setdefault(gap.finding, gap)
     signing: list[str] = []
-    for gap in (by_finding[finding] for finding in dict.fromkeys(gap.finding for gap in gaps)):
+    for gap in by_finding.values():
         if gap.finding == NOT_SIGNED or "`ruhroh-assets sign " in gap.remedy:
             signing.append(gap.finding)
             continue
         remedy = gap.remedy
         if gap == NO_DECISION:
             remedy += " Terms fixed after a window's first run are judged on a later window."
-        yield OpenItem(
-            "decision", gap.finding, remedy, _lines(gap, state.window.id, outcomes, logged)
-        )
+        lines = _lines(gap, state.window.id, outcomes, logged)
+        yield OpenItem("decision", gap.finding, remedy, lines)
     if signing:  # last, since any change to the rest reopens it
         remedy = "Its accountable owner signs, where ACTION is continue, modify or stop."
         yield OpenItem("decision", " ".join(signing[:3]), remedy, signs=True)
@@ -263,9 +350,8 @@ def open_items(state: WindowState) -> list[OpenItem]:
     if not outcomes or outcomes.blocked:
         return items
     if not outcomes.has_runs:
-        lines = (
-            f"runs:\n{_blank('  - path', 'the results')}\n{_blank('    format', 'such as table')}"
-        )
+        blanks = _blank("  - path", "the results"), _blank("    format", "such as table")
+        lines = "\n".join(["runs:", *blanks])
         return [*items, OpenItem("both", NO_RUNS.finding, NO_RUNS.remedy, lines)]
     if not len(outcomes.runs.filter(~IS_AGENT_WORK)):
         return [*items, *_logged_work_items(state, outcomes)]

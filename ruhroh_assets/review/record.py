@@ -1,6 +1,6 @@
 """Making a review: from what a person asks for to entries in reviews.yaml."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -106,13 +106,12 @@ def _by_run(state: WindowState, cohort: pa.Table, typed: str) -> _Match:
 
 
 def _target(state: WindowState, cohort: pa.Table, typed: str, action: Action) -> _Match:
-    names = (
-        conflicting_targets(cohort) if action == "split" else cohort["target"].unique().to_pylist()
-    )
+    is_split = action == "split"
+    names = conflicting_targets(cohort) if is_split else cohort["target"].unique().to_pylist()
     if not (name := _spelled(typed, names)):
-        mixes = " that mixes systems" if action == "split" else ""
+        mixes = " that mixes systems" if is_split else ""
         problem = f"There is no target {typed[:80]!r}{mixes}."
-        raise _nothing(problem, "Mixed targets" if mixes else "Targets", sorted(names))
+        raise _nothing(problem, "Mixed targets" if is_split else "Targets", sorted(names))
     return _Match(name, runs_sha256(state.reviews.rulings.runs_of(name, state.reviews.runs)))
 
 
@@ -128,13 +127,9 @@ def _warnings(state: WindowState, typed: str) -> Iterator[_Match]:
     return (_Match(name, reviews.sha256_of(verdict)) for verdict in failed if verdict.name == name)
 
 
-def _revocable(reviews: list[Review]) -> Mapping[str, Review]:
-    revoked = revoked_ids(reviews)
-    return {str(r.id): r for r in reviews if r.action != "revoke" and str(r.id) not in revoked}
-
-
 def _to_revoke(reviews: list[Review], typed: str) -> Review:
-    known = _revocable(reviews)
+    revoked = revoked_ids(reviews)
+    known = {str(r.id): r for r in reviews if r.action != "revoke" and str(r.id) not in revoked}
     if review := known.get(typed.strip()):
         return review
     there = (f"{key} ({Standing(entry, 'in_force').deed})" for key, entry in known.items())
@@ -174,11 +169,8 @@ def _done_before(state: WindowState, action: Action, typed: str) -> Refused | No
     """Return a refusal if a review has done this. Several checks suggest the same command."""
     for standing in state.standings:
         review = standing.review
-        if (
-            standing.status == "in_force"
-            and review.action == action
-            and _spelled(typed, [review.subject])
-        ):
+        is_alike = review.action == action and _spelled(typed, [review.subject])
+        if is_alike and standing.status == "in_force":
             return Refused(f"Review {review.id} already {standing.deed}.")
     return None
 

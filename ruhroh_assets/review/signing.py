@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ruhroh_assets.core.artifact import HashedFiles
-from ruhroh_assets.core.canonical import document_bytes, sha256
+from ruhroh_assets.core.canonical import document_bytes, json_sha256, sha256
+from ruhroh_assets.core.contract import build
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.decision.assessment import conclusions
@@ -18,7 +19,7 @@ from ruhroh_assets.decision.bundle import (
     signed_bundle,
     unsigned_evidence,
 )
-from ruhroh_assets.decision.declaration import Action
+from ruhroh_assets.decision.context import Action
 from ruhroh_assets.decision.grounds import Upstream
 from ruhroh_assets.decision.packet import DecisionPacket
 from ruhroh_assets.decision.packet_v1 import PacketDocument
@@ -26,6 +27,8 @@ from ruhroh_assets.decision.signature import (
     BASIS,
     SIGNATURE,
     STATEMENT,
+    Basis,
+    Decision,
     SignedStatement,
     StudyIds,
     unsigned_packet,
@@ -45,9 +48,9 @@ def _evidence(sources: Sources, state: WindowState) -> dict[str, bytes]:
     found = conclusions(
         PacketDocument.model_validate_json(unsigned), packet.stop_rules["rules"], upstream
     )
-    basis = basis_inputs(sources, state.window).wire() | {"conclusions": found}
+    basis = Basis(**dict(basis_inputs(sources, state.window)), conclusions=found)
     files = dict(unsigned_evidence([*upstream, packet]))
-    return files | {PACKET: unsigned, BASIS: document_bytes(basis)}
+    return files | {PACKET: unsigned, BASIS: document_bytes(basis.wire())}
 
 
 @dataclass(frozen=True)
@@ -76,17 +79,19 @@ class Proposal:
         # The statement is published, so it names private files only through their index.
         subjects = {f"{FOLDER}/{path}": content for path, content in public.files.items()}
         subjects[INDEX] = public.index(hashes)
-        statement = SignedStatement.of(
-            subjects,
+        covered = {path: sha256(content) for path, content in subjects.items()}
+        decision = build(
+            Decision,
             study=StudyIds.of(PacketDocument.model_validate_json(public.files[PACKET])),
-            window_id=window_id,
+            window=window_id,
             revision=revision.number,
             action=action,
             rationale=public.pseudonyms.in_text(rationale),
             signed_at=format_instant(sources.now),
+            evidence_sha256=json_sha256(covered),
             supersedes=superseded,
         )
-        return cls(revision, statement, evidence | subjects)
+        return cls(revision, SignedStatement.of(covered, decision), evidence | subjects)
 
     @property
     def content(self) -> bytes:

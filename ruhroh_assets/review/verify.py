@@ -20,7 +20,6 @@ from ruhroh_assets.decision.bundle import (
     manifest,
     relisted,
     role_of,
-    sealed,
     showing_host_paths,
     signed_files,
 )
@@ -118,7 +117,8 @@ def _manifest(content: bytes) -> Manifest:
         for ref in (*listing.files, *listing.not_included)
         if not is_relative_path(ref.path)
     )
-    if content != document_bytes(sealed(document)):
+    is_as_written = content == document_bytes(document) and [*document][-1] == "manifestSha256"
+    if not is_as_written or listing.manifest_sha256 != listing.own_hash:
         raise InputError(fault(MANIFEST, "has changed: it no longer has its own hash"))
     return listing
 
@@ -173,7 +173,7 @@ def _restated(listing: Manifest, content: bytes, documents: Documents) -> Iterat
     """Yield a fault if the manifest says anything that does not follow from the files."""
     packet, claim = documents.packet, documents.claim_details
     window_id = packet.packet_id.removeprefix("packet-")
-    due = manifest(window_id, packet.created_at, claim, listing.hashes, listing.version)
+    due = manifest(window_id, packet.created_at, claim, listing.hashes, listing.version).wire()
     if content != document_bytes(due):
         stated = listing.wire()
         key = next((key for key in due if stated[key] != due[key]), "its layout")

@@ -109,11 +109,14 @@ class _RequestV2(_Request):
     billing: Annotated[_Records | _Rows[NormalizedBillingRowV2], Field(discriminator="format")]
 
 
+_AnyRequest = _RequestV1 | _RequestV2
+
+
 def _sorted(ids: list[str]) -> list[str]:
     return sorted(set(ids), key=plain) if len(ids) > 1 else ids
 
 
-def _require_distinct(values: Sequence[str], field: str) -> None:
+def _require_distinct_rows(values: Sequence[str], field: str) -> None:
     first: dict[str, int] = {}
     for index, value in enumerate(values):
         if (earlier := first.setdefault(value, index)) != index:
@@ -121,14 +124,12 @@ def _require_distinct(values: Sequence[str], field: str) -> None:
 
 
 def _joins(
-    request: _RequestV1 | _RequestV2,
-    rows: Sequence[Line[N]],
-    allocations: Mapping[str, Sequence[Target]],
+    request: _AnyRequest, rows: Sequence[Line[N]], allocations: Mapping[str, Sequence[Target]]
 ) -> Iterator[tuple[Line[N], Target | None, Json]]:
     """Yield each join's row, its allocation target if any, and the fields of both versions."""
     from ruhroh_assets.ruhroh.billing_facts import match_facts  # imports DuckDB
 
-    _require_distinct([row.source_row_id for row in rows], "sourceRowId")
+    _require_distinct_rows([row.source_row_id for row in rows], "sourceRowId")
     facts = request.technical_facts
     fact_ids, workload_ids = [f.fact_id for f in facts], [f.workload_id for f in facts]
     of_workload = defaultdict(list)
@@ -152,9 +153,7 @@ def _joins(
             yield row, target, join
 
 
-def _blockers(
-    request: _RequestV1 | _RequestV2, rows: Sequence[Line[N]], totals: Tally[N]
-) -> Iterator[str]:
+def _blockers(request: _AnyRequest, rows: Sequence[Line[N]], totals: Tally[N]) -> Iterator[str]:
     source, ids = request.billing_source, {row.source_row_id for row in rows}
     if source.row_count != len(rows):
         yield f"the bill has {counted(len(rows), 'row')}, and its manifest says {source.row_count}"
@@ -167,7 +166,7 @@ def _blockers(
             yield f"allocations[{index}] names a row that is not on the bill"
 
 
-def _head(request: _RequestV1 | _RequestV2, now: datetime) -> Json:
+def _head(request: _AnyRequest, now: datetime) -> Json:
     source = request.billing_source
     return {
         "reconciliationId": request.reconciliation_id,
@@ -201,7 +200,7 @@ def billing_reconcile(document: object, now: datetime) -> Json:
     else:
         rows = [line_of(row, row.amount) for row in billing.rows]
         # A v1 join names its row by the hash alone.
-        _require_distinct([row.source_row_sha256 for row in rows], "sourceRowSha256")
+        _require_distinct_rows([row.source_row_sha256 for row in rows], "sourceRowSha256")
     allocations = {
         item.source_row_id: _scaled(item.targets) if profile.tolerance > TOLERANCE else item.targets
         for item in profile.allocations

@@ -33,8 +33,8 @@ from ruhroh_assets.core.contract import (
     Text,
     Timestamp,
     VersionedRef,
-    is_distinct,
     require,
+    require_distinct,
 )
 from ruhroh_assets.core.money import EXACT, money_text
 from ruhroh_assets.core.time import parse_instant
@@ -150,12 +150,12 @@ def _check_mapping(
     kind_values: Iterable[list[str]], allocations: Sequence[AllocationV1 | AllocationV2]
 ) -> None:
     values = (value for values in kind_values for value in set(values))
-    require(is_distinct(values), "kindValues must not give one value two kinds")
+    require_distinct(values, "kindValues must not give one value two kinds")
     rows = (allocation.source_row_id for allocation in allocations)
-    require(is_distinct(rows), "allocations must not repeat a sourceRowId")
+    require_distinct(rows, "allocations must not repeat a sourceRowId")
     for index, allocation in enumerate(allocations):
         workloads = (target.workload_id for target in allocation.targets)
-        require(is_distinct(workloads), f"allocations[{index}].targets repeat a workloadId")
+        require_distinct(workloads, f"allocations[{index}].targets repeat a workloadId")
 
 
 class BillingMappingProfileV1(_MappingProfile):

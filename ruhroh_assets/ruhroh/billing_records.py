@@ -17,7 +17,7 @@ from pydantic_core import to_json
 
 from ruhroh_assets.billing.amounts import cell_text, parse_amount, trimmed_text
 from ruhroh_assets.core.canonical import json_sha256, sha256
-from ruhroh_assets.core.contract import Json, is_distinct, require
+from ruhroh_assets.core.contract import Json, require, require_distinct
 from ruhroh_assets.core.time import parse_instant
 from ruhroh_assets.ruhroh.billing_contracts import (
     BillingMappingProfileV1,
@@ -29,6 +29,7 @@ from ruhroh_assets.ruhroh.billing_contracts import (
 
 CURRENCY = re.compile("[A-Z]{3}")
 _DOUBLE = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_OPTIONAL_TEXT = ("provider_request_id", "principal_ref", "workload_id", "model", "sku")
 
 
 def raw_sha256(value: object) -> str:
@@ -54,7 +55,7 @@ def csv_table(text: str, empty: str | None) -> tuple[list[str], list[Json]]:
     records = []
     try:
         header = next(lines, [])
-        require(is_distinct(header), "the header repeats a column")
+        require_distinct(header, "the header repeats a column")
         for cells in lines:
             fits = not any(cells[len(header) :])
             require(fits, f"line {reader.line_num} has more cells than the header")
@@ -97,9 +98,6 @@ class Line(NamedTuple, Generic[N]):
     workload_id: str | None
     model: str | None
     sku: str | None
-
-
-_OPTIONAL_TEXT = ("provider_request_id", "principal_ref", "workload_id", "model", "sku")
 
 
 def line_of(row: NormalizedBillingRowV1 | NormalizedBillingRowV2, amount: N) -> Line[N]:

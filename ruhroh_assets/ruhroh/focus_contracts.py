@@ -1,15 +1,13 @@
 """Ruhroh's FOCUS contracts: what pins a release, and what validation and import report."""
 
 import re
-from collections.abc import Sequence
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from ruhroh_assets.billing.amounts import CanonicalAmount
-from ruhroh_assets.billing.focus_spec import DATASETS, Dataset, RelationshipCoverage
-from ruhroh_assets.billing.focus_validation import RuleStatus
+from ruhroh_assets.billing.focus import DATASETS, Dataset, RelationshipCoverage, RuleStatus
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
@@ -21,6 +19,7 @@ from ruhroh_assets.core.contract import (
     Timestamp,
     is_distinct,
     require,
+    require_distinct,
 )
 from ruhroh_assets.core.money import EXACT
 
@@ -28,10 +27,6 @@ ReleaseStatus = Literal["ratified", "preview"]
 
 _COMMIT = r"^[a-f0-9]{40}$"
 CommitSha = Annotated[str, Field(pattern=_COMMIT)]
-
-
-def _require_distinct(names: Sequence[str], field: str) -> None:
-    require(is_distinct(names), f"{field} must not repeat")
 
 
 class ReleaseAsset(Ref):
@@ -97,7 +92,9 @@ class CatalogDataset(Contract):
 
     @model_validator(mode="after")
     def _columns_are_distinct(self) -> Self:
-        _require_distinct([column.column_id for column in self.columns], "columns[].columnId")
+        require_distinct(
+            (column.column_id for column in self.columns), "columns[].columnId must not repeat"
+        )
         return self
 
 
@@ -112,7 +109,9 @@ class Catalog(Contract):
 
     @model_validator(mode="after")
     def _datasets_are_distinct(self) -> Self:
-        _require_distinct([entry.dataset for entry in self.datasets], "datasets[].dataset")
+        require_distinct(
+            (entry.dataset for entry in self.datasets), "datasets[].dataset must not repeat"
+        )
         return self
 
 
@@ -151,7 +150,10 @@ class MappingPack(Contract):
 
     @model_validator(mode="after")
     def _one_disposition_per_column(self) -> Self:
-        _require_distinct([item.source_column for item in self.mappings], "mappings[].sourceColumn")
+        require_distinct(
+            (item.source_column for item in self.mappings),
+            "mappings[].sourceColumn must not repeat",
+        )
         return self
 
 

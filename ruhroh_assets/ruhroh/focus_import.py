@@ -16,7 +16,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from ruhroh_assets.billing.amounts import cell_text, parse_amount
-from ruhroh_assets.billing.focus_spec import (
+from ruhroh_assets.billing.focus import (
     COLUMNS,
     DATASETS,
     KIND_OF_CATEGORY,

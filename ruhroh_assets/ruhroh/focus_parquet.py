@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
-from ruhroh_assets.core.contract import Json, is_distinct, require
+from ruhroh_assets.core.contract import Json, require, require_distinct
 from ruhroh_assets.core.limits import INLINE_CELLS, PastLimit
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.tables import arrow_file, check_parquet_size
@@ -29,7 +29,7 @@ def parquet_table(content: bytes) -> tuple[list[str], list[Json]]:
     except (pa.ArrowException, OSError):
         raise ValueError("is not a readable Parquet file") from None
     names: list[str] = table.column_names
-    require(is_distinct(names), "repeats a column")
+    require_distinct(names, "repeats a column")
     try:
         columns = [list(map(_cell, column)) for column in table.columns]
     except (OverflowError, UnicodeDecodeError):

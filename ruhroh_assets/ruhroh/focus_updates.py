@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from ruhroh_assets.core.canonical import collated
 from ruhroh_assets.core.contract import (
@@ -15,6 +15,7 @@ from ruhroh_assets.core.contract import (
     Ref,
     Text,
     Timestamp,
+    build,
     require,
 )
 from ruhroh_assets.core.time import format_instant
@@ -116,9 +117,9 @@ class _Proposal(_Catalogs):
     candidate_release_status: ReleaseStatus
     mapping_pack: Opt[MappingPack] = None
     validator_changed: bool = False
-    editorial_changes: list[_EditorialChange] = Field(default_factory=list)
-    generated_refs: list[Ref] = Field(default_factory=list)
-    verification: list[Verification] = Field(default_factory=list)
+    editorial_changes: list[_EditorialChange] = []
+    generated_refs: list[Ref] = []
+    verification: list[Verification] = []
 
 
 def check_update(request: Json, now: datetime) -> Json:
@@ -142,19 +143,20 @@ def propose_update(request: Json, now: datetime) -> Json:
     decisions = [_PREVIEW] if candidate == "preview" else []
     decisions += [change.summary for change in changes if change.requires_human_review]
     settled = _nothing_to_review(candidate, changes, proposal.verification)
-    return {
-        "version": "ruhroh_focus_update_review_v1",
-        "reviewId": proposal.review_id,
-        "createdAt": proposal.created_at or format_instant(now),
-        "fromSpecLockRef": proposal.from_spec_lock_ref.wire(),
-        "toSpecLockRef": proposal.to_spec_lock_ref.wire(),
-        "candidateReleaseStatus": candidate,
-        "changes": [change.wire() for change in changes],
-        "generatedRefs": [ref.wire() for ref in proposal.generated_refs],
-        "unresolvedDecisions": decisions,
-        "verification": [check.wire() for check in proposal.verification],
-        "recommendation": "no_change" if settled else "review_required",
-    }
+    return build(
+        UpdateReview,
+        version="ruhroh_focus_update_review_v1",
+        review_id=proposal.review_id,
+        created_at=proposal.created_at or format_instant(now),
+        from_spec_lock_ref=proposal.from_spec_lock_ref,
+        to_spec_lock_ref=proposal.to_spec_lock_ref,
+        candidate_release_status=candidate,
+        changes=changes,
+        generated_refs=proposal.generated_refs,
+        unresolved_decisions=decisions,
+        verification=proposal.verification,
+        recommendation="no_change" if settled else "review_required",
+    ).wire()
 
 
 def _mapping_ids(pack: MappingPack | None) -> dict[str, list[str]]:

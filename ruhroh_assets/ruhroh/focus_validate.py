@@ -6,15 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Protocol
 
-from pydantic import Field
-
-from ruhroh_assets.billing.focus_spec import Dataset
-from ruhroh_assets.billing.focus_validation import (
-    Outcome,
-    Unavailable,
-    arguments,
-    outcomes_in,
-)
+from ruhroh_assets.billing.focus import Dataset, Outcome, Unavailable, arguments, outcomes_in
 from ruhroh_assets.core.contract import Json, OpenContract, Opt, Ref, Text, Timestamp
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.words import counted, listed
@@ -40,13 +32,13 @@ class Runner(Protocol):
 
 class _VersionProbe(OpenContract):
     executable: Text
-    arguments: list[str] = Field(default_factory=list)
+    arguments: list[str] = []
     expected_output: Text
 
 
 class _Program(OpenContract):
     executable: Text
-    prefix_arguments: list[str] = Field(default_factory=list)
+    prefix_arguments: list[str] = []
     timeout_ms: float = 120_000
     version_probe: _VersionProbe
 

@@ -15,7 +15,7 @@ from ruhroh_assets.sources.runs import call_files, run_files
 from ruhroh_assets.sources.source_asset import SourceAsset, Versioned, source_asset, study_file
 from ruhroh_assets.sources.study_sources import Sources
 
-REFERENCE_WINDOWS = 8
+_REFERENCE_WINDOWS = 8
 # All that the first three planes are computed from. A test compares it with the graph.
 PLANE_SOURCES: tuple[SourceAsset[Versioned], ...] = (
     study_file,
@@ -94,7 +94,7 @@ def baseline_window(sources: Sources, window: Window) -> BaselineWindow:
 def reference_windows(sources: Sources, window: Window) -> ReferenceWindows:
     """The planes of the windows before the baseline, which show a slow slide."""
     chain = [window]
-    while len(chain) < REFERENCE_WINDOWS + 2 and (name := chain[-1].baseline) in sources.windows:
+    while len(chain) < _REFERENCE_WINDOWS + 2 and (name := chain[-1].baseline) in sources.windows:
         # An accepted regression sets a new level, so the reference starts there.
         accepted = reviews.load(sources, chain[-1]).acceptances("regression")
         if (chain[1:] and accepted) or name in (link.id for link in chain):

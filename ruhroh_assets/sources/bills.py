@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,7 +34,7 @@ from ruhroh_assets.billing.rows import (
 from ruhroh_assets.billing.traffic import repeated_usage
 from ruhroh_assets.billing.usage import OtherRuns, TracedRuns, outlasting, times_of
 from ruhroh_assets.core.faults import Fault
-from ruhroh_assets.core.tables import rows_sha256, storable, to_table
+from ruhroh_assets.core.tables import look_up, rows_sha256, storable, to_table
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.readers.base import LeftOut
@@ -41,14 +42,14 @@ from ruhroh_assets.readers.bills.reader import BillSettings
 from ruhroh_assets.sources.reading import Evidence, Reading, digest_of
 from ruhroh_assets.sources.runs import all_calls, all_runs, call_files, run_files
 from ruhroh_assets.sources.source_asset import source_asset
-from ruhroh_assets.sources.study_sources import EVERYTHING, Sources
+from ruhroh_assets.sources.study_sources import EVERYTHING, Sources, computed_once
 from ruhroh_assets.sources.subscriptions import covered_ids
 from ruhroh_assets.study.settings import STUDY_FILE
 from ruhroh_assets.technical.calls import with_column
-from ruhroh_assets.technical.run_files import spans_of
+from ruhroh_assets.technical.outcomes import spans_of
 from ruhroh_assets.technical.runs import Run, Span
 
-UNDATED = "undated"
+_UNDATED = "undated"
 _BILLED_AT = "billed_at"
 
 
@@ -64,10 +65,6 @@ class _DistinctBill:
     def replaced_days(self) -> ChargedDays:
         """The days of its reports that a later export has replaced."""
         return charged_days(self.removed[REPLACED]) if self.reports and self.removed else {}
-
-
-def _with_rows(reading: Reading, rows: pa.Table) -> Reading:
-    return replace(reading, tables={**reading.tables, BillRow.TABLE: rows})
 
 
 def _reports(sources: Sources, reading: Reading) -> list[SavedReport]:
@@ -120,9 +117,8 @@ def _exports(reading: Reading, first_row: int, reports: Sequence[SavedReport]) -
     for entry in rows["file"].value_counts().to_pylist():  # a reading is sorted by file
         file, count = entry["values"], entry["counts"]
         part, marks = rows.slice(offset, count), [deliveries[file]] if file in deliveries else []
-        yield Export(
-            file, digest_of(digests[file]), settings.account, part, None, marks, pages[file]
-        )
+        digest = digest_of(digests[file])
+        yield Export(file, digest, settings.account, part, None, marks, pages[file])
         offset += count
 
 
@@ -149,36 +145,32 @@ def _distinct(reading: Reading, first_row: int, found: Overlaps) -> _DistinctBil
     reading = replace(reading, tables=tables)
     numbers = pa.arange(first_row, first_row + len(rows))
     if (counting := found.counts(numbers)).all():
-        return _DistinctBill(_with_rows(reading, rows), {})
+        return _DistinctBill(reading.with_table(BillRow, rows), {})
     removed = {why: rows.filter(found.removed(numbers, why)) for why in (COPY, REPLACED)}
-    return _DistinctBill(_with_rows(reading, rows.filter(counting)), removed)
+    return _DistinctBill(reading.with_table(BillRow, rows.filter(counting)), removed)
 
 
 def _with_usage_once(readings: Sequence[Reading]) -> Iterator[Reading]:
     """Yield the readings without the tokens that another usage export has too."""
     tables = [reading.table(ReportedUsage) for reading in readings]
     accounts = [getattr(reading.settings, "account", None) for reading in readings]
-    for reading, rows, copies in zip(
-        readings, tables, repeated_usage(tables, accounts), strict=True
-    ):
+    repeated = repeated_usage(tables, accounts)
+    for reading, rows, copies in zip(readings, tables, repeated, strict=True):
         if not len(rows):
             yield reading
             continue
         kept = with_column(rows, "account_hash", pa.nulls(len(rows), pa.string())).filter(~copies)
         days = pc.floor_temporal(rows["started_at"].filter(copies), unit="day").value_counts()
         left_out = [LeftOut(COPY, day["counts"], day["values"], True) for day in days.to_pylist()]
-        yield replace(
-            reading,
-            tables={**reading.tables, ReportedUsage.TABLE: kept},
-            left_out=[*reading.left_out, *left_out],
-        )
+        reading = reading.with_table(ReportedUsage, kept)
+        yield replace(reading, left_out=[*reading.left_out, *left_out])
 
 
-def _distinct_bills(sources: Sources, _: Window) -> list[_DistinctBill]:
+@computed_once
+def _distinct_bills(sources: Sources) -> list[_DistinctBill]:
     """Return the study's bills with each charge once, before any window selects from them."""
-    readings, firsts = [*_with_usage_once(sources.evidence("bills").readings)], [0]
-    for reading in readings:
-        firsts.append(firsts[-1] + len(reading.table(BillRow)))
+    readings = [*_with_usage_once(sources.evidence("bills").readings)]
+    firsts = accumulate((len(reading.table(BillRow)) for reading in readings), initial=0)
     saved = [_reports(sources, reading) for reading in readings]
     numbered = list(zip(readings, firsts, saved, strict=False))
     found = find_overlaps([export for source in numbered for export in _exports(*source)])
@@ -201,43 +193,39 @@ def _distinct_bills(sources: Sources, _: Window) -> list[_DistinctBill]:
     ]
 
 
-def _lookup(keys: pa.ChunkedArray, table: pa.Table, key: str, value: str) -> pa.ChunkedArray:
+def _least(keys: pa.ChunkedArray, table: pa.Table, key: str, value: str) -> pa.Array:
     """Return each key's value. Of a repeated key it is the least, whatever the table's order."""
     pairs = table.select([key, value]).drop_null().sort_by(value)
-    return pairs[value].take(pc.index_in(keys, pairs[key].combine_chunks()))
-
-
-def _with_starts(rows: pa.Table, starts: pa.ChunkedArray) -> pa.Table:
-    return rows.set_column(rows.column_names.index("started_at"), "started_at", starts)
+    return look_up(keys, pairs[key], pairs[value])
 
 
 def _place(sources: Sources, rows: pa.Table) -> pa.Table:
     starts = rows["started_at"]
     if pc.count(rows["run_id"]).as_py() or pc.count(rows["request_id_hash"]).as_py():
         spans = pa.concat_tables([sources.evidence("runs").table(Span), all_calls(sources)])
-        callers = _lookup(rows["request_id_hash"], spans, "request_id_hash", "run_id")
+        callers = _least(rows["request_id_hash"], spans, "request_id_hash", "run_id")
         run_ids = pc.coalesce(rows["run_id"], callers)
-        starts = pc.coalesce(_lookup(run_ids, all_runs(sources), "run_id", "started_at"), starts)
-    return _with_starts(rows.append_column(_BILLED_AT, rows["started_at"]), starts)
+        starts = pc.coalesce(_least(run_ids, all_runs(sources), "run_id", "started_at"), starts)
+    return with_column(rows.append_column(_BILLED_AT, rows["started_at"]), "started_at", starts)
 
 
-def _placed(sources: Sources, _: Window) -> list[_DistinctBill]:
+@computed_once
+def _placed(sources: Sources) -> list[_DistinctBill]:
     """Return the bills, with each row that names a run or request dated at that run's start."""
     return [
         replace(
             bill,
-            reading=_with_rows(bill.reading, _place(sources, bill.reading.table(BillRow))),
+            reading=bill.reading.with_table(BillRow, _place(sources, bill.reading.table(BillRow))),
             removed={reason: _place(sources, rows) for reason, rows in bill.removed.items()},
         )
-        for bill in sources.gather(_distinct_bills, EVERYTHING)
+        for bill in _distinct_bills(sources)
     ]
 
 
-def placing_times_of_bills(sources: Sources) -> pa.Table:
-    """Return the `started_at` by which each distinct row finds its windows."""
-    bills = Evidence([bill.reading for bill in sources.gather(_placed, EVERYTHING)])
-    tables = [part.table(BillRow) for part in bills.readings] or [bills.table(BillRow)]
-    return pa.concat_tables(table.select(["started_at"]) for table in tables)
+def placing_times_of_bills(sources: Sources) -> pa.ChunkedArray:
+    """Return the time by which each distinct row finds its windows."""
+    tables = [bill.reading.table(BillRow) for bill in _placed(sources)] or [to_table(BillRow)]
+    return pa.concat_tables(table.select(["started_at"]) for table in tables)["started_at"]
 
 
 def _bill(reading: Reading, last_days: Sequence[OpenDay]) -> Bill:
@@ -245,7 +233,7 @@ def _bill(reading: Reading, last_days: Sequence[OpenDay]) -> Bill:
     settings, rows = reading.settings, reading.table(BillRow)
     assert isinstance(settings, BillSettings)
     if _BILLED_AT in rows.column_names:
-        rows = _with_starts(rows, rows[_BILLED_AT]).drop_columns(_BILLED_AT)
+        rows = with_column(rows, "started_at", rows[_BILLED_AT]).drop_columns(_BILLED_AT)
     terms = settings.match_within_seconds, settings.allocate, settings.discount
     return Bill(reading.id, rows, *terms, settings.format, reading.refs, last_days)
 
@@ -279,7 +267,7 @@ class BillFiles(Evidence):
             if len(reading.table(BillRow))
         ]
         usage = self.table(ReportedUsage).filter(~pc.field("other_traffic"))
-        return WindowBills(bills, self.supplied, self.left_out.get(UNDATED, 0), self.faults, usage)
+        return WindowBills(bills, self.supplied, self.left_out.get(_UNDATED, 0), self.faults, usage)
 
 
 def _last_run(sources: Sources, window: Window) -> datetime | None:
@@ -296,7 +284,7 @@ def _within(
     """Return a bill's part of a window, with what it lacks there and the rows that don't count."""
     part, rows = bill.reading.within(window), bill.reading.table(BillRow)
     undated = rows["started_at"].filter(pc.invert(rows["other_traffic"])).null_count
-    counts = [LeftOut(UNDATED, undated if window.bounded else 0)] + [
+    counts = [LeftOut(_UNDATED, undated if window.bounded else 0)] + [
         LeftOut(reason, len(window.select(removed)), duplicate=True)
         for reason, removed in bill.removed.items()
     ]
@@ -312,7 +300,7 @@ def _within(
 @source_asset(section="bills")
 def bill_files(sources: Sources, window: Window) -> BillFiles:
     """Bills as the provider or the finance team exported them."""
-    bills = sources.gather(_placed if window.bounded else _distinct_bills, EVERYTHING)
+    bills = _placed(sources) if window.bounded else _distinct_bills(sources)
     names_runs = bool(sources.study.settings.runs)
     last_run = _last_run(sources, window) if any(bill.holes for bill in bills) else None
     last_days = {

@@ -4,15 +4,13 @@ from collections.abc import Mapping
 
 from ruhroh_assets.sources.agent_work import agent_work
 from ruhroh_assets.sources.baseline import PLANE_SOURCES, baseline_window, reference_windows
-from ruhroh_assets.sources.clock import clock
 from ruhroh_assets.sources.cloud_ledger import ledger_files
-from ruhroh_assets.sources.costs import cost_rates
 from ruhroh_assets.sources.decision import decision_terms, public_names, value_records
 from ruhroh_assets.sources.diagnostics import scale_files, trajectories
-from ruhroh_assets.sources.rebound import rebound_settings, strata_table
 from ruhroh_assets.sources.signatures import signatures
 from ruhroh_assets.sources.source_asset import SourceAsset, Versioned
 from ruhroh_assets.sources.subscriptions import subscription_files
+from ruhroh_assets.sources.terms import clock, cost_rates, rebound_settings, strata_table
 
 _ALL: tuple[SourceAsset[Versioned], ...] = (
     *PLANE_SOURCES,

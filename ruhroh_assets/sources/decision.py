@@ -11,16 +11,15 @@ from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.decision.context import DecisionTerms, Gap
-from ruhroh_assets.decision.declaration import PublicSettings
+from ruhroh_assets.decision.context import DecisionTerms, Gap, PublicSettings
+from ruhroh_assets.decision.grounds import ObservedValue, ValueRecord
 from ruhroh_assets.decision.public.redaction import Names
-from ruhroh_assets.decision.value import ObservedValue, ValueRecord
 from ruhroh_assets.readers.indicator import IndicatorRecord
-from ruhroh_assets.sources.clock import clock
-from ruhroh_assets.sources.reading import digest_of
+from ruhroh_assets.sources.reading import digest_of, ref_of
 from ruhroh_assets.sources.runs import run_files
 from ruhroh_assets.sources.source_asset import source_asset
 from ruhroh_assets.sources.study_sources import Sources
+from ruhroh_assets.sources.terms import clock
 
 _NAMED_COLUMNS = ["run_id", "sample_id", "task", "scenario", "target"]
 
@@ -35,7 +34,7 @@ def decision_terms(sources: Sources, window: Window) -> DecisionTerms:
     return DecisionTerms(window.id, terms, digest_of(terms.model_dump()))
 
 
-def _record(sources: Sources, window: Window) -> tuple[ValueRecord | None, Gap | None]:
+def _value_record(sources: Sources, window: Window) -> tuple[ValueRecord | None, Gap | None]:
     """Return the window's record, and any slip in how study.yaml names it."""
     if not (decision := sources.study.settings.decision):
         return None, None
@@ -51,7 +50,7 @@ def _record(sources: Sources, window: Window) -> tuple[ValueRecord | None, Gap |
             raise file.error(None, "is empty, so it shows no value", remedy)
     except InputError as error:
         return ValueRecord(observed), Gap(error.faults[0].finding, remedy)
-    record = ValueRecord(observed, {"path": file.ref, "sha256": file.sha256})
+    record = ValueRecord(observed, ref_of(file))
     if not (period := clock.load(sources, window).observed):
         return record, None
     table = IndicatorRecord(file, decision, window, period, sources.windows.keys())
@@ -69,13 +68,18 @@ def _record(sources: Sources, window: Window) -> tuple[ValueRecord | None, Gap |
 @source_asset()
 def value_records(sources: Sources, window: Window) -> ObservedValue:
     """The outside record that shows the value of the decision's indicator in a window."""
-    record, gap = _record(sources, window)
+    record, gap = _value_record(sources, window)
     if not record:
         return ObservedValue(None, gap, digest_of(gap))
     # Without the whole file's hash, which changes with other windows' rows.
     values = [money_text(value) for value in sorted(record.values)]
     digest = digest_of(record.observed, record.evidence_refs, values, record.why_unread, gap)
     return ObservedValue(record, gap, digest)
+
+
+def with_baseline(sources: Sources, window: Window) -> list[Window]:
+    baseline = sources.windows.get(window.baseline or "")
+    return [window, baseline] if baseline else [window]
 
 
 @dataclass(frozen=True)
@@ -97,8 +101,7 @@ def public_names(sources: Sources, window: Window) -> PublicNames:
     """The names in the runs of the window and its baseline, excluded runs included, and which of
     them `public:` in study.yaml lets a bundle show.
     """
-    windows = filter(None, [window, sources.windows.get(window.baseline or "")])
-    given = [run_files.load(sources, each) for each in windows]
+    given = [run_files.load(sources, each) for each in with_baseline(sources, window)]
     runs = pa.concat_tables(files.runs.select(_NAMED_COLUMNS) for files in given)
     settings = sources.study.settings.public or PublicSettings()
     digest = digest_of(settings.model_dump(), [files.digest for files in given])

@@ -18,7 +18,7 @@ from ruhroh_assets.readers.trajectories import TRAJECTORY_READERS
 from ruhroh_assets.sources.parsing import parse_source
 from ruhroh_assets.sources.reading import Evidence, digest_of
 from ruhroh_assets.sources.source_asset import source_asset
-from ruhroh_assets.sources.study_sources import Sources
+from ruhroh_assets.sources.study_sources import Sources, computed_once
 from ruhroh_assets.study.disk import CACHE
 
 
@@ -30,6 +30,7 @@ class Trajectories:
     digest: str
 
 
+@computed_once
 def _moves(sources: Sources) -> pa.Table:
     tables = [to_table(Move)]
     for source in sources.declared:
@@ -50,7 +51,7 @@ def trajectories(sources: Sources, window: Window) -> Trajectories:
         if reading.settings.format in TRAJECTORY_READERS
     )
     digest = digest_of([reading.digest for reading in readings if not reading.is_empty])
-    return Trajectories(lambda: sources.once("trajectories", lambda: _moves(sources)), digest)
+    return Trajectories(lambda: _moves(sources), digest)
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,8 @@ from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import LISTED_FAULTS, Fault, InputError
 from ruhroh_assets.core.limits import FILE_BYTES, PastLimit
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.io.files import check_file, read_file
+from ruhroh_assets.io.files import check_file, hidden_in, read_file
 from ruhroh_assets.io.git import git_folder
-from ruhroh_assets.io.listing import hidden_in
 from ruhroh_assets.readers.agent_logs.reader import AgentLogReader
 from ruhroh_assets.readers.base import Reader, SourceFile
 from ruhroh_assets.readers.bills.reports import ReportReader

@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ruhroh_assets.billing.focus_evidence import FocusFile, FocusFiles, SupportingRecord
-from ruhroh_assets.billing.focus_validation import (
+from ruhroh_assets.billing.focus import (
     FileValidation,
     Unavailable,
     arguments,
@@ -15,7 +14,10 @@ from ruhroh_assets.billing.focus_validation import (
     not_validated,
     outcomes_in,
 )
-from ruhroh_assets.billing.rows import BillRow
+from ruhroh_assets.billing.focus_evidence import FocusFile, FocusFiles, SupportingRecord
+from ruhroh_assets.billing.rows import (
+    BillRow,
+)
 from ruhroh_assets.core.contract import compact
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.tables import rows_sha256, storable
@@ -23,13 +25,13 @@ from ruhroh_assets.core.window import Window
 from ruhroh_assets.io.focus_validator import SubprocessRunner
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.bills.focus import FocusSettings, ValidatorSettings
-from ruhroh_assets.readers.tabular.files import PARQUET, unpacked
+from ruhroh_assets.readers.tabular.grid import PARQUET, unpacked
 from ruhroh_assets.sources.bills import bill_files
 from ruhroh_assets.sources.reading import Reading, digest_of
 from ruhroh_assets.sources.source_asset import source_asset
 from ruhroh_assets.sources.study_sources import Sources
 
-_PACKAGE = "focus_validator"
+_VALIDATOR_PACKAGE = "focus_validator"
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,14 @@ class _Validator:
     def find(cls, sources: Sources, settings: ValidatorSettings) -> "_Validator":
         program = sources.file(settings.path, "validator").path.resolve()
         rules = sources.study.resolve(settings.rules).resolve() if settings.rules else None
-        installed = program.parent.parent.glob(f"lib/*/site-packages/{_PACKAGE}-*.dist-info")
-        info = min(installed, default=None)
+        installed = f"lib/*/site-packages/{_VALIDATOR_PACKAGE}-*.dist-info"
+        info = min(program.parent.parent.glob(installed), default=None)
         files = [program, *(sorted(rules.glob("model-*.json")) if rules else ())]
         return cls(
             settings,
             program,
             rules,
-            info and info.parent / _PACKAGE,
+            info and info.parent / _VALIDATOR_PACKAGE,
             info.stem.partition("-")[2] if info else None,
             tuple(SubprocessRunner().file_sha256(str(path)) for path in files),
         )
@@ -70,13 +72,9 @@ class _Validator:
             data = Path(scratch, "data.parquet" if content.startswith(PARQUET) else "data.csv")
             data.write_bytes(content)
             if self.package:
-                Path(scratch, _PACKAGE).symlink_to(self.package)
-            asked = (
-                str(data),
-                self.settings.focus_version,
-                dataset,
-                str(self.rules) if self.rules else None,
-            )
+                Path(scratch, _VALIDATOR_PACKAGE).symlink_to(self.package)
+            rules = str(self.rules) if self.rules else None
+            asked = str(data), self.settings.focus_version, dataset, rules
             return SubprocessRunner(Path(scratch), "`timeout_seconds`").validate(
                 lambda output: [str(self.program), *arguments(*asked, output)],
                 self.settings.timeout_seconds,
@@ -104,7 +102,9 @@ def _validate(
     return FileValidation.model_validate({**about, **result, **compact(versions)})
 
 
-def _files(sources: Sources, whole: Reading, part: Reading) -> Iterator[tuple[FocusFile, object]]:
+def _focus_files(
+    sources: Sources, whole: Reading, part: Reading
+) -> Iterator[tuple[FocusFile, object]]:
     """Yield the files of a source that bear on `part`, each with what its validation rests on."""
     if not isinstance(settings := whole.settings, FocusSettings):
         return
@@ -130,7 +130,7 @@ def focus_evidence(sources: Sources, window: Window) -> FocusFiles:
     """FOCUS invoices, billing periods and commitments, and the validator that the study names."""
     whole = sources.evidence("bills")
     pairs = zip(whole.readings, bill_files.load(sources, window).readings, strict=True)
-    found = [entry for pair in pairs for entry in _files(sources, *pair)]
+    found = [entry for pair in pairs for entry in _focus_files(sources, *pair)]
     records = storable(whole.table(SupportingRecord))
     # The charges are in the digest of the bills.
     digest = digest_of(rows_sha256(records), [(f.path, f.dataset, basis) for f, basis in found])

@@ -9,7 +9,7 @@ from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.core.window import Window
-from ruhroh_assets.decision.declaration import REWORK_DAYS
+from ruhroh_assets.decision.context import REWORK_DAYS
 from ruhroh_assets.human.ledger import HumanWorkFiles, LogScope, WorkEvent
 from ruhroh_assets.human.work import EARLIEST, LATEST, Day, Period, is_date
 from ruhroh_assets.readers.base import LeftOut
@@ -18,7 +18,7 @@ from ruhroh_assets.sources.agent_work import steering_readings
 from ruhroh_assets.sources.reading import Evidence, Reading, digest_of
 from ruhroh_assets.sources.runs import all_runs
 from ruhroh_assets.sources.source_asset import source_asset
-from ruhroh_assets.sources.study_sources import Sources
+from ruhroh_assets.sources.study_sources import Sources, computed_once
 
 
 def rework_days(sources: Sources) -> int:
@@ -82,28 +82,21 @@ def _narrowed(reading: Reading, window: Window, period: Period, elsewhere: set[s
     }
     hashes = {log.file: reading.hashes[log.file] for log in logs}
     faults = [f for f in reading.faults if f.at is None or period.start <= f.at <= period.end]
+    faults += undecided
     return replace(
-        reading,
-        tables=tables,
-        hashes=hashes,
-        faults=faults + undecided,
-        left_out=left_out,
-        partial=True,
+        reading, tables=tables, hashes=hashes, faults=faults, left_out=left_out, partial=True
     )
 
 
-def _narrowed_evidence(sources: Sources, window: Window) -> Evidence:
+@computed_once
+def work_evidence(sources: Sources, window: Window) -> Evidence:
+    """Return what each source of human work has in the window and its rework period."""
     evidence = sources.evidence("human_work")
     if not window.bounded:
         return evidence
     period = Period(window.start or EARLIEST, window.end or LATEST).extended(rework_days(sources))
     elsewhere = _runs_elsewhere(sources, window, evidence)
     return Evidence([_narrowed(part, window, period, elsewhere) for part in evidence.readings])
-
-
-def work_evidence(sources: Sources, window: Window) -> Evidence:
-    """Return what each source of human work has in the window and its rework period."""
-    return sources.gather(_narrowed_evidence, window)
 
 
 @source_asset(section="human_work")
@@ -122,9 +115,5 @@ def human_work_files(sources: Sources, window: Window) -> HumanWorkFiles:
         left_out=evidence.left_out,
         refs=evidence.refs,
         faults=evidence.faults,
-        digest=digest_of(
-            evidence.digest,
-            logs.to_pylist(),
-            days,
-        ),
+        digest=digest_of(evidence.digest, logs.to_pylist(), days),
     )

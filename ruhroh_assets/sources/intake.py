@@ -1,6 +1,5 @@
 """What became of each source's records, so that none is dropped silently."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypedDict
@@ -12,11 +11,11 @@ from ruhroh_assets.analysis.scale.scale_analysis import SessionRow
 from ruhroh_assets.core.tables import where
 from ruhroh_assets.core.window import TimeIndex, Window
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.readers.base import Section
+from ruhroh_assets.readers.base import LeftOut, Section
 from ruhroh_assets.sources.agent_work import all_agent_calls_in_no_run
 from ruhroh_assets.sources.bills import bill_files, placing_times_of_bills
 from ruhroh_assets.sources.diagnostics import scale_files
-from ruhroh_assets.sources.reading import Reading
+from ruhroh_assets.sources.reading import Reading, counts_by_reason
 from ruhroh_assets.sources.runs import (
     all_calls,
     all_runs,
@@ -54,11 +53,9 @@ class Intake:
     replays: int = 0  # among them too
 
     def _reasons(self, duplicate: bool) -> dict[str, int]:
-        counts = Counter({COPY: self.copies, REPLAY: self.replays} if duplicate else {})
-        for item in self.reading.left_out:
-            if item.duplicate == duplicate:
-                counts[item.reason] += item.count
-        return dict(sorted((+counts).items()))
+        repeats = [LeftOut(COPY, self.copies), LeftOut(REPLAY, self.replays)] if duplicate else []
+        items = [*repeats, *(item for item in self.reading.left_out if item.duplicate == duplicate)]
+        return counts_by_reason(item for item in items if item.count)
 
     def wire(self) -> IntakeCounts:
         return {
@@ -91,7 +88,7 @@ def _intakes(sources: Sources, window: Window, section: Section) -> Iterator[Int
         for part in bill_files.load(sources, window).readings:
             yield Intake(part, "row", sum(map(len, part.tables.values())), 0)
     elif section == "scale":
-        scale = sources.gather(scale_files.gather, window)
+        scale = scale_files.load(sources, window)
         for part in scale.evidence.readings:
             copies = sum(file in part.hashes for file in scale.joined.copies)
             yield Intake(part, "observation", len(part.table(SessionRow)), copies)
@@ -145,15 +142,11 @@ class Strays:
             return cls(0, 0, {}, 0, 0, by_rule=False)
         spans = pa.concat_tables([all_calls(sources), all_agent_calls_in_no_run(sources)])
         times = placing_times(where(spans, IS_CALL), all_runs(sources))
-        starts = (t["started_at"] for t in (all_runs(sources), placing_times_of_bills(sources)))
-        calls, runs, bills = (_outside(windows, column) for column in (times, *starts))
-        left_out: Counter[str] = Counter()
-        for reading in sources.evidence("runs").readings:
-            for item in reading.left_out:
-                if not any(window.holds(item.at) for window in windows):
-                    left_out[item.reason] += item.count
+        starts = times, all_runs(sources)["started_at"], placing_times_of_bills(sources)
+        calls, runs, bills = (_outside(windows, column) for column in starts)
+        items = (item for part in sources.evidence("runs").readings for item in part.left_out)
+        reasons = counts_by_reason(i for i in items if not any(w.holds(i.at) for w in windows))
         by_rule = isinstance(sources.study.settings.windows, Recurrence)
-        reasons = dict(sorted(left_out.items()))
         return cls(len(runs), runs.null_count, reasons, len(calls), len(bills), by_rule)
 
     def wire(self) -> StrayCounts:
@@ -170,16 +163,10 @@ class Strays:
         remedy = "widen a window in study.yaml, or add one without a start and an end"
         remedy = "record when each started" if self.by_rule else remedy
         runs = f"Outside every window: {counted(self.count, 'run')}{undated}."
-        others = {"call": self.calls, "bill row": self.bill_rows}
-        return (
-            [f"{runs} To include them, {remedy}."] * bool(self.count)
-            + [
-                f"Outside every window, or without a time: {counted(count, noun)}."
-                for noun, count in others.items()
-                if count
-            ]
-            + [
-                f"Left out, and in no window: {counted(count, 'record')}, {reason}."
-                for reason, count in self.left_out.items()
-            ]
-        )
+        notes = [f"{runs} To include them, {remedy}."] if self.count else []
+        for noun, count in (("call", self.calls), ("bill row", self.bill_rows)):
+            if count:
+                notes.append(f"Outside every window, or without a time: {counted(count, noun)}.")
+        for reason, count in self.left_out.items():
+            notes.append(f"Left out, and in no window: {counted(count, 'record')}, {reason}.")
+        return notes

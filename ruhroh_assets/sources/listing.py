@@ -3,13 +3,15 @@
 import itertools
 import operator
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ruhroh_assets.io import bucket
-from ruhroh_assets.io.listing import HIDDEN, local_names, source_root
+from ruhroh_assets.io.files import HIDDEN, local_names, source_root
 from ruhroh_assets.readers.base import SourceFile
+
+CORRECT_PATH = "Correct the path, which starts at the study's folder, or the format."
 
 
 @dataclass
@@ -31,6 +33,12 @@ def list_files(path: Path, source_id: str, skip: Collection[Path] = ()) -> list[
         return _in_bucket(path, source_root(path), source_id, skip)
     names = sorted(local_names(path, skip).items(), key=operator.itemgetter(1))
     return [SourceFile(Path(name), source_id, relative) for name, relative in names]
+
+
+def without(files: Sequence[SourceFile], names: Sequence[str]) -> list[SourceFile]:
+    """Return the files that are not named, and lie in no folder that is."""
+    starts = tuple(f"{PurePosixPath(name)}/" for name in names)
+    return [file for file in files if not f"{file.relative}/".startswith(starts)]
 
 
 def _in_bucket(path: Path, root: Path, source_id: str, skip: Collection[Path]) -> list[SourceFile]:

@@ -19,23 +19,23 @@ from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.io.files import read_file
 from ruhroh_assets.io.workers import cores, spread
-from ruhroh_assets.readers.agent_logs.collection import SUFFIX, collected_records, collection_bytes
 from ruhroh_assets.readers.agent_logs.reader import (
+    SUFFIX,
     AgentLogReader,
     AgentLogSettings,
     Bookmark,
+    collected_records,
+    collection_bytes,
     session_in_name,
 )
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.registry import readers_of
-from ruhroh_assets.sources.listing import list_files, size_of
-from ruhroh_assets.sources.parsing import without
+from ruhroh_assets.sources.listing import CORRECT_PATH, list_files, size_of, without
 from ruhroh_assets.sources.reading import Reading, digest_of
 from ruhroh_assets.sources.vanished import remember, seen_records, vanished
 from ruhroh_assets.study.disk import (
     CACHE,
     COLLECTED,
-    WRITTEN_PATHS,
     code_version,
     key_id,
     read_if_there,
@@ -100,7 +100,7 @@ def _parsed(
     changed = [(*log, was) for log, was, fits in zip(logs, known, same, strict=True) if not fits]
     jobs = [functools.partial(reader.read_on, file, key, was) for reader, file, was in changed]
     size = sum(abs(size_of(file) - (was.prefix.size if was else 0)) for _, file, was in changed)
-    results = spread(jobs, tuple[Bookmark | None, bytes], size // _WORTH_A_PROCESS)
+    results = spread(jobs, size // _WORTH_A_PROCESS, tuple[Bookmark | None, bytes])
     with contextlib.closing(results):
         for place, ((reader, _), bookmark) in enumerate(zip(logs, known, strict=True)):
             report(f"Reading agent logs ({place + 1:,} of {len(logs):,})")
@@ -179,7 +179,7 @@ class StudyLogs:
         for place, reader, settings in self._sources:
             path = self.study.resolve(settings.path)
             try:
-                files = list_files(path, place, [folder / name for name in WRITTEN_PATHS])
+                files = list_files(path, place, self.study.written_paths)
             except OSError as error:
                 problem = f"has a folder that can't be listed ({error.strerror or 'refused'})"
                 self.faults.append(Fault(STUDY_FILE, place, problem, "Check its permissions."))
@@ -191,8 +191,7 @@ class StudyLogs:
                 self.empty.append(place)
             elif not logs:
                 problem = f"holds no {reader.title}" if files or path.exists() else "does not exist"
-                remedy = "Correct the path, which starts at the study's folder, or the format."
-                self.faults.append(Fault(STUDY_FILE, f"{place}.path", problem, remedy))
+                self.faults.append(Fault(STUDY_FILE, f"{place}.path", problem, CORRECT_PATH))
         for log in _parsed(found, self.key, folder / CACHE / f"{SOURCE_ID}.records", report):
             if isinstance(log, InputError):
                 self.faults += log.faults
@@ -203,9 +202,8 @@ class StudyLogs:
     @property
     def fresh(self) -> list[Record]:
         """The records that are not collected yet."""
-        return [
-            *{(getattr(record, "session", ""), record.id): record for record in self._kept}.values()
-        ]
+        best = {(getattr(record, "session", ""), record.id): record for record in self._kept}
+        return list(best.values())
 
     @cached_property
     def uncollected(self) -> frozenset[str]:
@@ -249,8 +247,8 @@ class StudyLogs:
         if not self._sources:
             return []
         (_, reader, settings), logs = self._sources[0], self.logs
-        hashes = {}
-        for ref, calls in _by_ref(logs.calls):
+        hashes, ordered = {}, sorted(logs.calls, key=lambda call: call.session)
+        for ref, calls in itertools.groupby(ordered, lambda call: session_ref(call.session)):
             # Without fingerprints, so that it is the same under any key.
             facts = [(call.id, call.at, call.model, call.usage, call.final) for call in calls]
             hashes[ref] = {ref: sha256(msgspec.json.encode(facts))}
@@ -268,8 +266,3 @@ class StudyLogs:
             paths.append(self.study.folder / COLLECTED / f"{sha256(content)[:32]}{SUFFIX}")
             write_atomically(paths[-1], content)
         return paths
-
-
-def _by_ref(calls: Sequence[AgentCall]) -> Iterator[tuple[str, Iterator[AgentCall]]]:
-    ordered = sorted(calls, key=lambda call: call.session)
-    return itertools.groupby(ordered, lambda call: session_ref(call.session))

@@ -4,11 +4,12 @@ A reader that yields its `Progress` gets it back once the file changes, and may 
 """
 
 import contextlib
+import functools
 import hashlib
 import io
 import zipfile
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -18,15 +19,38 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from ruhroh_assets.core.faults import NO_MEMORY, Fault, InputError, RunFailed
-from ruhroh_assets.core.tables import Row, from_parquet, order_of, take, to_parquet, to_table, where
+from ruhroh_assets.core.tables import (
+    Row,
+    from_parquet,
+    lean,
+    order_of,
+    take,
+    to_parquet,
+    to_table,
+    where,
+)
 from ruhroh_assets.core.time import as_utc
-from ruhroh_assets.readers.base import Batch, LeftOut, Progress, Reader, SourceFile, SourceSettings
+from ruhroh_assets.io.bucket import is_remote
+from ruhroh_assets.io.workers import cores, spread
+from ruhroh_assets.readers.base import (
+    WORTH_A_PROCESS,
+    Batch,
+    Item,
+    LeftOut,
+    Progress,
+    Reader,
+    SourceFile,
+    SourceSettings,
+    Unit,
+)
+from ruhroh_assets.sources.listing import size_of, without
 from ruhroh_assets.sources.reading import Reading, digest_of
-from ruhroh_assets.sources.variants import with_variants
 from ruhroh_assets.study.disk import code_version, write_atomically
+from ruhroh_assets.technical.calls import with_column
 
 _ROWS_PER_BATCH = 50_000
 _NOT_PARSED = {"path", "id", "skip", "variants"}  # these settings change no unit's rows
+_MOST_PROCESSES = 8  # each holds a file and its rows
 _SEAL = 64  # bytes
 
 
@@ -100,6 +124,51 @@ class _Collector:
             self.tables[kind.TABLE].append(to_table(kind, rows))
 
 
+_Sent = tuple[dict[str, str], list[Item]]  # a unit's hashes, and the items of those very bytes
+
+
+def _hashes(unit: Unit) -> dict[str, str]:
+    return {file.ref: file.sha256 for file in (unit.main, *unit.others)}
+
+
+def _parse_unit(reader: Reader[Any], settings: SourceSettings, unit: Unit) -> _Sent | None:
+    """Return a unit parsed, or None if that must be done again where the error can be reported."""
+    with contextlib.suppress(InputError, MemoryError):
+        return _hashes(unit), list(reader.read(unit, settings))
+    return None
+
+
+def _size(unit: Unit) -> int:
+    return sum(map(size_of, (unit.main, *unit.others)))
+
+
+def _parse_elsewhere(
+    reader: Reader[Any], settings: SourceSettings, units: Sequence[Unit], known: Collection[str]
+) -> Generator[_Sent | None, None, None]:
+    """Yield each unit as another process parsed it, where many are new, or else None."""
+    new = [u for u in units if reader.spreads and u.main.ref not in known]
+    sizes = {unit.main.ref: _size(unit) for unit in new if not is_remote(unit.main.path)}
+    # A larger file is spread piece by piece, by its reader.
+    sizes = {name: size for name, size in sizes.items() if size < 2 * WORTH_A_PROCESS}
+    processes = min(sum(sizes.values()) // WORTH_A_PROCESS, len(sizes), cores(), _MOST_PROCESSES)
+    if processes < 2:
+        sizes = {}
+    # Fresh copies have no bytes or hashes, which a reader may have left on the files.
+    fresh = (Unit(replace(u.main), [*map(replace, u.others)]) for u in new if u.main.ref in sizes)
+    jobs = [functools.partial(_parse_unit, reader, settings, unit) for unit in fresh]
+    with contextlib.closing(spread(jobs, processes)) as results:
+        for unit in units:
+            sent = next(results)() if unit.main.ref in sizes else None
+            yield sent and (sent[0], [*map(_made_lean, sent[1])])
+
+
+def _made_lean(item: Item) -> Item:
+    """Return the item in Arrow's own memory, which can be given back, with its columns shared."""
+    if not isinstance(item, Batch):
+        return item
+    return replace(item, table=lean(item.table.take(pa.arange(0, len(item.table)))))
+
+
 def parse_source(
     source_id: str,
     settings: SourceSettings,
@@ -121,37 +190,39 @@ def parse_source(
         units = list(reader.units(files, settings))
     except InputError as error:
         return Reading(source_id, settings, reader, faults=error.faults)
-    for unit in units:
-        name, faults, left_out = unit.main.ref, len(found.faults), len(found.left_out)
-        progress, batch = None, None
-        try:
-            hashes[name] = {file.ref: file.sha256 for file in (unit.main, *unit.others)}
-            key = digest_of(recipe, hashes[name], unit.facts)
-            if (parsed := earlier.index.units.get(name)) and parsed.key == key:
-                reused.append(name)
-                found.left_out += parsed.left_out
-                found.faults += parsed.warnings
-            else:
-                parsed = None
-                for item in reader.read(replace(unit, earlier=earlier.progress_of(name)), settings):
-                    if isinstance(item, Progress):
-                        progress = item
-                    else:
-                        batch = item if isinstance(item, Batch) else batch
-                        found.add(item)
-        except InputError as error:
-            found.faults += error.faults
-            key = ""  # it was not read to its end
-        except MemoryError:  # no fault of the evidence, so no verdict is stored
-            raise RunFailed(f"{name}: {NO_MEMORY}") from None
-        if key and all(fault.check == "coverage" for fault in found.faults[faults:]):
-            kept.index.units[name] = parsed or _Parsed(
-                key=key, left_out=found.left_out[left_out:], warnings=found.faults[faults:]
-            )
-            if progress:
-                kept.keep_progress(name, progress, batch)
-        for file in (unit.main, *unit.others):
-            file.release()
+    elsewhere = _parse_elsewhere(reader, settings, units, earlier.index.units.keys())
+    with contextlib.closing(elsewhere):
+        for unit, sent in zip(units, elsewhere, strict=True):
+            name, faults, left_out = unit.main.ref, len(found.faults), len(found.left_out)
+            progress, batch = None, None
+            try:
+                hashes[name], items = sent or (_hashes(unit), None)
+                key = digest_of(recipe, hashes[name], unit.facts)
+                if (parsed := earlier.index.units.get(name)) and parsed.key == key:
+                    reused.append(name)
+                    found.left_out += parsed.left_out
+                    found.faults += parsed.warnings
+                else:
+                    parsed, resumed = None, replace(unit, earlier=earlier.progress_of(name))
+                    for item in reader.read(resumed, settings) if items is None else items:
+                        if isinstance(item, Progress):
+                            progress = item
+                        else:
+                            batch = item if isinstance(item, Batch) else batch
+                            found.add(item)
+            except InputError as error:
+                found.faults += error.faults
+                key = ""  # it was not read to its end
+            except MemoryError:  # no fault of the evidence, so no verdict is stored
+                raise RunFailed(f"{name}: {NO_MEMORY}") from None
+            if key and all(fault.check == "coverage" for fault in found.faults[faults:]):
+                kept.index.units[name] = parsed or _Parsed(
+                    key=key, left_out=found.left_out[left_out:], warnings=found.faults[faults:]
+                )
+                if progress:
+                    kept.keep_progress(name, progress, batch)
+            for file in (unit.main, *unit.others):
+                file.release()
     found.flush()
     for name in list(earlier.tables):
         found.tables[name].insert(0, _rows_of(earlier.tables.pop(name), reused))
@@ -164,7 +235,7 @@ def parse_source(
         kept.progress |= {m: earlier.progress[m] for m in members if m in earlier.progress}
         _save(cache, kept)
     if settings.variants and "runs" in tables:
-        tables["runs"], strays = with_variants(tables["runs"], source_id, settings.variants)
+        tables["runs"], strays = _with_variants(tables["runs"], source_id, settings.variants)
         faults_once += strays
     # The cache gives UTC back as another class, which would change the reading's digest.
     omitted = [replace(item, at=item.at and as_utc(item.at)) for item in found.left_out]
@@ -172,10 +243,28 @@ def parse_source(
     return Reading(source_id, settings, reader, tables, hashes, faults_once, omitted)
 
 
-def without(files: Sequence[SourceFile], names: Sequence[str]) -> list[SourceFile]:
-    """Return the files that are not named, and lie in no folder that is."""
-    starts = tuple(f"{PurePosixPath(name)}/" for name in names)
-    return [file for file in files if not f"{file.relative}/".startswith(starts)]
+def _with_variants(
+    runs: pa.Table, source_id: str, variants: Mapping[str, str]
+) -> tuple[pa.Table, list[Fault]]:
+    """Return the runs with their folder's variant in their target, and a fault for each stray.
+
+    A stray lies in no listed folder, but its target does: it may belong to any of the variants.
+    """
+    names = {PurePosixPath(folder): name for folder, name in variants.items()}
+
+    def variant(ref: str) -> str | None:
+        path = PurePosixPath(ref.removeprefix(f"sources/{source_id}/"))
+        return next((names[place] for place in (path, *path.parents) if place in names), None)
+
+    files = runs["file"].combine_chunks().dictionary_encode()
+    found = pa.array(map(variant, files.dictionary.to_pylist()), pa.string()).take(files.indices)
+    split = runs["target"].filter(found.is_valid()).unique()
+    strays = runs["file"].filter(pc.and_(found.is_null(), pc.is_in(runs["target"], split)))
+    problem = "is in no folder under `variants`, which splits its target"
+    remedy = "Add its folder to `variants` on this source, with the name of its system."
+    named = pc.binary_join_element_wise(runs["target"], " (", found, ")", "")
+    faults = [Fault(file, None, problem, remedy) for file in strays.unique().to_pylist()]
+    return with_column(runs, "target", pc.coalesce(named, runs["target"])), faults
 
 
 def _by_file(parts: list[pa.Table]) -> pa.Table:

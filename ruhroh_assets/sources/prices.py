@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from ruhroh_assets.core.artifact import FileRef
 from ruhroh_assets.core.canonical import document_bytes
-from ruhroh_assets.core.contract import Json, RepeatedKey
+from ruhroh_assets.core.contract import RepeatedKey
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.json_text import JsonPastLimit, load_json
 from ruhroh_assets.core.window import Window
@@ -18,9 +19,9 @@ from ruhroh_assets.prices.price_list import RateBook, kept_document, parse_kept
 from ruhroh_assets.prices.rates import PriceTable, Quotes, parse_table
 from ruhroh_assets.prices.usage import PricedUsage, price_usage
 from ruhroh_assets.readers.base import SourceFile
-from ruhroh_assets.sources.reading import digest_of
+from ruhroh_assets.sources.reading import digest_of, ref_of
 from ruhroh_assets.sources.source_asset import source_asset
-from ruhroh_assets.sources.study_sources import Sources
+from ruhroh_assets.sources.study_sources import Sources, computed_once
 from ruhroh_assets.study.disk import rates_path, write_atomically
 from ruhroh_assets.study.settings import STUDY_FILE
 from ruhroh_assets.study.yaml_file import YamlFile
@@ -36,7 +37,7 @@ class WindowPrices:
     kept_path: Path
     digest: str
     table: PriceTable = field(default_factory=PriceTable)
-    ref: Json | None = None  # where the table is a file
+    ref: FileRef | None = None  # where the table is a file
     faults: tuple[Fault, ...] = ()
     # Earlier windows' runs and spans as they were last priced, shared by a study's windows.
     remembered: _Remembered = field(default_factory=deque, compare=False, repr=False)
@@ -104,12 +105,13 @@ def read_table(file: SourceFile) -> PriceTable:
     return parse_table(document, file.ref)
 
 
-def _study_table(sources: Sources) -> tuple[PriceTable, Json | None, tuple[Fault, ...]]:
+@computed_once
+def _study_table(sources: Sources) -> tuple[PriceTable, FileRef | None, tuple[Fault, ...]]:
     given = sources.study.settings.prices
     try:
         if isinstance(given, str):
             file = sources.file(given, "prices")
-            return read_table(file), {"path": file.ref, "sha256": file.sha256}, ()
+            return read_table(file), ref_of(file), ()
         return parse_table(given, STUDY_FILE, "prices") if given else PriceTable(), None, ()
     except InputError as error:
         return PriceTable(), None, error.faults
@@ -118,7 +120,7 @@ def _study_table(sources: Sources) -> tuple[PriceTable, Json | None, tuple[Fault
 @source_asset()
 def price_table(sources: Sources, window: Window) -> WindowPrices:
     """Your own rates, which win over the price list's for their models."""
-    table, ref, faults = sources.once("prices", lambda: _study_table(sources))
+    table, ref, faults = _study_table(sources)
     digest = digest_of(ref or sources.study.settings.prices, faults)
     remembered = sources.once("priced", lambda: _Remembered(maxlen=_MOST_REMEMBERED))
     kept_path = rates_path(sources.study.folder, window.id)

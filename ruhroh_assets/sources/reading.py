@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,18 +10,29 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.core.artifact import FileRef, RowsRef, SourceRef
 from ruhroh_assets.core.canonical import sha256
-from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.tables import Row, rows_sha256, storable, to_table, where
 from ruhroh_assets.core.window import TimeIndex, Window
-from ruhroh_assets.readers.base import LeftOut, Reader, SourceSettings
+from ruhroh_assets.readers.base import LeftOut, Reader, SourceFile, SourceSettings
 from ruhroh_assets.technical.runs import ADDED_COLUMNS, rows_of_source
 
 
 def digest_of(*values: Any) -> str:
     """Return a hash that tells whether an input has changed. Others can't check it."""
     return sha256(json.dumps(values, sort_keys=True, default=str))
+
+
+def ref_of(file: SourceFile) -> FileRef:
+    return {"path": file.ref, "sha256": file.sha256}
+
+
+def counts_by_reason(left_out: Iterable[LeftOut]) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for item in left_out:
+        counts[item.reason] += item.count
+    return dict(sorted(counts.items()))
 
 
 def _without_unused_additions(rows: pa.Table) -> pa.Table:
@@ -45,6 +56,9 @@ class Reading:
 
     def table(self, kind: type[Row]) -> pa.Table:
         return self.tables[kind.TABLE] if kind.TABLE in self.tables else to_table(kind)
+
+    def with_table(self, kind: type[Row], rows: pa.Table) -> "Reading":
+        return replace(self, tables={**self.tables, kind.TABLE: rows})
 
     def rows_among(self, table: pa.Table) -> pa.Table:
         """Return the table's rows that came from this source."""
@@ -89,7 +103,7 @@ class Reading:
         return [n for n, fault in enumerate(self.faults) if fault.at is None], faults, left_out
 
     @cached_property
-    def refs(self) -> list[Json]:
+    def refs(self) -> list[SourceRef]:
         """Each file behind the rows, by hash.
 
         A file that grows across windows is named with the hash of this window's rows instead,
@@ -100,7 +114,7 @@ class Reading:
             return [{"path": path, "sha256": files[path]} for path in sorted(files)]
         return [self._rows_ref(path) for path in sorted(self.hashes)]
 
-    def _rows_ref(self, path: str) -> Json:
+    def _rows_ref(self, path: str) -> RowsRef:
         parts = [where(self.tables[name], pc.field("file") == path) for name in sorted(self.tables)]
         rows = (storable(_without_unused_additions(part)) for part in parts if len(part))
         digest = sha256("".join(map(rows_sha256, rows)))
@@ -137,16 +151,13 @@ class Evidence:
         return [fault for reading in self.readings for fault in reading.faults]
 
     @property
-    def refs(self) -> list[Json]:
+    def refs(self) -> list[SourceRef]:
         return [ref for reading in self.readings for ref in reading.refs]
 
     @property
     def left_out(self) -> dict[str, int]:
         """The number of records that gave no row, by reason."""
-        counts: Counter[str] = Counter()
-        for item in (item for reading in self.readings for item in reading.left_out):
-            counts[item.reason] += item.count
-        return dict(sorted(counts.items()))
+        return counts_by_reason(item for reading in self.readings for item in reading.left_out)
 
     @property
     def digest(self) -> str:

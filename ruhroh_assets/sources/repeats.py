@@ -212,25 +212,20 @@ def _coarsener(
     return lambda records: Counter(map(coarse, records.elements()))
 
 
-def _figures(records: Counter[_Record]) -> Counter[Hashable]:
+def _figures(records: Counter[_Record]) -> set[tuple[Hashable, int, Decimal]]:
     """Return each non-zero figure, with its subject and its column."""
-    return Counter(
+    return {
         (record.subject, column, figure)
-        for record in records.elements()
+        for record in records
         for column, figure in enumerate(record.figures)
         if figure
-    )
+    }
 
 
 def _alike(earlier: Counter[_Record], later: Counter[_Record]) -> list[_Record]:
     """Return the later runs that may be earlier ones, regraded or with other columns."""
     known = _figures(earlier)
-    stated = {
-        (record.subject, column)
-        for record in earlier
-        for column, figure in enumerate(record.figures)
-        if figure
-    }
+    stated = {(subject, column) for subject, column, _ in known}
     subjects, found = {record.subject for record in earlier}, []
     for record in later.elements():
         matches = [
@@ -417,9 +412,8 @@ def without_repeats(
         files[file].has_ids |= has_id
     # A copy's name is longer than its original's, whose runs keep their ids.
     exports = sorted(files.values(), key=lambda e: (not e.has_ids, len(e.file), e.file))
-    copies, doubts = _repeats(
-        [e for e in exports if e.rows], _judge_runs if is_runs else _judge_work
-    )
+    judge = _judge_runs if is_runs else _judge_work
+    copies, doubts = _repeats([export for export in exports if export.rows], judge)
     settled, first, numbers = [], 0, pa.array(sorted(copies), pa.int64())
     for reading in readings:
         table = reading.table(kind)
@@ -427,8 +421,8 @@ def without_repeats(
         if is_copy.true_count:
             starts = Counter(table["started_at"].filter(is_copy).to_pylist())
             left_out = (LeftOut(COPY, n, start, duplicate=True) for start, n in starts.items())
-            tables = {**reading.tables, kind.TABLE: table.filter(pc.invert(is_copy))}
-            reading = replace(reading, tables=tables, left_out=[*reading.left_out, *left_out])
+            reading = reading.with_table(kind, table.filter(pc.invert(is_copy)))
+            reading = replace(reading, left_out=[*reading.left_out, *left_out])
         faults = [_doubt(file, doubts[file], is_runs) for file in reading.hashes if file in doubts]
         settled.append(replace(reading, faults=[*reading.faults, *faults]))
     return settled

@@ -22,7 +22,7 @@ from ruhroh_assets.io.locks import lock
 from ruhroh_assets.sources.reading import digest_of
 from ruhroh_assets.sources.runs import run_files
 from ruhroh_assets.sources.source_asset import source_asset
-from ruhroh_assets.sources.study_sources import Sources
+from ruhroh_assets.sources.study_sources import Sources, computed_once
 from ruhroh_assets.study.disk import STORE, write_atomically
 from ruhroh_assets.study.yaml_file import YamlFile
 from ruhroh_assets.technical.reviews import Review, WindowReviews, one_line
@@ -132,6 +132,7 @@ def append_reviews(folder: Path, reviews: Sequence[Review]) -> None:
     write_atomically((folder / REVIEWS_FILE).resolve(), content)
 
 
+@computed_once
 def _all_reviews(sources: Sources) -> tuple[list[Review], Sequence[Fault]]:
     try:
         return read_reviews(sources.study.folder), ()
@@ -144,7 +145,7 @@ def reviews(sources: Sources, window: Window) -> WindowReviews:
     """reviews.yaml: runs excluded, targets withdrawn or split, and warnings accepted, each with a
     role, a reason and the hash of what was reviewed. The job `review` adds to it.
     """
-    every_entry, faults = sources.once(_all_reviews, lambda: _all_reviews(sources))
+    every_entry, faults = _all_reviews(sources)
     entries = [review for review in every_entry if review.window == window.id]
     reviewed, readings = run_files.load(sources, window), sources.evidence("runs").readings
     marked = {reading.id: reading.reader.infrastructure_errors for reading in readings}

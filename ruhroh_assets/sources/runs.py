@@ -10,22 +10,22 @@ from pydantic import ValidationError
 
 from ruhroh_assets.core.contract import problems
 from ruhroh_assets.core.faults import Fault, InputError
-from ruhroh_assets.core.tables import rows_sha256, take, where
+from ruhroh_assets.core.tables import look_up, rows_sha256, take, where
 from ruhroh_assets.core.window import TimeIndex, Window
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.sources.agent_work import agent_call_readings, agent_run_readings, all_agent_runs
-from ruhroh_assets.sources.reading import Evidence, digest_of
+from ruhroh_assets.sources.reading import Evidence, digest_of, ref_of
 from ruhroh_assets.sources.source_asset import source_asset
-from ruhroh_assets.sources.study_sources import Sources
-from ruhroh_assets.technical.calls import IS_CALL, Attached, attach, look_up
+from ruhroh_assets.sources.study_sources import Sources, computed_once
+from ruhroh_assets.technical.calls import IS_CALL, Attached, attach
 from ruhroh_assets.technical.cohort import RerunLedger, RunPlan
 from ruhroh_assets.technical.duplicates import DistinctRuns, distinct_runs, with_late_verdicts
-from ruhroh_assets.technical.gaps import Gap
 from ruhroh_assets.technical.identity import with_identities_across_files
-from ruhroh_assets.technical.run_files import SET_RUN_KEY, CallFiles, Method, RunFiles
+from ruhroh_assets.technical.outcomes import SET_RUN_KEY, CallFiles, Method, RunFiles
 from ruhroh_assets.technical.runs import Run, Span
 from ruhroh_assets.technical.sessions import SOURCE_ID
 from ruhroh_assets.technical.suite import parse_suite, terms_of
+from ruhroh_assets.technical.totals import Gap
 
 T = TypeVar("T")
 
@@ -47,11 +47,12 @@ class _MethodFiles:
         except ValueError as error:
             self.faults.append(Fault(file.ref, None, str(error), remedy))
         else:
-            self.method.refs.setdefault(role, []).append({"path": file.ref, "sha256": file.sha256})
+            self.method.refs.setdefault(role, []).append(ref_of(file))
             return [parsed]
         return []
 
 
+@computed_once
 def _read_method(sources: Sources) -> _MethodFiles:
     """Read the suite, run plans and rerun ledgers that the study names."""
     files, suite = _MethodFiles(), sources.study.settings.suite
@@ -68,8 +69,9 @@ def _read_method(sources: Sources) -> _MethodFiles:
     return files
 
 
+@computed_once
 def _distinct(sources: Sources) -> DistinctRuns:
-    return sources.once(_distinct, lambda: distinct_runs(sources.evidence("runs").table(Run)))
+    return distinct_runs(sources.evidence("runs").table(Run))
 
 
 def all_runs(sources: Sources) -> pa.Table:
@@ -78,9 +80,10 @@ def all_runs(sources: Sources) -> pa.Table:
     return pa.concat_tables([runs, agents]) if len(agents := all_agent_runs(sources)) else runs
 
 
+@computed_once
 def run_evidence(sources: Sources, window: Window) -> Evidence:
     """Return what each source of runs has in the window, copies included."""
-    return sources.once((run_evidence, window), lambda: sources.evidence("runs").within(window))
+    return sources.evidence("runs").within(window)
 
 
 @source_asset(section="runs")
@@ -90,7 +93,7 @@ def run_files(sources: Sources, window: Window) -> RunFiles:
     """
     agents, distinct = Evidence(agent_run_readings(sources, window)), _distinct(sources)
     evidence = Evidence([*run_evidence(sources, window).readings, *agents.readings])
-    files = sources.once(_read_method, lambda: _read_method(sources))
+    files = _read_method(sources)
     runs, copies, replays = map(window.select, (distinct.runs, distinct.copies, distinct.replays))
     planned = {sample.sample_id for plan in files.method.plans for sample in plan.samples}
     here, anywhere = (set(t["sample_id"].unique().to_pylist()) for t in (runs, distinct.runs))
@@ -127,9 +130,9 @@ def run_files(sources: Sources, window: Window) -> RunFiles:
     )
 
 
+@computed_once
 def _attached(sources: Sources) -> Attached:
-    records = sources.evidence("calls")
-    return sources.once(_attached, lambda: attach(records.table(Span), all_runs(sources)))
+    return attach(sources.evidence("calls").table(Span), all_runs(sources))
 
 
 def all_calls(sources: Sources) -> pa.Table:
@@ -143,6 +146,7 @@ def placing_times(spans: pa.Table, runs: pa.Table) -> pa.ChunkedArray:
     return pc.if_else(pc.is_valid(spans["run_id"]), of_run, spans["started_at"])
 
 
+@computed_once
 def _by_time(sources: Sources) -> list[tuple[pa.Table, TimeIndex]]:
     """Return the spans and then their copies, each with the times that place them."""
     attached, runs = _attached(sources), all_runs(sources)
@@ -150,13 +154,13 @@ def _by_time(sources: Sources) -> list[tuple[pa.Table, TimeIndex]]:
     return [(part, TimeIndex(placing_times(part, runs))) for part in parts]
 
 
+@computed_once
 def _window_calls(sources: Sources, window: Window) -> tuple[pa.Table, pa.Table, Evidence]:
     """Return the window's spans, their copies, and the records of both by source."""
     attached, evidence = _attached(sources), sources.evidence("calls")
     if not window.bounded:
         return attached.spans, attached.copies, evidence
-    indexed = sources.once(_by_time, lambda: _by_time(sources))
-    spans, copies = (take(part, index.rows(window)) for part, index in indexed)
+    spans, copies = (take(part, index.rows(window)) for part, index in _by_time(sources))
     records = pa.concat_tables([spans, copies])
     readings = (r.narrowed(window, {Span.TABLE: r.rows_among(records)}) for r in evidence.readings)
     return spans, copies, Evidence(list(readings))
@@ -164,10 +168,11 @@ def _window_calls(sources: Sources, window: Window) -> tuple[pa.Table, pa.Table,
 
 def call_evidence(sources: Sources, window: Window) -> Evidence:
     """Return what each source of calls has in the window, copies included."""
-    *_, evidence = sources.gather(_window_calls, window)
+    *_, evidence = _window_calls(sources, window)
     return evidence
 
 
+@computed_once
 def _keyless(sources: Sources) -> list[Gap]:
     """Return a gap for each source whose `run_key` attaches none of its calls."""
     # It is judged on the whole study, as a window may hold few calls.
@@ -187,13 +192,13 @@ def _keyless(sources: Sources) -> list[Gap]:
 @source_asset(section="calls")
 def call_files(sources: Sources, window: Window) -> CallFiles:
     """Traces and logs of model calls, as they were recorded, and agents' calls in no run."""
-    spans, copies, evidence = sources.gather(_window_calls, window)
+    spans, copies, evidence = _window_calls(sources, window)
     if agents := agent_call_readings(sources, window):
         spans = pa.concat_tables([spans, Evidence(agents).table(Span)])
         evidence = Evidence([*evidence.readings, *agents])
     unsure = pc.field("run_id").is_null() & pc.field("span_id").isin(_attached(sources).ambiguous)
     ambiguous = len(where(spans, IS_CALL & unsure))
-    keyless = sources.once(_keyless, lambda: _keyless(sources)) if len(spans) else []
+    keyless = _keyless(sources) if len(spans) else []
     owners = rows_sha256(spans.select(["span_id", "run_id"]))
     digest = digest_of(evidence.digest, owners, ambiguous, keyless)
     return CallFiles(spans, copies, ambiguous, keyless, evidence.refs, evidence.faults, digest)

@@ -1,4 +1,4 @@
-"""A window's latest signed decision, and the inputs that a signature rests on. Nothing signs here.
+"""A window's latest signed decision, and the inputs that a signature rests on.
 
 Signed decisions keep the keys and values of `basis_inputs`. To change one is to reopen them all.
 """
@@ -23,17 +23,17 @@ from ruhroh_assets.sources.agent_work import (
     talk_sha256,
 )
 from ruhroh_assets.sources.bills import bill_files
-from ruhroh_assets.sources.decision import value_records
+from ruhroh_assets.sources.decision import value_records, with_baseline
 from ruhroh_assets.sources.diagnostics import scale_files
 from ruhroh_assets.sources.human_work import work_evidence
 from ruhroh_assets.sources.prices import price_table
 from ruhroh_assets.sources.reading import Evidence, Reading, digest_of
-from ruhroh_assets.sources.rebound import strata_table
 from ruhroh_assets.sources.reviews import reviews
 from ruhroh_assets.sources.runs import call_evidence, run_evidence, run_files
 from ruhroh_assets.sources.source_asset import source_asset
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.sources.subscriptions import period_terms, subscription_files
+from ruhroh_assets.sources.terms import strata_table
 from ruhroh_assets.study.decisions import Revision
 from ruhroh_assets.study.settings import SECTIONS
 from ruhroh_assets.technical.reviews import standings_of
@@ -102,10 +102,8 @@ def _settings(sources: Sources, windows: list[Window]) -> Iterator[tuple[str, ob
         yield f"subscriptions.{plan.terms.id}", period_terms(plan) if plan.periods else None
     for source in sources.declared:  # a clone's other settings show in the runs
         if source.section == "changes" and "rework_days" in source.stated:
-            yield (
-                f"rework_days of source {source.id}",
-                getattr(source.settings, "rework_days", None),
-            )
+            days = getattr(source.settings, "rework_days", None)
+            yield f"rework_days of source {source.id}", days
     yield f"windows.{current.id}", [current.start, current.end, current.baseline]
     for margin, value in asdict(current.margins).items():
         yield f"margins.{margin}", None if value == getattr(Margins(), margin) else value
@@ -117,22 +115,19 @@ def _settings(sources: Sources, windows: list[Window]) -> Iterator[tuple[str, ob
                 yield f"{key} of source {reading.id}", _stated(getattr(reading.settings, key))
 
 
-def _reviews(sources: Sources, window: Window) -> Iterator[tuple[str, str]]:
+def _review_hashes(sources: Sources, window: Window) -> Iterator[tuple[str, str]]:
     """Yield each review's id and hash, but no acceptance of `decision_ready` itself."""
     for standing in standings_of(reviews.load(sources, window).entries, {}):
-        if (standing.review.action, standing.review.subject) != ("accept", "decision_ready"):
-            yield (
-                str(standing.review.id),
-                digest_of(_stated(standing.review), _stated(standing.revoked_by)),
-            )
+        review = standing.review
+        if (review.action, review.subject) != ("accept", "decision_ready"):
+            yield str(review.id), digest_of(_stated(review), _stated(standing.revoked_by))
 
 
 def basis_inputs(sources: Sources, window: Window) -> BasisInputs:
     """Return the hashes of the files, settings and reviews of a window and its baseline."""
-    baseline = sources.windows.get(window.baseline or "")
-    windows = [window, *filter(None, [baseline])]
+    windows = with_baseline(sources, window)
     files = dict([*_files(sources, window), *_named_files(sources, window)])
-    if baseline:
+    for baseline in windows[1:]:
         files |= {f"{path} (in {baseline.id})": found for path, found in _files(sources, baseline)}
     settings = {key: digest_of(v) for key, v in _settings(sources, windows) if v is not None}
     return BasisInputs.model_validate(
@@ -140,7 +135,7 @@ def basis_inputs(sources: Sources, window: Window) -> BasisInputs:
             "version": "ruhroh_assets_decision_basis_v1",
             "sources": dict(sorted(files.items())),
             "settings": dict(sorted(settings.items())),
-            "reviews": {key: digest for each in windows for key, digest in _reviews(sources, each)},
+            "reviews": dict(pair for each in windows for pair in _review_hashes(sources, each)),
         }
     )
 

@@ -10,7 +10,7 @@ from ruhroh_assets.core.window import Window
 from ruhroh_assets.readers.base import Section
 from ruhroh_assets.sources.reading import digest_of
 from ruhroh_assets.sources.study_sources import Sources
-from ruhroh_assets.technical.declared_budgets import BudgetSettings
+from ruhroh_assets.technical.budgets import BudgetSettings
 from ruhroh_assets.technical.identity import Declared
 from ruhroh_assets.technical.suite import SuiteSettings
 
@@ -76,12 +76,7 @@ def study_file(sources: Sources, window: Window) -> StudyFile:
     parts = suite, settings.budgets, settings.declare, settings.counter_cases
     # The baseline and its margins belong to `baseline_window`, and change no plane.
     digest = digest_of(parts, names_runs, window.id, window.start, window.end)
+    declared = settings.declare or Declared()
     return StudyFile(
-        window,
-        suite,
-        settings.budgets,
-        settings.declare or Declared(),
-        settings.counter_cases,
-        names_runs,
-        digest,
+        window, suite, settings.budgets, declared, settings.counter_cases, names_runs, digest
     )

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time, timedelta
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 import pyarrow as pa
 
@@ -14,26 +14,29 @@ from ruhroh_assets.core.faults import BLOCKING, LISTED_FAULTS, Fault, InputError
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.io import bucket
-from ruhroh_assets.io.listing import file_status, source_root
+from ruhroh_assets.io.files import file_status, source_root
 from ruhroh_assets.readers.base import Section, SourceFile, SourceSettings
 from ruhroh_assets.readers.registry import readers_of
-from ruhroh_assets.sources.listing import list_files
+from ruhroh_assets.sources.listing import CORRECT_PATH, list_files
 from ruhroh_assets.sources.log_files import Report, StudyLogs
 from ruhroh_assets.sources.parsing import parse_source
 from ruhroh_assets.sources.reading import Evidence, Reading
 from ruhroh_assets.sources.repeats import without_repeats
-from ruhroh_assets.study.disk import CACHE, WRITTEN_PATHS
+from ruhroh_assets.study.disk import CACHE
 from ruhroh_assets.study.settings import LATEST, SECTIONS, STUDY_FILE, Recurrence, Study
 from ruhroh_assets.technical.calls import fullest_first
 from ruhroh_assets.technical.runs import Run, Span
 
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+EVERYTHING = Window("everything")
 # Where a broken source leaves nothing to date, this window carries the failed check.
 _UNDATED = Window("undated")
 _INSTANT = pa.timestamp("us", "UTC")
 
 
 @dataclass(frozen=True)
-class Timeline:
+class _Timeline:
     """When a study's evidence began: what a rule makes windows from, and what `latest` goes by."""
 
     noun: str
@@ -41,17 +44,17 @@ class Timeline:
     faults: Sequence[Fault]  # those that fail a blocking check
 
     @classmethod
-    def of_runs(cls, runs: Evidence) -> "Timeline":
+    def of_runs(cls, runs: Evidence) -> "_Timeline":
         return cls._of("run", [runs.table(Run)], runs)
 
     @classmethod
-    def of_records(cls, planes: Iterable[Evidence]) -> "Timeline":
+    def of_records(cls, planes: Iterable[Evidence]) -> "_Timeline":
         evidence = Evidence([part for plane in planes for part in plane.readings])
         tables = [table for part in evidence.readings for table in part.tables.values()]
         return cls._of("record", [t for t in tables if "started_at" in t.column_names], evidence)
 
     @classmethod
-    def _of(cls, noun: str, tables: Iterable[pa.Table], evidence: Evidence) -> "Timeline":
+    def _of(cls, noun: str, tables: Iterable[pa.Table], evidence: Evidence) -> "_Timeline":
         # A refused record counts too. In no window, it would fail no check.
         faults = [fault for fault in evidence.faults if fault.check in BLOCKING]
         refused = pa.array([fault.at for fault in faults if fault.at], _INSTANT)
@@ -82,10 +85,6 @@ class Timeline:
             cause = f"Every {self.noun} lies outside the windows. Check their start and end."
         fault = Fault(STUDY_FILE, "windows", problem, cause.strip())
         return InputError(fault, *self.faults[:LISTED_FAULTS])
-
-
-T = TypeVar("T")
-EVERYTHING = Window("everything")
 
 
 @dataclass(frozen=True)
@@ -128,7 +127,6 @@ class Sources:
         # What `file` was asked for, to be watched. A local one has its status from before reading.
         self.named_files: dict[Path, bucket.Status | None] = {}
         self.report: Report = lambda _: None  # set it to show the progress of long reading
-        self._evidence: dict[Section, Evidence] = {}
         self._computed: dict[Hashable, Any] = {}
 
     def changes_at(self, moment: datetime) -> None:
@@ -205,16 +203,16 @@ class Sources:
         return [*self.windows.values()] if window_id is None else [self.window(window_id)]
 
     @property
-    def _timeline_of_runs(self) -> Timeline:
+    def _timeline_of_runs(self) -> _Timeline:
         if self.study.settings.agent_logs:  # work starts with a call, and may be in no run
-            return Timeline.of_records([self.evidence("runs"), self.evidence("agent_logs")])
-        return Timeline.of_runs(self.evidence("runs"))
+            return _Timeline.of_records([self.evidence("runs"), self.evidence("agent_logs")])
+        return _Timeline.of_runs(self.evidence("runs"))
 
     @property
-    def _timeline(self) -> Timeline:
+    def _timeline(self) -> _Timeline:
         if self.study.settings.runs or self.study.settings.agent_logs:
             return self._timeline_of_runs
-        return Timeline.of_records(map(self.evidence, SECTIONS))
+        return _Timeline.of_records(map(self.evidence, SECTIONS))
 
     @cached_property
     def agent_logs(self) -> StudyLogs:
@@ -222,15 +220,14 @@ class Sources:
 
     def evidence(self, section: Section) -> Evidence:
         """Return what a section's sources hold. `.within(window)` narrows it."""
+        return self.once(("evidence", section), lambda: Evidence(self._readings(section)))
+
+    def _readings(self, section: Section) -> Sequence[Reading]:
         if section == "agent_logs":
-            return self.once(section, lambda: Evidence(self.agent_logs.readings()))
-        if section not in self._evidence:
-            sources = [source for source in self.declared if source.section == section]
-            readings = [self._read(source) for source in sources]
-            by_id = {source.id: source for source in sources}
-            distinct = without_repeats(section, readings, lambda name: self.files(by_id[name]))
-            self._evidence[section] = Evidence(distinct)
-        return self._evidence[section]
+            return self.agent_logs.readings()
+        by_id = {source.id: source for source in self.declared if source.section == section}
+        readings = [self._read(source) for source in by_id.values()]
+        return without_repeats(section, readings, lambda name: self.files(by_id[name]))
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Return `compute()`, computed once for each key."""
@@ -252,16 +249,9 @@ class Sources:
 
     def files(self, source: Source) -> list[SourceFile]:
         """Return a source's files as copies, so that each caller hashes the bytes that it reads."""
-        path = self.study.resolve(source.settings.path)
-        found = self.once(
-            ("files", source.id), lambda: list_files(path, source.id, self.written_paths)
-        )
+        path, skip = self.study.resolve(source.settings.path), self.study.written_paths
+        found = self.once(("files", source.id), lambda: list_files(path, source.id, skip))
         return [replace(file) for file in found]
-
-    @property
-    def written_paths(self) -> list[Path]:
-        """What the product writes in the study, which is never read as a source."""
-        return [self.study.folder / name for name in WRITTEN_PATHS]
 
     def root(self, source: Source) -> Path:
         """Return what `sources/<id>/` stands for on this machine."""
@@ -282,7 +272,7 @@ class Sources:
             reading = parse_source(source.id, source.settings, reader, files, cache)
             if source.section == "calls" and Span.TABLE in reading.tables:
                 spans = fullest_first(reading.table(Span))  # now, or `attach` would hold them twice
-                reading = replace(reading, tables={**reading.tables, Span.TABLE: spans})
+                reading = reading.with_table(Span, spans)
             if not reading.is_empty:
                 return reading
             exists = files or self.study.resolve(source.settings.path).exists()
@@ -290,5 +280,14 @@ class Sources:
         except OSError as error:
             cause = error.strerror or type(error).__name__
             problem = f"has a folder that can't be listed ({cause})"
-        remedy = "Correct the path, which starts at the study's folder, or the format."
-        return replace(reading, faults=[source.fault(problem, remedy)])
+        return replace(reading, faults=[source.fault(problem, CORRECT_PATH)])
+
+
+def computed_once(function: Callable[[Sources, *Ts], T]) -> Callable[[Sources, *Ts], T]:
+    """Return the function, made to keep each result for as long as its `Sources` lasts."""
+
+    @wraps(function)
+    def kept(sources: Sources, /, *arguments: *Ts) -> T:
+        return sources.once((function, *arguments), lambda: function(sources, *arguments))
+
+    return kept

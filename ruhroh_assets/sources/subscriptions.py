@@ -4,14 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, tzinfo
 from decimal import Decimal
-from functools import partial
 from pathlib import PurePath
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.billing.shares import among
 from ruhroh_assets.billing.subscriptions import (
     ONE_PAYER,
     NamedUsage,
@@ -22,22 +20,22 @@ from ruhroh_assets.billing.subscriptions import (
     from_sources,
 )
 from ruhroh_assets.billing.usage import TracedRuns
-from ruhroh_assets.core.contract import Json
+from ruhroh_assets.core.artifact import FileRef
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.money import exact_sum, money_text
+from ruhroh_assets.core.tables import among
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.sources.agent_logs import all_agent_logs
 from ruhroh_assets.sources.agent_work import agent_work
-from ruhroh_assets.sources.reading import digest_of
+from ruhroh_assets.sources.reading import digest_of, ref_of
 from ruhroh_assets.sources.runs import call_files, run_files
 from ruhroh_assets.sources.source_asset import source_asset
-from ruhroh_assets.sources.study_sources import EVERYTHING, Source, Sources
+from ruhroh_assets.sources.study_sources import EVERYTHING, Source, Sources, computed_once
 from ruhroh_assets.study.settings import STUDY_FILE, Recurrence
 from ruhroh_assets.technical.calls import IS_CALL
-from ruhroh_assets.technical.gaps import Gap
-from ruhroh_assets.technical.run_files import spans_of
+from ruhroh_assets.technical.outcomes import spans_of
 from ruhroh_assets.technical.sessions import SOURCE_ID, call_spans
+from ruhroh_assets.technical.totals import Gap
 
 _FREE_TO_CHANGE = {"end", "invoice", "fee_per_seat"}
 _WITH_USAGE = ("runs", "calls", "agent_logs")
@@ -49,18 +47,21 @@ class _Declared:
     """A subscription over the whole study."""
 
     terms: SubscriptionSettings
-    invoices: list[Json]
+    invoices: list[FileRef]
     periods: list[PeriodUsage]
     gaps: list[Gap]
     faults: list[Fault]
 
 
-def _study_usage(sources: Sources, _: Window) -> TracedRuns:
+@computed_once
+def _study_usage(sources: Sources) -> TracedRuns:
     given, calls = run_files.load(sources, EVERYTHING), call_files.load(sources, EVERYTHING)
     return TracedRuns(given.runs, spans_of(given, calls, given.runs).filter(IS_CALL))
 
 
-def _invoices(sources: Sources, terms: SubscriptionSettings, faults: list[Fault]) -> Iterator[Json]:
+def _invoices(
+    sources: Sources, terms: SubscriptionSettings, faults: list[Fault]
+) -> Iterator[FileRef]:
     remedy = f"Give `invoice` of the subscription {terms.id} the path of a file, from the study."
     names: set[str] = set()
     for number, path in enumerate(dict.fromkeys(terms.invoice), 1):
@@ -70,7 +71,7 @@ def _invoices(sources: Sources, terms: SubscriptionSettings, faults: list[Fault]
         try:
             if not file.content:
                 raise file.error(None, "is empty", remedy)
-            yield {"path": file.ref, "sha256": file.sha256}
+            yield ref_of(file)
         except InputError as error:
             faults += (Fault(f.file, f.place, f.problem, remedy) for f in error.faults)
 
@@ -105,7 +106,7 @@ def _agents(named: Sequence[Source]) -> set[str]:
 
 def _named_usage(sources: Sources, named: Sequence[Source], targets: Sequence[str]) -> NamedUsage:
     """Return the usage of some sources, or of any if none is named, and of these targets."""
-    runs, calls = sources.gather(_study_usage, EVERYTHING)
+    runs, calls = _study_usage(sources)
     if targets:
         runs = runs.filter(pc.field("target").isin(targets))
         calls = calls.filter(among(calls["run_id"], runs["run_id"]))
@@ -113,7 +114,7 @@ def _named_usage(sources: Sources, named: Sequence[Source], targets: Sequence[st
     whole, logged = from_sources(runs, ids), from_sources(calls, ids)
     # All agent logs are one source of rows, and one change may have the calls of several agents.
     if agents := _agents(named or sources.declared):
-        made = [call for call in all_agent_logs(sources).calls if call.agent in agents]
+        made = [call for call in sources.agent_logs.logs.calls if call.agent in agents]
         logged = pc.or_(logged, among(calls["span_id"], call_spans(made)["span_id"]))
         callless = pc.and_not(
             from_sources(runs, [SOURCE_ID]), among(runs["run_id"], calls["run_id"])
@@ -143,8 +144,9 @@ def _gaps(terms: SubscriptionSettings, usage: pa.Table, runs: pa.Table) -> Itera
         yield Gap(f"{_covers(terms, undated)} without a date.", remedy)
 
 
-def _last_record(sources: Sources, _: Window) -> datetime:
-    times = (pc.max(rows["started_at"]).as_py() for rows in sources.gather(_study_usage, _))
+@computed_once
+def _last_record(sources: Sources) -> datetime:
+    times = (pc.max(rows["started_at"]).as_py() for rows in _study_usage(sources))
     return max(filter(None, times), default=sources.now)
 
 
@@ -155,25 +157,27 @@ def _read(sources: Sources, terms: SubscriptionSettings, place: str) -> _Declare
     if faults:
         return _Declared(terms, [], [], [], faults)
     covered = _named_usage(sources, named, terms.covers.targets)
-    until = max(sources.now, sources.gather(_last_record, EVERYTHING))
+    until = max(sources.now, _last_record(sources))
     sources.changes_at(datetime.combine(terms.start, time(), _zone(sources, terms)))
     periods = [
         PeriodUsage(period, covered, sources.has_passed(period.end))
         for period in terms.periods(_zone(sources, terms), until)
     ]
-    gaps = _gaps(terms, covered.index, sources.gather(_study_usage, EVERYTHING).runs)
+    gaps = _gaps(terms, covered.index, _study_usage(sources).runs)
     return _Declared(terms, invoices, periods, [*gaps], faults)
 
 
-def _declared(sources: Sources, _: Window) -> list[_Declared]:
+@computed_once
+def _declared(sources: Sources) -> list[_Declared]:
     entries = enumerate(sources.study.settings.subscriptions)
     return [_read(sources, terms, f"subscriptions[{index}]") for index, terms in entries]
 
 
+@computed_once
 def _covered_twice(sources: Sources, entry: PeriodUsage) -> int:
     """Return how many of a period's runs and calls another subscription covers too."""
     span = Window("period", entry.period.start, entry.period.end)
-    periods = (p for found in sources.gather(_declared, EVERYTHING) for p in found.periods)
+    periods = (p for found in _declared(sources) for p in found.periods)
     if not (others := [p.units for p in periods if p is not entry and p.period.overlaps(span)]):
         return 0
     twice = entry.units.filter(among(entry.units["unit"], pa.concat_tables(others)["unit"]))
@@ -201,9 +205,9 @@ def _in_window(sources: Sources, found: _Declared, window: Window) -> Subscripti
     terms, gaps = found.terms, list(found.gaps)
     periods = [entry for entry in found.periods if entry.period.overlaps(window)]
     if not (window.end or terms.end):  # or else the clock alone would add a fee every month
-        last = sources.gather(_last_record, EVERYTHING)
+        last = _last_record(sources)
         periods = [entry for entry in periods if entry.period.start <= last]
-    if twice := sum(sources.once(p, partial(_covered_twice, sources, p)) for p in periods):
+    if twice := sum(_covered_twice(sources, entry) for entry in periods):
         remedy = "If they are two kinds of seat, declare one subscription with both fees and seats."
         finding = f"{_covers(terms, twice)} that another subscription covers too."
         gaps.append(Gap(finding, f"{ONE_PAYER} {remedy}"))
@@ -215,7 +219,7 @@ def covered_ids(sources: Sources, traced: Sequence[TracedRuns]) -> list[list[str
     """Return the ids of those runs and calls in no run that one fee pays for wholly, and then of
     those runs that it pays for in part.
     """
-    tables = [p.usage for found in sources.gather(_declared, EVERYTHING) for p in found.periods]
+    tables = [p.usage for found in _declared(sources) for p in found.periods]
     if not tables:
         return []
     usage, (runs, calls) = pa.concat_tables(tables), zip(*traced, strict=True)
@@ -233,7 +237,7 @@ def covered_ids(sources: Sources, traced: Sequence[TracedRuns]) -> list[list[str
     ]
 
 
-def period_terms(subscription: Subscription) -> Json:
+def period_terms(subscription: Subscription) -> dict[str, object]:
     """Return what the study says of a window's periods. A later `end` changes none of it."""
     terms = subscription.terms.model_dump(exclude=_FREE_TO_CHANGE, exclude_unset=True)
     return terms | {
@@ -247,7 +251,7 @@ def subscription_files(sources: Sources, window: Window) -> WindowSubscriptions:
     """`subscriptions:` in study.yaml: each declared fee, its invoices by hash, and all the usage
     that it covers in the periods that overlap the window.
     """
-    declared = sources.gather(_declared, EVERYTHING)
+    declared = _declared(sources)
     plans = (_in_window(sources, found, window) for found in declared)
     here = [plan for plan in plans if plan.periods or plan.fee_in_no_window]
     facts = [(period_terms(p), p.invoices, p.gaps, p.fee_in_no_window) for p in here]

@@ -1,18 +1,11 @@
-"""Systems that their files name alike, and only their folders tell apart."""
+"""Which of a target's folders hold different systems, and which only repeats or batches."""
 
 import calendar
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import takewhile
-from pathlib import PurePosixPath
-
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from ruhroh_assets.core.faults import Fault
-from ruhroh_assets.technical.calls import with_column
 
 Place = tuple[str, ...]  # the names of the folders that lead to a run
 UNNAMED = "other"  # the variant of folders whose names say nothing
@@ -122,30 +115,3 @@ def pooled_folders(attempts: Collection[Attempt]) -> list[str]:
     """Return the names of an unsplit target's folders, if they differ in more than the occasion."""
     names = sorted({"/".join(label) or "." for label in _labels(attempts).values()})
     return names if len(names) > 1 else []
-
-
-def with_variants(
-    runs: pa.Table, source_id: str, variants: Mapping[str, str]
-) -> tuple[pa.Table, list[Fault]]:
-    """Return the runs with their folder's variant in their target, and a fault for each stray.
-
-    A stray lies in no listed folder, but its target does: it may belong to any of the variants.
-    """
-    names = {PurePosixPath(folder): name for folder, name in variants.items()}
-
-    def variant(ref: str) -> str | None:
-        path = PurePosixPath(ref.removeprefix(f"sources/{source_id}/"))
-        return next((names[place] for place in (path, *path.parents) if place in names), None)
-
-    files = runs["file"].combine_chunks().dictionary_encode()
-    found = pa.array(map(variant, files.dictionary.to_pylist()), pa.string()).take(files.indices)
-    split = runs["target"].filter(found.is_valid()).unique()
-    strays = runs["file"].filter(pc.and_(found.is_null(), pc.is_in(runs["target"], split)))
-    problem = "is in no folder under `variants`, which splits its target"
-    remedy = "Add its folder to `variants` on this source, with the name of its system."
-    named = pc.binary_join_element_wise(runs["target"], " (", found, ")", "")
-    targets = pc.coalesce(named, runs["target"])
-    return (
-        with_column(runs, "target", targets),
-        [Fault(file, None, problem, remedy) for file in strays.unique().to_pylist()],
-    )

@@ -8,8 +8,8 @@ from pathlib import Path
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.economy.entries import EGRESS
 from ruhroh_assets.io import bucket
+from ruhroh_assets.io.files import file_status, local_names
 from ruhroh_assets.io.git import branch_paths
-from ruhroh_assets.io.listing import file_status, local_names
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.bills.focus import MANIFEST, FocusReader
 from ruhroh_assets.readers.cloud_ledger import FORMAT as LEDGER_FORMAT
@@ -23,8 +23,8 @@ from ruhroh_assets.sources.vanished import SEEN_FILE
 from ruhroh_assets.study.disk import COLLECTED, DECISIONS, KEY_FILE, code_version, manifest_paths
 from ruhroh_assets.study.settings import SECTIONS, STUDY_FILE
 
-QUIET_SECONDS = 3  # a file that is younger may be one of several that belong together
-PATIENCE_SECONDS = 30  # a broken file that is older is reported, not waited for
+_QUIET_SECONDS = 3  # a file that is younger may be one of several that belong together
+_PATIENCE_SECONDS = 30  # a broken file that is older is reported, not waited for
 _READ_BESIDE = {LEDGER_FORMAT: EGRESS, FocusReader.name: MANIFEST}  # each file of these formats
 
 
@@ -32,7 +32,7 @@ def _status(path: Path) -> bucket.Status:
     return (bucket.status(path) or (-1, 0, 0)) if bucket.is_remote(path) else file_status(path)
 
 
-def watched_paths(sources: Sources, source: Source) -> list[Path]:
+def _watched_paths(sources: Sources, source: Source) -> list[Path]:
     """Return the files, folders and patterns in which a change of a local source would show."""
     path = sources.study.resolve(source.settings.path)
     if source.settings.format == "git":
@@ -52,7 +52,7 @@ def local_inputs(sources: Sources) -> list[Path]:
             return []
         if bucket.is_remote(sources.study.resolve(source.settings.path)):
             return []
-        paths += watched_paths(sources, source)
+        paths += _watched_paths(sources, source)
     return [] if bucket.is_remote(sources.study.folder) else paths
 
 
@@ -63,8 +63,8 @@ def _statuses(sources: Sources, source: Source) -> dict[str, bucket.Status]:
     start, is_clone = SourceFile(Path(), source.id, "").ref, source.settings.format == "git"
     return {
         file if is_clone else start + name: file_status(file)
-        for path in watched_paths(sources, source)
-        for file, name in local_names(path, sources.written_paths).items()
+        for path in _watched_paths(sources, source)
+        for file, name in local_names(path, sources.study.written_paths).items()
     }
 
 
@@ -90,11 +90,11 @@ class Snapshot:
             others += [folder / KEY_FILE, folder / SEEN_FILE, *collections_in(folder)]
         digest = digest_of(code_version(), [*files], [*files.values(), *map(_status, others)])
         ages = ((ref, abs(now - status[2] / 1e9)) for ref, status in files.items())
-        return cls(sources, digest, {ref: age for ref, age in ages if age < PATIENCE_SECONDS})
+        return cls(sources, digest, {ref: age for ref, age in ages if age < _PATIENCE_SECONDS})
 
     @property
     def being_written(self) -> bool:
-        return any(age < QUIET_SECONDS for age in self.recent.values())
+        return any(age < _QUIET_SECONDS for age in self.recent.values())
 
     def half_written(self, window: Window) -> list[str]:
         """Return the recent files that can't be read, or don't yet have their stated hash."""

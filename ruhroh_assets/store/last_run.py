@@ -17,13 +17,13 @@ from typing import TypedDict
 import ruhroh_assets
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.io import bucket
-from ruhroh_assets.io.listing import file_status, local_names
+from ruhroh_assets.io.files import file_status, local_names
 from ruhroh_assets.study.disk import CACHE, DECISIONS, WRITTEN_PATHS, write_atomically
 
-VERSION = "ruhroh_assets_last_run_v1"
+_VERSION = "ruhroh_assets_last_run_v1"
 _FILE = f"{CACHE}/last-run.json"
 _SECOND = 10**9
-Statuses = dict[str, bucket.Status]
+_Statuses = dict[str, bucket.Status]
 
 
 class Printed(TypedDict):
@@ -51,13 +51,13 @@ class Inputs:
 
     folder: Path  # the study's
     paths: Sequence[Path]  # files, folders and patterns
-    statuses: Statuses
+    statuses: _Statuses
     started: float
 
     @classmethod
     def of(cls, folder: Path, paths: Sequence[Path], started: float) -> "Inputs":
         written = [folder / name for name in WRITTEN_PATHS if name != DECISIONS]  # by runs
-        statuses = Statuses()
+        statuses = _Statuses()
         try:
             for path in paths:
                 statuses |= {file: file_status(file) for file in local_names(path, written)}
@@ -82,9 +82,9 @@ class Inputs:
         return any(changed + tick(changed) > self.started * _SECOND for changed in times)
 
 
-def _below(paths: Iterable[Path]) -> Statuses:
+def _below(paths: Iterable[Path]) -> _Statuses:
     """Return the status of each of these files, and of each file in these folders."""
-    found = Statuses()
+    found = _Statuses()
     for path in map(os.path.abspath, paths):
         found |= {} if os.path.isdir(path) else {path: file_status(path)}
         for parent, folders, names in os.walk(path):
@@ -110,7 +110,7 @@ def record_answer(inputs: Inputs, window: str | None, until: float, printed: Pri
     if not inputs.paths or inputs.may_have_changed:
         return
     last = _LastRun(
-        version=VERSION,
+        version=_VERSION,
         window=window,
         inputs=list(map(str, inputs.paths)),
         digest=_digest(inputs),
@@ -137,7 +137,7 @@ def standing_answer(folder: Path, window: str | None) -> Printed | None:
     if content[:64] != sha256(content[64:]).encode():
         return None
     last: _LastRun = json.loads(content[64:])
-    if last["version"] != VERSION or last["window"] != window:
+    if last["version"] != _VERSION or last["window"] != window:
         return None
     if not last["since"] <= (now := time.time()) < last["until"]:
         return None

@@ -1,19 +1,21 @@
 """What the warehouse and the overview know of a window.
 
-The window's export keeps it, so the two go stale as one. Money is decimal text.
+The export keeps it, so the two go stale as one. Money is decimal text.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import View
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Coverage
 from ruhroh_assets.study.disk import EXPORT, read_if_there
 
 LISTING = ".warehouse.json"
 VERSION = "ruhroh_assets_warehouse_v2"
+
+ChecklistResult = Literal["passed", "failed", "not_applicable", "not_assessed"]
 
 
 class CheckJson(TypedDict):
@@ -25,6 +27,16 @@ class CheckJson(TypedDict):
     message: str
     accepted_by: NotRequired[int]  # the review's id
     commands: NotRequired[list[str]]
+
+
+class ChecklistEntry(TypedDict):
+    """A line of the review checklist with its answer, as `run --json` gives it."""
+
+    name: str
+    line: str
+    result: ChecklistResult
+    reason: str
+    remedy: NotRequired[str]
 
 
 class ListedFile(TypedDict):
@@ -82,6 +94,13 @@ class ListedTarget(TypedDict):
     cost_range: ListedRange | None
 
 
+class ListedHash(TypedDict):
+    """The hash by which a log of human work names a target."""
+
+    target_hash: str
+    target: str
+
+
 class ListedChoice(TypedDict):
     """The target to use on a benchmark, while a failure costs so much."""
 
@@ -113,6 +132,8 @@ class ListedChanges(TypedDict):
 
 
 class Listing(TypedDict):
+    """What the warehouse, the overview and the start page know of a window."""
+
     version: str
     window_id: str
     starts_at: str | None
@@ -122,9 +143,9 @@ class Listing(TypedDict):
     not_computed: list[str]
     artifacts: list[ListedFile]
     checks: list[CheckJson]
-    checklist: Sequence[Mapping[str, object]]  # so that `run` needn't audit every window again
+    checklist: list[ChecklistEntry]  # so that `run` needn't audit every window again
     targets: list[ListedTarget]
-    target_hashes: list[dict[str, str]]
+    target_hashes: list[ListedHash]
     recommendations: list[ListedChoice]
     publishable: bool | None  # None without a claim
     decision: ListedDecision | None

@@ -20,17 +20,17 @@ _HASH = re.compile(rb"[0-9a-f]{64}")
 _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 _SET_ASIDE = re.compile(r"\..+\.(new|old)")
 
-Sizes = Mapping[Path, int]
+_Sizes = Mapping[Path, int]
 
 
 @dataclass(frozen=True)
 class Pruned:
-    artifacts: Sizes
-    leftovers: Sizes  # of writes that were cut off
-    caches: Sizes
+    artifacts: _Sizes
+    leftovers: _Sizes  # of writes that were cut off
+    caches: _Sizes
 
 
-def _files(folder: Path) -> Sizes:
+def _files(folder: Path) -> _Sizes:
     if bucket.is_remote(folder):
         return {folder / name: size for name, (size, *_) in bucket.below(folder).items()}
     sizes = {}
@@ -68,7 +68,7 @@ def _unreferenced(objects: Iterable[Path], roots: Iterable[bytes]) -> Iterable[P
     return left.values()
 
 
-def _leftovers(folder: Path, stored: Sizes) -> Iterator[tuple[Path, int]]:
+def _leftovers(folder: Path, stored: _Sizes) -> Iterator[tuple[Path, int]]:
     """Yield what cut-off writes left, but never in `decisions/`: even a draft holds a signature."""
     yield from ((path, size) for path, size in stored.items() if _PARTIAL.fullmatch(path.name))
     for path in (*folder.glob(".*.partial"), *(folder / EXPORT).glob(".*.partial")):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from ruhroh_assets.core.artifact import Artifact
 from ruhroh_assets.core.faults import Verdict
@@ -16,6 +16,12 @@ from ruhroh_assets.study.disk import code_version
 from ruhroh_assets.technical.reviews import Standing, WindowReviews
 
 A = TypeVar("A", bound=Artifact)
+D = TypeVar("D", covariant=True)
+
+
+class _Documented(Protocol[D]):
+    @property
+    def document(self) -> D | None: ...
 
 
 def input_digests(
@@ -28,7 +34,7 @@ def input_digests(
     }
 
 
-def is_current(
+def _is_current(
     entry: Entry, sources: Sources, window: Window, upstream: Mapping[str, Artifact]
 ) -> bool:
     """Say whether this code computed the entry from inputs that are still as they were."""
@@ -65,7 +71,7 @@ class WindowState:
             entry = manifest.assets.get(name)
             if checks:
                 blocked_by[name] = sorted(checks)
-            elif entry and is_current(entry, sources, window, current):
+            elif entry and _is_current(entry, sources, window, current):
                 value = store.load(entry)
                 if not intact or store.is_intact(value):
                     current[name] = value
@@ -78,6 +84,11 @@ class WindowState:
             fields = found.files, found.verdicts, found.summary, found.details, found.withheld
             self._typed[kind] = kind(*fields)
         return cast(A | None, self._typed.get(kind))
+
+    def document(self, kind: type[_Documented[D]]) -> D | None:
+        """Return an asset's main document, or None unless it is current and has one."""
+        value: _Documented[D] | None = self.get(cast(Any, kind))
+        return value.document if value else None
 
     @property
     def complete(self) -> bool:

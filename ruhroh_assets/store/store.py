@@ -1,7 +1,7 @@
 """The evidence store: immutable files by hash, and a manifest per window that names them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,7 +21,7 @@ from ruhroh_assets.study.disk import (
     write_atomically,
 )
 
-FORMAT = "ruhroh_assets_store_v1"
+_FORMAT = "ruhroh_assets_store_v1"
 _PAUSE = "pause.lock"
 
 
@@ -63,21 +63,23 @@ class _ManifestV1(BaseModel):
 
 
 class Store:
+    """A study's stored files and manifests, and the locks on them."""
+
     def __init__(self, study_folder: Path) -> None:
         self._root = study_folder / STORE
-        marker = self._root / "format.json"
-        if (stated := read_if_there(marker)) is not None and f'"{FORMAT}"'.encode() not in stated:
+        self._marker = marker = self._root / "format.json"
+        if (stated := read_if_there(marker)) is not None and f'"{_FORMAT}"'.encode() not in stated:
             remedy = "If a newer ruhroh-assets wrote this study, upgrade."
-            raise InputError(Fault(str(marker), None, f"is not in the format {FORMAT}", remedy))
+            raise InputError(Fault(str(marker), None, f"is not in the format {_FORMAT}", remedy))
 
-    def _window_lock(self, window_id: str) -> AbstractContextManager[object]:
-        return locks.lock(self._manifest_path(window_id).with_suffix(".lock"))
+    def _lock_path(self, window_id: str) -> Path:
+        return self._manifest_path(window_id).with_suffix(".lock")
 
     @contextmanager
     def lock(self, window_id: str) -> Iterator[None]:
-        """One writer at a time for each window. It is freed if the writer is killed."""
+        """Hold a window as its only writer. It is freed if the writer is killed."""
         while True:
-            with self._window_lock(window_id):
+            with locks.lock(self._lock_path(window_id)):
                 if not locks.is_locked(self._root / _PAUSE):
                     yield
                     return
@@ -86,18 +88,17 @@ class Store:
 
     @contextmanager
     def paused(self, window_ids: Iterable[str] = ()) -> Iterator[None]:
-        """No window is being written: earlier writers have ended, and later ones see the pause."""
+        """Wait for every window's writer to end, and keep new ones waiting."""
         with locks.lock(self._root / _PAUSE):
             known = (path.stem for path in (self._root / "windows").glob("[!.]*"))
             for window_id in filter(is_window_id, {*known, *window_ids}):
-                with self._window_lock(window_id):
+                with locks.lock(self._lock_path(window_id)):
                     pass
             yield
 
     def is_locked(self, window_id: str) -> bool:
         """Say whether a writer has the window, or may be waiting for a pause to end."""
-        paths = self._manifest_path(window_id).with_suffix(".lock"), self._root / _PAUSE
-        return any(map(locks.is_locked, paths))
+        return any(map(locks.is_locked, (self._lock_path(window_id), self._root / _PAUSE)))
 
     def load(self, entry: Entry) -> Artifact:
         """Return an entry's artifact. Every read of a file checks the bytes against its hash."""
@@ -109,14 +110,14 @@ class Store:
 
     def put(self, artifact: Artifact) -> None:
         """Write an artifact's files. They are named by their hash, so any window's lock will do."""
-        if not (self._root / "format.json").exists():
-            write_atomically(self._root / "format.json", document_bytes({"version": FORMAT}))
+        if not self._marker.exists():
+            write_atomically(self._marker, document_bytes({"version": _FORMAT}))
         for path, digest in artifact.hashes.items():
             if self.get(digest) is None:
                 write_atomically(self.object_path(digest), artifact.files[path])
 
     def keep(self, content: bytes) -> Path:
-        """Bytes that belong to no asset, at a path that will never hold others."""
+        """Store bytes that belong to no asset, and return a path that will never hold others."""
         if self.get(digest := sha256(content)) is None:
             write_atomically(self.object_path(digest), content)
         return self.object_path(digest)
@@ -157,7 +158,7 @@ class Store:
                     rates_path(self._root.parent, window_id).unlink(missing_ok=True)
 
     def get(self, digest: str) -> bytes | None:
-        """The bytes on disk, or None unless they have that hash."""
+        """Return the bytes on disk, or None unless they have that hash."""
         content = read_if_there(self.object_path(digest))
         return content if content is not None and sha256(content) == digest else None
 

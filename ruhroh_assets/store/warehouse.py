@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from ruhroh_assets.analysis.comparisons.comparisons import Comparisons
 from ruhroh_assets.analysis.drift.provider_drift import ProviderDrift
-from ruhroh_assets.analysis.production.document import LINKS, Production
+from ruhroh_assets.analysis.production.figures import LINKS, Production
 from ruhroh_assets.analysis.rebound.verdict import Rebound
 from ruhroh_assets.analysis.subscriptions.document import SHARES, SubscriptionFees
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
@@ -29,7 +29,7 @@ from ruhroh_assets.human.ledger import InterventionLedger, WorkEvent
 from ruhroh_assets.io.bucket import is_remote
 from ruhroh_assets.io.locks import lock
 from ruhroh_assets.sources.study_sources import Sources
-from ruhroh_assets.store.listing import LISTING, VERSION, listing_files
+from ruhroh_assets.store.listing import LISTING, VERSION, Listing, listing_files
 from ruhroh_assets.store.store import Store
 from ruhroh_assets.study.disk import STORE, WAREHOUSE, write_atomically
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
@@ -83,9 +83,10 @@ def _query(
 
 def _stored_views(sources: Sources) -> Iterator[tuple[str, str]]:
     store, files = Store(sources.study.folder.resolve()), defaultdict[str, dict[str, Path]](dict)
-    wanted = {*_DOCUMENTS.values(), *(path for path, _ in _tables().values())}
+    tables = _tables()
+    wanted = {*_DOCUMENTS.values(), *(path for path, _ in tables.values())}
     for content in listing_files(sources.study.folder, sources.windows):
-        window = json.loads(content)
+        window: Listing = json.loads(content)
         files[LISTING][window["window_id"]] = store.keep(content)
         for ref in window["artifacts"]:
             if ref["path"] in wanted and (file := store.object_path(ref["sha256"])).exists():
@@ -94,7 +95,7 @@ def _stored_views(sources: Sources) -> Iterator[tuple[str, str]]:
         # Unlike `read_parquet`, `read_text` passes over a file that is gone.
         columns = f"if(content IS NULL, error('{_GONE}'), content)::JSON AS content"
         yield name, _query("read_text({})", columns, store.keep(b"{}"), files[path], "RIGHT JOIN")
-    for name, (path, empty) in _tables().items():
+    for name, (path, empty) in tables.items():
         columns = "scanned.* EXCLUDE (filename)"
         yield name, _query(_PARQUET, columns, store.keep(to_parquet(empty)), files[path])
 
@@ -103,12 +104,11 @@ def _built(sources: Sources) -> bytes:
     views = [f"CREATE VIEW stored.{name} AS {query};" for name, query in _stored_views(sources)]
     views.append(f"CREATE VIEW stored.format AS SELECT '{VERSION}' AS version;")
     script = resources.files(__package__).joinpath("warehouse.sql").read_text(encoding="utf-8")
+    sql = "\n".join(["BEGIN; CREATE SCHEMA stored;", *views, script, "COMMIT"])
     # Not in the study, because DuckDB can't write where a folder's name has a question mark.
     with tempfile.TemporaryDirectory() as scratch:
         with duckdb.connect(file := Path(scratch, WAREHOUSE)) as connection:
-            connection.execute(
-                "\n".join(["BEGIN; CREATE SCHEMA stored;", *views, script, "COMMIT"])
-            )
+            connection.execute(sql)
         return file.read_bytes()
 
 
@@ -124,6 +124,12 @@ def _views_in(content: bytes) -> str | None:
             return None
 
 
+def not_ours(path: Path) -> InputError:
+    """Return the error for someone's own file that lies where a run would write."""
+    problem = "wasn't written by ruhroh-assets, and a run would replace it"
+    return InputError(Fault(str(path), None, problem, "Move that file elsewhere."))
+
+
 def _make_way(path: Path) -> None:
     """Refuse to replace someone's own database. What may be a damaged one is set aside."""
     if not path.exists():
@@ -134,8 +140,7 @@ def _make_way(path: Path) -> None:
         if _views_in(content) is None:
             write_atomically(path.parent / STORE / f"{WAREHOUSE}.damaged", content)
             return
-    problem = "wasn't written by ruhroh-assets, and a run would replace it"
-    raise InputError(Fault(str(path), None, problem, "Move that file elsewhere."))
+    raise not_ours(path)
 
 
 def warehouse_lock(folder: Path) -> contextlib.AbstractContextManager[object]:

@@ -94,10 +94,8 @@ class Revision:
         statement = self._parsed(SignedStatement, STATEMENT, files[STATEMENT])
         decision = statement.predicate
         if (decision.window, decision.revision) != (self.window_id, self.number):
-            problem = (
-                f"was signed for window {decision.window}, as its revision {decision.revision}"
-            )
-            raise self._error(STATEMENT, problem)
+            signed_for = f"window {decision.window}, as its revision {decision.revision}"
+            raise self._error(STATEMENT, f"was signed for {signed_for}")
         hashes = self._frozen_hashes(statement)
         for path, digest in hashes.items():
             self._frozen(path, digest)
@@ -126,9 +124,8 @@ class Revision:
             raise self._error(f"{FROZEN}/{path}", "has changed since it was signed")
         return content
 
-    def _error(self, path: str, problem: str) -> InputError:
-        return InputError(Fault(f"{self.name}/{path}", None, problem, _RESTORE))
+    def _error(self, path: str, problem: str, remedy: str = _RESTORE) -> InputError:
+        return InputError(Fault(f"{self.name}/{path}", None, problem, remedy))
 
     def _unknown_format(self, path: str) -> InputError:
-        problem = "is in a format that this version can't read"
-        return InputError(Fault(f"{self.name}/{path}", None, problem, UPGRADE))
+        return self._error(path, "is in a format that this version can't read", UPGRADE)

@@ -31,34 +31,37 @@ from pydantic_core import ErrorDetails
 from ruhroh_assets.analysis.findings.counter_cases import CounterCases
 from ruhroh_assets.billing.subscriptions import SubscriptionSettings
 from ruhroh_assets.core.contract import (
+    CurrencySetting,
     Location,
+    MoneySetting,
     Settings,
+    ZoneName,
     describe,
-    is_distinct,
     require,
+    require_distinct,
 )
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.limits import SETTINGS_BYTES
 from ruhroh_assets.core.money import EXACT, money_text
 from ruhroh_assets.core.time import Bound
-from ruhroh_assets.core.typed_settings import CurrencySetting, MoneySetting, ZoneName
 from ruhroh_assets.core.window import WINDOW_ID_RULE, Calendar, Every, Margins, Window, is_window_id
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.decision.declaration import DecisionSettings, PublicSettings
+from ruhroh_assets.decision.context import DecisionSettings, PublicSettings
 from ruhroh_assets.io.bucket import joined, locate
 from ruhroh_assets.io.files import read_file
 from ruhroh_assets.readers.base import Section, SourceSettings
 from ruhroh_assets.readers.registry import plugins, readers_of
 from ruhroh_assets.readers.strata import ReboundSettings
+from ruhroh_assets.study.disk import WRITTEN_PATHS
 from ruhroh_assets.study.yaml_file import YamlFile
-from ruhroh_assets.technical.declared_budgets import BudgetSettings
+from ruhroh_assets.technical.budgets import BudgetSettings
 from ruhroh_assets.technical.identity import Declared
 from ruhroh_assets.technical.suite import SuiteSettings
 
 STUDY_FILE = "study.yaml"
 SECTIONS: tuple[Section, ...] = typing.get_args(Section)
 LATEST = "latest"
-PREVIOUS = "previous"
+_PREVIOUS = "previous"
 
 
 def _window_id(text: str) -> str:
@@ -133,11 +136,11 @@ class Recurrence(Settings):
     @field_validator("baseline")
     @classmethod
     def _names_a_period(cls, baseline: str, info: ValidationInfo) -> str:
-        if baseline.lower() == PREVIOUS or "every" not in info.data:
-            return PREVIOUS
+        if baseline.lower() == _PREVIOUS or "every" not in info.data:
+            return _PREVIOUS
         calendar = Calendar(info.data["every"])
         example = f"a {calendar.every}'s id, such as {calendar.name(date(2026, 7, 1))}"
-        require(calendar.is_name(baseline.upper()), f"must be {PREVIOUS} or {example}")
+        require(calendar.is_name(baseline.upper()), f"must be {_PREVIOUS} or {example}")
         return baseline.upper()
 
     @model_validator(mode="after")
@@ -151,13 +154,12 @@ class Recurrence(Settings):
         windows: list[Window] = []
         for window in Calendar(self.every, ZoneInfo(self.timezone)).periods(starts):
             baseline = self.baseline
-            if baseline == PREVIOUS:
+            if baseline == _PREVIOUS:
                 baseline = windows[-1].id if windows else None
             # Against a later baseline, an improvement would read as a regression.
-            compared = baseline is not None and baseline < window.id
-            windows.append(
-                replace(window, baseline=baseline, margins=margins) if compared else window
-            )
+            if baseline is not None and baseline < window.id:
+                window = replace(window, baseline=baseline, margins=margins)
+            windows.append(window)
         return windows
 
 
@@ -183,12 +185,12 @@ _Windows = Annotated[Recurrence | list[WindowSettings], PlainValidator(_listed_o
 def _source(value: Any, info: ValidationInfo) -> SourceSettings:
     """Validate a source with the settings of its format's reader."""
     readers = readers_of(typing.cast(Section, info.field_name))
-    name = value.get("format") if isinstance(value, dict) else None
+    name = str(value.get("format") if isinstance(value, dict) else None).lower()
     formats = ", ".join(readers)
-    if str(name).lower() not in readers and (broken := plugins().broken.get(str(name).lower())):
+    if name not in readers and (broken := plugins().broken.get(name)):
         raise InputError(broken)
-    require(str(name).lower() in readers, f"needs a path and a format, which is one of {formats}")
-    reader = readers[str(name).lower()]
+    require(name in readers, f"needs a path and a format, which is one of {formats}")
+    reader = readers[name]
     settings: SourceSettings = reader.settings.model_validate(value | {"format": reader.name})
     require(info.field_name == "runs" or not settings.budgets, "can't have budgets: only runs do")
     require(info.field_name == "runs" or not settings.variants, "can't have variants: only runs do")
@@ -199,7 +201,7 @@ def _suite(value: object) -> SuiteSettings | str:
     return value if isinstance(value, str) else SuiteSettings.model_validate(value)
 
 
-Source = Annotated[SerializeAsAny[SourceSettings], PlainValidator(_source)]
+_Source = Annotated[SerializeAsAny[SourceSettings], PlainValidator(_source)]
 
 
 class SteeringMinutes(Settings):
@@ -238,13 +240,13 @@ class StudySettings(Settings):
     suite: Annotated[SuiteSettings | str, PlainValidator(_suite)] = Field(
         default_factory=SuiteSettings
     )
-    runs: list[Source] = []
-    calls: list[Source] = []
-    human_work: list[Source] = []
-    bills: list[Source] = []
-    scale: list[Source] = []
-    agent_logs: list[Source] = []
-    changes: list[Source] = []
+    runs: list[_Source] = []
+    calls: list[_Source] = []
+    human_work: list[_Source] = []
+    bills: list[_Source] = []
+    scale: list[_Source] = []
+    agent_logs: list[_Source] = []
+    changes: list[_Source] = []
     subscriptions: list[SubscriptionSettings] = []
     windows: _Windows = Field(default_factory=lambda: [WindowSettings(id="all")])
     prices: str | dict[str, Any] | None = None  # the path of a price table, or the table
@@ -292,9 +294,9 @@ class StudySettings(Settings):
         sources = [source for section in SECTIONS for source in getattr(self, section)]
         require(sources, f"needs at least one source, under one of {', '.join(SECTIONS)}")
         ids = (source.id for source in sources if source.id)
-        require(is_distinct(ids), "two sources have the same id")
+        require_distinct(ids, "two sources have the same id")
         plans = (plan.id for plan in self.subscriptions)
-        require(is_distinct(plans), "two subscriptions have the same id")
+        require_distinct(plans, "two subscriptions have the same id")
         return self
 
 
@@ -316,6 +318,11 @@ class Study:
             return cls(file.parent.resolve(), StudySettings.model_validate(document.value or {}))
         except ValidationError as error:
             raise InputError(*(_fault(document, item) for item in error.errors())) from None
+
+    @property
+    def written_paths(self) -> list[Path]:
+        """What the product writes in the study, which is never read as a source."""
+        return [self.folder / name for name in WRITTEN_PATHS]
 
     def resolve(self, path: str) -> Path:
         """Return a path that study.yaml names. A relative one starts at the study."""

@@ -7,7 +7,16 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from ruhroh_assets.core.canonical import json_sha256
-from ruhroh_assets.core.contract import Contract, Json, OpenContract, Opt, Sha256, Text, require
+from ruhroh_assets.core.contract import (
+    Contract,
+    Json,
+    OpenContract,
+    Opt,
+    Sha256,
+    Text,
+    build,
+    require,
+)
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.technical.observations import RUNTIME_RESOURCES, Observation, Resource, normalize
 from ruhroh_assets.technical.traces import TraceSpan, graph_errors, unresolved_refs
@@ -112,18 +121,16 @@ def check_adapter(document: object, now: datetime) -> Json:
         errors["capabilities"] = list(_undeclared(manifest, request.observations))
     if request.spans is not None:
         errors["trace"] = list(_trace_errors(request, request.spans))
-    return {
-        "version": "ruhroh_adapter_conformance_v1",
-        "adapterId": manifest.adapter_id,
-        "adapterVersion": manifest.adapter_version,
-        "manifestSha256": json_sha256(manifest.wire()),
-        "passed": not any(errors.values()),
-        "checks": [
-            {
-                "name": name,
-                "status": "failed" if found else "passed",
-                "details": listed(found, 10) or "ok",
-            }
-            for name, found in errors.items()
-        ],
-    }
+    checks = [
+        Check(name=name, status="failed" if found else "passed", details=listed(found, 10) or "ok")
+        for name, found in errors.items()
+    ]
+    return build(
+        ConformanceReport,
+        version="ruhroh_adapter_conformance_v1",
+        adapter_id=manifest.adapter_id,
+        adapter_version=manifest.adapter_version,
+        manifest_sha256=json_sha256(manifest.wire()),
+        passed=not any(errors.values()),
+        checks=checks,
+    ).wire()

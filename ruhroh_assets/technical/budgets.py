@@ -1,25 +1,52 @@
-"""Ruhroh's resource budgets. Limits are inclusive, and a run is within only those observed."""
+"""Resource budgets: those that Ruhroh enforces, and those that a study declares.
 
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Literal, Self, get_args
+A run is within only the limits that were observed. A declared budget is checked after the fact, so
+it stopped nothing, and its status changes no outcome.
 
-from pydantic import Field, model_validator
+Connectors import this module on every turn, so what needs pyarrow is in `budget_statuses`.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Annotated, Literal, NamedTuple, Self, TypedDict, get_args
+
+from pydantic import Field, field_validator, model_validator
 
 from ruhroh_assets.core.contract import (
     Contract,
+    Coverage,
     Currency,
     NonNegative,
     Opt,
+    Settings,
     Text,
     Timestamp,
-    compact,
+    build,
     require,
 )
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.faults import Verdict
+from ruhroh_assets.core.money import EXACT, PUBLISHABLE_BASES, CostBasis, money_text
+from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.adapters import AdapterManifest, Enforcement, capabilities
 from ruhroh_assets.technical.observations import RUNTIME_RESOURCES, Envelope, Observation, Resource
 
 BudgetStatus = Literal["within", "exhausted", "overrun", "unobservable"]  # best first
+STATUSES: tuple[BudgetStatus, ...] = get_args(BudgetStatus)
+NOT_ENFORCED = "The study's budgets were checked after the fact, and not enforced."
+# A comma could be either mark, and `$` is the sign of many currencies.
+_AMOUNT = r"(?P<amount>\d{1,15}(\.\d{1,15})?)"
+_CURRENCY = r"(?P<currency>[A-Z]{3})"
+_USED_UP = "Find out why those runs used so much, or raise the budget."
+_FAILURES: dict[BudgetStatus, tuple[str, str]] = {
+    "overrun": ("overran", _USED_UP),
+    "exhausted": ("exhausted", _USED_UP),
+    "unobservable": (
+        "had no complete figure for",
+        "Record the figure on every run, and cost in the budget's currency. A missing figure "
+        "can't show that a run stayed within a budget.",
+    ),
+}
 
 
 def limit_status(
@@ -34,7 +61,7 @@ def limit_status(
 
 
 def worst(statuses: Iterable[BudgetStatus]) -> BudgetStatus:
-    return max(statuses, key=get_args(BudgetStatus).index, default="within")
+    return max(statuses, key=STATUSES.index, default="within")
 
 
 class _Limited(Contract):
@@ -47,7 +74,7 @@ class _Limited(Contract):
         return self
 
 
-def _require_distinct(limits: Sequence[_Limited]) -> None:
+def _require_one_limit_each(limits: Sequence[_Limited]) -> None:
     seen = set()
     for index, limit in enumerate(limits):
         key = limit.currency if limit.resource == "cost" else limit.resource
@@ -68,7 +95,7 @@ class ResourceBudgets(Contract):
 
     @model_validator(mode="after")
     def _one_limit_each(self) -> Self:
-        _require_distinct(self.limits)
+        _require_one_limit_each(self.limits)
         return self
 
 
@@ -132,7 +159,7 @@ class BudgetOutcome(Contract):
 
     @model_validator(mode="after")
     def _statuses_follow_from_the_figures(self) -> Self:
-        _require_distinct(self.limits)
+        _require_one_limit_each(self.limits)
         for index, item in enumerate(self.limits):
             # The outcome doesn't say whether the work was finished, so either answer may stand.
             finished = item.status != "exhausted"
@@ -169,34 +196,6 @@ def preflight(budgets: ResourceBudgets, manifest: AdapterManifest | None) -> lis
     return errors
 
 
-def _outcome(
-    figures: Iterable[tuple[Limit, float | None, Coverage]],
-    manifest: AdapterManifest | None,
-    *,
-    finished: bool,
-) -> BudgetOutcome:
-    offered = capabilities(manifest)
-    preemptive = {name for name, item in offered.items() if item.enforcement == "preemptive"}
-    limits = []
-    for limit, observed, coverage in figures:
-        row = {
-            "resource": limit.resource,
-            "limit": limit.max,
-            "currency": limit.currency,
-            "observed": observed,
-            "enforcement": "preemptive" if limit.resource in preemptive else "boundary",
-            "coverage": coverage,
-            "status": limit_status(limit.max, observed, coverage, finished=finished),
-        }
-        limits.append(LimitOutcome.model_validate(compact(row)))
-    return BudgetOutcome(
-        version="ruhroh_resource_budget_outcome_v1",
-        scope="implementation",
-        status=worst(item.status for item in limits),
-        limits=limits,
-    )
-
-
 def after_turn(
     budgets: ResourceBudgets,
     manifest: AdapterManifest | None,
@@ -207,12 +206,141 @@ def after_turn(
 ) -> BudgetOutcome:
     """Judge the run so far by every limit. A resource that `turn` omits is unavailable."""
     reported = {*RUNTIME_RESOURCES, *(resource for item in turn for resource in item.resources)}
-    figures: list[tuple[Limit, float | None, Coverage]] = [
-        (
-            limit,
-            envelope.observed(limit.resource, limit.currency),
-            envelope.status(limit.resource) if limit.resource in reported else "unavailable",
+    offered = capabilities(manifest)
+    preemptive = {name for name, item in offered.items() if item.enforcement == "preemptive"}
+
+    def outcome(limit: Limit) -> LimitOutcome:
+        observed = envelope.observed(limit.resource, limit.currency)
+        coverage = envelope.status(limit.resource) if limit.resource in reported else "unavailable"
+        return build(
+            LimitOutcome,
+            resource=limit.resource,
+            limit=limit.max,
+            currency=limit.currency,
+            observed=observed,
+            enforcement="preemptive" if limit.resource in preemptive else "boundary",
+            coverage=coverage,
+            status=limit_status(limit.max, observed, coverage, finished=finished),
         )
-        for limit in budgets.limits
-    ]
-    return _outcome(figures, manifest, finished=finished)
+
+    limits = [outcome(limit) for limit in budgets.limits]
+    return BudgetOutcome(
+        version="ruhroh_resource_budget_outcome_v1",
+        scope="implementation",
+        status=worst(item.status for item in limits),
+        limits=limits,
+    )
+
+
+class DeclaredLimit(NamedTuple):
+    resource: Literal["cost", "totalTokens", "wallTimeMs"]  # by Ruhroh's names
+    max: Decimal
+    currency: str | None = None
+
+
+class BudgetSettings(Settings):
+    """The most that one run may use."""
+
+    cost: str | None = None
+    tokens: Annotated[int, Field(ge=0, le=10**15)] | None = None
+    wall_time_s: Annotated[Decimal, Field(ge=0, le=10**9, decimal_places=3)] | None = None
+
+    @field_validator("cost", mode="before")
+    @classmethod
+    def _amount_and_currency(cls, cost: object) -> str:
+        for pattern in (rf"{_AMOUNT}\s*{_CURRENCY}", rf"{_CURRENCY}\s*{_AMOUNT}"):
+            if found := re.fullmatch(pattern, str(cost).strip().upper()):
+                return f"{money_text(Decimal(found['amount']))} {found['currency']}"
+        raise ValueError("must be an amount and its currency, such as 2.50 USD")
+
+    def limits(self) -> list[DeclaredLimit]:
+        limits = []
+        if self.cost is not None:
+            amount, currency = self.cost.split()
+            limits.append(DeclaredLimit("cost", Decimal(amount), currency))
+        if self.tokens is not None:
+            limits.append(DeclaredLimit("totalTokens", Decimal(self.tokens)))
+        if self.wall_time_s is not None:
+            limits.append(DeclaredLimit("wallTimeMs", EXACT.multiply(self.wall_time_s, 1000)))
+        return limits
+
+
+def limits_of(*blocks: BudgetSettings | None) -> list[DeclaredLimit]:
+    """Return the blocks' limits. A later one replaces an earlier one on the same resource."""
+    by_resource = {limit.resource: limit for block in blocks if block for limit in block.limits()}
+    return list(by_resource.values())
+
+
+class ExampleRun(TypedDict):
+    runId: str
+    file: str
+
+
+class LimitTerms(TypedDict, total=False):
+    """A declared limit. The runtime's own budget has none of these."""
+
+    resource: str
+    max: str
+    currency: str
+    costBasis: CostBasis
+
+
+class BudgetTally(LimitTerms):
+    """How one target's runs fared under one budget."""
+
+    enforced: bool
+    runs: dict[BudgetStatus, int]
+    examples: dict[BudgetStatus, ExampleRun]  # of each status other than `within`
+
+
+class TargetBudgets(TypedDict):
+    status: BudgetStatus  # the worst of its runs'
+    runs: dict[BudgetStatus, int]
+    runsWithoutBudget: int
+    budgets: list[BudgetTally]
+
+
+def runs_with_budget(targets: Mapping[str, TargetBudgets]) -> int:
+    return sum(sum(target["runs"].values()) for target in targets.values())
+
+
+def budget_name(budget: BudgetTally) -> str:
+    """Return a budget's name within a sentence, such as "the budget of 2 USD"."""
+    if budget["enforced"]:
+        return "the runtime's budget"
+    most = Decimal(budget["max"])
+    if budget["resource"] == "totalTokens":
+        return f"the budget of {most:,} tokens"
+    if budget["resource"] == "wallTimeMs":
+        return f"the budget of {money_text(most / 1000)} s"
+    basis = budget.get("costBasis")
+    label = f" (cost is {basis})" if basis and basis not in PUBLISHABLE_BASES else ""
+    return f"the budget of {most:,f} {budget['currency']}{label}"
+
+
+def enforcement_notes(targets: Mapping[str, TargetBudgets]) -> list[str]:
+    """Return the note that is due if any budget was only declared."""
+    enforced = (budget["enforced"] for target in targets.values() for budget in target["budgets"])
+    return [] if all(enforced) else [NOT_ENFORCED]
+
+
+def budget_verdict(targets: Mapping[str, TargetBudgets]) -> Verdict:
+    """Return the result of the check `budget`."""
+    if not targets:
+        return Verdict.passing("budget", "Not assessed. No run has a budget.")
+    budgets = [(name, budget) for name, target in targets.items() for budget in target["budgets"]]
+    notes, findings, remedies = enforcement_notes(targets), [], []
+    for status, (verb, remedy) in _FAILURES.items():
+        for target, budget in budgets:
+            if count := budget["runs"].get(status):
+                runs, example = sum(budget["runs"].values()), budget["examples"][status]
+                findings.append(
+                    f"{target}: {count:,} of {counted(runs, 'run')} {verb} {budget_name(budget)}, "
+                    f"such as {example['runId']} in {example['file']}."
+                )
+                remedies.append(remedy)
+    if findings:
+        return Verdict.failing("budget", [*notes, *findings], remedies)
+    names = listed(dict.fromkeys(budget_name(budget) for _, budget in budgets))
+    within = f"{counted(runs_with_budget(targets), 'run')} with a budget stayed within {names}."
+    return Verdict.passing("budget", " ".join([within, *notes]))

@@ -11,10 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.core.canonical import sha256
-from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Coverage
 from ruhroh_assets.core.money import CostBasis, money_text, totals_by_currency, totals_text
-from ruhroh_assets.core.tables import order_of, take, values_of, where
+from ruhroh_assets.core.tables import Cells, look_up, order_of, take, values_of, where
 from ruhroh_assets.technical.runs import CostSums, TokenSums, cost_sums, token_sums, weakest_basis
 from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
 
@@ -30,12 +29,6 @@ class Attached:
     spans: pa.Table  # each once, with its run's own id or none; no key is kept
     copies: pa.Table  # the other records of those spans
     ambiguous: pa.Array  # ids of the spans that have no run because their key fits several
-
-
-def look_up(keys: pa.ChunkedArray, known: pa.ChunkedArray, values: pa.ChunkedArray) -> pa.Array:
-    """Return, for each key, the value beside its first place in `known`, or null."""
-    found = pc.index_in(keys, known.combine_chunks(), skip_nulls=True)
-    return values.take(found).combine_chunks()
 
 
 def with_column(table: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) -> pa.Table:
@@ -176,7 +169,20 @@ class CallTotals:
         }
 
 
-def _sums_by_run(spans: pa.Table) -> dict[str, Json]:
+@dataclass(frozen=True)
+class _Logged:
+    """What one run's calls add up to."""
+
+    calls: int
+    with_tokens: int  # the calls that state their total
+    with_cost: int
+    tokens: dict[str, int | None]  # by field
+    cost: dict[str, Decimal]  # by currency
+    cost_basis: CostBasis | None
+    names: dict[str, str | None]  # the provider and the model, where all the calls agree
+
+
+def _logged_by_run(spans: pa.Table) -> dict[str, _Logged]:
     calls = where(spans, IS_CALL & pc.field("run_id").is_valid())
     sums = calls.group_by("run_id", use_threads=False).aggregate(
         [
@@ -187,65 +193,71 @@ def _sums_by_run(spans: pa.Table) -> dict[str, Json]:
             *((name, "distinct", pc.CountOptions("all")) for name in (*_NAMES, "cost_basis")),
         ]
     )
-    return {row["run_id"]: row for row in sums.to_pylist()}
-
-
-def _taken(run: Json, sums: Json, cost: dict[str, Decimal], torn: bool) -> Json:
-    """Return what a run takes from its calls. A figure comes whole from one or the other."""
-    calls = sums["count_all"]
-    # A run that counted more than its calls show has calls that the logs lack.
-    short = (run["total_tokens"] or 0) > (sums["total_tokens_sum"] or 0)
-    torn = torn or short or (run["model_calls"] or 0) > calls
-    taken = {
-        name: sums[f"{name}_distinct"][0]
-        for name in _NAMES
-        if run[name] is None and len(sums[f"{name}_distinct"]) == 1
+    return {
+        row["run_id"]: _Logged(
+            calls=row["count_all"],
+            with_tokens=row["total_tokens_count"],
+            with_cost=row["cost_count"],
+            tokens={name: row[f"{name}_sum"] for name in TOKEN_FIELDS},
+            cost=_cost(row["currency_list"], row["cost_list"]),
+            cost_basis=weakest_basis(row["cost_basis_distinct"]),
+            names={n: row[f"{n}_distinct"][0] for n in _NAMES if len(row[f"{n}_distinct"]) == 1},
+        )
+        for row in sums.to_pylist()
     }
+
+
+def _taken(run: Cells, logged: _Logged, torn: bool) -> Cells:
+    """Return what a run takes from its calls. A figure comes whole from one or the other."""
+    # A run that counted more than its calls show has calls that the logs lack.
+    short = (run["total_tokens"] or 0) > (logged.tokens["total_tokens"] or 0)
+    torn = torn or short or (run["model_calls"] or 0) > logged.calls
+    taken: Cells = {name: value for name, value in logged.names.items() if run[name] is None}
     if run["model_calls"] is None:
-        taken["model_calls"] = calls
-    if sums["total_tokens_count"] and all(run[name] is None for name in TOKEN_FIELDS):
-        taken |= {name: sums[f"{name}_sum"] for name in TOKEN_FIELDS}
-        taken["token_coverage"] = _coverage(sums["total_tokens_count"], calls, torn)
-    if cost and run["cost"] is None:
-        (currency, amount), *others = totals_text(cost).items()
+        taken["model_calls"] = logged.calls
+    if logged.with_tokens and all(run[name] is None for name in TOKEN_FIELDS):
+        taken |= logged.tokens
+        taken["token_coverage"] = _coverage(logged.with_tokens, logged.calls, torn)
+    if logged.cost and run["cost"] is None:
+        (currency, amount), *others = totals_text(logged.cost).items()
         taken |= {
             "cost": amount,
             "currency": currency,
             "other_costs": json.dumps(dict(others)) if others else None,
-            "cost_basis": weakest_basis(sums["cost_basis_distinct"]),
-            "cost_coverage": _coverage(sums["cost_count"], calls, torn),
+            "cost_basis": logged.cost_basis,
+            "cost_coverage": _coverage(logged.with_cost, logged.calls, torn),
         }
     return taken
 
 
-def _disagreements(run: Json, sums: Json, cost: dict[str, Decimal]) -> Iterator[str]:
+def _disagreements(run: Cells, logged: _Logged) -> Iterator[str]:
     """Yield where a run and its calls differ. A lower bound differs only by being higher."""
 
-    def differs(stated: Decimal | int, logged: Decimal | int, figure: str, slack: Decimal) -> bool:
-        whole: bool = sums[f"{figure}_count"] == sums["count_all"]
-        excess = Decimal(logged) - stated
-        return (abs(excess) if whole else excess) > slack
+    def differs(
+        stated: Decimal | int, total: Decimal | int, counted: int, slack: Decimal | int = 0
+    ) -> bool:
+        excess = Decimal(total) - stated
+        return (abs(excess) if counted == logged.calls else excess) > slack
 
     name = f"Run {run['run_id']} in {run['file']}"
-    tokens, logged = run["total_tokens"], sums["total_tokens_sum"]
-    if None not in (tokens, logged) and differs(tokens, logged, "total_tokens", Decimal()):
-        yield f"{name} states {tokens:,} tokens, and its calls add up to {logged:,}."
-    if run["cost"] is not None and (unit := run["currency"]) in cost:
+    own, summed = run["total_tokens"], logged.tokens["total_tokens"]
+    if own is not None and summed is not None and differs(own, summed, logged.with_tokens):
+        yield f"{name} states {own:,} tokens, and its calls add up to {summed:,}."
+    if run["cost"] is not None and (unit := run["currency"]) in logged.cost:
         stated = Decimal(run["cost"])
-        if differs(stated, cost[unit], "cost", stated * _ROUNDING):
-            total = money_text(cost[unit])
+        if differs(stated, logged.cost[unit], logged.with_cost, stated * _ROUNDING):
+            total = money_text(logged.cost[unit])
             yield f"{name} states {run['cost']} {unit}, and its calls add up to {total}."
 
 
 def with_call_totals(runs: pa.Table, spans: pa.Table, torn: bool) -> tuple[pa.Table, list[str]]:
     """Return the runs with what they lacked, and where their figures disagree with their calls."""
-    by_run = _sums_by_run(spans)
+    by_run = _logged_by_run(spans)
     if not by_run:
         return runs, []
     rows, findings = runs.to_pylist(), list[str]()
     for run in rows:
-        if sums := by_run.get(run["run_id"]):
-            cost = _cost(sums["currency_list"], sums["cost_list"])
-            findings += _disagreements(run, sums, cost)
-            run.update(_taken(run, sums, cost, torn))
+        if logged := by_run.get(run["run_id"]):
+            findings += _disagreements(run, logged)
+            run.update(_taken(run, logged, torn))
     return pa.Table.from_pylist(rows, runs.schema), findings

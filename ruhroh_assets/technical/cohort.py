@@ -18,18 +18,19 @@ from ruhroh_assets.core.contract import (
     Positive,
     Sha256,
     Text,
-    is_distinct,
-    require,
+    require_distinct,
 )
+from ruhroh_assets.core.tables import is_among
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.technical.duplicates import repeated_values
+from ruhroh_assets.technical.duplicates import repeated_values, split_off
 from ruhroh_assets.technical.reviews import Review, Rulings
-from ruhroh_assets.technical.runs import accepted, is_among
+from ruhroh_assets.technical.runs import accepted
 from ruhroh_assets.technical.suite import SuiteTerms
 
 SECOND_RESULT = "a second result for a sample"
-BY_LEDGER = "rerun-ledger"
+_BY_LEDGER = "rerun-ledger"
+_UNPLANNED = "no plan has a ledger entry's sample"
 
 
 class Harness(Excerpt):
@@ -93,7 +94,7 @@ class RunPlan(Excerpt):
     @field_validator("samples")
     @classmethod
     def _distinct(cls, samples: list[PlannedSample]) -> list[PlannedSample]:
-        require(is_distinct(sample.sample_id for sample in samples), "a sampleId is repeated")
+        require_distinct((sample.sample_id for sample in samples), "a sampleId is repeated")
         return samples
 
 
@@ -127,7 +128,7 @@ def _unlike(planned: Any, actual: Any, path: str) -> Iterator[str]:
         yield path
 
 
-def target_departures(planned: PlannedTarget, identity: dict[str, Any]) -> list[str]:
+def _target_departures(planned: PlannedTarget, identity: dict[str, Any]) -> list[str]:
     """Return the fields in which a result's `benchmarkTarget` is not the planned one."""
     requested, actual = planned.requested_model.wire(), identity.get("actualModel")
     return [
@@ -175,7 +176,7 @@ def _removed(runs: pa.Table, reviews: Mapping[str, Review], lost: Collection[str
     """Return `runs` with who took each out. One that has no review left by the ledger."""
     ruled = [reviews.get(run_id) for run_id in runs["run_id"].to_pylist()]
     columns = {
-        "excluded_by": pa.array([r.action if r else BY_LEDGER for r in ruled], pa.string()),
+        "excluded_by": pa.array([r.action if r else _BY_LEDGER for r in ruled], pa.string()),
         "review": pa.array([r.id if r else None for r in ruled], pa.int64()),
         "accepted": accepted(runs),
         "lost": is_among(runs["run_id"], lost),
@@ -203,21 +204,18 @@ def _one_result_each(runs: pa.Table) -> tuple[pa.Table, list[str]]:
     """Keep each sample's earliest result, so that a second try can't replace a failure."""
     if not len(repeated := repeated_values(runs["sample_id"])):
         return runs, []
-    rows = pa.arange(0, len(runs))
     order = ["sample_id", "started_at", "run_id", "file"]
-    suspects = runs.select(order).append_column("row", rows)
+    suspects = runs.select(order).append_column("row", pa.arange(0, len(runs)))
     suspects = suspects.filter(pc.field("sample_id").isin(repeated))
     first: dict[str, str] = {}
     later, warnings = [], []
     for run in suspects.sort_by([(name, "ascending") for name in order]).to_pylist():
-        sample = run["sample_id"]
+        sample, file = run["sample_id"], run["file"]
         if sample in first:
             later.append(run["row"])
-            warnings.append(
-                f"{sample} has a second result in {run['file']}; {first[sample]} counts"
-            )
-        first.setdefault(sample, run["file"])
-    return _without(runs, pc.is_in(rows, pa.array(later, pa.int64()))), warnings
+            warnings.append(f"{sample} has a second result in {file}; {first[sample]} counts")
+        first.setdefault(sample, file)
+    return split_off(runs, later)[0], warnings
 
 
 class _Checked(TypedDict):
@@ -245,7 +243,7 @@ def _departures(sample: PlannedSample, run: _Checked) -> list[str]:
     }
     fields = [name for name, (planned, actual) in stated.items() if planned != actual]
     if sample.benchmark_target:
-        fields += target_departures(sample.benchmark_target, json.loads(run["identity"] or "{}"))
+        fields += _target_departures(sample.benchmark_target, json.loads(run["identity"] or "{}"))
     return fields
 
 
@@ -327,23 +325,16 @@ def select_cohort(
     cohort, repeats = _one_result_each(kept)
 
     of_suite = [w for plan in window_plans for w in _suite_warnings(plan, terms, suite_sha256)]
+    missing = sorted(due.keys() - here - excused.keys())
+    unplanned = [entry.sample_id for entry in entries if entry.sample_id not in planned]
     of_samples = [
         *(("a sample has a second result", warning) for warning in repeats),
         *(_result_warnings(cohort, planned) if plans else ()),
-        *(
-            ("a sample has no result", f"{name} has no result")
-            for name in sorted(due.keys() - here - excused.keys())
-        ),
-        *(
-            (
-                "no plan has a ledger entry's sample",
-                f"the rerun ledger names {name}, which no plan has",
-            )
-            for name in (entry.sample_id for entry in entries)
-            if name not in planned
-        ),
+        *(("a sample has no result", f"{name} has no result") for name in missing),
+        *((_UNPLANNED, f"the rerun ledger names {name}, which no plan has") for name in unplanned),
     ]
     kinds = Counter(kind for kind, _ in dict.fromkeys(of_samples))
+    departures = [f"{kind} ({counted(count, 'time')})" for kind, count in kinds.items()]
     reviewed = _removed(by_review, rulings.excluded, lost)
     removed = [
         _removed(by_ledger, {}, lost),
@@ -374,10 +365,7 @@ def select_cohort(
         {target: by_target[target] for target in sorted(by_target, key=collated)},
         exclusions,
         list(dict.fromkeys([*of_suite, *(warning for _, warning in of_samples)])),
-        [
-            *dict.fromkeys(of_suite),
-            *(f"{kind} ({counted(n, 'time')})" for kind, n in kinds.items()),
-        ],
+        [*dict.fromkeys(of_suite), *departures],
         rulings.renamed(pa.concat_tables(removed)),
         dict(sorted(Counter(due[name] for name in excused.keys() - here).items())),
     )

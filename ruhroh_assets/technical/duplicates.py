@@ -46,6 +46,12 @@ def repeated_values(column: pa.ChunkedArray) -> pa.Array:
     return counts.field("values").filter(pc.greater(counts.field("counts"), 1))
 
 
+def split_off(runs: pa.Table, rows: list[int]) -> tuple[pa.Table, pa.Table]:
+    """Return the runs that are at none of these positions, and those that are."""
+    is_among = pc.is_in(pa.arange(0, len(runs)), pa.array(rows, pa.int64()))
+    return runs.filter(pc.invert(is_among)), runs.filter(is_among)
+
+
 def _differences(first: Run, again: Run) -> list[str]:
     """Return the columns in which two records of one run disagree."""
     return [name for name in _FACTS if getattr(first, name) != getattr(again, name)]
@@ -80,8 +86,7 @@ def _without_copies(runs: pa.Table) -> tuple[pa.Table, pa.Table, list[Fault]]:
             faults.append(_fault(first, again))
         elif again.sample_id is None:
             copies.append(row)
-    is_copy = pc.is_in(numbered["row"], pa.array(copies, pa.int64()))
-    return runs.filter(pc.invert(is_copy)), runs.filter(is_copy), faults
+    return *split_off(runs, copies), faults
 
 
 def _by_answer(runs: pa.Table) -> dict[tuple[str, ...], list[_Answered]]:
@@ -96,9 +101,7 @@ def _by_answer(runs: pa.Table) -> dict[tuple[str, ...], list[_Answered]]:
 
 
 def _warnings(runs: list[_Answered], fate: str) -> list[Fault]:
-    files: Counter[tuple[str, datetime | None]] = Counter(
-        (run["file"], run["started_at"]) for run in runs
-    )
+    files = Counter((run["file"], run["started_at"]) for run in runs)
     remedy = "Run the evaluation again without its cache, and use that file instead."
     return [
         Fault(file, None, f"has {counted(count, 'replayed result')} {fate}", remedy, "coverage", at)
@@ -124,8 +127,7 @@ def _without_replays(runs: pa.Table) -> tuple[pa.Table, pa.Table, list[Fault]]:
         regraded += [run for run in scored if run["status"] not in verdicts]
     faults = _warnings(stand_ins, "without the original, which alone shows what was spent")
     faults += _warnings(regraded, "graded otherwise than at first, and the first verdict counts")
-    is_replay = pc.is_in(pa.arange(0, len(runs)), pa.array(replays, pa.int64()))
-    return runs.filter(pc.invert(is_replay)), runs.filter(is_replay), faults
+    return *split_off(runs, replays), faults
 
 
 def distinct_runs(runs: pa.Table) -> DistinctRuns:

@@ -172,9 +172,8 @@ def with_identities_across_files(runs: pa.Table) -> pa.Table:
     A table's reader sees one file, so only here can two of them be compared.
     """
     stated = runs.select(["target", "scenario", "task", "file", "system"]).drop_null()
-    counts = stated.group_by("target").aggregate(
-        [(c, "count_distinct") for c in ("file", "system")]
-    )
+    distinct = [("file", "count_distinct"), ("system", "count_distinct")]
+    counts = stated.group_by("target").aggregate(distinct)
     several = (pc.field("file_count_distinct") > 1) & (pc.field("system_count_distinct") > 1)
     for target in counts.filter(several)["target"].to_pylist():
         target_runs = stated.filter(pc.field("target") == target)
@@ -261,18 +260,16 @@ def identity_verdict(runs: pa.Table) -> Verdict:
     for target, variants in conflicting_targets(runs).items():
         first, last = variants[0].example, variants[-1].example
         where = f"Compare {first} with {last}." if first != last else f"They are in {first}."
-        findings.append(
-            f"{target} mixes {len(variants)} systems: {_differences(variants)}. {where}"
-        )
+        differences = _differences(variants)
+        findings.append(f"{target} mixes {len(variants)} systems: {differences}. {where}")
         remedies.append("Split the target, withdraw it, or take the stray runs out.")
         if all(variant.identity.keys() == {"settings"} for variant in variants):  # from tables
             remedies.append("If one system chooses among them, list the column under `may_vary`.")
     undeclared = runs.select(["file", "target_declared"]).filter(~pc.field("target_declared"))
     if len(undeclared):
         files = listed(undeclared["file"].unique().to_pylist(), 3)
-        findings.append(
-            f"No benchmark target is named by {counted(len(undeclared), 'run')}: {files}."
-        )
+        count = counted(len(undeclared), "run")
+        findings.append(f"No benchmark target is named by {count}: {files}.")
         remedies.append("Run them again with a planned target, or take them out.")
     if findings:
         return Verdict.failing("target_identity", findings, remedies)

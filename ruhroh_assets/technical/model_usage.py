@@ -68,7 +68,7 @@ class ModelUsage:
     unknown: tuple[str, ...] = ()
     calls: int | None = None  # how many calls the counts add up, if that is known
 
-    def wire(self) -> Json:
+    def wire(self) -> dict[str, str | int]:
         names = {"model": self.model, "provider": self.provider, "model_calls": self.calls}
         return compact(names | {"extras": extras_text(self.extras)}) | self.tokens.reported()
 
@@ -121,9 +121,8 @@ def unknown_fields(usage: Mapping[str, object], known: Collection[str]) -> tuple
     by the list's name, and an object is known only field by field. Null, zero, false and empty
     text hold nothing.
     """
-    return tuple(
-        sorted({name for name, value in _leaves(usage) if name not in known and _holds(value)})
-    )
+    names = {name for name, value in _leaves(usage) if name not in known and _holds(value)}
+    return tuple(sorted(names))
 
 
 def _leaves(
@@ -316,11 +315,8 @@ def _anthropic(usage: Mapping[str, Any]) -> Iterator[ModelUsage]:
 
 
 def _gemini(usage: Mapping[str, Any]) -> ModelUsage:
-    extras, unknown, named = (
-        Counter[Extra](),
-        [*unknown_fields(usage, _GEMINI_KNOWN)],
-        _snake(usage),
-    )
+    extras, named = Counter[Extra](), _snake(usage)
+    unknown = list(unknown_fields(usage, _GEMINI_KNOWN))
     for details, media in _GEMINI_MEDIA.items():
         for entry in map(_snake, _objects(named.get(details))):
             medium = str(entry.get("modality") or "text").lower()

@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
+    Coverage,
     Currency,
     NonNegative,
     Opt,
@@ -24,7 +25,6 @@ from ruhroh_assets.core.contract import (
     compact,
     require,
 )
-from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.money import totals_by_currency
 from ruhroh_assets.technical.usage_shapes import Tokens
 
@@ -48,11 +48,13 @@ Usage = dict[UsageField, NonNegative]
 
 RESOURCES: tuple[Resource, ...] = get_args(Resource)
 RUNTIME_RESOURCES: tuple[RuntimeResource, ...] = get_args(RuntimeResource)
-CHECKPOINT_WARNING = "Inclusive checkpoints are kept for reconciliation, and add nothing to totals."
+_CHECKPOINT_WARNING = (
+    "Inclusive checkpoints are kept for reconciliation, and add nothing to totals."
+)
 _LEGACY_WARNING = "Legacy usage is the last turn's snapshot, so its coverage is unknown."
 
 
-def resource_of(field: UsageField) -> Resource:
+def _resource_of(field: UsageField) -> Resource:
     return "agentDepth" if field == "maxAgentDepth" else field
 
 
@@ -104,7 +106,7 @@ class Observation(Contract):
 
     @property
     def resources(self) -> list[Resource]:
-        observed = [resource_of(field) for field in self.usage or {}]
+        observed = [_resource_of(field) for field in self.usage or {}]
         return [*observed, "cost"] if self.cost else observed
 
 
@@ -230,7 +232,7 @@ def normalize(observations: Sequence[Observation]) -> Normalized:
         for resource, seen in statuses.items()
     }
     checkpoints = not all(item.exclusive for item in observations)
-    return Normalized(usage, charges, coverage, errors, [CHECKPOINT_WARNING] * checkpoints)
+    return Normalized(usage, charges, coverage, errors, [_CHECKPOINT_WARNING] * checkpoints)
 
 
 class EnvelopeTotals(Contract):
@@ -287,7 +289,7 @@ class Envelope(Contract):
         """Return the run's total of one resource, which for cost is in one currency."""
         if resource == "cost":
             return next((c.amount for c in self.totals.costs if c.currency == currency), None)
-        totals: dict[str, float] = {resource_of(k): v for k, v in self.totals.usage.items()}
+        totals: dict[str, float] = {_resource_of(k): v for k, v in self.totals.usage.items()}
         return (totals | (self.runtime.wire() if self.runtime else {})).get(resource)
 
     @model_validator(mode="after")

@@ -1,7 +1,7 @@
-"""`technical_outcomes`, plane 1: the window's cohort of runs, and how it is computed."""
+"""`technical_outcomes`, plane 1: its inputs, the window's cohort, and how it is computed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import NotRequired, TypedDict
@@ -9,37 +9,91 @@ from typing import NotRequired, TypedDict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.core.artifact import Artifact, FileRef, blocking_verdicts, file_ref
+from ruhroh_assets.core.artifact import Artifact, FileRef, SourceRef, blocking_verdicts, file_ref
 from ruhroh_assets.core.canonical import document_bytes
-from ruhroh_assets.core.faults import Verdict
+from ruhroh_assets.core.faults import Fault, Verdict
 from ruhroh_assets.core.tables import storable, to_parquet, to_table, where
 from ruhroh_assets.core.time import EPOCH, format_instant, parse_instant
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted
+from ruhroh_assets.technical.budget_statuses import judge_budgets
+from ruhroh_assets.technical.budgets import BudgetSettings, TargetBudgets, budget_verdict, limits_of
 from ruhroh_assets.technical.calls import IS_CALL, CallSums, CallTotals, with_call_totals
-from ruhroh_assets.technical.cohort import AcceptedExclusion, Cohort, select_cohort
-from ruhroh_assets.technical.declared_budgets import (
-    BudgetSettings,
-    TargetBudgets,
-    budget_verdict,
-    judge_budgets,
-    limits_of,
+from ruhroh_assets.technical.cohort import (
+    AcceptedExclusion,
+    Cohort,
+    RerunLedger,
+    RunPlan,
+    select_cohort,
 )
 from ruhroh_assets.technical.duplicates import COPY, REPLAY
-from ruhroh_assets.technical.gaps import Gap, coverage_verdict
 from ruhroh_assets.technical.identity import conflicting_targets, identity_verdict
 from ruhroh_assets.technical.reviews import WindowReviews, likely_infrastructure, targets_with
-from ruhroh_assets.technical.run_files import SET_RUN_KEY, CallFiles, RunFiles, spans_of
 from ruhroh_assets.technical.runs import Run, Span
 from ruhroh_assets.technical.suite import SuiteSettings, SuiteTerms
-from ruhroh_assets.technical.totals import RunSums, Totals, totals_by_target
+from ruhroh_assets.technical.totals import Gap, RunSums, Totals, coverage_verdict, totals_by_target
 
+SET_RUN_KEY = "Set `run_key` to a field that holds the run's own id."
 _PASSED = {
     "readable": "Every source file was read.",
     "hashes": "Every hash that a result states matches the bytes on disk.",
     "privacy": "No trace holds a prompt, a payload, a person's id or a raw request id.",
     "consistent": "No run is repeated, and stated totals follow from their observations.",
 }
+
+
+@dataclass
+class Method:
+    """The files that say what was meant to be run."""
+
+    terms: SuiteTerms | None = None  # where the suite is a file
+    plans: list[RunPlan] = field(default_factory=list)
+    ledgers: list[RerunLedger] = field(default_factory=list)
+    refs: dict[str, list[FileRef]] = field(default_factory=dict)  # by role
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    """The value of the source asset `run_files`."""
+
+    runs: pa.Table  # each once
+    spans: pa.Table  # of the runs' own traces
+    copies: pa.Table
+    replays: pa.Table
+    method: Method
+    samples_elsewhere: Sequence[str]  # planned samples that ran in another window
+    budgets: Mapping[str, BudgetSettings | None]  # by the id of each source of runs
+    left_out: Mapping[str, int]  # records that gave no run, by reason
+    refs: Sequence[SourceRef]
+    faults: Sequence[Fault]
+    digest: str
+
+
+@dataclass(frozen=True)
+class CallFiles:
+    """The value of the source asset `call_files`."""
+
+    spans: pa.Table  # each once
+    copies: pa.Table
+    ambiguous: int  # calls whose key fits several runs
+    keyless: Sequence[Gap]  # sources whose `run_key` attaches none of their calls
+    refs: Sequence[SourceRef]
+    faults: Sequence[Fault]
+    digest: str
+
+    @property
+    def damage(self) -> list[Fault]:
+        """The places where a log is torn, which leave no run's total complete."""
+        return [fault for fault in self.faults if fault.check == "coverage"]
+
+
+def spans_of(run_files: RunFiles, call_files: CallFiles, runs: pa.Table) -> pa.Table:
+    """Return the spans of these runs and those of no run, from traces and from logs of calls."""
+    run = pc.field("run_id")
+    # A run whose own trace has its calls keeps those alone, or they would be priced twice.
+    traced = run_files.spans.filter(IS_CALL)["run_id"].drop_null().unique()
+    spans = pa.concat_tables([run_files.spans, where(call_files.spans, ~run.isin(traced))])
+    return where(spans, run.is_null() | run.isin(runs["run_id"].combine_chunks()))
 
 
 class OutcomesDocument(TypedDict):

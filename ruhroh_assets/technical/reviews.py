@@ -5,26 +5,19 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Literal, NotRequired, Self, TypedDict
+from typing import Annotated, Literal, NotRequired, Self, TypedDict, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import AfterValidator, model_validator
 
 from ruhroh_assets.core.canonical import json_sha256
-from ruhroh_assets.core.contract import (
-    Ordinal,
-    Settings,
-    Sha256,
-    Text,
-    Timestamp,
-    require,
-)
+from ruhroh_assets.core.contract import Ordinal, Settings, Sha256, Text, Timestamp, require
 from ruhroh_assets.core.faults import ERRORS, Fault, Verdict
-from ruhroh_assets.core.tables import rows_sha256
+from ruhroh_assets.core.tables import is_among, rows_sha256
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.identity import Parts, conflicting_targets, parts_of, with_parts_named
-from ruhroh_assets.technical.runs import accepted, accepted_count, is_among, rows_of_source
+from ruhroh_assets.technical.runs import accepted, accepted_count, rows_of_source
 
 Action = Literal["exclude-error", "exclude-run", "withdraw", "split", "accept", "revoke"]
 Status = Literal["in_force", "lapsed", "revoked"]
@@ -43,7 +36,7 @@ _DEEDS = {
     "split": "splits {subject} by identity",
     "accept": "accepts the warning {subject}",
 }
-INFRA_FAILED = "infra_failed"
+_INFRA_FAILED = "infra_failed"
 _RAN_OUT = re.compile(
     r"time.?out|timed.?out|limit|exceeded|context|budget|memory|refusal|content.?policy", re.I
 )
@@ -94,11 +87,11 @@ def runs_named(runs: pa.Table, run_ids: Iterable[str]) -> pa.Table:
 class Rulings:
     """The reviews of runs that are in force, as the cohort needs them."""
 
-    covered: Mapping[int, pa.Table] = field(default_factory=dict)  # each one's runs, by its id
-    excluded: Mapping[str, Review] = field(default_factory=dict)  # by run
-    withdrawn: Mapping[str, pa.Table] = field(default_factory=dict)  # each target's runs
-    splits: Mapping[str, Parts] = field(default_factory=dict)  # by target
-    withdrawn_runs: Mapping[str, Review] = field(default_factory=dict)  # by run
+    covered: dict[int, pa.Table] = field(default_factory=dict)  # each one's runs, by its id
+    excluded: dict[str, Review] = field(default_factory=dict)  # by run
+    withdrawn: set[str] = field(default_factory=set)  # targets
+    splits: dict[str, Parts] = field(default_factory=dict)  # by target
+    withdrawn_runs: dict[str, Review] = field(default_factory=dict)  # by run
 
     def renamed(self, runs: pa.Table) -> pa.Table:
         """Return the runs, with each split target's parts under their own names."""
@@ -122,15 +115,9 @@ def _applies(review: Review, reviewed: pa.Table) -> bool:
     return not review.runs or pc.count_distinct(reviewed["run_id"]).as_py() == len(review.runs)
 
 
-def rulings_of(reviews: Sequence[Review], runs: pa.Table) -> Rulings:
+def _rulings_of(reviews: Sequence[Review], runs: pa.Table) -> Rulings:
     """Return the reviews whose runs, among all of the window's, are unchanged."""
-    revoked = revoked_ids(reviews)
-    covered: dict[int, pa.Table] = {}
-    excluded: dict[str, Review] = {}
-    withdrawn: dict[str, pa.Table] = {}
-    splits: dict[str, Parts] = {}
-    withdrawn_runs: dict[str, Review] = {}
-    rulings = Rulings(covered, excluded, withdrawn, splits, withdrawn_runs)
+    rulings, revoked = Rulings(), revoked_ids(reviews)
     # Splits come first, because a withdrawal may name one of their parts.
     for review in sorted(reviews, key=lambda review: review.action != "split"):
         if review.action in ("accept", "revoke") or str(review.id) in revoked:
@@ -140,14 +127,15 @@ def rulings_of(reviews: Sequence[Review], runs: pa.Table) -> Rulings:
         )
         if not _applies(review, reviewed):
             continue
-        covered[review.id] = reviewed
+        rulings.covered[review.id] = reviewed
         if review.action == "split":
-            splits[review.subject] = parts_of(review.subject, runs)
+            rulings.splits[review.subject] = parts_of(review.subject, runs)
         elif review.action == "withdraw":
-            withdrawn[review.subject] = reviewed
-            withdrawn_runs |= dict.fromkeys(reviewed["run_id"].to_pylist(), review)
+            rulings.withdrawn.add(review.subject)
+            rulings.withdrawn_runs.update(dict.fromkeys(reviewed["run_id"].to_pylist(), review))
         else:
-            excluded |= {run: review for run in review.runs if run not in excluded}
+            for run_id in review.runs:
+                rulings.excluded.setdefault(run_id, review)
     return rulings
 
 
@@ -205,21 +193,8 @@ class Standing:
         return f"Review {review.id} {deed} ({signed(review)})."
 
     def wire(self) -> StandingEntry:
-        review = self.review
-        entry = StandingEntry(
-            id=review.id,
-            at=review.at,
-            window=review.window,
-            action=review.action,
-            subject=review.subject,
-            role=review.role,
-            reason=review.reason,
-            sha256=review.sha256,
-            runs=list(review.runs),
-            status=self.status,
-        )
-        if not review.runs:
-            del entry["runs"]
+        entry = cast(StandingEntry, self.review.model_dump(mode="json", exclude_defaults=True))
+        entry["status"] = self.status
         if self.warning:
             entry["warning"] = self.warning
         if by := self.revoked_by:
@@ -271,7 +246,7 @@ class WindowReviews:
 
     @cached_property
     def rulings(self) -> Rulings:
-        return rulings_of(self.entries, self.runs)
+        return _rulings_of(self.entries, self.runs)
 
     @cached_property
     def _runs_sha256(self) -> str:
@@ -296,9 +271,7 @@ class WindowReviews:
         if verdict.passed or verdict.name in ERRORS:
             return None
         accepting = self.acceptances(verdict.name)
-        return next(
-            (review for review in accepting if review.sha256 == self.sha256_of(verdict)), None
-        )
+        return next((r for r in accepting if r.sha256 == self.sha256_of(verdict)), None)
 
     def standings(self, verdicts: Iterable[Verdict]) -> list[Standing]:
         """Return where each review stands, given the window's current verdicts."""
@@ -320,7 +293,7 @@ class WindowReviews:
         if not review.runs:
             return None
         runs, warnings = self.rulings.covered[review.id], []
-        if failures := agent_failures(runs, self.marked):
+        if failures := _agent_failures(runs, self.marked):
             kinds = listed((f"{count:,} {name}" for name, count in failures.items()), 3)
             warnings.append(
                 f"it covers what look like the agent's own failures ({kinds}), "
@@ -344,7 +317,7 @@ def _split_warning(runs: pa.Table) -> str | None:
 
 def error_names(runs: pa.Table) -> pa.ChunkedArray:
     """Return each run's error type. The status `infra_failed` stands in where there is none."""
-    lost = pc.if_else(pc.equal(runs["status"], INFRA_FAILED), INFRA_FAILED, None)
+    lost = pc.if_else(pc.equal(runs["status"], _INFRA_FAILED), _INFRA_FAILED, None)
     return pc.coalesce(runs["error_type"], lost)
 
 
@@ -366,7 +339,7 @@ def likely_infrastructure(runs: pa.Table, marked: Collection[str]) -> dict[str, 
     `marked` are the types that the runs' formats lay on the infrastructure.
     """
     lost = error_counts(
-        runs.select(["status", "error_type"]).filter(pc.field("status") == INFRA_FAILED)
+        runs.select(["status", "error_type"]).filter(pc.field("status") == _INFRA_FAILED)
     )
     return {
         name: count
@@ -383,7 +356,7 @@ def lost_run_ids(runs: pa.Table, marked: Collection[str]) -> list[str]:
     """
     names = error_names(runs)
     agents = [name for name in error_counts(runs) if _is_agents(name, marked)]
-    by_status = pc.and_not(pc.equal(runs["status"], INFRA_FAILED), is_among(names, agents))
+    by_status = pc.and_not(pc.equal(runs["status"], _INFRA_FAILED), is_among(names, agents))
     lost = pc.or_(by_status, is_among(names, marked))
     return list(runs["run_id"].filter(pc.and_not(lost, accepted(runs))).to_pylist())
 
@@ -395,7 +368,7 @@ def targets_with(runs: pa.Table, error: str) -> list[str]:
     )
 
 
-def agent_failures(runs: pa.Table, marked: Collection[str]) -> dict[str, int]:
+def _agent_failures(runs: pa.Table, marked: Collection[str]) -> dict[str, int]:
     """Count the failures that look like the agent's: it ran out of something, or was judged."""
     names = zip(error_names(runs).to_pylist(), runs["status"].to_pylist(), strict=True)
     return _commonest_first(

@@ -9,14 +9,14 @@ from typing import ClassVar, Literal, NotRequired, TypedDict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Coverage
 from ruhroh_assets.core.money import CostBasis, totals_text
 from ruhroh_assets.core.tables import Row, where
 
 Status = Literal["passed", "failed", "review", "infra_failed", "unscored"]
 # Strongest first. A total is as weak as its weakest part.
 COST_BASES: tuple[CostBasis, ...] = ("billed", "metered", "estimated", "manual", "legacy")
-PUBLISHABLE_BASES: tuple[CostBasis, ...] = ("billed", "metered")
+COVERAGE = {"cost": "cost_coverage", "total_tokens": "token_coverage"}
 # Columns that earlier releases lacked. While one is empty, it leaves the hash of the rows alone.
 ADDED_COLUMNS = ("region", "extras", "unknown_usage", "usage_by_model", "answer_hash", "replayed")
 
@@ -126,6 +126,11 @@ class Span(Consumption):
     summed: bool = False  # the usage of an unknown number of calls, so not of one prompt
 
 
+def lacks(runs: pa.Table, quantity: str) -> pa.ChunkedArray:
+    """Return which runs have no complete figure for a quantity of `COVERAGE`."""
+    return pc.or_(pc.not_equal(runs[COVERAGE[quantity]], "complete"), runs[quantity].is_null())
+
+
 def accepted(runs: pa.Table) -> pa.ChunkedArray:
     """Return which runs passed with score 1. An unscored run counts, and is not accepted."""
     both = pc.and_(pc.equal(runs["status"], "passed"), pc.equal(runs["score"], 1))
@@ -139,11 +144,6 @@ def accepted_count(runs: pa.Table) -> int:
 def status_for(score: float | None) -> Status:
     """Return the status of a run that has only a score. It passes only with full marks."""
     return "unscored" if score is None else "passed" if score == 1 else "failed"
-
-
-def is_among(column: pa.ChunkedArray, values: Iterable[str]) -> pa.ChunkedArray:
-    """Return which cells of a column of text have one of these values, which may be none."""
-    return pc.is_in(column, pa.array(list(values), pa.string()))
 
 
 def source_of(table: pa.Table) -> pa.ChunkedArray:

@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 import msgspec
 from msgspec.structs import force_setattr, replace
 
-from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.faults import UPGRADE, Fault
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.technical.model_usage import NO_CACHE_LIFETIME, ModelUsage, extras_text
@@ -38,14 +38,12 @@ from ruhroh_assets.technical.sessions import (
 E = TypeVar("E", bound=Event)
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _LOWER_BOUND = "Totals are lower bounds."
+_RESTORE = "Restore the log, if you have a copy."
 _GAPS = {
-    "damaged": ("is damaged, and may have held a call", "Restore the log, if you have a copy."),
-    "unknown_usage": ("has usage of a kind that isn't known", "Upgrade ruhroh-assets."),
+    "damaged": ("is damaged, and may have held a call", _RESTORE),
+    "unknown_usage": ("has usage of a kind that isn't known", UPGRADE),
     "failed_turn": ("is a failed turn, whose usage isn't stated", "Add the session's rollout."),
-    "running_total": (
-        "has a running total above the calls that are logged",
-        "Restore the log, if you have a copy.",
-    ),
+    "running_total": ("has a running total above the calls that are logged", _RESTORE),
 }
 
 

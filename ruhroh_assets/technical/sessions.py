@@ -27,7 +27,7 @@ SteeringKind = Literal[
 ]
 GapKind = Literal["damaged", "unknown_usage", "running_total", "failed_turn"]
 Fingerprint = int  # 63 bits, so that it fits an Arrow int64
-SHORTEST_LINE = 10  # characters, without the space around them; shorter lines are too common
+_SHORTEST_LINE = 10  # characters, without the space around them; shorter lines are too common
 SOURCE_ID = "agent-logs"  # in references, whichever folder or collection a session came from
 
 
@@ -40,7 +40,7 @@ def _fingerprint(key: bytes, kind: bytes, text: str) -> Fingerprint:
 def fingerprint_line(key: bytes, text: str) -> Fingerprint | None:
     """Return the fingerprint of a line without the space around it, or None if it is short."""
     line = text.strip()
-    return _fingerprint(key, b"line", line) if len(line) >= SHORTEST_LINE else None
+    return _fingerprint(key, b"line", line) if len(line) >= _SHORTEST_LINE else None
 
 
 def path_parts(path: str) -> list[str]:

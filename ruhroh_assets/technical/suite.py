@@ -20,7 +20,7 @@ from ruhroh_assets.core.contract import (
     SchemaUrl,
     Settings,
     Text,
-    compact,
+    build,
     require,
 )
 from ruhroh_assets.core.stats import wilson
@@ -83,26 +83,18 @@ class SuiteSettings(Settings):
     def terms(self, scenarios_seen: Iterable[str]) -> SuiteTerms:
         """Return the terms that this block states. By default, every scenario seen counts."""
         scenarios = self.scenarios or sorted(scenarios_seen, key=collated)
-        efficiency = {
-            "qualityFloor": self.quality_floor,
-            "objectives": [OBJECTIVES[name] for name in dict.fromkeys(self.objectives)],
-            "suitableWorkloads": self.suitable_workloads,
-            "requiredEvidence": self.required_evidence,
-            "hiddenWork": self.hidden_work,
-            "gamingRisks": self.gaming_risks,
-        }
-        return SuiteTerms.model_validate(
-            {
-                "version": "ruhroh_assets_suite_v1",
-                "id": "study",
-                "title": "The suite in study.yaml",
-                "suiteVersion": "unversioned",
-                "scenarioIds": list(dict.fromkeys(scenarios)),
-                "scenarioVersions": {},
-                "minRuns": self.min_runs,
-                **({"efficiency": efficiency} if self.objectives else {}),
-                "chosenAfterRuns": self.chosen_after_runs,
-            }
+        objectives = [OBJECTIVES[name] for name in dict.fromkeys(self.objectives)]
+        return build(
+            SuiteTerms,
+            version="ruhroh_assets_suite_v1",
+            id="study",
+            title="The suite in study.yaml",
+            suite_version="unversioned",
+            scenario_ids=list(dict.fromkeys(scenarios)),
+            scenario_versions={},
+            min_runs=self.min_runs,
+            efficiency=_efficiency(self.quality_floor, objectives, self) if objectives else None,
+            chosen_after_runs=self.chosen_after_runs,
         )
 
 
@@ -243,24 +235,36 @@ def parse_suite(document: Any) -> Suite:
     raise ValueError("is not a suite: version must be ruhroh_suite_v1 or ruhroh_suite_v2")
 
 
+def _efficiency(
+    floor: float, objectives: list[Objective], stated: SuiteSettings | SuiteEfficiency
+) -> Efficiency:
+    return build(
+        Efficiency,
+        quality_floor=floor,
+        objectives=objectives,
+        suitable_workloads=stated.suitable_workloads,
+        required_evidence=stated.required_evidence,
+        hidden_work=stated.hidden_work,
+        gaming_risks=stated.gaming_risks,
+    )
+
+
 def terms_of(suite: Suite) -> SuiteTerms:
     """Return the terms that a Ruhroh suite states."""
     efficiency = None
     if isinstance(suite, SuiteV2):
-        declared = suite.methodology.efficiency
-        fixed = {"aggregation", "bootstrap", "denominator"}
-        efficiency = declared.model_dump(by_alias=True, exclude=fixed)
-        efficiency["qualityFloor"] = declared.quality_floor.threshold
-    terms = {
-        "version": "ruhroh_assets_suite_v1",
-        "id": suite.id,
-        "title": suite.title,
-        "suiteVersion": suite.suite_version,
-        "scenarioIds": suite.scenario_ids,
-        "scenarioVersions": suite.scenario_versions,
-        "minRuns": math.ceil(suite.methodology.min_runs),
-        "retryPolicy": suite.methodology.retry_policy,
-        "efficiency": efficiency,
-        "chosenAfterRuns": False,
-    }
-    return SuiteTerms.model_validate(compact(terms))
+        stated = suite.methodology.efficiency
+        efficiency = _efficiency(stated.quality_floor.threshold, stated.objectives, stated)
+    return build(
+        SuiteTerms,
+        version="ruhroh_assets_suite_v1",
+        id=suite.id,
+        title=suite.title,
+        suite_version=suite.suite_version,
+        scenario_ids=suite.scenario_ids,
+        scenario_versions=suite.scenario_versions,
+        min_runs=math.ceil(suite.methodology.min_runs),
+        retry_policy=suite.methodology.retry_policy,
+        efficiency=efficiency,
+        chosen_after_runs=False,
+    )

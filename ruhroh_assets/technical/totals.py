@@ -1,7 +1,8 @@
-"""What a set of runs adds up to, and whether that can carry a ratio."""
+"""What a set of runs adds up to, whether that can carry a ratio, and the `coverage` check."""
 
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import NotRequired, TypedDict
@@ -10,17 +11,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.core.canonical import collated
-from ruhroh_assets.core.coverage import Coverage, roll_up
-from ruhroh_assets.core.money import CostBasis, per_unit, totals_by_currency
+from ruhroh_assets.core.contract import Coverage, roll_up
+from ruhroh_assets.core.faults import Verdict
+from ruhroh_assets.core.money import PUBLISHABLE_BASES, CostBasis, per_unit, totals_by_currency
+from ruhroh_assets.core.tables import counts_by_value
+from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.runs import (
-    PUBLISHABLE_BASES,
     CostSums,
     TokenSums,
-    accepted,
+    accepted_count,
     cost_sums,
     token_sums,
     weakest_basis,
 )
+from ruhroh_assets.technical.suite import OBJECTIVES, ObjectiveName, SuiteTerms
+
+# What each objective needs of a run, in words, and which runs lack it.
+_NEEDS: dict[ObjectiveName, tuple[str, pc.Expression]] = {
+    "cost": ("cost", pc.field("cost_coverage") != "complete"),
+    "tokens": ("token count", pc.field("token_coverage") != "complete"),
+    "p95_wall_time": ("wall time", pc.field("wall_time_ms").is_null()),
+}
+_SHOWN = ["target", "run_id", "file", "error_type", "model", "cost_coverage"]
+_MOST_ALIKE = 5
 
 
 def split_by(runs: pa.Table, column: str) -> dict[str, pa.Table]:
@@ -84,15 +97,14 @@ class Totals:
         # An estimate that may be too high leaves the sum no lower bound.
         unsure = (pc.field("cost_coverage") == "unknown") & (pc.field("cost_basis") == "estimated")
         high = len(runs.select(["cost_coverage", "cost_basis"]).filter(unsure))
+        cost_coverage = roll_up(runs["cost_coverage"].unique().to_pylist())
         return cls(
             runs=len(runs),
-            accepted=pc.sum(accepted(runs), min_count=0).as_py(),
+            accepted=accepted_count(runs),
             errors=pc.count(runs["error_type"]).as_py(),
             cost=totals_by_currency(_amounts(runs)),
             cost_basis=weakest_basis(runs["cost_basis"].unique().to_pylist()),
-            cost_coverage="unknown"
-            if high
-            else roll_up(runs["cost_coverage"].unique().to_pylist()),
+            cost_coverage="unknown" if high else cost_coverage,
             runs_with_cost=pc.count(runs["cost"]).as_py(),
             tokens=pc.sum(runs["total_tokens"]).as_py(),
             token_coverage=roll_up(runs["token_coverage"].unique().to_pylist()),
@@ -124,3 +136,66 @@ class Totals:
 
 def totals_by_target(runs: pa.Table) -> dict[str, Totals]:
     return {target: Totals.of(part) for target, part in split_by(runs, "target").items()}
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that the sources leave in doubt, and what to do about it."""
+
+    finding: str
+    remedy: str
+
+
+def _some_of_each(gaps: Sequence[Gap]) -> list[str]:
+    """Return a few findings of each kind, so that one kind doesn't crowd out the others."""
+    findings = []
+    for remedy in dict.fromkeys(gap.remedy for gap in gaps):
+        alike = [gap.finding for gap in gaps if gap.remedy == remedy]
+        findings += alike[:_MOST_ALIKE]
+        if rest := len(alike[_MOST_ALIKE:]):
+            findings.append(f"And {rest:,} more like these, under Caveats in the report.")
+    return findings
+
+
+def _lacking_finding(target: str, gaps: pa.Table, runs: int, noun: str) -> str:
+    first = gaps.slice(0, 1).to_pylist()[0]
+    errors = Counter(gaps["error_type"].drop_null().to_pylist()).most_common()
+    causes = listed((f"{count:,} {name}" for name, count in errors), 2)
+    unpriced = gaps.filter(pc.field("cost_coverage") == "unavailable") if noun == "cost" else None
+    models = sorted(unpriced["model"].drop_null().unique().to_pylist()) if unpriced else []
+    return (
+        f"{target}: no complete {noun} on {len(gaps):,} of {counted(runs, 'run')}"
+        f"{f' ({causes})' if errors else ''}, such as {first['run_id']} in {first['file']}."
+        f"{f' Those without one used {listed(models, 3)}.' if models else ''}"
+    )
+
+
+def coverage_verdict(
+    runs: pa.Table, terms: SuiteTerms, plan_warnings: Sequence[str], others: Sequence[Gap] = ()
+) -> Verdict:
+    """Return the result of the check `coverage`, which also lists the `others`."""
+    sizes = counts_by_value(runs["target"])
+    wanted = terms.efficiency.objectives if terms.efficiency else []
+    findings, remedies = _some_of_each(others), [gap.remedy for gap in others]
+    for name, (noun, is_lacking) in _NEEDS.items():
+        lacking = runs.filter(is_lacking).select(_SHOWN)
+        if OBJECTIVES[name] not in wanted or not len(lacking):
+            continue
+        gaps = split_by(lacking, "target")
+        if bare := [target for target, part in gaps.items() if len(part) == sizes[target]]:
+            findings.append(f"No run has a complete {noun} for {listed(bare, 8)}.")
+        findings += [
+            _lacking_finding(target, part, sizes[target], noun)
+            for target, part in gaps.items()
+            if target not in bare
+        ]
+        remedies.append(
+            f"Record the {noun} on every run, failed ones too, "
+            f"or take {name} out of the suite's objectives."
+        )
+    if plan_warnings:
+        findings += [f"Run plan: {warning.rstrip('.')}." for warning in plan_warnings]
+        remedies.append("Run the plan as written, and put lost samples in the rerun ledger.")
+    if findings:
+        return Verdict.failing("coverage", findings, remedies)
+    return Verdict.passing("coverage", "Every run has the figures that the objectives need.")

@@ -21,8 +21,7 @@ from ruhroh_assets.core.contract import (
     Timestamp,
     describe,
     field_path,
-    is_distinct,
-    require,
+    require_distinct,
 )
 from ruhroh_assets.core.faults import CheckName
 from ruhroh_assets.core.json_text import Decoder, JsonPastLimit
@@ -31,6 +30,7 @@ from ruhroh_assets.technical.observations import Observation
 
 SpanId = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{8,128}$")]
 EventType = Annotated[str, Field(pattern=r"^[A-Za-z0-9._:-]{1,128}$")]
+_DECODER = Decoder(distinct_keys=True)
 
 
 class SpanAgent(Contract):
@@ -91,7 +91,7 @@ class TraceSpan(Contract):
             "eventTypes": self.event_types or [],
         }
         for name, items in lists.items():
-            require(is_distinct(items), f"{name}: must not repeat an entry")
+            require_distinct(items, f"{name}: must not repeat an entry")
         return self
 
 
@@ -165,9 +165,6 @@ def _add_span(trace: Trace, line: int, document: object) -> None:
                 location, problem, leak = location[:-1], "has a key that no span may have", True
             message = f"{field_path(location)}: {problem}".removeprefix(": ")
             trace.refuse(line, [message], "privacy" if leak else "readable")
-
-
-_DECODER = Decoder(distinct_keys=True)
 
 
 def parse_trace(content: bytes) -> Trace:

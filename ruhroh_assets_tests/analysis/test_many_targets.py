@@ -9,8 +9,7 @@ from ruhroh_assets.analysis.claim.benchmark_claim import BenchmarkClaim
 from ruhroh_assets.analysis.claim.groups import groups_of
 from ruhroh_assets.analysis.claim.pairs import compare_pairs
 from ruhroh_assets.analysis.comparisons.comparisons import Comparisons
-from ruhroh_assets.analysis.comparisons.measures import Focus, measures_of
-from ruhroh_assets.analysis.comparisons.pairs import compare
+from ruhroh_assets.analysis.comparisons.pairs import Focus, compare, measures_of
 from ruhroh_assets.cli.plan import plan_of
 from ruhroh_assets.core import stats
 from ruhroh_assets.core.tables import to_table
@@ -36,7 +35,7 @@ def few_are_many(monkeypatch):
     """Return a function after which four targets are too many for all their pairs."""
 
     def lower():
-        for module in ("claim.pairs", "claim.readiness", "comparisons.measures"):
+        for module in ("claim.pairs", "claim.readiness", "comparisons.pairs"):
             monkeypatch.setattr(f"ruhroh_assets.analysis.{module}.EVERY_PAIR_UP_TO", 3)
         monkeypatch.setattr(stats, "EVERY_PAIR_UP_TO", 3)
 

@@ -7,7 +7,7 @@ from datetime import UTC
 
 import pytest
 
-from ruhroh_assets.billing.focus_validation import read_outcomes
+from ruhroh_assets.billing.focus import read_outcomes
 from ruhroh_assets.cli.economy import report
 from ruhroh_assets.decision.bundle import MANIFEST
 from ruhroh_assets.economy.ledger import Tally

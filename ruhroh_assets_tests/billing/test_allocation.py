@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ruhroh_assets.billing.amounts import KINDS
-from ruhroh_assets.billing.readiness import blockers
+from ruhroh_assets.billing.cost_reconciliation import blockers
 from ruhroh_assets.billing.shares import sum_by
 from ruhroh_assets.billing.usage import TOKEN_TYPES
 from ruhroh_assets.core.money import EXACT, money_text

@@ -1,6 +1,6 @@
 import pytest
 
-from ruhroh_assets.billing.readiness import blockers
+from ruhroh_assets.billing.cost_reconciliation import blockers
 from ruhroh_assets.billing.usage import served
 from ruhroh_assets_tests.billing.bills import DAY, at, call, joined, row, run
 

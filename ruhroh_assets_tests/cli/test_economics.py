@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from ruhroh_assets.cli import app
 from ruhroh_assets.ruhroh import COMMANDS
-from ruhroh_assets.ruhroh.registry import NAMES
+from ruhroh_assets.ruhroh.dispatch import NAMES
 from ruhroh_assets_tests.ruhroh.samples import ask, sample
 from ruhroh_assets_tests.ruhroh_documents import adapter_manifest
 

@@ -64,7 +64,8 @@ class Ui:
         runs = defaultdict(list)
         for run in reversed(graphql(self.url, query)["runsOrError"]["results"]):
             tags = {tag["key"]: tag["value"] for tag in run["tags"]}
-            if tags[STUDY_TAG] == self.study:  # other tests use the same database
+            # Other tests use the same database, and a run of `skipped_checks` has no window.
+            if tags[STUDY_TAG] == self.study and "dagster/partition" in tags:
                 runs[tags["dagster/partition"]].append(tags | {"status": run["status"]})
         return runs
 
@@ -128,7 +129,7 @@ def test_a_backfill_that_loses_a_worker_gives_the_bytes_of_a_local_run(remote, t
 
     assert held == {BAD: ["consistent"]}
     expected = {window: ["SUCCESS"] for window in WINDOWS}
-    assert statuses == expected | {lost: ["FAILURE", "SUCCESS"], BAD: ["FAILURE"]}
+    assert statuses == expected | {lost: ["CANCELED", "SUCCESS"], BAD: ["FAILURE"]}
     assert all("dagster/backfill" in runs[window][0] for window in WINDOWS)
     tasks = [task_of(run) for own in runs.values() for run in own]
     assert all(any(task in log.read_text() for task in tasks) for log in workers)

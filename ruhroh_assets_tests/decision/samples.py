@@ -4,8 +4,7 @@ import json
 from datetime import UTC, datetime
 
 from ruhroh_assets.decision.bundle import PACKET, redacted_bundle, unsigned_evidence
-from ruhroh_assets.decision.context import declared_context
-from ruhroh_assets.decision.declaration import DecisionSettings
+from ruhroh_assets.decision.context import DecisionSettings, declared_context
 from ruhroh_assets.decision.grounds import Upstream
 from ruhroh_assets.decision.ruhroh_packet import tier
 from ruhroh_assets.human.work import Period

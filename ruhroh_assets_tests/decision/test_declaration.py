@@ -3,8 +3,8 @@ import re
 import pytest
 from pydantic import ValidationError
 
-from ruhroh_assets.decision.declaration import EXAMPLE, DecisionSettings, StopRule
-from ruhroh_assets.decision.subject import Measure, RuleResult
+from ruhroh_assets.decision.context import EXAMPLE, DecisionSettings, StopRule
+from ruhroh_assets.decision.stop_rules import Measure, RuleResult
 from ruhroh_assets.study.yaml_file import YamlFile
 
 

@@ -10,9 +10,8 @@ from ruhroh_assets.decision.bundle import (
     PublicBundle,
 )
 from ruhroh_assets.decision.context import DecisionContext
-from ruhroh_assets.decision.grounds import Upstream
+from ruhroh_assets.decision.grounds import RECORD_ROWS, Upstream
 from ruhroh_assets.decision.packet import DecisionPacket
-from ruhroh_assets.decision.value import RECORD_ROWS
 from ruhroh_assets.report.window_json import window_json
 from ruhroh_assets_tests.analysis.findings.trajectories import harbor, shell
 from ruhroh_assets_tests.decision.samples import (

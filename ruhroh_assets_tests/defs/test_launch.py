@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from ruhroh_assets.core.faults import RunFailed
 from ruhroh_assets.defs import launch, session
-from ruhroh_assets.defs.instance import open_instance
+from ruhroh_assets.defs.launch import open_instance
 from ruhroh_assets.defs.runs import INTERRUPTED
 from ruhroh_assets.defs.sqlite_dialect import sharing_connections
 from ruhroh_assets.report import export

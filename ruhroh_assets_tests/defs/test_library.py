@@ -1,10 +1,13 @@
 """A study inside another Dagster project."""
 
+import inspect
+import re
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pyarrow as pa
 import pytest
+from dagster._annotations import is_public
 from dagster_duckdb import DuckDBResource
 
 from ruhroh_assets.defs import build_definitions
@@ -14,6 +17,7 @@ from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets_tests.studies import MONTHS, run_rows, table_study, write_csv
+from ruhroh_assets_tests.support import ROOT
 
 pytestmark = pytest.mark.integration
 OUTCOMES = dg.AssetKey(["agents", "technical_outcomes"])
@@ -90,7 +94,10 @@ def test_a_downstream_asset_gets_nothing_stale_or_blocked(tmp_path, project, ins
     assert "check consistent failed" in failure.event_specific_data.error.to_string()
 
 
-def test_another_studys_run_is_neither_waited_for_nor_ended(tmp_path, project, instance):
+def test_another_studys_run_is_neither_waited_for_nor_ended(tmp_path, project, monkeypatch):
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path))
+    instance = dg.DagsterInstance.get()
+    instance.add_dynamic_partitions("other__windows", ["july"])
     run = instance.create_run_for_job(
         project.resolve_job_def("other__evidence"),
         status=dg.DagsterRunStatus.STARTED,
@@ -99,12 +106,21 @@ def test_another_studys_run_is_neither_waited_for_nor_ended(tmp_path, project, i
 
     def busy(name, hours):
         sources = Sources(Study.open(tmp_path / name), datetime.now(UTC) + timedelta(hours=hours))
-        return Shown(instance, StudyKeys(("other",)), sources).busy_windows()
+        (shown := Shown(instance, StudyKeys(("other",)), sources)).cancel_dead_runs()
+        return shown.busy_windows()
 
     assert (busy("agents", 1), busy("other", 0)) == (set(), {"july"})
     assert not instance.get_run_by_id(run.run_id).is_finished
+    assert busy("other", 1) == set() and instance.get_run_by_id(run.run_id).is_finished
 
 
 def test_a_prefix_that_cannot_be_a_name_is_refused(tmp_path):
     with pytest.raises(dg.DagsterInvalidDefinitionError, match="only letters, digits"):
         build_definitions(tmp_path, "my-agents")
+
+
+def test_only_public_methods_of_the_instance_are_called():
+    source = "".join(path.read_text() for path in (ROOT / "ruhroh_assets/defs").rglob("*.py"))
+    used = set(re.findall(r"(?<!\w)(?:instance|DagsterInstance)\.(\w+)\(", source))
+    private = [n for n in used if not is_public(inspect.getattr_static(dg.DagsterInstance, n))]
+    assert "get_run_records" in used and private == []

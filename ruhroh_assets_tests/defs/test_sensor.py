@@ -10,9 +10,10 @@ import pytest
 
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.defs import build_definitions, sensor
-from ruhroh_assets.defs.instance import open_instance
 from ruhroh_assets.defs.keys import STUDY_TAG, STUDY_VARIABLE, study_id
+from ruhroh_assets.defs.launch import dagster_home, open_instance
 from ruhroh_assets.defs.session import sharing
+from ruhroh_assets.defs.status import Shown
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.store import Store
 from ruhroh_assets.study.settings import Study
@@ -108,7 +109,33 @@ def test_a_run_that_achieves_nothing_is_tried_twice_and_then_named(daemon):
     assert "The runs of june and july failed" in daemon.reason
 
 
-def test_a_killed_run_does_not_hold_its_window_for_ever(tmp_path, daemon):
+def test_a_window_that_is_blocked_again_shows_its_checks_as_skipped_again(tmp_path, daemon):
+    def latest(check):
+        key = dg.AssetCheckKey(dg.AssetKey("technical_outcomes"), check)
+        found = daemon.instance.event_log_storage.get_latest_asset_check_execution_by_key([key])
+        return found[key].evaluation and found[key].evaluation.description
+
+    rows = run_rows(months=(6, 7))
+    daemon.tick(launch=False)
+    for repeated in (0, 1):
+        write_csv(tmp_path / "runs.csv", [*rows, rows[repeated]])
+        daemon.run("june")
+        assert latest("coverage").startswith("Skipped: window june is blocked")
+        daemon.run("july")
+        assert latest("consistent").startswith("Window june:")
+
+
+def test_a_run_holds_its_lock_while_it_reports(tmp_path, daemon, monkeypatch):
+    locked = []
+    monkeypatch.setattr(
+        Shown, "after_run", lambda *_: locked.append(Store(tmp_path).is_locked("june"))
+    )
+    daemon.tick()
+    assert locked == [True, False]
+
+
+def test_a_killed_run_does_not_hold_its_window_for_ever(tmp_path, daemon, monkeypatch):
+    monkeypatch.setenv("DAGSTER_HOME", str(dagster_home(tmp_path)))
     run = daemon.instance.create_run_for_job(
         daemon.defs.resolve_job_def("evidence"),
         status=dg.DagsterRunStatus.STARTED,
@@ -118,8 +145,9 @@ def test_a_killed_run_does_not_hold_its_window_for_ever(tmp_path, daemon):
     daemon.ahead = timedelta(minutes=3)
     with Store(tmp_path).lock("july"):
         assert daemon.tick() == []
+    assert not daemon.instance.get_run_by_id(run.run_id).is_finished
     assert daemon.tick() == ["july"]
-    assert daemon.instance.get_run_by_id(run.run_id).is_failure
+    assert daemon.instance.get_run_by_id(run.run_id).status == dg.DagsterRunStatus.CANCELED
 
 
 @pytest.mark.parametrize(

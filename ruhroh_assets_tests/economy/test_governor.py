@@ -209,7 +209,7 @@ def test_a_declared_price_of_zero_is_a_price(tmp_path):
         ({"price_tier": "priority"}, None),
         ({"max_output_tokens": None}, "0.1025"),
         ({"unseen_input": True}, "0.026"),
-        ({"unpriced_extra": "a search"}, None),
+        ({"unbounded": ("a search",)}, None),
     ],
 )
 def test_the_estimate_is_the_worst_case(tmp_path, facts, usd):

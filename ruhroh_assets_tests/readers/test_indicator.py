@@ -7,7 +7,7 @@ import pytest
 
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.window import Window
-from ruhroh_assets.decision.declaration import DecisionSettings
+from ruhroh_assets.decision.context import DecisionSettings
 from ruhroh_assets.human.work import Period
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.indicator import IndicatorRecord

@@ -6,8 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from ruhroh_assets.report.canvas import round_ticks, width_of
-from ruhroh_assets.report.charts import charts_markdown, pictures
+from ruhroh_assets.report.charts import charts_markdown, pictures, round_ticks, width_of
 from ruhroh_assets.report.view import Axis, Chart, Point, Span
 
 HOSTILE = ["<img src=x onerror=alert(1)>", "=1+1", "a|b", r"$\frac{a$ $x^2$", "](x) ![y", "模型"]

@@ -8,7 +8,7 @@ from ruhroh_assets.analysis.comparisons.comparisons import Comparisons
 from ruhroh_assets.analysis.recommendation.document import Recommendation
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.defs.assets import ASSETS
-from ruhroh_assets.defs.metadata import value_metadata
+from ruhroh_assets.defs.window_asset import value_metadata
 from ruhroh_assets.demo import ensure_demo
 from ruhroh_assets.report.answer import answer_of
 from ruhroh_assets.report.html import render_report, templates

@@ -3,7 +3,7 @@ import urllib.request
 
 import pytest
 
-from ruhroh_assets.report.server import serving_reports
+from ruhroh_assets.report.start_page import serving_reports
 
 
 @pytest.fixture(scope="module")

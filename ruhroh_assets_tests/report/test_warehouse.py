@@ -12,7 +12,7 @@ import pytest
 
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.defs.definitions import build_definitions
-from ruhroh_assets.defs.instance import open_instance
+from ruhroh_assets.defs.launch import open_instance
 from ruhroh_assets.demo import ensure_demo
 from ruhroh_assets.report.export import export, retire_exports
 from ruhroh_assets.report.window_json import window_json

@@ -3,8 +3,8 @@
 import json
 import subprocess
 
-from ruhroh_assets.core.canonical import document_bytes, sha256
-from ruhroh_assets.decision.bundle import MANIFEST, sealed
+from ruhroh_assets.core.canonical import document_bytes, json_sha256, sha256
+from ruhroh_assets.decision.bundle import MANIFEST
 from ruhroh_assets.decision.signature import NAMESPACE
 from ruhroh_assets.io import ssh_keygen
 from ruhroh_assets.review.signing import Proposal
@@ -55,6 +55,12 @@ def write(folder, files):
     for name, content in files.items():
         (folder / name).write_bytes(content)
     return folder
+
+
+def sealed(listing):
+    """A manifest with the hash of its other fields, whatever they say."""
+    rest = {key: value for key, value in listing.items() if key != "manifestSha256"}
+    return rest | {"manifestSha256": json_sha256(rest)}
 
 
 def rehashed(files, name, content):

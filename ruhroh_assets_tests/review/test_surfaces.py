@@ -8,7 +8,7 @@ import dagster as dg
 import pytest
 
 from ruhroh_assets.defs.definitions import build_definitions
-from ruhroh_assets.defs.instance import open_instance
+from ruhroh_assets.defs.launch import open_instance
 from ruhroh_assets.report.window_json import next_steps, window_json
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.sources.watch import Snapshot

@@ -8,7 +8,7 @@ import pytest
 from ruhroh_assets.core.canonical import document_bytes, sha256
 from ruhroh_assets.core.limits import BUNDLE_FILE_BYTES
 from ruhroh_assets.core.privacy import _ADDED_PUBLIC_ROLES
-from ruhroh_assets.decision.bundle import CLAIM, MANIFEST, PACKET, role_of, sealed
+from ruhroh_assets.decision.bundle import CLAIM, MANIFEST, PACKET, role_of
 from ruhroh_assets.decision.signature import SIGNATURE, STATEMENT
 from ruhroh_assets.review.bundle_files import BILLS, BUDGETS, FRONTIER, OUR_CONTRACTS
 from ruhroh_assets.review.verify import verify_bundle
@@ -19,6 +19,7 @@ from ruhroh_assets_tests.review.signed import (
     ready_study,
     rehashed,
     run,
+    sealed,
     sign,
     write,
 )

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from ruhroh_assets.billing.focus_spec import RELATIONSHIPS
+from ruhroh_assets.billing.focus import RELATIONSHIPS
 from ruhroh_assets.core.canonical import json_sha256, sha256
 from ruhroh_assets.ruhroh.billing_contracts import NormalizedBillingRowV2
 from ruhroh_assets.ruhroh.focus_contracts import DatasetBundle, ImportReport

@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from ruhroh_assets.cli.economics import summary
 from ruhroh_assets.core.privacy import PUBLICITY
 from ruhroh_assets.ruhroh import COMMANDS
-from ruhroh_assets.ruhroh.registry import NAMES, json_schema, model_of
+from ruhroh_assets.ruhroh.dispatch import NAMES, json_schema, model_of
 from ruhroh_assets_tests.ruhroh.samples import ask
 from ruhroh_assets_tests.support import SHARED, assert_fits_ruhroh_schema, needs_shared
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 from jsonschema import Draft202012Validator
 
-from ruhroh_assets.ruhroh.registry import NAMES, json_schema
+from ruhroh_assets.ruhroh.dispatch import NAMES, json_schema
 from ruhroh_assets_tests.ruhroh.samples import ask
 from ruhroh_assets_tests.ruhroh_documents import envelope, observation
 
@@ -31,7 +31,7 @@ def test_validating_any_contract_imports_nothing_heavy(tmp_path):
     program = """
 import json, pathlib, sys
 from ruhroh_assets.cli import app
-from ruhroh_assets.ruhroh.registry import NAMES
+from ruhroh_assets.ruhroh.dispatch import NAMES
 for version in NAMES:
     pathlib.Path("in.json").write_text(json.dumps({"version": version}))
     assert app(["economics", "validate", "in.json"], standalone_mode=False) == 1

@@ -13,8 +13,8 @@ import pytest
 import zstandard
 from msgspec import msgpack
 
+from ruhroh_assets.cli.collect import collection_notes
 from ruhroh_assets.core.tables import from_parquet
-from ruhroh_assets.sources.agent_logs import all_agent_logs, collection_notes
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets_tests.readers.agent_logs import logs
@@ -38,7 +38,7 @@ def sources(study):
 
 
 def read(study):
-    return replace(all_agent_logs(sources(study)), uncollected=frozenset())
+    return replace(sources(study).agent_logs.logs, uncollected=frozenset())
 
 
 def test_init_names_the_folder_and_takes_nothing_else_in_it_for_a_source(tmp_path):
@@ -48,7 +48,7 @@ def test_init_names_the_folder_and_takes_nothing_else_in_it_for_a_source(tmp_pat
     found = sources(tmp_path / "new")
     assert [source.settings.format for source in found.declared] == ["claude-code", "codex"]
     assert "secret" not in (tmp_path / "new/study.yaml").read_text()
-    assert len(all_agent_logs(found).calls) == 8
+    assert len(found.agent_logs.logs.calls) == 8
 
 
 def test_what_is_collected_outlasts_the_logs_and_counts_once(tmp_path):

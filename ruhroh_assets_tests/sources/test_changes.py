@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from ruhroh_assets.readers.changes import git
-from ruhroh_assets.sources import changes
+from ruhroh_assets.readers import git
+from ruhroh_assets.sources import agent_work
+from ruhroh_assets.sources.agent_work import OTHER_REPOSITORY, all_work
 from ruhroh_assets.sources.catalog import SOURCE_ASSETS
-from ruhroh_assets.sources.changes import OTHER_REPOSITORY, all_work
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.sources.watch import Snapshot
 from ruhroh_assets.study.settings import Study
@@ -114,8 +114,8 @@ def test_a_snapshot_sees_a_commit_and_not_the_work_tree(study, repo):
 def test_work_is_linked_again_only_when_a_log_a_commit_or_a_pull_request_is_new(
     study, repo, tmp_path, monkeypatch
 ):
-    first, traced, trace = work_of(study), [], changes.trace_work
-    monkeypatch.setattr(changes, "trace_work", lambda *given: traced.append(1) or trace(*given))
+    first, traced, trace = work_of(study), [], agent_work.trace_work
+    monkeypatch.setattr(agent_work, "trace_work", lambda *given: traced.append(1) or trace(*given))
     assert (work_of(study), traced) == (first, [])
     log, saved = tmp_path / "in/logs/one.jsonl", tmp_path / "in/pulls/saved.json"
     log.write_text(log.read_text().replace('"one"', '"two"'))

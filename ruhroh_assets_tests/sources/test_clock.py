@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
-from ruhroh_assets.sources.clock import clock as clock_source
 from ruhroh_assets.sources.study_sources import Sources
+from ruhroh_assets.sources.terms import clock as clock_source
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets_tests.studies import MONTHS, table_study
 

@@ -1,11 +1,11 @@
 """A log that grows is parsed from where the last run stopped, with the result of a clean run."""
 
 import codecs
-import functools
 import gzip
 import json
 import os
 import random
+import subprocess
 
 import pytest
 import zstandard
@@ -155,23 +155,15 @@ def test_a_log_that_is_not_plain_lines_is_parsed_whole_when_it_changes(tmp_path,
 @pytest.mark.integration
 def test_other_processes_give_the_same_records_and_faults(tmp_path, monkeypatch):
     (make(tmp_path) / PROJECT / "agent-gone.jsonl").symlink_to("nowhere")
-    alone, told, started, start = read(tmp_path), [], [], workers._start
+    alone, told, started, start = read(tmp_path), [], [], subprocess.Popen
     (tmp_path / ".cache/agent-logs.records").unlink()
     monkeypatch.setattr(log_files, "_WORTH_A_PROCESS", 1)
     monkeypatch.setattr(workers, "cores", lambda: 2)
-    monkeypatch.setattr(workers, "_start", lambda: started.append(start()) or started[-1])
+    monkeypatch.setattr(
+        subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1]
+    )
     assert read(tmp_path) == alone and len(alone.faults) == 1
     assert [process.poll() is not None for process in started] == [True, True]
     found = sources(tmp_path)
     found.report = told.append
     assert found.windows and found.agent_logs and told[-1] == "Reading agent logs (4 of 4)"
-
-
-@pytest.mark.integration
-def test_the_jobs_of_a_process_that_dies_are_done_here(monkeypatch):
-    monkeypatch.setattr(workers, "cores", lambda: 2)
-    assert os.getpid() not in [result() for result in workers.spread([os.getpid] * 4, int, 2)]
-    dies = functools.partial(
-        eval, f"(os := __import__('os')).getpid() == {os.getpid()} or os._exit(1)"
-    )
-    assert [result() for result in workers.spread([dies] * 5, bool, 2)] == [True] * 5

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from pydantic import ValidationError
 
@@ -136,3 +139,10 @@ def test_a_termination_must_be_a_possible_history(changes):
     ProcessTermination.model_validate(stopped)
     with pytest.raises(ValidationError):
         ProcessTermination.model_validate(stopped | changes)
+
+
+@pytest.mark.integration
+def test_a_connector_loads_no_table_library():
+    code = "import sys, ruhroh_assets.economy.connector; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert not {"numpy", "pandas", "pyarrow"} & set(loaded.split())

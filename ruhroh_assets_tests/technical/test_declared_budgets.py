@@ -6,13 +6,8 @@ import pytest
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.study.settings import Study
-from ruhroh_assets.technical.budgets import limit_status
-from ruhroh_assets.technical.declared_budgets import (
-    BudgetSettings,
-    DeclaredLimit,
-    judge_budgets,
-    limit_statuses,
-)
+from ruhroh_assets.technical.budget_statuses import judge_budgets, limit_statuses
+from ruhroh_assets.technical.budgets import BudgetSettings, DeclaredLimit, limit_status
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets_tests.planes import outcomes_of
 from ruhroh_assets_tests.studies import run_row, table_study, write_csv

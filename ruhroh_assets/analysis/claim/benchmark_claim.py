@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
@@ -24,11 +23,11 @@ from ruhroh_assets.analysis.claim.groups import (
     usage_of,
 )
 from ruhroh_assets.analysis.claim.pairs import METHOD, compare_pairs
-from ruhroh_assets.analysis.claim.readiness import Blocker, Case, readiness_of
+from ruhroh_assets.analysis.claim.readiness import Blocker, Case, Origin, readiness_of
 from ruhroh_assets.analysis.claim.wire import (
     WireEvidence,
     WireIdentity,
-    WireInterval,
+    WirePooledRate,
     WireScenario,
     WireSummary,
     WireTarget,
@@ -45,12 +44,10 @@ from ruhroh_assets.analysis.frontier.outcome_frontier import OutcomeFrontier
 from ruhroh_assets.core.artifact import Artifact, PathsSummary
 from ruhroh_assets.core.canonical import collated, document_bytes
 from ruhroh_assets.core.contract import build, schema_url
-from ruhroh_assets.core.money import totals_text
+from ruhroh_assets.core.money import PUBLISHABLE_BASES, totals_text
 from ruhroh_assets.core.stats import wilson
-from ruhroh_assets.technical.cohort import AcceptedExclusion
 from ruhroh_assets.technical.identity import Declared, conflicting_targets
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
-from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
 from ruhroh_assets.technical.suite import SuiteTerms
 from ruhroh_assets.technical.totals import Totals, totals_by_target
 
@@ -85,9 +82,9 @@ class BenchmarkClaim(Artifact):
     @cached_property
     def exclusions(self) -> Exclusions | None:
         """Each target's figures before and after its exclusions, or None without runs."""
-        return (
-            Exclusions.model_validate(self.json(self.EXCLUSIONS)) if self.has(self.FILE) else None
-        )
+        if not self.has(self.FILE):
+            return None
+        return Exclusions.model_validate(self.json(self.EXCLUSIONS))
 
     @property
     def blockers(self) -> list[Blocker]:
@@ -99,24 +96,14 @@ class BenchmarkClaim(Artifact):
         return [Blocker(*blocker) for blocker in zip(*parts, strict=True)]
 
 
-@dataclass(frozen=True)
-class Origin:
-    """Where a cohort came from."""
-
-    created_at: str
-    source: Mapping[str, object]  # has the ref `runIndex`, and `runPlan` if there is a plan
-    plan_warnings: Sequence[str]
-    accepted_exclusions: Sequence[AcceptedExclusion]
-    reviews: Sequence[str] = ()  # what reviewers did to the cohort, in words
-    exclusions: Sequence[TargetExclusions] = ()
-    lost: pa.Table | None = None  # the excluded runs that the infrastructure lost
-
-
-def _pooled_rate(groups: Sequence[Group]) -> tuple[WireInterval, float | None]:
-    """Return the pooled pass rate's interval, and its sample size if that isn't the runs."""
+def _pooled_rate(groups: Sequence[Group]) -> WirePooledRate:
     runs, size = sum(group.runs for group in groups), effective_runs_of(groups)
-    bounds = wilson(sum(group.accepted for group in groups) / runs, size)
-    return interval("wilson", *bounds), size if size < runs else None
+    rate = sum(group.accepted for group in groups) / runs
+    return {
+        "runWeightedPassRate": rate,
+        "runWeightedPassRateCi95": interval("wilson", *wilson(rate, size)),
+        "effectiveRuns": size if size < runs else None,
+    }
 
 
 def _identity(groups: Sequence[Group]) -> WireIdentity:
@@ -131,15 +118,15 @@ def _identity(groups: Sequence[Group]) -> WireIdentity:
 
 
 def _scenario_result(group: Group, floor_status: FloorStatus, origin: Origin) -> WireScenario:
-    controls, (bounds, size) = group.controls, _pooled_rate([group])
+    controls, rate = group.controls, _pooled_rate([group])
     return {
         "scenarioId": group.scenario,
         **_identity([group]),
         "runs": group.runs,
         "acceptedOutcomes": group.accepted,
         "passRate": group.pass_rate,
-        "passRateCi95": bounds,
-        "effectiveRuns": size,
+        "passRateCi95": rate["runWeightedPassRateCi95"],
+        "effectiveRuns": rate["effectiveRuns"],
         "tasks": len(group.tally.tasks) if group.by_task else None,
         "passAtK": group.pass_at_k,
         "scoredRuns": group.scored if group.scored < group.runs else None,
@@ -160,17 +147,13 @@ def _scenario_result(group: Group, floor_status: FloorStatus, origin: Origin) ->
 
 def _target_summary(groups: Sequence[Group], judged: FrontierTarget | None) -> WireTarget:
     """Return a target's totals. `judged` is None if the frontier leaves it out."""
-    runs, accepted = sum(g.runs for g in groups), sum(g.accepted for g in groups)
     warnings = [f"{group.scenario}: {warning}" for group in groups for warning in group.warnings]
-    bounds, size = _pooled_rate(groups)
     return {
         **_identity(groups),
         "scenarioCount": len(groups),
-        "runs": runs,
-        "acceptedOutcomes": accepted,
-        "runWeightedPassRate": accepted / runs,
-        "runWeightedPassRateCi95": bounds,
-        "effectiveRuns": size,
+        "runs": sum(group.runs for group in groups),
+        "acceptedOutcomes": sum(group.accepted for group in groups),
+        **_pooled_rate(groups),
         "meanScenarioPassRate": math.fsum(group.pass_rate for group in groups) / len(groups),
         "usage": usage_of(groups),
         "qualityFloorStatus": judged.quality.floor_status if judged else "indeterminate",
@@ -203,33 +186,30 @@ def _methodology(
 
 
 def _summary(case: Case) -> WireSummary:
-    groups, (bounds, size) = case.groups, _pooled_rate(case.groups)
-    runs, accepted = sum(g.runs for g in groups), sum(g.accepted for g in groups)
+    groups = case.groups
     return {
         "scenarioCount": len({group.scenario for group in groups}),
         "targetCount": len({group.target_id for group in groups}),
-        "totalRuns": runs,
-        "totalAcceptedOutcomes": accepted,
-        "runWeightedPassRate": accepted / runs,
-        "runWeightedPassRateCi95": bounds,
-        "effectiveRuns": size,
+        "totalRuns": sum(group.runs for group in groups),
+        "totalAcceptedOutcomes": sum(group.accepted for group in groups),
+        **_pooled_rate(groups),
         "reviewRequired": sum(group.remarks.review_required for group in groups),
         "reviewRecommended": sum(group.remarks.review_recommended for group in groups),
         "pairwiseComparisonCount": len(case.pairs),
     }
 
 
-def _evidence(case: Case, summary: WireSummary, origin: Origin) -> WireEvidence:
+def _evidence(case: Case, summary: WireSummary) -> WireEvidence:
+    origin = case.origin
+    incomplete = sum(group.remarks.artifact_warnings.total() for group in case.groups)
     return {
-        "runPlanPresent": case.has_plan,
+        "runPlanPresent": origin.has_plan,
         "runPlanWarnings": list(origin.plan_warnings),
         "acceptedExclusions": list(origin.accepted_exclusions),
         # An invalid artifact fails a blocking check, so it never gets as far as a claim.
         "artifactValidationErrors": 0,
         "artifactValidationWarnings": 0,
-        "artifactCompletenessWarnings": sum(
-            g.remarks.artifact_warnings.total() for g in case.groups
-        ),
+        "artifactCompletenessWarnings": incomplete,
         "reviewQueueItems": summary["reviewRequired"] + summary["reviewRecommended"],
         "requiredReviewItems": summary["reviewRequired"],
         "recommendedReviewItems": summary["reviewRecommended"],
@@ -245,17 +225,8 @@ def build_claim(
 ) -> bytes:
     """Return the stored `ClaimDocument` of a cohort of one or more runs. It embeds `frontier`."""
     groups = groups_of(runs, terms, declared, origin.lost)
-    case = Case(
-        terms,
-        declared,
-        groups,
-        compare_pairs(groups),
-        list(conflicting_targets(runs)),
-        "runPlan" in origin.source,
-        origin.plan_warnings,
-        origin.reviews,
-        origin.exclusions,
-    )
+    pairs, conflicting = compare_pairs(groups), list(conflicting_targets(runs))
+    case = Case(terms, declared, origin, groups, pairs, conflicting)
     judged = {target.benchmark_target_id: target for target in frontier.targets}
     floors = {
         (name, result.scenario_id): result.floor_status
@@ -286,10 +257,10 @@ def build_claim(
             _scenario_result(g, floors.get((g.target_id, g.scenario), "indeterminate"), origin)
             for g in groups
         ],
-        "pairwiseComparisons": [pair.wire for pair in case.pairs],
+        "pairwiseComparisons": [pair.wire for pair in pairs],
         "outcomeFrontier": frontier,
         "readiness": readiness,
-        "evidence": _evidence(case, summary, origin),
+        "evidence": _evidence(case, summary),
     }
     return document_bytes(as_json(document))
 
@@ -374,8 +345,5 @@ def claim_for(
     )
     claim = build_claim(outcomes.runs, outcomes.terms, frontier.document, declared, origin)
     paths = {"benchmark_claim": BenchmarkClaim.FILE, "exclusions": BenchmarkClaim.EXCLUSIONS}
-    files = {
-        BenchmarkClaim.FILE: claim,
-        BenchmarkClaim.EXCLUSIONS: document_bytes(excluded.wire()),
-    }
+    files = {BenchmarkClaim.FILE: claim, BenchmarkClaim.EXCLUSIONS: document_bytes(excluded.wire())}
     return BenchmarkClaim(files, summary={"artifacts": paths})

@@ -5,7 +5,7 @@ Counts must equal their rows, ratios their totals, and a figure that is stated t
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -31,6 +31,7 @@ from ruhroh_assets.core.contract import (
     Timestamp,
     field_path,
     require,
+    require_distinct,
 )
 from ruhroh_assets.technical.suite import Confidence, Objective
 
@@ -94,12 +95,6 @@ def require_same(at: str, stated: Mapping[str, object], due: Mapping[str, object
             path = f"{at}.{field_path((key,))}".removeprefix(".")
             figure = f"{str(value).removesuffix('.0')}, " if _is_number(value) else ""
             raise ValueError(f"{path} must be {figure}as in {of}")
-
-
-def require_distinct(values: Iterable[Hashable], message: str) -> None:
-    """Require that no value repeats."""
-    listed = list(values)
-    require(len(set(listed)) == len(listed), message)
 
 
 class ConfidenceInterval(Bounds, OpenContract):

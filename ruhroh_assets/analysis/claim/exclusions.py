@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ruhroh_assets.analysis.claim.claim_v2 import is_quotient, require_distinct
+from ruhroh_assets.analysis.claim.claim_v2 import is_quotient
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
@@ -18,6 +18,7 @@ from ruhroh_assets.core.contract import (
     Rate,
     Text,
     require,
+    require_distinct,
 )
 from ruhroh_assets.core.money import per_unit, totals_text
 
@@ -44,9 +45,7 @@ class TargetFigures(Contract):
         )
         due = None
         if self.cost is not None and self.accepted:
-            each = {
-                code: per_unit(Decimal(sum_), self.accepted) for code, sum_ in self.cost.items()
-            }
+            each = {code: per_unit(Decimal(x), self.accepted) for code, x in self.cost.items()}
             due = totals_text(each)
         require(
             self.cost_per_accepted_outcome == due,

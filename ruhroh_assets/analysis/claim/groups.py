@@ -15,22 +15,20 @@ import pyarrow.compute as pc
 from ruhroh_assets.analysis.claim.claim_v2 import FALLBACK, RunCoverage, UsageCoverage
 from ruhroh_assets.analysis.claim.wire import WireInterval, WireUsage, interval
 from ruhroh_assets.analysis.frontier.frontier_v1 import COST, TOKENS
-from ruhroh_assets.analysis.frontier.sample import frontier_columns
+from ruhroh_assets.analysis.frontier.sample import frontier_columns, within
 from ruhroh_assets.analysis.resampling import mean_interval
 from ruhroh_assets.analysis.tasks import Tally, clusters_of, effective_size, task_numbers
 from ruhroh_assets.core.canonical import collated, plain
-from ruhroh_assets.core.contract import Json, build
-from ruhroh_assets.core.coverage import Coverage, roll_up
+from ruhroh_assets.core.contract import Coverage, Json, build, roll_up
+from ruhroh_assets.core.money import PUBLISHABLE_BASES
 from ruhroh_assets.core.stats import wilson
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.technical.identity import UNKNOWN, Declared
-from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
 from ruhroh_assets.technical.suite import SuiteTerms
 from ruhroh_assets.technical.totals import split_by
 
 INLINE_RUNS = 10_000  # beyond this, a claim refers to its sample ids and seeds
 _MOST_RESAMPLED = 100
-_LARGEST_COST = 1e75  # keeps every sum within a double
 
 # A claim's cohort lists, in its order, and what each is called in a message.
 NOUNS = {
@@ -119,13 +117,17 @@ class Controls:
         return found
 
 
+def _json_field(texts: pa.ChunkedArray, key: str) -> pa.ChunkedArray:
+    """Return the text under `key` in each JSON object. Each distinct one is parsed only once."""
+    unique = texts.drop_null().unique()
+    values = pa.array([json.loads(text).get(key) for text in unique.to_pylist()], pa.string())
+    return values.take(pc.index_in(texts, unique))
+
+
 def shown_cost(runs: pa.Table) -> pa.ChunkedArray:
     """Return each run's cost in USD as a double, whatever its basis."""
     first = pc.if_else(pc.equal(runs["currency"], "USD"), runs["cost"], None)
-    mixed = runs["other_costs"].drop_null().unique()
-    dollars = pa.array([json.loads(text).get("USD") for text in mixed.to_pylist()], pa.string())
-    other = dollars.take(pc.index_in(runs["other_costs"], mixed))
-    return pc.coalesce(first, other).cast(pa.float64())
+    return pc.coalesce(first, _json_field(runs["other_costs"], "USD")).cast(pa.float64())
 
 
 @dataclass(frozen=True)
@@ -217,6 +219,11 @@ class Group:
         return f"{self.scenario}/{self.name}"
 
     @property
+    def is_named(self) -> bool:
+        """Whether its runs name a benchmark target."""
+        return not self.target_id.startswith(FALLBACK)
+
+    @property
     def pass_rate(self) -> float:
         return self.accepted / self.runs
 
@@ -233,9 +240,7 @@ def _count(mask: pa.ChunkedArray) -> int:
 
 def review_queue(runs: pa.Table) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
     """Return which runs need a review and which should have one, by their source or outcome."""
-    audits = runs["audit"].drop_null().unique()
-    asked = pa.array([json.loads(text).get("review") for text in audits.to_pylist()], pa.string())
-    review = asked.take(pc.index_in(runs["audit"], audits)).fill_null("")
+    review = _json_field(runs["audit"], "review").fill_null("")
     unjudged = pc.is_in(runs["status"], pa.array(["review", "infra_failed", "unscored"]))
     required = pc.or_(pc.equal(review, "required"), unjudged)
     doubtful = pc.or_(pc.equal(review, "recommended"), pc.equal(runs["score"], 0).fill_null(False))
@@ -244,21 +249,20 @@ def review_queue(runs: pa.Table) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
 
 def _columns(runs: pa.Table, terms: SuiteTerms) -> pa.Table:
     """Return what a group reads of each run. Outcome and coverage are the frontier's."""
-    judged, cost = frontier_columns(runs, terms.scenario_ids, None), shown_cost(runs)
-    usable = pc.and_(pc.greater_equal(cost, 0), pc.less(cost, _LARGEST_COST))
+    judged, cost = frontier_columns(runs, terms.scenario_ids, None), within(shown_cost(runs), 0)
+    publishable = pc.is_in(runs["cost_basis"], pa.array(PUBLISHABLE_BASES))
     figures = [pc.is_valid(runs[f]) for f in ("total_tokens", "input_tokens", "output_tokens")]
     required, recommended = review_queue(runs)
     fallback = pc.binary_join_element_wise(FALLBACK, runs["target"], "")
     columns = {
         "target_id": pc.if_else(runs["target_declared"], runs["target"], fallback),
-        "accepted": judged["accepted"],
-        **{name: judged[name] for name in ("mismatch", "task", "by_task", "weight")},
-        "cost": pc.if_else(usable, cost, None),
+        **{name: judged[name] for name in ("accepted", "mismatch", "task", "by_task", "weight")},
+        "cost": cost,
         "cost_coverage": judged[f"{COST} coverage"],
         "tokens": judged[TOKENS],
         "token_coverage": judged[f"{TOKENS} coverage"],
         "has_usage": functools.reduce(pc.or_, figures, pc.is_valid(runs["cost"])),
-        "estimate": pc.and_not(usable, pc.is_in(runs["cost_basis"], pa.array(PUBLISHABLE_BASES))),
+        "estimate": pc.and_not(cost.is_valid(), publishable),
         "required": required,
         "recommended": recommended,
     }

@@ -4,9 +4,9 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from ruhroh_assets.analysis.claim.wire import (
 )
 from ruhroh_assets.analysis.resampling import Floats, significant
 from ruhroh_assets.analysis.tasks import Tally, task_rates, trial_divisors
-from ruhroh_assets.core.stats import EVERY_PAIR_UP_TO, Z_95, chosen_pairs, holm
+from ruhroh_assets.core.stats import EVERY_PAIR_UP_TO, Z_95, chosen_pairs, holm, t_cdf, t_quantile
 
 Mismatch = Literal["tasks", "weights", "lost_runs"]
 _UNLIKE: dict[Mismatch | None, str] = {
@@ -71,10 +71,8 @@ class TaskDifference:
         # Where both tried the tasks in the same proportions, the rates stay those of their rows.
         alike = np.array_equal(trials[0] * trials[1].sum(), trials[1] * trials[0].sum())
         shares = trials[0] / trials[0].sum() if alike else np.full(len(ours), 1 / len(ours))
-        rates = []
-        for accepted, runs in zip(
-            (baseline.accepted[ours], contender.accepted[theirs]), trials, strict=True
-        ):
+        passes, rates = (baseline.accepted[ours], contender.accepted[theirs]), []
+        for accepted, runs in zip(passes, trials, strict=True):
             divisors = runs if alike else trial_divisors(runs, accepted)
             rates.append(task_rates(accepted / divisors, runs / divisors, shares))
         first, second = (math.fsum(shares * rate) for rate in rates)
@@ -105,22 +103,17 @@ class TaskDifference:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        from scipy.special import stdtrit
-
         if not self.assessed:
             return -1, 1
-        margin = float(stdtrit(self.freedom, 0.975)) * self.error
-        return max(-1.0, significant(self.delta - margin)), min(
-            1.0, significant(self.delta + margin)
-        )
+        margin = t_quantile(self.freedom, 0.975) * self.error
+        lower, upper = significant(self.delta - margin), significant(self.delta + margin)
+        return max(-1.0, lower), min(1.0, upper)
 
     @property
     def p(self) -> float:
-        from scipy.special import stdtr
-
         if not self.assessed:
             return 1
-        return significant(2 * float(stdtr(self.freedom, -abs(self.delta) / self.error)))
+        return significant(2 * t_cdf(self.freedom, -abs(self.delta) / self.error))
 
 
 @functools.lru_cache(maxsize=64)
@@ -161,37 +154,40 @@ class Comparison:
     wire: WirePair
 
 
-def _variables(baseline: Group, contender: Group) -> dict[str, WireVariable | list[str]]:
-    """Return `comparisonVariables`: which conditions differ, are shared or are unknown."""
+def _variables(baseline: Group, contender: Group) -> dict[str, WireVariable]:
+    """Return each condition's known values on both sides, and whether they differ."""
     found: dict[str, WireVariable] = {}
-    kinds: dict[str, list[str]] = {"varied": [], "controlled": [], "unknown": []}
     for name in _VARIABLES:
         ours, theirs = baseline.controls.known(name), contender.controls.known(name)
         known = bool(ours and theirs)
         changed = known and ours != theirs
         found[name] = {"baseline": ours, "contender": theirs, "changed": changed, "known": known}
-        kinds["varied" if changed else "controlled" if known else "unknown"].append(NOUNS[name])
-    return {**found, **kinds}
+    return found
 
 
-def _confounds(baseline: Group, contender: Group) -> list[str]:
+def _by_kind(variables: Mapping[str, WireVariable]) -> dict[str, list[str]]:
+    """Return the nouns of the conditions that differ, are shared and are unknown."""
+    kinds: dict[str, list[str]] = {"varied": [], "controlled": [], "unknown": []}
+    for name, variable in variables.items():
+        kind = "varied" if variable["changed"] else "controlled" if variable["known"] else "unknown"
+        kinds[kind].append(NOUNS[name])
+    return kinds
+
+
+def _confounds(variables: Mapping[str, WireVariable]) -> list[str]:
     """Return what makes the comparison unfair, given what its streams are meant to vary."""
-    known = {
-        name: (baseline.controls.known(name), contender.controls.known(name)) for name in _VARIABLES
-    }
-    changed = {name: ours != theirs for name, (ours, theirs) in known.items() if ours and theirs}
-    streams = {stream for side in known["benchmarkStreams"] for stream in side}
+    stream, models = variables["benchmarkStreams"], variables["agentCanonicalModels"]
+    streams = {*stream["baseline"], *stream["contender"]}
     shared = {*_ALWAYS_SHARED, *(n for s in streams for n in _SHARED_IN_STREAM.get(s, ()))}
     found = []
-    if differing := [name for name in _VARIABLES if name in shared and changed.get(name)]:
+    if differing := [name for name in _VARIABLES if name in shared and variables[name]["changed"]]:
         found.append(f"the targets should share, but differ in, {in_words(differing)}")
-    if "model-controlled" in streams and changed.get("agentCanonicalModels") is False:
+    if "model-controlled" in streams and models["known"] and not models["changed"]:
         found.append("the stream compares models, but both targets have the same one")
     return found
 
 
-@dataclass(frozen=True)
-class _Test:
+class _Test(NamedTuple):
     wire: WireTest
     doubts: list[str]
 
@@ -262,7 +258,8 @@ def _mismatch(baseline: Group, contender: Group) -> Mismatch | None:
 
 def _compare(baseline: Group, contender: Group, test: _Test) -> Comparison:
     sides, mismatch = (baseline, contender), _mismatch(baseline, contender)
-    confounds = _confounds(baseline, contender)
+    variables = _variables(baseline, contender)
+    confounds = _confounds(variables)
     unlike = [_UNLIKE[mismatch]] if mismatch in _UNLIKE else []
     inherited = [f"{side.name} has statisticalWarnings" for side in sides if side.warnings]
     wire: WirePair = {
@@ -277,7 +274,7 @@ def _compare(baseline: Group, contender: Group, test: _Test) -> Comparison:
         "contenderPassRate": contender.pass_rate,
         "passRateDelta": contender.pass_rate - baseline.pass_rate,
         **test.wire,
-        "comparisonVariables": _variables(baseline, contender),
+        "comparisonVariables": {**variables, **_by_kind(variables)},
         "warnings": [*test.doubts, *unlike, *inherited, *confounds],
         "baselineBenchmarkTargetId": baseline.target_id,
         "contenderBenchmarkTargetId": contender.target_id,
@@ -320,7 +317,8 @@ def _chosen(rivals: Sequence[Group]) -> list[tuple[Group, Group]]:
     ranked = sorted(range(len(rivals)), key=lambda place: -rivals[place].pass_rate)
     places = chosen_pairs(ranked, ranked[:1])
     for a, b in _suspects(rivals, rivals[ranked[0]]) if rivals[EVERY_PAIR_UP_TO:] else ():
-        if _confounds(rivals[a], rivals[b]) or _mismatch(rivals[a], rivals[b]) in _UNLIKE:
+        sides = rivals[a], rivals[b]
+        if _confounds(_variables(*sides)) or _mismatch(*sides) in _UNLIKE:
             places.add((a, b))
     return [(rivals[a], rivals[b]) for a, b in sorted(places)]
 

@@ -1,17 +1,20 @@
 """Whether a claim may be published. Each kind of blocker is one line, with its remedy."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ruhroh_assets.analysis.claim.claim_v2 import FALLBACK, BlockerCode, Section
+import pyarrow as pa
+
+from ruhroh_assets.analysis.claim.claim_v2 import BlockerCode, Section
 from ruhroh_assets.analysis.claim.exclusions import TargetExclusions
 from ruhroh_assets.analysis.claim.groups import NOUNS, Group, in_words
 from ruhroh_assets.analysis.claim.pairs import MOST_PAIRS, Comparison, pair_count
 from ruhroh_assets.analysis.claim.wire import WireReadiness
 from ruhroh_assets.core.stats import EVERY_PAIR_UP_TO
 from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.technical.cohort import AcceptedExclusion
 from ruhroh_assets.technical.identity import FILLS, Declared
 from ruhroh_assets.technical.suite import SuiteTerms
 
@@ -25,18 +28,32 @@ class Blocker(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where a cohort came from."""
+
+    created_at: str
+    source: Mapping[str, object]  # has the ref `runIndex`, and `runPlan` if there is a plan
+    plan_warnings: Sequence[str]
+    accepted_exclusions: Sequence[AcceptedExclusion]
+    reviews: Sequence[str] = ()  # what reviewers did to the cohort, in words
+    exclusions: Sequence[TargetExclusions] = ()
+    lost: pa.Table | None = None  # the excluded runs that the infrastructure lost
+
+    @property
+    def has_plan(self) -> bool:
+        return "runPlan" in self.source
+
+
+@dataclass(frozen=True)
 class Case:
     """All that readiness is judged on."""
 
     terms: SuiteTerms
     declared: Declared
+    origin: Origin
     groups: Sequence[Group]
     pairs: Sequence[Comparison]
     conflicting: Sequence[str]  # targets that mix systems
-    has_plan: bool
-    plan_warnings: Sequence[str]
-    reviews: Sequence[str]
-    exclusions: Sequence[TargetExclusions]
 
     @property
     def possible_pairs(self) -> int:
@@ -47,13 +64,14 @@ def _targets(groups: Iterable[Group]) -> str:
     return listed(dict.fromkeys(group.name for group in groups), 3)
 
 
-def _in_order(lists: Iterable[Iterable[str]]) -> list[str]:
+def _nouns(lists: Iterable[Iterable[str]]) -> str:
+    """Return in words each of a cohort's lists that any of `lists` names."""
     names = {name for names in lists for name in names}
-    return [name for name in NOUNS if name in names]
+    return in_words(name for name in NOUNS if name in names)
 
 
 def _plan(case: Case) -> Iterator[Blocker]:
-    if warnings := case.plan_warnings:
+    if warnings := case.origin.plan_warnings:
         yield Blocker(
             "plan_departure",
             f"The runs depart from their plan: {listed(warnings, 3)}.",
@@ -81,8 +99,8 @@ def _plan(case: Case) -> Iterator[Blocker]:
         )
 
 
-def _exclusions(case: Case) -> Iterator[Blocker]:
-    unexcused = [(row.target, x) for row in case.exclusions for x in row.exclusions if x.unexcused]
+def _exclusions(targets: Sequence[TargetExclusions]) -> Iterator[Blocker]:
+    unexcused = [(row.target, x) for row in targets for x in row.exclusions if x.unexcused]
     if not unexcused:
         return
     reviews = sorted({x.review for _, x in unexcused if x.review})
@@ -104,24 +122,20 @@ def _exclusions(case: Case) -> Iterator[Blocker]:
 
 
 def _comparability(case: Case) -> Iterator[Blocker]:
-    if nameless := [group for group in case.groups if group.target_id.startswith(FALLBACK)]:
+    if nameless := [group for group in case.groups if not group.is_named]:
         yield Blocker(
             "target_not_named",
             f"Some runs of {_targets(nameless)} name no benchmark target.",
             "Run them again with a planned target, or take them out.",
         )
-    mixed = [g for g in case.groups if g.controls.mixed or g.name in case.conflicting]
-    if mixed:
-        what = in_words(_in_order(group.controls.mixed for group in mixed)) or "identity"
+    if mixed := [g for g in case.groups if g.controls.mixed or g.name in case.conflicting]:
+        what = _nouns(group.controls.mixed for group in mixed) or "identity"
         yield Blocker(
             "mixed_conditions",
             f"Runs of one target differ in {what}: {_targets(mixed)}.",
             "Give each set-up its own target, or take the stray runs out.",
         )
-    lacking = [
-        g for g in case.groups if g.controls.unknown and not g.target_id.startswith(FALLBACK)
-    ]
-    if lacking:
+    if lacking := [group for group in case.groups if group.controls.unknown and group.is_named]:
         unknown = {name for group in lacking for name in group.controls.unknown}
         keys = listed((key for key, names in FILLS.items() if unknown & set(names)), len(FILLS))
         yield Blocker(
@@ -169,7 +183,11 @@ def _judging(case: Case) -> Iterator[Blocker]:
 
 
 def _comparisons(case: Case) -> Iterator[Blocker]:
-    pairs, possible, due = case.pairs, case.possible_pairs, len(case.pairs)
+    pairs, possible = case.pairs, case.possible_pairs
+
+    def share(some: Sequence[Comparison]) -> str:
+        return f"{len(some):,} of {counted(len(pairs), 'pair')}, such as {some[0].label}"
+
     if possible and not pairs:
         yield Blocker(
             "too_many_pairs",
@@ -179,32 +197,28 @@ def _comparisons(case: Case) -> Iterator[Blocker]:
     if unfair := [pair for pair in pairs if pair.confounds]:
         yield Blocker(
             "confounded_pair",
-            f"Not like for like in {len(unfair):,} of {counted(due, 'pair')}, such as "
-            f"{unfair[0].label}: {unfair[0].confounds[0]}.",
+            f"Not like for like in {share(unfair)}: {unfair[0].confounds[0]}.",
             "Vary only what the benchmark stream compares.",
         )
     if unlike := [pair for pair in pairs if pair.mismatch == "tasks"]:
         first = unlike[0]
         yield Blocker(
             "different_tasks",
-            f"The targets ran different tasks in {len(unlike):,} of {counted(due, 'pair')}, such "
-            f"as {first.label}: {first.tasks[0]:,} and {first.tasks[1]:,} tasks, of which they "
-            f"share {first.shared_tasks:,}.",
+            f"The targets ran different tasks in {share(unlike)}: {first.tasks[0]:,} and "
+            f"{first.tasks[1]:,} tasks, of which they share {first.shared_tasks:,}.",
             "Run every target on every task. Until then, pairs are compared on what they share.",
         )
     if uneven := [pair for pair in pairs if pair.mismatch == "weights"]:
         yield Blocker(
             "different_weights",
-            f"The same tasks have different weights or numbers of trials in {len(uneven):,} of "
-            f"{counted(due, 'pair')}, such as {uneven[0].label}.",
+            f"The same tasks have different weights or numbers of trials in {share(uneven)}.",
             "Give each task the same share of every target's trials. Until then, pairs are "
             "compared with each task weighing the same.",
         )
     if close := [pair for pair in pairs if not pair.separated]:
         yield Blocker(
             "pass_rates_not_separated",
-            f"Pass rates can't be told apart in {len(close):,} of {counted(due, 'pair')}, such as "
-            f"{close[0].label}.",
+            f"Pass rates can't be told apart in {share(close)}.",
             "A claim ranks its targets by quality, so compare fewer targets or add runs, of new "
             "tasks where a scenario has several. The frontier doesn't depend on this.",
         )
@@ -212,9 +226,9 @@ def _comparisons(case: Case) -> Iterator[Blocker]:
 
 def _advisories(case: Case) -> Iterator[str]:
     groups = case.groups
-    yield from case.reviews
+    yield from case.origin.reviews
     if filled := [group for group in groups if group.controls.declared]:
-        what = in_words(_in_order(group.controls.declared for group in filled))
+        what = _nouns(group.controls.declared for group in filled)
         yield f"Declared by the study for {_targets(filled)}, not recorded by the runs: {what}."
     if strays := sorted(case.declared.targets.keys() - {group.name for group in groups}):
         yield f"`declare:` names {listed(strays)}, but no run here has such a target."
@@ -237,7 +251,7 @@ def _advisories(case: Case) -> Iterator[str]:
         )
     if case.terms.chosen_after_runs:
         yield "The suite was chosen after the runs."
-    if not case.has_plan:
+    if not case.origin.has_plan:
         yield "There is no run plan, so nothing shows that every run was reported."
     if recommended := sum(group.remarks.review_recommended for group in groups):
         yield f"A review is recommended for {counted(recommended, 'run')}."
@@ -251,7 +265,7 @@ def readiness_of(case: Case, frontier_reasons: Sequence[str]) -> WireReadiness:
     """Return what the claim is ready for. Publication and the other three are judged apart."""
     blockers = [
         *_plan(case),
-        *_exclusions(case),
+        *_exclusions(case.origin.exclusions),
         *_comparability(case),
         *_judging(case),
         *_comparisons(case),

@@ -50,7 +50,6 @@ class WireIdentity(TypedDict):
 class _Row(WireIdentity):
     runs: int
     acceptedOutcomes: int
-    effectiveRuns: float | None
     usage: WireUsage
     qualityFloorStatus: FloorStatus
 
@@ -59,6 +58,7 @@ class WireScenario(_Row):
     scenarioId: str
     passRate: float
     passRateCi95: WireInterval
+    effectiveRuns: float | None
     tasks: int | None
     passAtK: dict[str, float]
     scoredRuns: int | None
@@ -69,10 +69,14 @@ class WireScenario(_Row):
     cohort: dict[str, object]  # a list for each of `NOUNS`, and the samples
 
 
-class WireTarget(_Row):
-    scenarioCount: int
+class WirePooledRate(TypedDict):
     runWeightedPassRate: float
     runWeightedPassRateCi95: WireInterval
+    effectiveRuns: float | None  # the interval's sample size, unless that is the runs
+
+
+class WireTarget(_Row, WirePooledRate):
+    scenarioCount: int
     meanScenarioPassRate: float
     objectives: list[ObjectiveEstimate]
     paretoStatus: Label
@@ -80,14 +84,11 @@ class WireTarget(_Row):
     warnings: list[str]
 
 
-class WireSummary(TypedDict):
+class WireSummary(WirePooledRate):
     scenarioCount: int
     targetCount: int
     totalRuns: int
     totalAcceptedOutcomes: int
-    runWeightedPassRate: float
-    runWeightedPassRateCi95: WireInterval
-    effectiveRuns: float | None
     reviewRequired: int
     reviewRecommended: int
     pairwiseComparisonCount: int

@@ -23,24 +23,26 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     View,
     ViewFrontier,
 )
-from ruhroh_assets.analysis.comparisons.measures import (
+from ruhroh_assets.analysis.comparisons.pairs import (
+    Compared,
     Focus,
     Lack,
     Measure,
+    compare,
     full_cost_measures,
     fuller_scenarios,
     measures_of,
     not_one_system,
 )
-from ruhroh_assets.analysis.comparisons.pairs import Compared, compare
 from ruhroh_assets.analysis.comparisons.regression_check import changes_since, regression_verdict
-from ruhroh_assets.analysis.cost_range import by_benchmark, cost_range, lacks_cost
 from ruhroh_assets.analysis.cost_views import (
     HARNESS,
     PRICES,
     CostEvidence,
     Pricer,
+    by_benchmark,
     cost_evidence,
+    cost_range,
     frontier_on,
     run_costs,
 )
@@ -49,19 +51,18 @@ from ruhroh_assets.analysis.frontier.outcome_frontier import OutcomeFrontier
 from ruhroh_assets.analysis.full_cost import CostRates, HumanCosts, only
 from ruhroh_assets.analysis.subscriptions.document import SubscriptionFees, TargetFee
 from ruhroh_assets.billing.cost_reconciliation import Billed, CostReconciliation
-from ruhroh_assets.core.artifact import Artifact
+from ruhroh_assets.core.artifact import Artifact, FileRef, PathsSummary
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import build, compact
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.money import money_text, totals_text
-from ruhroh_assets.core.tables import count_distinct, to_parquet, where
+from ruhroh_assets.core.tables import count_distinct, look_up, to_parquet, where
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.human.ledger import InterventionLedger
 from ruhroh_assets.prices.usage import PricedUsage, total_of, unpriced_models
-from ruhroh_assets.technical.calls import look_up
 from ruhroh_assets.technical.identity import Declared
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
-from ruhroh_assets.technical.runs import accepted
+from ruhroh_assets.technical.runs import accepted, lacks
 from ruhroh_assets.technical.suite import SuiteTerms
 from ruhroh_assets.technical.totals import Totals, split_by, totals_by_target
 
@@ -75,12 +76,11 @@ _RUN_COSTS = pa.schema(
 )
 
 
-class ComparisonsSummary(TypedDict, total=False):
+class ComparisonsSummary(PathsSummary, total=False):
     # Parts of the document, under their Python names. Read them from `Comparisons.document`.
     targets: dict[str, Mapping[str, object]]  # with the keys of `_ANSWERS`
     unassigned_time: Mapping[str, object]
     excluded_time: Mapping[str, object]
-    artifacts: dict[str, str]
 
 
 class ComparisonsDetails(TypedDict, total=False):
@@ -223,7 +223,7 @@ def _targets(
 
 
 def _gaps(runs: pa.Table) -> tuple[int, int]:
-    return pc.sum(lacks_cost(runs)).as_py(), runs["cost"].null_count
+    return pc.sum(lacks(runs, "cost")).as_py(), runs["cost"].null_count
 
 
 def _run_costs(used: Mapping[View, pa.Table], human: HumanCosts | None) -> pa.Table:
@@ -231,7 +231,7 @@ def _run_costs(used: Mapping[View, pa.Table], human: HumanCosts | None) -> pa.Ta
     for view, runs in used.items():
         # One amount can't stand for a run that was paid in several currencies.
         is_mixed = runs["other_costs"].is_valid()
-        lacking = pc.or_(lacks_cost(runs), is_mixed)
+        lacking = pc.or_(lacks(runs, "cost"), is_mixed)
         partial = pc.and_not(pc.equal(runs["cost_coverage"], "partial"), is_mixed)
         times = human.by_run if human else [None] * len(runs)
         columns = [
@@ -261,14 +261,8 @@ def _scenario(
         )
         for name, total in totals_by_target(measures[0].runs).items()
     }
-    found = compare(measures, barred, margin, focus)
-    return build(
-        Scope,
-        targets=targets,
-        pairs=found.pairs,
-        unjudged=found.unjudged,
-        selection=found.selection,
-    )
+    pairs, unjudged, selection = compare(measures, barred, margin, focus)
+    return build(Scope, targets=targets, pairs=pairs, unjudged=unjudged, selection=selection)
 
 
 def _pairs(
@@ -356,7 +350,7 @@ def compare_window(
     declared: Declared,
     price: Pricer,
     price_earlier: Pricer,
-    table_ref: Mapping[str, object] | None,
+    table_ref: FileRef | None,
     readable: Verdict,
 ) -> Comparisons:
     """Compare a window's targets with each other, and each with its earlier self.

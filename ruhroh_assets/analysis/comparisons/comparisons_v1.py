@@ -12,11 +12,12 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from ruhroh_assets.analysis.difference import Design, Difference
-from ruhroh_assets.analysis.frontier.frontier_v1 import COST, FrontierDocument
+from ruhroh_assets.analysis.frontier.frontier_v1 import FrontierDocument
 from ruhroh_assets.billing.amounts import CanonicalAmount
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
+    Coverage,
     Currency,
     NonNegative,
     OpenContract,
@@ -29,7 +30,6 @@ from ruhroh_assets.core.contract import (
     Text,
     require,
 )
-from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.money import CostBasis, totals_by_currency, totals_text
 
 View = Literal["billed", "reported", "declared", "estimated"]
@@ -42,6 +42,8 @@ Metric = Literal[
     "full_cost_per_accepted_outcome",
 ]
 PASS_RATE: Metric = "pass_rate"
+COST: Metric = "cost_per_accepted_outcome"
+TOKENS: Metric = "tokens_per_accepted_outcome"
 FULL_COST: Metric = "full_cost_per_accepted_outcome"
 PairVerdict = Literal["b_lower", "b_higher", "indistinguishable"]
 Quality = Literal["no_worse", "worse", "unclear"]

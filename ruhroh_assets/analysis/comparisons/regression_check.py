@@ -231,7 +231,7 @@ def tally(found: Regressions) -> str:
         parts.append(f"The report has {counted(others, 'more target')} that weren't.")
     if steady := len(rest) - len(unsure) - sum(map(len, apart.values())):
         parts.append(f"{counted(steady, 'target')} stayed within the margins.")
-    if unpaired := {name: s for name, s in rest.items() if s.design == "unpaired"}:
-        parts.append(f"Unpaired, as few tasks repeat: {listed(list(unpaired), 3)}.")
+    if unpaired := [name for name, series in rest.items() if series.design == "unpaired"]:
+        parts.append(f"Unpaired, as few tasks repeat: {listed(unpaired, 3)}.")
     parts += [f"{name}: {series.mix}" for name, series in rest.items() if series.mix][:1]
     return " ".join(parts)

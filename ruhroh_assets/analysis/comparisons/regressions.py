@@ -11,38 +11,36 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     ALPHA,
+    COST,
     FULL_COST,
     PASS_RATE,
+    TOKENS,
     VIEWS,
     Change,
     Metric,
     Series,
     View,
 )
+from ruhroh_assets.analysis.cost_views import ONE_MISSING_IN
+from ruhroh_assets.analysis.difference import Design, Difference, Withheld
 from ruhroh_assets.analysis.drift.configuration import changes
 from ruhroh_assets.analysis.drift.measurements import Measurement, rounded
-from ruhroh_assets.analysis.full_cost import TO_COVER, pooled_error, widened
+from ruhroh_assets.analysis.full_cost import TO_COVER, pooled_error, with_pooled_errors
 from ruhroh_assets.analysis.paired import (
-    Design,
-    Difference,
-    TaskSums,
-    Withheld,
-    design_for,
-    mix_note,
-    pass_rate_difference,
-    ratio,
-)
-from ruhroh_assets.analysis.paired.compare import (
-    FEW_TASKS,
     NEW_TARGET,
     SAME_RUNS,
     compared_tasks,
+    design_for,
     paired_runs,
+    pass_rate_difference,
+    ratio,
     shared_tasks,
     side,
     sign_pairs,
 )
-from ruhroh_assets.analysis.paired.sums import COVERAGE
+from ruhroh_assets.analysis.standard_errors import mix_note
+from ruhroh_assets.analysis.task_sums import TaskSums
+from ruhroh_assets.analysis.tasks import FEW_TASKS
 from ruhroh_assets.core.canonical import collated
 from ruhroh_assets.core.contract import build, compact
 from ruhroh_assets.core.stats import holm
@@ -50,14 +48,14 @@ from ruhroh_assets.core.window import Margins
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.identity import Declared, conflicting_targets
+from ruhroh_assets.technical.runs import COVERAGE, lacks
 from ruhroh_assets.technical.totals import split_by
 
-_TOKENS: Metric = "tokens_per_accepted_outcome"
-_COST: Metric = "cost_per_accepted_outcome"
+_Summed = tuple[list[pa.Table], list[TaskSums]]  # both sides' runs, and their sums
+
 _GONE = "This window has no runs of this target."
 _SAME_FACTOR = "Every task moved by the same factor, so the sign test judges it."
 _AT_LEAST = "This is the least rise: such runs count as the dearest before, and as free now."
-_MOST_MISSING = 0.1  # of the earlier runs, for the dearest of the others to stand in
 _MOST_REPLACED = 0.25  # of the runs
 _ONE_VIEW = "Record every run's cost in the same way in both windows."
 
@@ -102,14 +100,11 @@ def pooled(periods: Sequence[Period]) -> Period:
     first = np.asarray(pc.index_in(ids, ids)) == np.arange(len(ids))  # windows may overlap
     mixed = [pc.is_in(p.runs["target"], pa.array(p.mixed, pa.string())) for p in periods]
     kept = first & ~np.concatenate(mixed)
-    costs = {
-        view: pa.concat_tables(period.costs[view] for period in periods).filter(kept)
-        for view in periods[0].costs
-    }
-    full = {
-        view: pa.concat_tables(period.full[view] for period in periods).filter(kept)
-        for view in periods[0].full
-    }
+
+    def joined(each: Sequence[Mapping[View, pa.Table]]) -> dict[View, pa.Table]:
+        return {view: pa.concat_tables(x[view] for x in each).filter(kept) for view in each[0]}
+
+    costs, full = joined([p.costs for p in periods]), joined([p.full for p in periods])
     name = f"{periods[0].id} to {periods[-1].id}" if periods[1:] else periods[0].id
     return Period(name, runs.filter(kept), costs, mixed=frozenset(), full=full)
 
@@ -177,9 +172,6 @@ def _origins(runs: pa.Table) -> set[str]:
     return set(runs["cost_source"].drop_null().unique().to_pylist())
 
 
-_Summed = tuple[list[pa.Table], list[TaskSums]]
-
-
 @dataclass(frozen=True)
 class _Sides:
     """One target's runs in two periods."""
@@ -220,8 +212,8 @@ class _Sides:
 def _filled(runs: pa.Table, quantity: str, *, dearest: bool) -> pa.Table | None:
     """Return the runs with each missing figure as its known part, or as the dearest run's."""
     coverage, values = COVERAGE[quantity], runs[quantity].cast(pa.float64())
-    lacking = pc.or_(pc.not_equal(runs[coverage], "complete"), values.is_null())
-    if dearest and pc.sum(lacking).as_py() > _MOST_MISSING * len(runs):
+    lacking = lacks(runs, quantity)
+    if dearest and pc.sum(lacking).as_py() * ONE_MISSING_IN > len(runs):
         return None
     # A figure of unknown coverage may be too high, so only a partial one is a lower bound.
     least = pc.if_else(pc.equal(runs[coverage], "partial"), values, 0.0).fill_null(0)
@@ -239,7 +231,7 @@ def _use(
     """
     (a, b), quantity = sums, "cost" if view else "total_tokens"
     found = ratio(a, b, quantity, series=True, design=design)
-    measured = _Measured(_COST if view else _TOKENS, view, found)
+    measured = _Measured(COST if view else TOKENS, view, found)
     currency = min(a.currencies | b.currencies, default=None) if view else None
     if measured.is_whole:
         return measured if found.a is None else replace(measured, currency=currency)
@@ -256,7 +248,7 @@ def _cost(sides: _Sides, design: Design) -> _Measured:
     """Return the change in the strongest view that is complete in both periods, if one is."""
 
     def unlike(view: View, reason: str) -> _Measured:
-        return _Measured(_COST, view, Withheld("incomplete_coverage", reason, _ONE_VIEW, 0))
+        return _Measured(COST, view, Withheld("incomplete_coverage", reason, _ONE_VIEW, 0))
 
     old, new = sides.views()
     lacking: list[_Measured] = []
@@ -290,8 +282,9 @@ def _full_cost(sides: _Sides, design: Design, agent: _Measured) -> list[_Measure
     if isinstance(found, Withheld) and agent.is_whole and not measured.is_whole:
         found = replace(found, reason="Some runs' human time is unknown.", remedy=TO_COVER)
     errors = [*map(pooled_error, full.summed(measured.view)[0])]
-    at_least = None if least is None else widened(least, *errors)
-    return [replace(measured, metric=FULL_COST, found=widened(found, *errors), at_least=at_least)]
+    at_least = None if least is None else with_pooled_errors(least, *errors)
+    found = with_pooled_errors(found, *errors)
+    return [replace(measured, metric=FULL_COST, found=found, at_least=at_least)]
 
 
 def _series(name: str, before: Period, after: Period, margins: Margins) -> Series:
@@ -342,10 +335,8 @@ def _is_assessed(found: Mapping[str, Series], before: Period, after: Period) -> 
 
     Adding work or retiring it leaves that so. Renaming a target or a scenario doesn't.
     """
-    if (
-        before.targets.keys() - after.targets.keys()
-        and after.targets.keys() - before.targets.keys()
-    ):
+    earlier, later = before.targets.keys(), after.targets.keys()
+    if earlier - later and later - earlier:
         return False
     compared = [part.runs for series in found.values() for part in series.parts if part.runs]
     gone = 1 - sum(map(min, compared)) / len(before.runs)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -44,10 +44,7 @@ class _SetUp(TypedDict):
 
 def _values(facts: _SetUp, target: str, declared: Declared) -> dict[str, str]:
     """Return the value of each control for a group of runs."""
-    recorded, identity = (
-        json.loads(facts["controls"] or "{}"),
-        json.loads(facts["identity"] or "{}"),
-    )
+    recorded = json.loads(facts["controls"] or "{}")
     columns = {
         "agentModels": facts["model"],  # as its calls name it, where the run itself doesn't
         "executionAdapterIds": facts["connector"],
@@ -56,7 +53,7 @@ def _values(facts: _SetUp, target: str, declared: Declared) -> dict[str, str]:
     known = {name: value for name, value in recorded.items() if value != UNKNOWN}
     values = compact(columns) | known | declared.controls_of(target, recorded)
     # The team chooses the requested model. Which version answers is the provider's doing.
-    defined = leaves_of(identity)
+    defined = leaves_of(json.loads(facts["identity"] or "{}"))
     if version := defined.pop("actualModel.version", None):
         for name in {"agentModels", "agentCanonicalModels"} & values.keys():
             values[name] = values[name].removesuffix(f"@{version}")
@@ -66,12 +63,8 @@ def _values(facts: _SetUp, target: str, declared: Declared) -> dict[str, str]:
 def _controls(runs: pa.Table, declared: Declared) -> dict[str, _Tasks]:
     target = runs["target"][0].as_py()
     # A run that failed before it learned what it was running contradicts nothing.
-    identified = runs.filter(pc.field("identity").is_valid())
-    groups = (
-        (identified or runs)
-        .group_by(list(_SetUp.__annotations__))
-        .aggregate([("task", "distinct")])
-    )
+    identified = runs.filter(pc.field("identity").is_valid()) or runs
+    groups = identified.group_by(list(_SetUp.__annotations__)).aggregate([("task", "distinct")])
     controls: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for facts in groups.to_pylist():
         for name, value in _values(facts, target, declared).items():
@@ -104,6 +97,8 @@ def _on_other_tasks(before: _Tasks, after: _Tasks) -> str | None:
 
 def _difference(before: _Tasks, after: _Tasks) -> str | None:
     """Say how a control differs, task by task, since each task may have its own version."""
+    if not before and not after:
+        return None
     if not before or not after:
         return f"is recorded only in {'the baseline' if before else 'this window'}"
     if len(before) == 1 and before.keys() == after.keys():
@@ -127,16 +122,14 @@ def _changed(
     names: Iterable[str], old: Mapping[str, _Tasks], new: Mapping[str, _Tasks]
 ) -> Iterator[Change]:
     for name in names:
-        if (name in old or name in new) and (
-            difference := _difference(old.get(name, {}), new.get(name, {}))
-        ):
+        if difference := _difference(old.get(name, {}), new.get(name, {})):
             yield Change(name, _noun(name), f"The {_noun(name)} {difference}.")
 
 
-def _mixed(names: Sequence[str], side: str, controls: Mapping[str, _Tasks]) -> Iterator[Change]:
+def _mixed(names: Iterable[str], controls: Mapping[str, _Tasks]) -> Iterator[Change]:
     for name in names:
         if len(values := set(controls.get(name, ()))) > 1:
-            message = f"The {_noun(name)} varies within {side}: {_names(values)}."
+            message = f"The {_noun(name)} varies within this window: {_names(values)}."
             yield Change(name, _noun(name), message)
 
 
@@ -148,7 +141,7 @@ def set_up_changes(before: pa.Table, after: pa.Table, declared: Declared) -> lis
     return (
         list(_changed(_NOUNS, old, new))
         or list(_changed(identity, old, new))
-        or list(_mixed(["executionAdapterIds", *identity], "this window", new))
+        or list(_mixed(["executionAdapterIds", *identity], new))
     )
 
 

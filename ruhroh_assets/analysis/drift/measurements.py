@@ -9,31 +9,30 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.analysis.difference import Design, Difference, Withheld
 from ruhroh_assets.analysis.drift.rules import Metric
 from ruhroh_assets.analysis.frontier.sample import within
 from ruhroh_assets.analysis.paired import (
-    Design,
-    Difference,
-    TaskSums,
-    Withheld,
     design_for,
-    mix_note,
     pass_rate_difference,
     ratio,
+    shared_tasks,
+    side,
+    sign_pairs,
 )
-from ruhroh_assets.analysis.paired.compare import FEW_TASKS, shared_tasks, side, sign_pairs
-from ruhroh_assets.analysis.paired.errors import samples
 from ruhroh_assets.analysis.resampling import Floats, UpperQuantile, draw_counts
-from ruhroh_assets.analysis.tasks import clusters_of, effective_size
+from ruhroh_assets.analysis.standard_errors import mix_note, samples
+from ruhroh_assets.analysis.task_sums import TaskSums
+from ruhroh_assets.analysis.tasks import FEW_TASKS, clusters_of, effective_size
+from ruhroh_assets.core.money import PUBLISHABLE_BASES
 from ruhroh_assets.core.stats import wilson
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MIN_RUNS = 20  # with fewer, the p95 is just the slowest run
-DAY_SPREAD = 0.2  # of log wall time between days: assumed, until the runs show their own
+_MIN_RUNS = 20  # with fewer, the p95 is just the slowest run
+_DAY_SPREAD = 0.2  # of log wall time between days: assumed, until the runs show their own
 _CELLS = 1 << 20  # rounds times runs in memory at once
 _ONE_DAY = (
     "The runs of {} are undated or nearly all of one day, which may have been a busy or a quiet "
@@ -144,7 +143,7 @@ class _Times:
         slowest = (runs["day"] == effects.idxmax()).to_numpy()
         eased = self.times / np.where(slowest, math.exp(effects.max() - effects.median()), 1)
         without = UpperQuantile(eased, runs["weight"].to_numpy(), 0.95).value
-        return (DAY_SPREAD / days) ** 2, max(observed, math.log(self.p95.value / without) ** 2)
+        return (_DAY_SPREAD / days) ** 2, max(observed, math.log(self.p95.value / without) ** 2)
 
 
 def _between_days(cells: "pd.DataFrame") -> float:
@@ -189,8 +188,8 @@ def _p95_ratio(
     first, second = old.p95.value, new.p95.value
     if not (first and second):
         return Withheld("zero_total", "The p95 wall time is 0.", "Record it in full.", tasks)
-    if (fewest := min(len(old.times), len(new.times))) < MIN_RUNS:
-        reason = f"A p95 needs {MIN_RUNS} runs in each window, and one has {fewest}."
+    if (fewest := min(len(old.times), len(new.times))) < _MIN_RUNS:
+        reason = f"A p95 needs {_MIN_RUNS} runs in each window, and one has {fewest}."
         figures = first, second, second / first
         return Withheld("rests_on_one_task", reason, "Add runs.", tasks, *figures)
 

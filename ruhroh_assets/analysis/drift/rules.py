@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from typing import Annotated, Literal, NamedTuple, Self, TypedDict
+from typing import Annotated, Literal, Self, TypedDict
 
 from pydantic import Field, model_validator
 
@@ -37,7 +37,7 @@ Classification = Literal[
     "confounded",
     "no_drift",
 ]
-
+_Crossing = tuple[Metric, Classification, str]  # with its evidence
 
 _CONFOUNDED = (
     "The configuration changed, so no difference can be laid on the provider. "
@@ -200,21 +200,6 @@ class ReportEntry(TypedDict):
     multipleTesting: FamilyEntry
 
 
-class _Crossing(NamedTuple):
-    metric: Metric
-    classification: Classification
-    evidence: str
-
-
-def _changed_controls(before: Controls, after: Controls) -> list[str]:
-    """Return a sentence for each control that differs."""
-    return [
-        f"{field.alias} changed"
-        for name, field in Controls.model_fields.items()
-        if getattr(before, name) != getattr(after, name)
-    ]
-
-
 def holm_results(current: Metrics) -> list[HolmEntry]:
     """Return the tests that were run, corrected as one family."""
     raw = current.metric_test_p_values.wire() if current.metric_test_p_values else {}
@@ -233,20 +218,20 @@ def _crossings(margins: Margins, after: Metrics, fall: float) -> Iterator[_Cross
     """Yield each metric whose whole interval is past its margin."""
     if fall > (margin := margins.quality_pass_rate_delta):
         evidence = f"The pass rate fell by at least {fall:.3g}, past the margin of {margin:g}."
-        yield _Crossing("quality", "quality_regression", evidence)
+        yield "quality", "quality_regression", evidence
     wall_time = after.p95_implementation_wall_time_ratio_ci95
     if wall_time and wall_time.lower > (margin := margins.latency_ratio):
         evidence = _past("The p95 wall time", f"at least {wall_time.lower:.4g}", margin)
-        yield _Crossing("latency", "latency_regression", evidence)
+        yield "latency", "latency_regression", evidence
     tokens = after.token_ratio_ci95
     if tokens and tokens.lower > (margin := margins.consumption_ratio):
         evidence = _past("Token use", f"at least {tokens.lower:.4g}", margin)
-        yield _Crossing("consumption", "consumption_change", evidence)
+        yield "consumption", "consumption_change", evidence
     price, margin = after.price_ratio_ci95, margins.price_ratio
     if price and (price.lower > margin or price.upper < 1 / margin):
         ends = dict.fromkeys(f"{end:.4g}" for end in (price.lower, price.upper))
         evidence = _past("The price", " to ".join(ends), margin)
-        yield _Crossing("price", "price_change", evidence)
+        yield "price", "price_change", evidence
 
 
 def _gaps(before: Metrics, after: Metrics) -> Iterator[str]:
@@ -274,11 +259,11 @@ def classify(
     if old and new and old != new:
         found["identity_drift"] = f"The model fingerprint changed from {old} to {new}."
     unproven = []
-    for crossing in _crossings(margins, after, fall):
-        if crossing.metric in significant:
-            found[crossing.classification] = crossing.evidence
+    for metric, classification, evidence in _crossings(margins, after, fall):
+        if metric in significant:
+            found[classification] = evidence
         else:
-            unproven.append(f"{crossing.evidence} No significant test supports that.")
+            unproven.append(f"{evidence} No significant test supports that.")
     if found:
         return list(found), [*found.values(), *unproven]
     if doubts := [*unproven, *_gaps(before, after)]:
@@ -322,16 +307,17 @@ def compare_drift(request: Json, now: datetime) -> Json:
     """Run the command `provider-drift`. Its report carries no time, so `now` is not used."""
     given = _Request.model_validate(request)
     baseline, current = given.baseline, given.current_metrics
-    classifications: list[Classification]
-    if confounders := _changed_controls(baseline.controls, given.current_controls):
-        classifications, evidence, tests = ["confounded"], [_CONFOUNDED], []
+    confounders = [
+        f"{field.alias} changed"
+        for name, field in Controls.model_fields.items()
+        if getattr(baseline.controls, name) != getattr(given.current_controls, name)
+    ]
+    found: list[Classification]
+    if confounders:
+        found, evidence, tests = ["confounded"], [_CONFOUNDED], []
     else:
         before, tests = baseline.metrics, holm_results(current)
         fall = before.pass_rate_ci95.lower - current.pass_rate_ci95.upper
         significant = [test["metric"] for test in tests if test["significant"]]
-        classifications, evidence = classify(baseline.margins, before, current, fall, significant)
-    return dict(
-        report(
-            baseline.baseline_id, baseline.margins, classifications, evidence, tests, confounders
-        )
-    )
+        found, evidence = classify(baseline.margins, before, current, fall, significant)
+    return dict(report(baseline.baseline_id, baseline.margins, found, evidence, tests, confounders))

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Self, TypedDict
 import pyarrow as pa
 from pydantic import AfterValidator, Field, model_validator
 
+from ruhroh_assets.analysis.difference import Withheld
 from ruhroh_assets.analysis.findings.detectors import DetectorId
 from ruhroh_assets.analysis.findings.patterns import Measured
 from ruhroh_assets.analysis.findings.traces import family
-from ruhroh_assets.analysis.paired import Withheld, pass_rate_difference, task_sums
+from ruhroh_assets.analysis.paired import pass_rate_difference
+from ruhroh_assets.analysis.task_sums import task_sums
 from ruhroh_assets.core.contract import Settings, Text, is_distinct, require
 from ruhroh_assets.core.stats import t_quantile
 from ruhroh_assets.core.window import Margins

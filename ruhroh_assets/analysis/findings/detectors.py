@@ -28,6 +28,7 @@ from ruhroh_assets.core.contract import (
     Sha256,
     Text,
     Timestamp,
+    build,
     require,
 )
 from ruhroh_assets.core.privacy import breaches
@@ -50,12 +51,6 @@ _EACH_CALL = (
     "or list traces or response logs under `calls:` with a `run_key`."
 )
 _SIZES_ONLY = "Prompts are never compared, only their sizes."
-_NO_COUNTERCASE = {
-    "present": False,
-    "equalQuality": False,
-    "relevantCoverageComplete": False,
-    "evidenceRefs": [],
-}
 
 
 def _one_message(value: object, handler: ValidatorFunctionWrapHandler) -> object:
@@ -347,21 +342,21 @@ def _finding(assessment: Assessment) -> Finding:
     """Return an assessment's finding, which is confirmed only by an independent counter-case."""
     detector, scope = DETECTORS[assessment.detector_id], assessment.scope
     reading = detector.read(assessment.measurements)
-    counter = assessment.controlled_countercase or Countercase.model_validate(_NO_COUNTERCASE)
-    refs, scenario = assessment.evidence_refs, scope.scenario_id or "suite"
-    checks = {
-        "signatureObserved": reading is not None and reading.has_signature,
-        "controlledCountercase": counter.present,
-        "equalQuality": counter.equal_quality,
-        "relevantCoverageComplete": counter.relevant_coverage_complete,
-    }
-    # One trace can't confirm itself, whatever the flags say.
-    independent = any(
-        not any(_overlap(theirs, ref) for ref in refs) for theirs in counter.evidence_refs
+    counter = assessment.controlled_countercase
+    refs, counter_refs = assessment.evidence_refs, counter.evidence_refs if counter else []
+    scenario = scope.scenario_id or "suite"
+    checks = build(
+        ConfirmationChecks,
+        signature_observed=bool(reading and reading.has_signature),
+        controlled_countercase=bool(counter and counter.present),
+        equal_quality=bool(counter and counter.equal_quality),
+        relevant_coverage_complete=bool(counter and counter.relevant_coverage_complete),
     )
+    # One trace can't confirm itself, whatever the flags say.
+    independent = any(not any(_overlap(theirs, ref) for ref in refs) for theirs in counter_refs)
     if reading is None:
         status, confidence = "not_observable", "none"
-    elif independent and all(checks.values()):
+    elif independent and all(checks.wire().values()):
         status, confidence = "confirmed", "high"
     else:
         status, confidence = "candidate", "medium" if reading.has_signature else "low"
@@ -374,7 +369,7 @@ def _finding(assessment: Assessment) -> Finding:
         "scope": {**scope.wire(), "runIds": sorted(set(scope.run_ids), key=plain)},
         "signature": reading.description if reading else f"Needs {detector.needs}.",
         "measurements": assessment.measurements,
-        "evidenceRefs": list(dict.fromkeys(refs + counter.evidence_refs)),
+        "evidenceRefs": list(dict.fromkeys(refs + counter_refs)),
         "counterEvidence": assessment.counter_evidence,
         "confounders": assessment.confounders,
         "confidence": confidence,

@@ -1,28 +1,20 @@
 """What each detector measures in one target's traces."""
 
-import functools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from ruhroh_assets.analysis.findings.traces import DATED, Call, Trace, family
-from ruhroh_assets.core.tables import codes_of, take, where
+from ruhroh_assets.analysis.findings.traces import Call, Trace, Version, family, versions
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.technical.calls import IS_CALL, with_column
 
 # Every agent sends its history again, so the pattern counts only where it is long and large.
-LEAST_CALLS = 4
-LEAST_CALLS_BETWEEN_FALLS = 8  # unrelated prompts often rise a few times by chance
-LEAST_REPEATED_SHARE = 0.25
-SHORTEST_CACHED_PROMPT = 1024
-CACHE_LIFETIME_US = 5 * 60 * 10**6
+_LEAST_CALLS = 4
+_LEAST_CALLS_BETWEEN_FALLS = 8  # unrelated prompts often rise a few times by chance
+_LEAST_REPEATED_SHARE = 0.25
+_SHORTEST_CACHED_PROMPT = 1024
+_CACHE_LIFETIME_US = 5 * 60 * 10**6
 _LISTED_VERSIONS = 100
 
 
@@ -113,10 +105,10 @@ def context(traces: Sequence[Trace]) -> Measured:
             found.saw(trace.id, complete=complete)
             sent, longest = sent + sum(map(_size, calls)), max(longest, len(calls))
             for stretch in _stretches(calls):
-                least = LEAST_CALLS if len(stretch) == len(calls) else LEAST_CALLS_BETWEEN_FALLS
+                least = _LEAST_CALLS if len(stretch) == len(calls) else _LEAST_CALLS_BETWEEN_FALLS
                 stakes = list(_history(stretch)) if len(stretch) >= least else []
                 repeated = sum(stake.tokens for stake in stakes)
-                if repeated >= LEAST_REPEATED_SHARE * sum(map(_size, stretch)):
+                if repeated >= _LEAST_REPEATED_SHARE * sum(map(_size, stretch)):
                     found.stakes[trace.id] += stakes
                     worst = max(worst, (repeated, stretch), key=lambda pair: pair[0])
     if turns := list(map(_size, worst[1])):
@@ -139,11 +131,8 @@ def _cacheable(calls: Sequence[Call]) -> Iterator[Stake]:
     for earlier, call in pairwise(calls):
         gap = (call.started_at or 0) - (earlier.started_at or 0)
         prefix = _size(earlier)
-        if (
-            prefix >= SHORTEST_CACHED_PROMPT
-            and gap <= CACHE_LIFETIME_US
-            and _continues(earlier, call)
-        ):
+        could_be_cached = prefix >= _SHORTEST_CACHED_PROMPT and gap <= _CACHE_LIFETIME_US
+        if could_be_cached and _continues(earlier, call):
             written = min(call.cache_write_tokens or 0, _size(call) - prefix)
             instead = call._replace(cached_input_tokens=prefix, cache_write_tokens=written)
             yield Stake(call, prefix, instead)
@@ -307,37 +296,18 @@ def against_lower_effort(found: Measured, used: float, lower: float) -> None:
         found.stakes[name] = [_thought(stake.call, kept) for stake in stakes]
 
 
-class _Version(NamedTuple):
-    dated: bool
-    key: str  # the same however a date is spelled
-    name: str
-
-
-@functools.lru_cache(4096)
-def _versions(model: str | None, fingerprint: str | None) -> list[_Version]:
-    """Return the versions that a call names. A fingerprint that only repeats the name is none."""
-    name = (model or "").rpartition("/")[2]
-    marks = [name] if re.search(DATED, name) else (fingerprint or "").split(",")
-    dates = {mark: re.search(DATED, f"-{mark}") for mark in marks}
-    return [
-        _Version(bool(date), re.sub(r"\D", "", date[0]) if date else mark, mark)
-        for mark, date in dates.items()
-        if date or mark not in ("", name)
-    ]
-
-
 def alias(traces: Sequence[Trace]) -> Measured:
     """Measure the calls that a model's rarer versions answered."""
     found = Measured()
-    answers: dict[str, list[tuple[_Version, str, Call]]] = defaultdict(list)
+    answers: dict[str, list[tuple[Version, str, Call]]] = defaultdict(list)
     for trace in traces:
         answered = [call for call in trace.calls if not call.failed or call.tokens]
-        calls = [call for call in answered if _versions(call.model, call.fingerprint)]
+        calls = [call for call in answered if versions(call.model, call.fingerprint)]
         complete = trace.whole and len(calls) == len(answered)
         if not calls and trace.totals:
             calls, complete = [trace.totals], True
         for call in calls:
-            for version in _versions(call.model, call.fingerprint):
+            for version in versions(call.model, call.fingerprint):
                 found.saw(trace.id, complete=complete)
                 answers[family(call.model)].append((version, trace.id, call))
     moved, steady, sentences = list[str](), list[str](), []
@@ -360,31 +330,3 @@ def alias(traces: Sequence[Trace]) -> Measured:
         found.measurements = {"observedModelFingerprints": moved[:_LISTED_VERSIONS] or steady[:1]}
         found.observed = " ".join(sentences) or f"Each model kept one version: {listed(steady, 3)}."
     return found
-
-
-def with_lone_calls_summed(spans: pa.Table) -> pa.Table:
-    """Return the spans with one row for each kind of lone call, and their number as `alike`.
-
-    A call that is in no run and alone in its trace shows only its reasoning, which adds up, and its
-    model's version. Where a model has several versions, each call may be at stake, and is kept.
-    """
-    names, sums = ["model", "fingerprint"], ["output_tokens", "reasoning_tokens"]
-    traces = codes_of(spans["trace_id"])
-    rows = spans.select([*names, *sums, "run_id", "kind", "status", "summed"])
-    rows = rows.append_column("alone", pa.array(np.bincount(traces)[traces] == 1))
-    rows = rows.append_column("row", pa.arange(0, len(spans)))
-    rows = where(rows, IS_CALL & pc.field("run_id").is_null())
-    versions: dict[str, set[_Version]] = defaultdict(set)
-    for named in (models := rows.group_by(names).aggregate([])).to_pylist():
-        versions[family(named["model"])].update(_versions(*map(named.get, names)))
-    moved = [m for m in models["model"].to_pylist() if len(versions[family(m)]) > 1]
-    lone = pc.field("alone") & (pc.field("status") == "ok") & ~pc.field("summed")
-    rows = where(rows, lone & ~pc.field("model").isin(pa.array(moved, pa.string())))
-    rows = rows.append_column("reasons", rows["reasoning_tokens"].is_valid())
-    figures = [("row", "min"), ("row", "count"), *((name, "sum") for name in sums)]
-    kinds = rows.group_by([*names, "reasons"]).aggregate(figures).sort_by("row_min")
-    summed = take(spans, kinds["row_min"]).append_column("alike", kinds["row_count"])
-    for name in sums:
-        summed = with_column(summed, name, kinds[f"{name}_sum"])
-    kept = take(spans, np.delete(np.arange(len(spans)), np.asarray(rows["row"])))
-    return pa.concat_tables([kept, summed], promote_options="default")

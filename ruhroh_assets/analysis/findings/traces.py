@@ -9,18 +9,19 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.core.tables import schema_of
-from ruhroh_assets.technical.calls import IS_CALL, look_up, with_column
+from ruhroh_assets.core.tables import codes_of, look_up, schema_of, take, where
+from ruhroh_assets.technical.calls import IS_CALL, with_column
 from ruhroh_assets.technical.runs import Span
 
 NO_RUN = "(calls in no run)"  # stands in for their target
 DATED = r"[-_@]20\d\d-?\d\d-?\d\d(-v\d+(:\d+)?)?$"
+FAILED = ("error", "timeout")
 _TOTALS = "totals"  # the kind of a row that holds a run's own figures
 _DELEGATING = ("child_agent", "tool")
-_FAILED = ("error", "timeout")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -69,7 +70,7 @@ class Call(NamedTuple):
 
     @property
     def failed(self) -> bool:
-        return self.status in _FAILED
+        return self.status in FAILED
 
     def follows(self, earlier: "Call") -> bool:
         """Return whether it came after the other. Calls that overlap are not one conversation."""
@@ -92,10 +93,57 @@ class Trace:
     count: int = 1  # how many traces it stands for
 
 
+class Version(NamedTuple):
+    dated: bool
+    key: str  # the same however a date is spelled
+    name: str
+
+
 @functools.lru_cache(4096)
 def family(model: str | None) -> str:
     """Return a model's name without its host or version."""
     return re.sub(f"{DATED}|-latest$", "", (model or "").lower().rpartition("/")[2])
+
+
+@functools.lru_cache(4096)
+def versions(model: str | None, fingerprint: str | None) -> list[Version]:
+    """Return the versions that a call names. A fingerprint that only repeats the name is none."""
+    name = (model or "").rpartition("/")[2]
+    marks = [name] if re.search(DATED, name) else (fingerprint or "").split(",")
+    dates = {mark: re.search(DATED, f"-{mark}") for mark in marks}
+    return [
+        Version(bool(date), re.sub(r"\D", "", date[0]) if date else mark, mark)
+        for mark, date in dates.items()
+        if date or mark not in ("", name)
+    ]
+
+
+def with_lone_calls_summed(spans: pa.Table) -> pa.Table:
+    """Return the spans with one row for each kind of lone call, and their number as `alike`.
+
+    A call that is in no run and alone in its trace shows only its reasoning, which adds up, and its
+    model's version. Where a model has several versions, each call may be at stake, and is kept.
+    """
+    names, sums = ["model", "fingerprint"], ["output_tokens", "reasoning_tokens"]
+    traces = codes_of(spans["trace_id"])
+    rows = spans.select([*names, *sums, "run_id", "kind", "status", "summed"])
+    rows = rows.append_column("alone", pa.array(np.bincount(traces)[traces] == 1))
+    rows = rows.append_column("row", pa.arange(0, len(spans)))
+    rows = where(rows, IS_CALL & pc.field("run_id").is_null())
+    by_family: dict[str, set[Version]] = defaultdict(set)
+    for named in (models := rows.group_by(names).aggregate([])).to_pylist():
+        by_family[family(named["model"])].update(versions(*map(named.get, names)))
+    moved = [m for m in models["model"].to_pylist() if len(by_family[family(m)]) > 1]
+    lone = pc.field("alone") & (pc.field("status") == "ok") & ~pc.field("summed")
+    rows = where(rows, lone & ~pc.field("model").isin(pa.array(moved, pa.string())))
+    rows = rows.append_column("reasons", rows["reasoning_tokens"].is_valid())
+    figures = [("row", "min"), ("row", "count"), *((name, "sum") for name in sums)]
+    kinds = rows.group_by([*names, "reasons"]).aggregate(figures).sort_by("row_min")
+    summed = take(spans, kinds["row_min"]).append_column("alike", kinds["row_count"])
+    for name in sums:
+        summed = with_column(summed, name, kinds[f"{name}_sum"])
+    kept = take(spans, np.delete(np.arange(len(spans)), np.asarray(rows["row"])))
+    return pa.concat_tables([kept, summed], promote_options="default")
 
 
 def _as_moves(rows: pa.Table, **fixed: str | bool) -> pa.Table:
@@ -122,8 +170,8 @@ def _with_sums_marked(spans: pa.Table, runs: pa.Table) -> pa.Table:
 def moves_table(runs: pa.Table, spans: pa.Table, steps: pa.Table) -> pa.Table:
     """Return all that the detectors read. A trajectory with token counts replaces a run's spans."""
     steps = steps.filter(pc.equal(steps["file"], _of_run(steps, runs, "file")))
-    run, counted = pc.field("run_id"), pc.field("input_tokens").is_valid()
-    stepped = steps.filter(counted)["run_id"].unique()
+    run, has_tokens = pc.field("run_id"), pc.field("input_tokens").is_valid()
+    stepped = steps.filter(has_tokens)["run_id"].unique()
     spans = _with_sums_marked(spans.filter(~run.isin(stepped)), runs)
     traced = spans.filter(IS_CALL)["run_id"].unique()
     steps = steps.filter(~(IS_CALL & run.isin(traced)))

@@ -39,6 +39,7 @@ from ruhroh_assets.analysis.findings.traces import (
     Trace,
     moves_table,
     traces_by_target,
+    with_lone_calls_summed,
 )
 from ruhroh_assets.core.artifact import Artifact
 from ruhroh_assets.core.canonical import collated, document_bytes, sha256
@@ -145,7 +146,7 @@ class Result:
     found: Measured
     traces: Sequence[Trace]
     size: int  # how many runs, or traces in no run, the target has
-    case: CounterCase | None = None
+    against: str | None = None  # the target that is its counter-case
     verdict: CaseResult | None = None
 
     @property
@@ -154,9 +155,8 @@ class Result:
 
     @property
     def has_signature(self) -> bool:
-        reading = DETECTORS[self.detector].read(
-            Measurements.model_validate(self.found.measurements)
-        )
+        measured = Measurements.model_validate(self.found.measurements)
+        reading = DETECTORS[self.detector].read(measured)
         return bool(reading and reading.has_signature)
 
     def evidence(self) -> DetectorEntry:
@@ -180,13 +180,10 @@ class Result:
                 {"id": trace.id, "file": trace.file, "tokens": tokens[trace.id]}
                 for trace in largest
             ]
-        if self.case and self.verdict:
-            against, verdict = self.case.against, self.verdict
-            entry["counterCase"] = {
-                "target": against,
-                "reasons": verdict.reasons,
-                **verdict.figures,
-            }
+        if self.against and (verdict := self.verdict):
+            entry["counterCase"] = CounterCaseEntry(
+                target=self.against, reasons=verdict.reasons, **verdict.figures
+            )
         return entry
 
 
@@ -199,7 +196,7 @@ def find_wasted_work(
     """Run every detector on every target. Without `price`, what is at stake is only in tokens."""
     runs, spans, has_runs = outcomes.runs, outcomes.spans, outcomes.has_runs
     steps = read_trajectories() if has_runs else to_table(Move)
-    moves = moves_table(runs, patterns.with_lone_calls_summed(spans), steps)
+    moves = moves_table(runs, with_lone_calls_summed(spans), steps)
     results = measure(runs, moves, cases, outcomes.terms.min_runs if has_runs else 0)
     if not results:
         return Findings()
@@ -232,9 +229,7 @@ def find_wasted_work(
         "artifacts": {"findings": Findings.FILE, "findings_advice": Findings.ADVICE},
         "findings": by_target,
     }
-    unused = [
-        absent(case.target, list(by_target)) for case in cases if case.target not in by_target
-    ]
+    unused = [absent(c.target, list(by_target)) for c in cases if c.target not in by_target]
     return Findings(files, summary=summary, details=FindingsDetails(unused_counter_cases=unused))
 
 
@@ -265,17 +260,16 @@ def measure(
         for target_traces in [traces.get(name, [])]
         for detector, of in measures.items()
     }
-    tried = [results[case.detector, case.target] for case in cases if case.target in by_target]
-    for case in (case for case in cases if case.target in by_target):
-        found: Mapping[str, Measured] = {n: results[case.detector, n].found for n in by_target}
-        result = results[case.detector, case.target]
-        result.case, result.verdict = case, try_counter_case(case, by_target, found, min_runs)
+    tried = [(c, results[c.detector, c.target]) for c in cases if c.target in by_target]
+    for case, result in tried:
+        found = {name: results[case.detector, name].found for name in by_target}
+        result.against = case.against
+        result.verdict = try_counter_case(case, by_target, found, min_runs)
     # Only now, since a target may also be another's counter-case.
-    for result in tried:
-        if result.detector == "unnecessary_reasoning" and result.verdict and result.verdict.per_run:
-            patterns.against_lower_effort(
-                result.found, *(round(n, 2) for n in result.verdict.per_run)
-            )
+    for case, result in tried:
+        if case.detector == "unnecessary_reasoning" and result.verdict and result.verdict.per_run:
+            used, lower = result.verdict.per_run
+            patterns.against_lower_effort(result.found, round(used, 2), round(lower, 2))
     return list(results.values())
 
 
@@ -294,8 +288,8 @@ def _assessment(result: Result, refs: Mapping[tuple[str, str], FindingEvidence])
         "evidenceRefs": [refs[result.detector, result.target]],
         "confounders": [ADVICE[result.detector].confounder] if shown else [],
     }
-    if result.case and result.verdict:
-        theirs = refs.get((result.detector, result.case.against))
+    if result.against and result.verdict:
+        theirs = refs.get((result.detector, result.against))
         assessment["counterEvidence"] = result.verdict.reasons
         assessment["controlledCountercase"] = {
             **result.verdict.flags,
@@ -370,10 +364,9 @@ def estimated_cost(found: Measured, moves: pa.Table, price: Pricer) -> Decimal |
     for name in _CHANGED:
         counts = pa.array([getattr(call, name) for call in instead], pa.int64())
         after = with_column(after, name, counts)
-    hour = (after[name] for name in ("cache_write_1h_tokens", "cache_write_tokens"))
-    after = with_column(
-        after, "cache_write_1h_tokens", pc.min_element_wise(*hour, skip_nulls=False)
-    )
+    hour = "cache_write_1h_tokens"
+    least = pc.min_element_wise(after[hour], after["cache_write_tokens"], skip_nulls=False)
+    after = with_column(after, hour, least)
     amounts, no_runs = [], to_table(Run)
     for calls in (_calls(moves, [stake.call.row for stake in stakes]), after):
         totals, coverage = total_of(price(no_runs, calls).parts) if len(calls) else ({}, "complete")

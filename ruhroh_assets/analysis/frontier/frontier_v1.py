@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
+    Coverage,
     Json,
     NonNegative,
     OpenContract,
@@ -22,7 +23,6 @@ from ruhroh_assets.core.contract import (
     build,
     require,
 )
-from ruhroh_assets.core.coverage import Coverage
 from ruhroh_assets.core.stats import MIN_VALID_ROUNDS, ROUNDS
 from ruhroh_assets.technical.suite import (
     Aggregation,
@@ -38,7 +38,6 @@ from ruhroh_assets.technical.suite import (
 Label = Literal["pareto", "dominated", "ineligible", "indeterminate"]
 Dominance = Literal["pareto", "robust"]  # by the values, or by the ends of their intervals
 DOMINANCE: tuple[Dominance, ...] = ("pareto", "robust")
-
 
 COST: Objective = "cost_per_accepted_outcome"
 TOKENS: Objective = "tokens_per_accepted_outcome"
@@ -271,20 +270,14 @@ class TargetCounts(Contract):
     robust_frontier_target_count: Count
 
 
-class _Point(NamedTuple):
-    """A target's figure for each objective: when it would dominate, and when it would be."""
-
-    ahead: list[float]
-    behind: list[float]
-
-    @classmethod
-    def of(cls, target: Contender, kind: Dominance) -> "_Point":
-        ends = [
-            (o.value, o.value) if kind == "pareto" else (o.ci95.upper, o.ci95.lower)
-            for o in sorted(target.objectives, key=lambda o: o.objective)
-            if o.value is not None and o.ci95
-        ]
-        return cls([ahead for ahead, _ in ends], [behind for _, behind in ends])
+def _point(target: Contender, kind: Dominance) -> tuple[list[float], list[float]]:
+    """Return a target's figure for each objective: when it would dominate, and when it would be."""
+    ends = [
+        (o.value, o.value) if kind == "pareto" else (o.ci95.upper, o.ci95.lower)
+        for o in sorted(target.objectives, key=lambda o: o.objective)
+        if o.value is not None and o.ci95
+    ]
+    return [ahead for ahead, _ in ends], [behind for _, behind in ends]
 
 
 class Rank(NamedTuple):
@@ -299,7 +292,7 @@ class Ranking:
         self._targets = targets
         self._dominated_by: dict[Dominance, dict[str, list[str]]] = {}
         for kind in DOMINANCE:
-            points = {t.benchmark_target_id: _Point.of(t, kind) for t in targets if t.is_comparable}
+            points = {t.benchmark_target_id: _point(t, kind) for t in targets if t.is_comparable}
             # A rival dominates if it is no higher on any objective, and lower on one.
             self._dominated_by[kind] = {
                 name: [

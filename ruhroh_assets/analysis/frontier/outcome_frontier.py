@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -83,35 +83,9 @@ class OutcomeFrontier(Artifact):
     @cached_property
     def document(self) -> FrontierDocument | None:
         """The frontier, or None if the window has no runs."""
-        return (
-            FrontierDocument.model_validate(self.json(self.FILE)) if self.has(self.FILE) else None
-        )
-
-
-class _Rate(NamedTuple):
-    """A scenario's pass rate, and what it rests on."""
-
-    value: float = 0.0
-    tasks: int = 0
-    effective_runs: float = 0
-    equal_trials: bool = True
-
-
-def _rate(sample: Sample, rows: slice) -> _Rate:
-    """Return a scenario's pass rate and what it rests on. Trials add no weight to a task."""
-    weights, accepted, tasks = sample.weights[rows], sample.accepted[rows], sample.tasks[rows]
-    # Scaled so that equal weights give exactly the plain counts.
-    weights = np.ones(len(tasks)) if np.isnan(weights).any() else weights / weights.max()
-    clusters = clusters_of(tasks, sample.by_task[rows])
-    _, places, trials = np.unique(clusters, return_inverse=True, return_counts=True)
-    divisors = trial_divisors(trials, sums_by(places, accepted))
-    weights = weights * (divisors.min() / divisors[places])
-    return _Rate(
-        math.fsum(weights[accepted]) / math.fsum(weights),
-        len(trials),
-        effective_size(clusters, weights, accepted.astype(np.float64)),
-        bool(trials.min() == trials.max()),
-    )
+        if not self.has(self.FILE):
+            return None
+        return FrontierDocument.model_validate(self.json(self.FILE))
 
 
 def _interval(
@@ -120,28 +94,49 @@ def _interval(
     return build(Interval, method=method, confidence_level=0.95, lower=lower, upper=upper)
 
 
+def _pass_rate(scenario: str, sample: Sample, rows: slice) -> tuple[float, TaskCount]:
+    """Return a scenario's pass rate and what it rests on. Trials add no weight to a task."""
+    weights, accepted, tasks = sample.weights[rows], sample.accepted[rows], sample.tasks[rows]
+    # Scaled so that equal weights give exactly the plain counts.
+    weights = np.ones(len(tasks)) if np.isnan(weights).any() else weights / weights.max()
+    clusters = clusters_of(tasks, sample.by_task[rows])
+    _, places, trials = np.unique(clusters, return_inverse=True, return_counts=True)
+    divisors = trial_divisors(trials, sums_by(places, accepted))
+    weights = weights * (divisors.min() / divisors[places])
+    count = build(
+        TaskCount,
+        scenario_id=scenario,
+        tasks=len(trials),
+        effective_runs=effective_size(clusters, weights, accepted.astype(np.float64)),
+        equal_trials=bool(trials.min() == trials.max()),
+    )
+    return math.fsum(weights[accepted]) / math.fsum(weights), count
+
+
 def _scenario(
-    name: str, sample: Sample, rows: slice, rate: _Rate, min_runs: int, floor: float
-) -> ScenarioQuality:
-    """Return a scenario's figures, and whether it clears the floor with 95% confidence."""
+    name: str, sample: Sample, rows: slice, min_runs: int, floor: float
+) -> tuple[ScenarioQuality, TaskCount | None]:
+    """Return a scenario's figures against the floor, with its count of tasks if it has several."""
     accepted = sample.accepted[rows]
-    lower, upper = wilson(rate.value, rate.effective_runs)
+    rate, count = _pass_rate(name, sample, rows) if len(accepted) else (0.0, None)
+    lower, upper = wilson(rate, count.effective_runs if count else 0)
     reasons = applying(
         scenario_missing=not len(accepted),
         minimum_runs_not_met=len(accepted) < min_runs,
         run_plan_weight_coverage_incomplete=np.isnan(sample.weights[rows]).any(),
         accepted_outcome_invariant_mismatch=sample.mismatch[rows].any(),
     )
-    return build(
+    result = build(
         ScenarioQuality,
         scenario_id=name,
         runs=len(accepted),
         accepted_outcomes=int(accepted.sum()),
-        pass_rate=rate.value,
+        pass_rate=rate,
         pass_rate_ci95=_interval("wilson", lower, upper),
         floor_status="indeterminate" if reasons else "passed" if lower >= floor else "failed",
         reason_codes=reasons,
     )
+    return result, count if sample.by_task[rows].any() else None
 
 
 def quality_of(sample: Sample, terms: SuiteTerms, floor: float) -> Quality:
@@ -149,16 +144,9 @@ def quality_of(sample: Sample, terms: SuiteTerms, floor: float) -> Quality:
     bounds = itertools.pairwise(itertools.accumulate(sample.strata, initial=0))
     results, task_counts = [], []
     for scenario, rows in zip(terms.scenario_ids, itertools.starmap(slice, bounds), strict=True):
-        rate = _rate(sample, rows) if rows.stop > rows.start else _Rate()
-        results.append(_scenario(scenario, sample, rows, rate, terms.min_runs, floor))
-        if sample.by_task[rows].any():  # Ruhroh's rows are closed, so the counts lie beside them
-            count = build(
-                TaskCount,
-                scenario_id=scenario,
-                tasks=rate.tasks,
-                effective_runs=rate.effective_runs,
-                equal_trials=rate.equal_trials,
-            )
+        result, count = _scenario(scenario, sample, rows, terms.min_runs, floor)
+        results.append(result)
+        if count:  # Ruhroh's rows are closed, so the counts lie beside them
             task_counts.append(count)
     return build(
         Quality,
@@ -262,11 +250,8 @@ def _estimates(sample: Sample, objectives: Sequence[Objective]) -> list[Objectiv
     factors: dict[Objective, tuple[float, float]] = {}
     if values and all(sample.strata):
         units, strata, of_tasks = _units(sample)
-        ratios = {
-            objective: Total(sums_by(units, weights * sample.values[objective]))
-            for objective in values
-            if objective != WALL_TIME
-        }
+        used = {o: sums_by(units, weights * sample.values[o]) for o in values if o != WALL_TIME}
+        ratios = {objective: Total(sums) for objective, sums in used.items()}
         divisor, p95 = Total(sums_by(units, weights * sample.accepted)), None
         if WALL_TIME in values:
             p95 = UpperQuantile(sample.values[WALL_TIME], weights, _P95, units)
@@ -280,9 +265,9 @@ def _estimates(sample: Sample, objectives: Sequence[Objective]) -> list[Objectiv
         for objective, value in values.items() if of_tasks else ():
             residuals = sums_by(units, _residuals(sample, objective, value))
             factor, tail = small_sample_factor(residuals, strata), 1.0
-            if objective != WALL_TIME and value:
-                used = sums_by(units, weights * sample.values[objective])
-                tail = tail_factor(used / sums_by(units, weights), residuals / math.fsum(used))
+            if objective in used and value:
+                sums = used[objective]
+                tail = tail_factor(sums / sums_by(units, weights), residuals / math.fsum(sums))
             factors[objective] = factor, factor * tail
     return [_estimate(sample, o, values.get(o), rounds[o], factors.get(o)) for o in objectives]
 
@@ -451,13 +436,13 @@ def build_frontier(
     contenders, alike = _with_objectives(targets, samples, efficiency.objectives, planned=planned)
     ranking = Ranking(contenders)
     counts = ranking.counts
+    too_few = counts.comparable_target_count < 2
     reasons = applying(
         runs_missing_benchmark_target_id=len(declared) < len(cohort),
         fewer_than_two_benchmark_targets=counts.target_count < 2,
         fewer_than_two_targets_meet_quality_floor=counts.quality_eligible_target_count < 2,
         no_two_targets_share_enough_tasks=not alike,
-        fewer_than_two_targets_have_complete_objectives=alike
-        and counts.comparable_target_count < 2,
+        fewer_than_two_targets_have_complete_objectives=alike and too_few,
     )
     status: FrontierStatus = "unavailable" if reasons else "available"
     return _document(status, reasons, ranking, _methodology(terms, efficiency))

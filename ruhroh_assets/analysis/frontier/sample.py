@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ruhroh_assets.analysis.frontier.frontier_v1 import COST, TOKENS, WALL_TIME, MetricCoverage
-from ruhroh_assets.analysis.resampling import Floats, Indices, sums_by
+from ruhroh_assets.analysis.resampling import Flags, Floats, Indices, sums_by
 from ruhroh_assets.analysis.tasks import Tally, task_numbers, trial_divisors
-from ruhroh_assets.core.contract import build
-from ruhroh_assets.core.coverage import Coverage, roll_up
+from ruhroh_assets.core.contract import Coverage, build, roll_up
 from ruhroh_assets.technical.runs import accepted
 from ruhroh_assets.technical.suite import Objective
 from ruhroh_assets.technical.totals import reported_cost
@@ -53,16 +52,8 @@ def frontier_columns(runs: pa.Table, scenarios: list[str], cost: CostView | None
         WALL_TIME: (time, pc.if_else(pc.is_valid(time), "complete", "unavailable")),
     }
     passed, scored = pc.equal(runs["status"], "passed"), pc.equal(runs["score"], 1).fill_null(False)
-    kept = (
-        "target",
-        "target_declared",
-        "connector",
-        "identity",
-        "file",
-        "audit",
-        "task",
-        "sample_id",
-    )
+    kept = ["target", "target_declared", "connector", "identity"]
+    kept += ["file", "audit", "task", "sample_id"]
     columns = {name: runs[name] for name in kept} | {
         "stratum": pc.index_in(runs["scenario"], pa.array(scenarios, pa.string())),
         "weight": within(runs["weight"], 1 / _LARGEST),
@@ -88,10 +79,10 @@ class Sample:
 
     strata: list[int]  # how many runs each of the suite's scenarios has; they lie in that order
     tasks: Indices
-    by_task: NDArray[np.bool_]  # the run's scenario has several tasks, for this target or another
+    by_task: Flags  # the run's scenario has several tasks, for this target or another
     weights: Floats
-    accepted: NDArray[np.bool_]
-    mismatch: NDArray[np.bool_]  # passed without score 1, or the reverse
+    accepted: Flags
+    mismatch: Flags  # passed without score 1, or the reverse
     values: dict[Objective, Floats]
     coverage: dict[Objective, MetricCoverage]
     weight_coverage: MetricCoverage
@@ -102,9 +93,8 @@ class Sample:
         """Return the sample of one target's `frontier_columns`."""
         # Cost comes last, so that every view of cost has the same intervals for the rest.
         keys = ["stratum", WALL_TIME, TOKENS, "accepted", "weight", "task", COST]
-        rows = runs.select([*keys, "mismatch", "by_task"]).sort_by(
-            [(key, "ascending") for key in keys]
-        )
+        order = [(key, "ascending") for key in keys]
+        rows = runs.select([*keys, "mismatch", "by_task"]).sort_by(order)
         coverage = {}
         for objective in (COST, TOKENS, WALL_TIME):
             statuses = runs[f"{objective} coverage"]
@@ -145,7 +135,7 @@ class Sample:
         """Return whether every run has its weight and a complete figure for the objective."""
         return self.coverage[objective].status == self.weight_coverage.status == "complete"
 
-    def narrowed(self, rows: NDArray[np.bool_], weights: Floats) -> "Sample":
+    def narrowed(self, rows: Flags, weights: Floats) -> "Sample":
         """Return some of the runs, under other weights. Coverage stays that of all the runs."""
         return replace(
             self,

@@ -45,7 +45,7 @@ OBSERVED = (
     "People chose which target got which work, so a difference between targets is observed and "
     "not caused."
 )
-INTERVENTIONS: Mapping[str, Kind] = {
+_INTERVENTIONS: Mapping[str, Kind] = {
     "prompt": "guidance",
     "interrupt": "correction",
     "rejection": "correction",
@@ -143,6 +143,7 @@ def _target_of(calls: Sequence[AgentCall]) -> tuple[str, str]:
 def _run_of(
     piece: Piece, calls: Sequence[AgentCall], dated_by: Sequence[AgentCall], is_torn: bool
 ) -> Run:
+    """Return a piece as a run. `dated_by` are its calls or, without any, one that stands in."""
     agent, model = _target_of(dated_by)
     times = [call.at for call in dated_by if call.at]
     is_whole = not is_torn and all(c.final and c.usage.total_tokens is not None for c in calls)
@@ -154,7 +155,7 @@ def _run_of(
         model=model if model != _MIXED and all(call.model for call in dated_by) else None,
         scenario=_SCENARIO,
         task=piece.id,
-        started_at=min(times, default=None),
+        started_at=min(times, default=piece.started_at),
         ended_at=max(times, default=None),
         status="passed" if piece.kind == "accepted" else "failed",
         score=float(piece.kind == "accepted"),
@@ -194,15 +195,13 @@ def placed_work(work: Work, logs: AgentLogs) -> list[PlacedWork]:
                 sessions[0][0] if sessions else piece.sessions[0],
                 min((call.at for call in dated_by if call.at), default=piece.started_at),
                 calls,
-                [event for event in steering if event.kind in INTERVENTIONS],
+                [event for event in steering if event.kind in _INTERVENTIONS],
                 piece.change,
                 piece.change is not None,
                 run,
                 piece.clone_ends_at,
             )
         )
-        if run:
-            run.started_at = placed[-1].started_at
     return placed
 
 
@@ -228,7 +227,7 @@ def interventions_of(
             yield WorkEvent(
                 file=STEERING_REF,
                 event_hash=sha256(event.id),
-                kind=INTERVENTIONS[event.kind],
+                kind=_INTERVENTIONS[event.kind],
                 started_at=event.at or piece.started_at or EPOCH,
                 minutes=float(minutes[event.kind]) if minutes else None,
                 run_hash=sha256(piece.id) if piece.run else None,

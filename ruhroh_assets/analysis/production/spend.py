@@ -3,13 +3,12 @@
 import bisect
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from ruhroh_assets.analysis.production.linking import Linked
-from ruhroh_assets.analysis.production.project import Project
+from ruhroh_assets.analysis.production.linking import Linked, Project
 from ruhroh_assets.analysis.production.work import Change, Piece, SpendKind
 from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.technical.sessions import AgentCall, AgentLogs, Edit, Event, Steering
@@ -101,11 +100,10 @@ def _goals(session: _Session, linked: Linked, project: Project) -> dict[str, _Go
 
 def _events_by_goal(
     session: _Session, linked: Linked, project: Project
-) -> Iterator[tuple[_Goal, list[Event], bool]]:
-    """Yield each goal of a session, its calls and steering, and whether it has an edit."""
+) -> dict[_Goal, list[Event]]:
+    """Return the calls and steering of each of a session's goals."""
     if not session.calls:
-        yield _TALK, list(session.steering), False
-        return
+        return {_TALK: list(session.steering)} if session.steering else {}
     goals, events = _goals(session, linked, project), defaultdict[_Goal, list[Event]](list)
     for call in session.calls:
         events[goals[call.id]].append(call)
@@ -113,9 +111,7 @@ def _events_by_goal(
         # A prompt asks for what follows it, and an interrupt stops what came before.
         call = session.call_at(event, after=event.kind not in ("interrupt", "rejection"))
         events[goals[call.id]].append(event)
-    edited = {goals.get(edit.call or "") for _, edit in session.edits} - {_TALK}
-    for goal, theirs in events.items():
-        yield goal, theirs, goal in edited or goal == _DROPPED
+    return events
 
 
 def _sessions(
@@ -149,25 +145,19 @@ def pieces_of(
     events: dict[str, list[Event]] = defaultdict(list)
     kinds: dict[str, SpendKind] = {change.id: change.state for change in changes.values()}
     sessions: dict[str, set[str]] = defaultdict(set)
-    edited = {change for counts in linked.kept.values() for change in counts}
     for link in linked.links.values():
         sessions[link.change_id].add(link.session_id)
     for name, session in _sessions(logs, linked, changes).items():
-        for goal, theirs, has_edits in _events_by_goal(session, linked, project):
-            if not theirs:
-                continue
+        for goal, theirs in _events_by_goal(session, linked, project).items():
             piece, kind = goal.change, goal.kind
             if not piece:
                 is_settled = EPOCH < max(map(_time, theirs)) <= settled
-                if goal != _ELSEWHERE and (
-                    not is_settled or (goal == _DROPPED and name in waiting)
-                ):
+                may_land = goal == _DROPPED and name in waiting
+                if goal != _ELSEWHERE and (may_land or not is_settled):
                     kind = "undecided"
                 kinds[piece := f"{name}-{kind.replace('_', '-')}"] = kind
             events[piece] += theirs
             sessions[piece].add(name)
-            if has_edits:
-                edited.add(piece)
     pieces = []
     for piece, kind in kinds.items():
         theirs = sorted(events[piece], key=lambda event: (_time(event), event.id))
@@ -183,7 +173,6 @@ def pieces_of(
                 started_at=min(times, default=None),
                 ended_at=max(times, default=None),
                 change=change,
-                has_edits=piece in edited,
             )
         )
     return sorted(pieces, key=lambda piece: (piece.started_at or EPOCH, piece.id))

@@ -1,19 +1,222 @@
-"""Traces the work in agents' logs to the changes that it became."""
+"""Traces the work in agents' logs to the changes that it became, and to what became of those."""
 
+import bisect
+import functools
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from ruhroh_assets.analysis.production.history import REACH, History, Landing, Seconds, period_of
-from ruhroh_assets.analysis.production.linking import Linked, Linker, seconds
-from ruhroh_assets.analysis.production.project import clones_of, project_of
-from ruhroh_assets.analysis.production.pull_requests import PullRequest, landed_by
+from ruhroh_assets.analysis.production.history import (
+    DAY,
+    REACH,
+    SHORT_SHA,
+    Between,
+    Commit,
+    Diff,
+    FileDiff,
+    History,
+    Landing,
+    PullRequest,
+    Seconds,
+    landed_by,
+    period_of,
+)
+from ruhroh_assets.analysis.production.linking import Linked, Linker, clones_of, project_of, seconds
 from ruhroh_assets.analysis.production.spend import pieces_of
-from ruhroh_assets.analysis.production.survival import Rewrites, revert_targets, reverted, undoings
-from ruhroh_assets.analysis.production.work import SETTLING, Change, ChangeState, Piece, Work
+from ruhroh_assets.analysis.production.work import (
+    SETTLING,
+    Change,
+    ChangeState,
+    Piece,
+    Rework,
+    Work,
+)
 from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.technical.sessions import AgentLogs, Fingerprint, Mention
+
+_RESTORED = 0.8  # the share of a revert's lines that must come back for the work to count again
+_Effect = frozenset[tuple[Fingerprint, int]]
+
+
+def _stated_reverts(history: History) -> dict[str, list[str]]:
+    """Return the earlier commits that each commit's message says it reverts, by its SHA."""
+    shas: dict[str, list[str]] = defaultdict(list)
+    subjects: dict[Fingerprint | None, str] = {}
+    numbers: dict[int | None, str] = {}
+    found = {}
+    for landing in history.landings:
+        for commit in landing.commits:
+            named = [
+                sha
+                for start in commit.reverts
+                for sha in shas.get(start[:SHORT_SHA], ())
+                if sha.startswith(start)
+            ]
+            # A rebase or a squash has changed the SHA, or the message never had one.
+            other = numbers.get(commit.reverts_pull_request) or subjects.get(commit.reverts_subject)
+            if named or other:
+                found[commit.sha] = named or [str(other)]
+            shas[commit.sha[:SHORT_SHA]].append(commit.sha)
+            subjects[commit.subject] = commit.sha
+        if landing.pull_request:
+            numbers[landing.pull_request] = landing.id
+    return found
+
+
+def _effects(diff: Diff) -> tuple[_Effect, _Effect]:
+    """Return a value that is equal for equal diffs, and that of the opposite diff."""
+    sums = [(file.path, net) for file in diff if (net := sum(file.added) - sum(file.removed))]
+    return frozenset(sums), frozenset((path, -net) for path, net in sums)
+
+
+def _unstated_reverts(
+    history: History, stated: Mapping[str, list[str]], written: Mapping[str, int]
+) -> Iterator[tuple[Landing, Landing]]:
+    """Yield each landing whose lines undo an earlier one, with that one."""
+    effects: dict[_Effect, Landing] = {}
+    reach = history.rework_days * DAY
+    reverts: list[tuple[Landing, set[Fingerprint]]] = []  # with the lines that each took out
+    for landing in history.landings:
+        diff = history.diff(landing)
+        is_revert = any(
+            history.landing_of[sha] is not landing
+            for commit in landing.commits
+            for sha in stated.get(commit.sha, ())
+        )
+        reverts = [item for item in reverts if landing.at - item[0].at <= reach]
+        added = {line for file in diff for line in file.added} if reverts else set()
+        back = [item for item in reverts if len(item[1] & added) >= _RESTORED * len(item[1])]
+        for revert, lines in back:
+            reverts.remove((revert, lines))
+            if written.get(landing.id, 0) < len(lines) / 2:  # or else it was done anew
+                yield landing, revert
+        effect, opposite = _effects(diff)
+        earlier = effects.get(opposite)
+        if earlier and not back and landing.at - earlier.at <= reach:
+            is_revert = True
+            yield landing, earlier
+        if effect:
+            effects[effect] = landing
+        if is_revert and (lines := {line for file in diff for line in file.removed}):
+            reverts.append((landing, lines))
+
+
+def _revert_targets(history: History, written: Mapping[str, int]) -> dict[str, list[str]]:
+    """Return the earlier commits that each commit reverts, by its SHA.
+
+    `written` has the number of lines that sessions wrote for each landing.
+    """
+    targets = _stated_reverts(history)
+    for landing, earlier in list(_unstated_reverts(history, targets, written)):
+        targets.setdefault(landing.id, []).append(earlier.id)
+    return targets
+
+
+def _undoings(
+    history: History, targets: Mapping[str, list[str]], written: Mapping[str, int]
+) -> dict[str, str]:
+    """Return the landings that only revert or restore one of `written`, each with that one."""
+    found: dict[str, str] = {}
+    for landing in history.landings:
+        is_merged_revert = landing.id in targets and len(landing.tip.parents) > 1
+        commits = [landing.tip] if is_merged_revert else landing.work
+        if not all(commit.sha in targets for commit in commits):
+            continue
+        earlier = {history.landing_of[sha].id for c in commits for sha in targets[c.sha]}
+        origins = {found.get(name, name) for name in earlier}
+        if len(origins) == 1 and (origin := origins.pop()) in written and origin != landing.id:
+            found[landing.id] = origin
+    return found
+
+
+def _reverted(history: History, targets: Mapping[str, list[str]]) -> set[str]:
+    """Return the ids of the landings that stay reverted, wholly or for most of their lines."""
+    undone: set[str] = set()  # commits, by a later landing
+    cancelled: set[str] = set()  # by their own landing, which so never had them
+    # The newest first, since a revert that is itself reverted undoes nothing.
+    for landing in reversed(history.landings):
+        for commit in reversed(landing.commits):
+            if commit.sha in undone or commit.sha in cancelled:
+                continue
+            for sha in targets.get(commit.sha, ()):
+                target = history.landing_of[sha]
+                if target is landing:
+                    cancelled |= {sha, commit.sha}
+                elif sha == target.id and _names_all_of(commit, target):
+                    undone.update(member.sha for member in target.commits)
+                else:
+                    undone.add(sha)
+
+    def size(commit: Commit) -> int:
+        diff = history.diffs.get(Between.of(commit), ())
+        return max(1, sum(file.added_count + file.removed_count for file in diff))
+
+    def is_mostly_undone(landing: Landing) -> bool:
+        kept = (commit for commit in landing.work if commit.sha not in cancelled)
+        return sum(size(commit) * (1 if commit.sha in undone else -1) for commit in kept) > 0
+
+    touched = {history.landing_of[sha].id for sha in undone}
+    return {sha for sha in touched if is_mostly_undone(history.landing_of[sha])}
+
+
+def _names_all_of(revert: Commit, target: Landing) -> bool:
+    """Return whether a revert of a landing's tip means more than a rebase's last commit."""
+    return (
+        len(target.tip.parents) > 1
+        or not (revert.reverts or revert.reverts_subject)
+        or (revert.reverts_pull_request is not None)
+    )
+
+
+class _Rewrites:
+    """Follows lines through a history, across renames. Moving or indenting one is no rewrite."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._place = {landing.id: place for place, landing in enumerate(history.landings)}
+        self._by_path: dict[Fingerprint, list[tuple[int, FileDiff]]] = defaultdict(list)
+        for place, landing in enumerate(history.landings):
+            for file in history.diff(landing):
+                self._by_path[file.renamed_from or file.path].append((place, file))
+        self._moved = functools.cache(self._moved_by)
+
+    def _moved_by(self, place: int) -> set[Fingerprint]:
+        diff = self._history.diff(self._history.landings[place])
+        added = {line for file in diff for line in file.added}
+        return {line for file in diff for line in file.removed if line in added}
+
+    def _later(self, path: Fingerprint, place: int, end: float) -> Iterator[tuple[int, FileDiff]]:
+        """Yield what happened to a file after the landing at `place`, up to the time `end`."""
+        diffs = self._by_path.get(path, [])
+        for index in range(bisect.bisect(diffs, place, key=lambda item: item[0]), len(diffs)):
+            later, file = diffs[index]
+            if self._history.landings[later].at > end:
+                return
+            yield later, file
+            if file.path != path:
+                yield from self._later(file.path, later, end)
+                return
+
+    def of(self, landing: Landing) -> Rework | None:
+        """Return a landing's rework, or None if it added no line or the history ends too soon."""
+        days, place = self._history.rework_days, self._place[landing.id]
+        end, total, rewritten = landing.at + days * DAY, 0, 0
+        if end > self._history.latest:
+            return None
+        for file in self._history.diff(landing):
+            lines = list(itertools.filterfalse(self._moved(place).__contains__, file.added))
+            ours, removed, restored = set(lines), list[Fingerprint](), list[Fingerprint]()
+            for later, diff in self._later(file.path, place, end) if lines else ():
+                if not (ours.isdisjoint(diff.removed) and ours.isdisjoint(diff.added)):
+                    unmoved = ours - self._moved(later)
+                    removed += filter(unmoved.__contains__, diff.removed)
+                    restored += filter(unmoved.__contains__, diff.added)
+            total += len(lines)
+            if removed:
+                rewritten += (Counter(lines) & (Counter(removed) - Counter(restored))).total()
+        return Rework(total, rewritten, days) if total else None
 
 
 def _instant(moment: Seconds) -> datetime:
@@ -75,8 +278,7 @@ def _link_pull_requests(
             if not (is_sure or edits):
                 return
             linked.add(landing.id, session, landing.id, "pull_request")
-        for edit in edits:
-            linked.kept.setdefault(edit, Counter({landing.id: 0}))
+        linked.keep(edits, landing.id)
         if call:
             linked.finishing.setdefault(call, landing.id)
 
@@ -111,8 +313,8 @@ def _changes(
     written: Counter[str] = Counter()
     for link in linked.links.values():
         written[link.change_id] += link.lines
-    targets, rewrites = revert_targets(history, written), Rewrites(history)
-    undone, origins = reverted(history, targets), undoings(history, targets, written)
+    targets, rewrites = _revert_targets(history, written), _Rewrites(history)
+    undone, origins = _reverted(history, targets), _undoings(history, targets, written)
     linked.join(origins)
     revisited = {origin: _instant(history.landing_of[sha].at) for sha, origin in origins.items()}
     for landing in history.landings:
@@ -145,21 +347,16 @@ def _changes_without_a_clone(
     for pull in sorted(pulls, key=lambda pull: pull.closed or 0):
         if pull.state != "merged" or not (sessions := authors.sessions(pull)):
             continue
-        name, at = (
-            pull.merge_sha or f"pull-request-{pull.number}",
-            _instant(pull.closed or pull.as_of),
-        )
+        name = pull.merge_sha or f"pull-request-{pull.number}"
+        at = _instant(pull.closed or pull.as_of)
         for session in sorted(sessions):
             linked.add(name, session, name, "pull_request")
-        edits = list(authors.edits(pull))
+        linked.keep(authors.edits(pull), name)
         for mention in authors.openers.get(pull.key, ()):
-            edits += [
-                place for place, made in by_session[mention.session] if made <= (mention.at or at)
-            ]
+            edits, opened = by_session[mention.session], mention.at or at
+            linked.keep((place for place, made in edits if made <= opened), name)
             if mention.call:
                 linked.finishing[mention.call] = name
-        for place in edits:
-            linked.kept.setdefault(place, Counter({name: 0}))
         size = pull.commits, pull.files, pull.added, pull.removed
         yield Change(name, _state(at, False, settled), at, *size, pull.number, pull.review_rounds)
 
@@ -190,10 +387,10 @@ def _beyond_the_clones(
     histories: Sequence[History],
     given_up: Collection[str],
 ) -> dict[str, datetime]:
-    """Return the sessions whose work seems abandoned, but may have landed since the last fetch,
-    each with the time of its repository's newest commit.
+    """Return the sessions whose work seems abandoned, but may have landed since the last fetch.
 
-    The sign is such work after that commit. The clone's last week is then in doubt too.
+    Each has the time of its repository's newest commit. The sign is such work after that commit,
+    and the clone's last week is then in doubt too.
     """
     if not any(history.has_remote for history in histories):
         return {}
@@ -254,4 +451,4 @@ def trace_work(
             for piece in pieces_of(logs, linked, project, by_id, settled, {*waiting, *unseen})
         ]
     links = [link for _, link in sorted((linked.of_subagents | linked.links).items())]
-    return Work(pieces, links, latest, has_history=bool(histories))
+    return Work(pieces, links, latest)

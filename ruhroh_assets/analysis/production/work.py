@@ -68,7 +68,6 @@ class Piece:
     started_at: datetime | None  # of its first and last call or event
     ended_at: datetime | None
     change: Change | None = None
-    has_edits: bool = False
     clone_ends_at: datetime | None = None  # where it is undecided only for want of later commits
 
 
@@ -79,7 +78,6 @@ class Work:
     pieces: Sequence[Piece] = ()  # in the order of their starts
     links: Sequence[Link] = ()
     latest: datetime | None = None  # the latest time in the evidence
-    has_history: bool = False  # without a clone, work that is linked to no change is undecided
     faults: Sequence[Fault] = ()  # of the sources under `changes`; they belong to every window
     # The reason and time of each saved record that isn't used. An undated one is in every window.
     left_out: Sequence[tuple[str, datetime | None]] = ()

@@ -1,4 +1,4 @@
-"""A `rebound_accounting` v0.1 document. What the specification lacks is an optional extension.
+"""A `rebound_accounting` v0.1 document and its assessment. What v0.1 lacks is an extension.
 
 Only the version and the baseline volume are required. Anything else that is left out is missing
 evidence, never zero. For a list, `[]` says that there is none, and leaving it out says nothing.
@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Annotated, Literal, get_args
 
 from pydantic import (
+    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -19,8 +20,7 @@ from pydantic import (
     model_validator,
 )
 
-from ruhroh_assets.core.contract import Contract, Currency, Json, Ref, require
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Contract, Coverage, Currency, Json, Ref, require
 from ruhroh_assets.core.money import money_text
 
 KEY = "rebound_accounting"
@@ -46,6 +46,20 @@ Disposition = Literal[
 ]
 Overall = Literal["promoted", "promoted_with_scope", "hold", "reject", "needs_evidence"]
 Period = Literal["baseline", "observed"]
+# In the order of the specification.
+Condition = Literal[
+    "savings_offset",
+    "review_queue",
+    "downstream_burden",
+    "quality_decline",
+    "cost_per_outcome_rose",
+    "window_too_short",
+    "not_comparable",
+    "unreviewed_authority",
+]
+# Only figures that come with their samples can be inconclusive overall.
+Judgement = Overall | Literal["inconclusive"]
+Causality = Literal["no_rebound", "not_demand", "rebound_shaped", "evidence_cited"]
 
 RESOURCES: tuple[Resource, ...] = get_args(Resource)
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
@@ -123,8 +137,7 @@ Length = Annotated[Amount, Field(gt=0)]
 Exact = Annotated[Decimal, PlainSerializer(money_text, when_used="json")]
 AnyCase = BeforeValidator(as_word)
 Capitals = BeforeValidator(lambda code: code.strip().upper() if isinstance(code, str) else code)
-
-
+Criteria = Annotated[Literal["unchanged", "changed", "weakened"], AnyCase]
 Reference = Ref | str
 
 
@@ -211,7 +224,7 @@ class QualityAndValue(Outcomes):
     delivered_value_baseline: Amount | None = None
     delivered_value_observed: Amount | None = None
     # Extension: what happened to the tests and criteria of acceptance between the periods.
-    criteria: Annotated[Literal["unchanged", "changed", "weakened"], AnyCase] | None = None
+    criteria: Criteria | None = None
 
 
 class Stratum(Outcomes):
@@ -346,3 +359,98 @@ class Document(Block):
     model_config = ConfigDict(extra="allow")
 
     rebound_accounting: Accounting
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    def wire(self) -> Json:
+        return self.model_dump(mode="json")
+
+
+class Change(Result):
+    baseline: Exact | None = None
+    observed: Exact | None = None
+
+    @property
+    def relative(self) -> Decimal | None:
+        """The change as a share of the baseline, if both are known and that isn't zero."""
+        if not self.baseline or self.observed is None:
+            return None
+        return self.observed / self.baseline - 1
+
+
+class Decomposition(Result):
+    """Why a total moved. The three effects add up to `change` exactly."""
+
+    dimension: Dimension | None  # None: no strata, so the mix is part of unit efficiency
+    change: Exact
+    volume: Exact
+    mix: Exact
+    unit_efficiency: Exact
+
+
+class ResourceResult(Result):
+    """One resource's result. Baseline totals are scaled by the assessment's `baseline_scale`."""
+
+    disposition: Disposition
+    reason: str
+    per_unit: Change = Change()
+    total: Change = Change()
+    per_governed_outcome: Change = Change()
+    unit_efficiency_ratio: float | None = None
+    expected_saving: Exact | None = None
+    actual_saving: Exact | None = None
+    decompositions: list[Decomposition] = []  # one for each dimension that has the figures
+
+
+class Reversal(Result):
+    """The whole moved one way, and material strata the other."""
+
+    dimension: Dimension
+    measure: str  # `<resource>_per_unit`, `dollars_per_governed_outcome` or `governed_rate`
+    aggregate: Literal["improved", "regressed"]
+    strata: list[str]
+    every_stratum: bool  # Simpson's paradox in the strict sense
+    finding: str
+
+
+class StopCondition(Result):
+    name: Condition
+    status: Literal["fired", "clear", "unknown"]
+    finding: str  # if unknown, what to supply
+
+
+class TotalCost(Result):
+    """Money per accepted governed outcome, with failed runs, retries, review and verification."""
+
+    currency: str
+    view: str | None
+    per_governed_outcome: Change
+    includes_review: bool  # at the declared rate; otherwise see the resource's own minutes
+    lacks: list[str]  # with any, the figures are lower bounds
+
+
+class Assessment(Result):
+    """All that follows from a document."""
+
+    version: Literal["ruhroh_assets_rebound_assessment_v1"] = "ruhroh_assets_rebound_assessment_v1"
+    overall_disposition: Judgement
+    reasons: list[str]  # for that disposition; for `promoted_with_scope`, the limits of the scope
+    disposition_by_resource: dict[Resource, Disposition]  # all six
+    rebound_fraction: dict[Resource, float | None]  # None without a unit gain
+    stop_conditions: list[StopCondition]  # all eight
+    missing_evidence: list[str]  # each starts with the field to fill
+    baseline_scale: float  # 1 unless the periods are compared as rates
+    volume: Change
+    volume_ratio: float | None
+    governed_outcomes: Change
+    total_cost: TotalCost
+    resources: dict[Resource, ResourceResult]
+    simpson_reversals: list[Reversal]
+    causality: Causality
+    notes: list[str]  # on rates, planned volume, the money's view and causality
+
+    @property
+    def fired(self) -> list[StopCondition]:
+        return [stop for stop in self.stop_conditions if stop.status == "fired"]

@@ -16,11 +16,11 @@ from ruhroh_assets.analysis.rebound.accounting import (
     PERIODS,
     RESOURCES,
     Accounting,
+    Assessment,
     Block,
     Disposition,
     as_word,
 )
-from ruhroh_assets.analysis.rebound.assessment import Assessment
 from ruhroh_assets.analysis.rebound.figures import Pair, show
 from ruhroh_assets.analysis.rebound.invariants import OF_ONE_RESOURCE, Problem
 from ruhroh_assets.analysis.rebound.overall import Contradiction, assess
@@ -39,10 +39,7 @@ _EXAMPLES = {
     "stratification": "task_class: [{name: fixes, baseline_volume: 60, observed_volume: 90}]",
 }
 _NOT_A_BLOCK = ("list_type", "dict_type", "model_type")
-_SHAPES = {
-    "list_type": "Put it in [brackets].",
-    "string_type": "Write it as one line of text.",
-}
+_SHAPES = {"list_type": "Put it in [brackets].", "string_type": "Write it as one line of text."}
 _MAX_PROBLEMS = 50
 
 
@@ -82,7 +79,7 @@ def check(document: object) -> Checked:
         return Checked(problems=tuple(map(_problem_of, error.errors()[:_MAX_PROBLEMS])))
     except Contradiction as error:
         return Checked(problems=tuple(error.problems[:_MAX_PROBLEMS]))
-    unread = (f"{key}: is outside {KEY}, so it isn't read." for key in _outside(document))
+    unread = (f"{key}: is outside {KEY}, so it isn't read." for key in fields_outside(document))
     return Checked(assessment, warnings=(*unread, *_warnings(accounting, assessment)))
 
 
@@ -95,8 +92,7 @@ def _warnings(accounting: Accounting, assessment: Assessment) -> Iterator[str]:
     for name, period in itertools.product(RESOURCES, PERIODS):
         stated = getattr(accounting.resources.get(name), f"{period}_per_unit", None)
         used = getattr(assessment.resources[name].per_unit, period)
-        both, margin = Pair.of(stated, used), accounting.margins.cost
-        if both.rose(margin) or both.fell(margin):
+        if Pair.of(stated, used).moved(accounting.margins.cost):
             yield (
                 f"resources.{name}.{period}_per_unit: is {stated:f}, but the total makes it "
                 f"{show(used)}, which is used. Give more digits, or correct the total."
@@ -116,7 +112,7 @@ def receipt(content: bytes, assessment: Assessment | None) -> Receipt:
     }
 
 
-def _outside(document: Json) -> list[str]:
+def fields_outside(document: Json) -> list[str]:
     """Return the fields that the block lacks, and that stand beside it."""
     block = document.get(KEY)
     if not isinstance(block, dict):
@@ -130,7 +126,7 @@ def _misplaced(document: Json) -> Iterator[Problem]:
         for key in (key for key in document if as_word(key) == KEY):
             yield Problem((key,), f"must be spelled {KEY}.")
     is_receipt = bool(document.keys() - {KEY, *Accounting.model_fields})
-    for key in _outside(document):
+    for key in fields_outside(document):
         if key in _ONLY_OF_THE_BLOCK or not (is_receipt or key.endswith(("_ref", "_refs"))):
             yield Problem((key,), f"is outside {KEY}. Indent it.")
 

@@ -13,15 +13,16 @@ from ruhroh_assets.analysis.rebound.accounting import (
     PERIODS,
     RESOURCES,
     Accounting,
+    Change,
     Dimension,
     Outcomes,
     Period,
     Resource,
     ResourceUse,
     Stratum,
+    TotalCost,
     Use,
 )
-from ruhroh_assets.analysis.rebound.assessment import Change, TotalCost
 from ruhroh_assets.core.money import EXACT, per_unit
 
 Quantity = Resource | Literal["runs", "governed", "reworked"]
@@ -194,6 +195,9 @@ class Pair:
             return False
         return not self.noise or self.bounds()[1] < self.both[0]
 
+    def moved(self, by_share: Decimal = Decimal()) -> bool:
+        return self.rose(by_share) or self.fell(by_share)
+
     @property
     def rise(self) -> Fraction:
         """The change, or zero if a figure is unknown. Use it only to ask if a change is shown."""
@@ -221,7 +225,7 @@ class Work:
     accepted: Pair
     governed: Pair
     totals: dict[Resource, Pair]
-    material: bool = True
+    material: bool
 
     def per_unit(self, resource: Resource) -> Pair:
         return self.totals[resource] / self.volume
@@ -274,17 +278,16 @@ class Figures:
         """Each dimension's strata, by name. A dimension without figures is left out."""
         found = {}
         for dimension in DIMENSIONS:
-            parts = sorted(
-                self.accounting.stratification.get(dimension) or (), key=lambda s: s.name
-            )
-            work = [self._work(part, dimension) for part in parts]
+            parts = self.accounting.stratification.get(dimension) or ()
+            work = [self._work(part, dimension) for part in sorted(parts, key=lambda s: s.name)]
             if work and all(part.volume.both for part in work):
                 found[dimension] = work
         return found
 
     def shared(self, dimension: Dimension) -> list[Work]:
         """Return the material strata that have work in both periods."""
-        return [part for part in self.strata[dimension] if part.material and _in_both(part)]
+        material = (part for part in self.strata[dimension] if part.material)
+        return [part for part in material if part.volume.baseline and part.volume.observed]
 
     def _work(self, part: Stratum, dimension: Dimension | None) -> Work:
         material = part.material or dimension in (None, "risk_tier")
@@ -295,7 +298,8 @@ class Figures:
 
         volumes = {period: getattr(part, f"{period}_volume") for period in PERIODS}
         accepted = [accepted_of(part, period, volumes[period]) for period in PERIODS]
-        governed = [getattr(part, f"governed_{period}") for period in PERIODS]
+        stated = (getattr(part, f"governed_{period}") for period in PERIODS)
+        governed = (a if g is None else g for g, a in zip(stated, accepted, strict=True))
         totals = {
             name: Pair.of(*(total_of(part.resources.get(name), p, volumes[p]) for p in PERIODS))
             for name in RESOURCES
@@ -306,10 +310,7 @@ class Figures:
             part.name,
             sampled(volume, "runs"),
             Pair.of(*accepted).scaled(self.scale),
-            sampled(
-                Pair.of(*(a if g is None else g for g, a in zip(governed, accepted, strict=True))),
-                "governed",
-            ),
+            sampled(Pair.of(*governed), "governed"),
             {name: sampled(total, name) for name, total in totals.items()},
             material or max(shares.both or (0,)) >= Fraction(self.accounting.margins.stratum),
         )
@@ -319,10 +320,6 @@ def _in_seconds(days: Fraction) -> Fraction:
     """Return days as seconds, whole where the digits allow: eight hours have no exact decimal."""
     seconds = days * 86_400
     return Fraction(round(seconds)) if abs(round(seconds) - seconds) < seconds / 10**11 else seconds
-
-
-def _in_both(part: Work) -> bool:
-    return bool(part.volume.baseline and part.volume.observed)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ from ruhroh_assets.analysis.rebound.accounting import (
     Dimension,
     Resource,
 )
-from ruhroh_assets.analysis.rebound.declarations import ReboundTerms, Switch
 from ruhroh_assets.analysis.rebound.figures import show
 from ruhroh_assets.analysis.rebound.samples import (
     Samples,
@@ -36,6 +35,7 @@ from ruhroh_assets.analysis.rebound.sides import (
     lacking,
     on_covered_days,
 )
+from ruhroh_assets.analysis.rebound.verdict import ReboundTerms, Switch
 from ruhroh_assets.core.artifact import FileRef
 from ruhroh_assets.core.canonical import collated
 from ruhroh_assets.core.contract import compact
@@ -63,15 +63,13 @@ def _reruns(runs: pa.Table) -> int | None:
 
     None where a task is run again once it is accepted: its runs are then trials, or a schedule.
     """
-    flags = runs.select([*_TASK, "started_at"]).append_column("accepted", accepted(runs))
-    flags = flags.append_column(
-        "accepted_at", pc.if_else(flags["accepted"], runs["started_at"], None)
-    )
+    passed = accepted(runs)
+    flags = runs.select([*_TASK, "started_at"]).append_column("accepted", passed)
+    flags = flags.append_column("accepted_at", pc.if_else(passed, runs["started_at"], None))
     sums = [("accepted", "sum"), ("accepted_at", "min"), ("started_at", "max")]
     tasks = flags.group_by(_TASK).aggregate(sums)
-    again = (pc.field("accepted_sum") > 1) | (
-        pc.field("accepted_at_min") < pc.field("started_at_max")
-    )
+    ran_on = pc.field("accepted_at_min") < pc.field("started_at_max")
+    again = ran_on | (pc.field("accepted_sum") > 1)
     return None if len(tasks.filter(again)) else len(runs) - len(tasks)
 
 
@@ -118,13 +116,13 @@ class RetryDelta:
     def __str__(self) -> str:
         if self.shown is not None:
             return show(self.shown)
-        return (
-            f"at most {show(self.most)}" if self.least is None else f"at least {show(self.least)}"
-        )
+        if self.least is None:
+            return f"at most {show(self.most)}"
+        return f"at least {show(self.least)}"
 
 
 @dataclass(frozen=True)
-class Money:
+class _Money:
     """The strongest view that is complete in both windows, in one currency. Views never mix."""
 
     view: View | None = None
@@ -132,7 +130,7 @@ class Money:
     reason: str | None = None
 
     @classmethod
-    def of(cls, sides: Sides) -> "Money":
+    def of(cls, sides: Sides) -> "_Money":
         flaw = None
         for view in _STRONGEST_FIRST:
             if all(view in s.costs and not lacking(s.costs[view], "cost_coverage") for s in sides):
@@ -157,6 +155,19 @@ def _both(pattern: str, values: Sequence[Decimal | int | None]) -> _Fields:
 def _outcomes(used: list[Usage]) -> _Fields:
     accepted = _both("accepted_{}", [each.accepted for each in used])
     return accepted | _both("governed_{}", [each.governed for each in used])
+
+
+def _stratum(name: str, used: list[Usage], measured: list[Resource]) -> _Fields:
+    resources = {r: _both("{}_total", [each.totals[r] for each in used]) for r in measured}
+    volumes = _both("{}_volume", [each.runs for each in used])
+    return {"name": name} | volumes | _outcomes(used) | {"resources": resources}
+
+
+def _describe(subject: Switch | None) -> str:
+    if not subject:
+        return "all runs"
+    old, new = subject.old, subject.new
+    return new if old == new else f"the switch from {old} to {new}"
 
 
 @dataclass(frozen=True)
@@ -204,8 +215,8 @@ class Filling:
         return less >= more * (1 - self.terms.margins.cost)
 
     @cached_property
-    def money(self) -> Money:
-        return Money.of(self.sides)
+    def money(self) -> _Money:
+        return _Money.of(self.sides)
 
     def _runs(self, side: Side) -> pa.Table:
         return side.costs[self.money.view] if self.money.view else side.runs
@@ -226,8 +237,7 @@ class Filling:
                 return "Its totals are for whole windows, and the runs cover less. Add the rest."
             key = f"rebound.observed.{side.window_id}.{name}"
             return f"No plane holds it. If you measured it, give the total as {key}."
-        bare = side.runs["wall_time_ms"].null_count
-        noun, count = ("wall time", bare)
+        noun, count = "wall time", side.runs["wall_time_ms"].null_count
         if name == "tokens":
             noun, count = "full token count", lacking(side.runs, "token_coverage")
         runs = f"{count:,} of {counted(len(side.runs), 'run')}"
@@ -257,14 +267,8 @@ class Filling:
         strata = [self._labels(side) for side in self.sides]
         scenarios = comparable_scenarios([side.runs for side in self.sides])
         frames = [
-            period_frame(
-                with_column(self._runs(s), "scenario", scenario),
-                s.days,
-                s.review,
-                s.facts.runs_failing_gates,
-                names,
-            )
-            for s, scenario, names in zip(self.sides, scenarios, strata, strict=True)
+            period_frame(side, with_column(self._runs(side), "scenario", scenario), names)
+            for side, scenario, names in zip(self.sides, scenarios, strata, strict=True)
         ]
         # A move to a cheaper route is a gain, and no change in the work.
         kinds = ["scenario", *(name for name in strata[0] if name != "route")]
@@ -365,16 +369,3 @@ class Filling:
             "margins": terms.margins,
         }
         return Accounting.model_validate(document)
-
-
-def _stratum(name: str, used: list[Usage], measured: list[Resource]) -> _Fields:
-    resources = {r: _both("{}_total", [each.totals[r] for each in used]) for r in measured}
-    volumes = _both("{}_volume", [each.runs for each in used])
-    return {"name": name} | volumes | _outcomes(used) | {"resources": resources}
-
-
-def _describe(subject: Switch | None) -> str:
-    if not subject:
-        return "all runs"
-    old, new = subject.old, subject.new
-    return new if old == new else f"the switch from {old} to {new}"

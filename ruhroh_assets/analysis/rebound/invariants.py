@@ -10,12 +10,12 @@ from ruhroh_assets.analysis.rebound.accounting import (
     PERIODS,
     RESOURCES,
     Accounting,
+    Assessment,
     Claim,
     Period,
     Stratum,
     says_nothing,
 )
-from ruhroh_assets.analysis.rebound.assessment import Assessment
 from ruhroh_assets.analysis.rebound.figures import (
     Figures,
     Rounded,
@@ -53,7 +53,7 @@ def contradictions(figures: Figures) -> Iterator[Problem]:
         parts = accounting.stratification.get(dimension) or []
         yield from _dimension(whole, parts, ("stratification", dimension))
     yield from _comparison(figures)
-    yield from _completeness(figures)
+    yield from _completeness(accounting)
 
 
 def _text(figure: Rounded) -> str:
@@ -120,11 +120,8 @@ def _dimension(whole: Stratum, parts: Sequence[Stratum], at: Location) -> Iterat
             known = [figure for amount in amounts if (figure := amount[name])]
             found = sum(known, Rounded(Fraction()))
             # Where some strata lack the figure, the others can only be too much.
-            if (
-                due
-                and not found.agrees(due)
-                and (len(known) == len(parts) or found.value > due.value)
-            ):
+            is_whole = len(known) == len(parts)
+            if due and not found.agrees(due) and (is_whole or found.value > due.value):
                 message = (
                     f"the strata's {period} {name} add up to {_text(found)}, but the whole has "
                     f"{_text(due)}. Put each unit of work in exactly one stratum."
@@ -133,23 +130,18 @@ def _dimension(whole: Stratum, parts: Sequence[Stratum], at: Location) -> Iterat
                 break  # the other sums of this period are wrong for the same reason
 
 
-def _same_words(a: str, b: str) -> bool:
-    return a.casefold().split() == b.casefold().split()
-
-
 def _comparison(figures: Figures) -> Iterator[Problem]:
     """Yield what makes the two periods unfit to compare."""
     accounting, demand = figures.accounting, figures.accounting.demand
     before, now = accounting.baseline_unit_of_work, accounting.unit_of_work
-    if before and now and not _same_words(before, now):
+    if before and now and before.casefold().split() != now.casefold().split():
         message = (
             "differs from unit_of_work, so figures per unit can't be compared. "
             "Count both periods in one unit."
         )
         yield Problem(("baseline_unit_of_work",), message)
-    if accounting.quality_and_value.criteria == "weakened" and (
-        (figures.whole.accepted / figures.whole.volume).rose()
-    ):
+    acceptance = figures.whole.accepted / figures.whole.volume
+    if accounting.quality_and_value.criteria == "weakened" and acceptance.rose():
         message = (
             "were weakened, so the higher acceptance rate shows no gain. "
             "Judge both periods by the baseline's criteria."
@@ -162,9 +154,9 @@ def _comparison(figures: Figures) -> Iterator[Problem]:
         yield Problem(at, "must be 0, since a plan fixed the volume. Correct it or fixed_by_plan.")
 
 
-def _completeness(figures: Figures) -> Iterator[Problem]:
+def _completeness(accounting: Accounting) -> Iterator[Problem]:
     """Yield the costs that are left out, counted twice, or taken as free for ever."""
-    accounting, scope = figures.accounting, figures.accounting.cost_scope
+    scope = accounting.cost_scope
     for key in ("includes_failed_runs", "includes_retries"):
         if getattr(scope, key) is False:
             what = key.removeprefix("includes_").replace("_", " ")
@@ -173,7 +165,7 @@ def _completeness(figures: Figures) -> Iterator[Problem]:
     if scope.includes_verification and (scope.verification_baseline or scope.verification_observed):
         message = "is true, so the amounts of verification would count twice. Keep one."
         yield Problem(("cost_scope", "includes_verification"), message)
-    if _review_is_omitted(figures):
+    if _review_is_omitted(accounting):
         message = (
             "is left out, though a hard gate needs a person. "
             "Give the minutes of both periods, or the reason why they are missing."
@@ -188,8 +180,7 @@ def _completeness(figures: Figures) -> Iterator[Problem]:
             yield Problem(("resources", name), "has a view or currency. Only dollars have one.")
 
 
-def _review_is_omitted(figures: Figures) -> bool:
-    accounting = figures.accounting
+def _review_is_omitted(accounting: Accounting) -> bool:
     use = accounting.resources.get("human_review_minutes")
     explained = use and (use.reason or not all(is_complete(use, period) for period in PERIODS))
     needed = any(gate.human for gate in accounting.hard_gates or ())

@@ -14,17 +14,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.analysis.rebound.accounting import Accounting, Resource
-from ruhroh_assets.analysis.rebound.assessment import Assessment, Change
-from ruhroh_assets.analysis.rebound.days import Days, covered_days, thin_days
+from ruhroh_assets.analysis.rebound.accounting import Accounting, Assessment, Change, Resource
 from ruhroh_assets.analysis.rebound.filling import Filling
 from ruhroh_assets.analysis.rebound.overall import assess_samples
 from ruhroh_assets.analysis.rebound.resources import COST
 from ruhroh_assets.analysis.rebound.samples import Samples, mix_change
-from ruhroh_assets.analysis.rebound.sides import Side, Sides, named_scenarios, show_period
+from ruhroh_assets.analysis.rebound.sides import (
+    Days,
+    Side,
+    Sides,
+    covered_days,
+    named_scenarios,
+    show_period,
+    thin_days,
+)
 from ruhroh_assets.analysis.resampling import Flags
+from ruhroh_assets.core.tables import is_among
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.technical.runs import is_among, source_of
+from ruhroh_assets.technical.runs import source_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,6 +55,15 @@ class _Gap:
     finding: str
     days: frozenset[int] = frozenset()
     source: str | None = None  # that the whole window lacks
+
+
+@dataclass(frozen=True)
+class _Move:
+    """Runs that moved between the subject and other targets, within a scenario."""
+
+    targets: list[str]  # that gave the subject work, or took it
+    scenarios: list[str]
+    is_inward: bool
 
 
 def _material(runs: pa.Table, names: pa.ChunkedArray) -> set[str]:
@@ -101,15 +117,16 @@ def _absent_source(
                 yield _Gap(lacks, finding, source=name)
 
 
-def _gaps(sides: Sides, windows: list[Days]) -> Iterator[_Gap]:
-    runs = [side.runs for side in sides]
+def _gaps(sides: Sides) -> Iterator[_Gap]:
+    """Yield the gaps of the whole, and of each material target and source."""
+    windows, runs = [side.days for side in sides if side.days], [side.runs for side in sides]
+    if len(windows) < len(sides):
+        return
     for period, thin in enumerate(thin_days(windows, runs)):
         if thin:
             yield _on_days(period, sides[period], "", thin)
-    for noun, names in (
-        ("target", [x["target"] for x in runs]),
-        ("source", [*map(source_of, runs)]),
-    ):
+    owners = {"target": [x["target"] for x in runs], "source": [*map(source_of, runs)]}
+    for noun, names in owners.items():
         for name in sorted(set().union(*map(_material, runs, names))):
             inside = [np.asarray(pc.equal(each, name)) for each in names]
             if all(mask.all() for mask in inside):
@@ -117,15 +134,6 @@ def _gaps(sides: Sides, windows: list[Days]) -> Iterator[_Gap]:
             yield from _of_part(sides, windows, f"the {noun} {name}", inside)
             if noun == "source":
                 yield from _absent_source(sides, windows, name, names)
-
-
-def _gaps_in(sides: Sides) -> list[_Gap]:
-    """Return the gaps of the windows whose runs aren't declared complete."""
-    windows = [side.days for side in sides if side.days]
-    found = _gaps(sides, windows) if len(windows) == len(sides) else ()
-    # The same days may be lacking for the whole, a target and its source.
-    distinct = {(gap.period, gap.days, gap.source): gap for gap in found}
-    return [gap for gap in distinct.values() if not sides[gap.period].facts.runs_complete]
 
 
 def _without_gaps(sides: Sides, gaps: list[_Gap]) -> Sides:
@@ -146,15 +154,6 @@ def _without_gaps(sides: Sides, gaps: list[_Gap]) -> Sides:
         for p, side in enumerate(sides)
     )
     return old, new
-
-
-@dataclass(frozen=True)
-class _Move:
-    """Runs that moved between the subject and other targets, within a scenario."""
-
-    targets: list[str]  # that gave the subject work, or took it
-    scenarios: list[str]
-    is_inward: bool
 
 
 def _counts(sides: Sides, runs: list[pa.Table], scale: float) -> "pd.DataFrame":
@@ -212,12 +211,10 @@ def _moved(change: Change) -> str:
 
 def _inconclusive(found: Assessment, reasons: dict[Resource, str]) -> Assessment:
     """Return the assessment with these resources inconclusive, each for its reason."""
-    resources = found.resources | {
-        name: found.resources[name].model_copy(
-            update={"disposition": "inconclusive", "reason": why}
-        )
-        for name, why in reasons.items()
-    }
+    resources = dict(found.resources)
+    for name, why in reasons.items():
+        update = {"disposition": "inconclusive", "reason": why}
+        resources[name] = resources[name].model_copy(update=update)
     dispositions = {name: result.disposition for name, result in resources.items()}
     return found.model_copy(
         update={"resources": resources, "disposition_by_resource": dispositions}
@@ -271,9 +268,8 @@ def _withdrawn(
 ) -> Assessment:
     """Return the assessment without these findings. A stop stands if `other` has one too."""
     found = _inconclusive(found, reasons)
-    update: dict[str, object] = {
-        "rebound_fraction": found.rebound_fraction | dict.fromkeys(reasons)
-    }
+    fractions = found.rebound_fraction | dict.fromkeys(reasons)
+    update: dict[str, object] = {"rebound_fraction": fractions}
     is_stopped = all(x and x.overall_disposition in _STOPPED for x in (found, other))
     is_stopped_anyway = found.overall_disposition in _STOPPED and not other and bool(found.fired)
     if not (is_stopped or is_stopped_anyway):
@@ -293,7 +289,12 @@ class Assessor:
 
     @cached_property
     def _gaps(self) -> list[_Gap]:
-        return [] if self.filling.planned else _gaps_in(self.filling.sides)
+        """The gaps of the windows whose runs aren't planned or declared complete."""
+        sides = self.filling.sides
+        found = () if self.filling.planned else _gaps(sides)
+        # The same days may be lacking for the whole, a target and its source.
+        distinct = {(gap.period, gap.days, gap.source): gap for gap in found}
+        return [gap for gap in distinct.values() if not sides[gap.period].facts.runs_complete]
 
     @cached_property
     def _move(self) -> _Move | None:
@@ -344,14 +345,12 @@ class Assessor:
         old, new = (_with_moved(side, move) for side in self.filling.sides)
         other, note = self._reading((old, new), view), self._move_note(move)
         at_stake = _REBOUNDS if move.is_inward else ("unit_gain_total_gain",)
-        reasons = {}
+        others, reasons = listed(move.targets), {}
         for name in _disputed(found, other):
             if found.disposition_by_resource[name] in at_stake:
                 reasons[name] = note
                 if other and (total := other.resources[name].total).baseline:
-                    reasons[name] = (
-                        f"With {listed(move.targets)}, the total {_moved(total)}. {note}"
-                    )
+                    reasons[name] = f"With {others}, the total {_moved(total)}. {note}"
         return _withdrawn(found, other, reasons, note) if reasons else found
 
     def of(self, accounting: Accounting) -> Assessment:

@@ -1,14 +1,18 @@
-"""From a document to its assessment and overall disposition. It changes no route."""
+"""From a document to its assessment: the disposition, its grounds and its limits."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ruhroh_assets.analysis.rebound.accounting import KEY, PERIODS, RESOURCES, Accounting, Resource
-from ruhroh_assets.analysis.rebound.assessment import (
+from ruhroh_assets.analysis.rebound.accounting import (
+    KEY,
+    PERIODS,
+    RESOURCES,
+    Accounting,
     Assessment,
     Causality,
     Condition,
     Judgement,
+    Resource,
     ResourceResult,
     Reversal,
 )
@@ -29,7 +33,7 @@ from ruhroh_assets.analysis.rebound.resources import (
     reversals,
     within_noise,
 )
-from ruhroh_assets.analysis.rebound.stops import Stop, stop_conditions, with_doubts
+from ruhroh_assets.analysis.rebound.stops import Stop, stop_conditions
 from ruhroh_assets.core.contract import Json
 
 _CAUSALITY: dict[Causality, str] = {
@@ -70,12 +74,8 @@ class _Grounds:
         return [name for name in RESOURCES if self.resources[name].disposition == disposition]
 
     def mix_reverses_cost(self, aggregate: str) -> list[str]:
-        return [
-            reversal.finding
-            for reversal in self.reversals
-            if (reversal.measure, reversal.aggregate) == (COST, aggregate)
-            and reversal.every_stratum
-        ]
+        strict = (x for x in self.reversals if x.measure == COST and x.every_stratum)
+        return [reversal.finding for reversal in strict if reversal.aggregate == aggregate]
 
 
 def assess(accounting: Accounting) -> Assessment:
@@ -130,14 +130,14 @@ def _grounds(figures: Figures) -> _Grounds:
     stops = stop_conditions(figures, cost)
     exact = _grounds(Figures(figures.accounting)) if figures.samples else None
     if exact:
-        stops = {name: with_doubts(stop, exact.stops[name]) for name, stop in stops.items()}
+        stops = {name: stop.with_doubts(exact.stops[name]) for name, stop in stops.items()}
     return _Grounds(figures, cost, resources, stops, reversals(figures), exact)
 
 
 def _assessment(figures: Figures) -> Assessment:
     grounds = _grounds(figures)
     whole, cost, resources = figures.whole, grounds.cost, grounds.resources
-    missing, causality = _missing_evidence(grounds), _causality(figures)
+    missing, causality = list(dict.fromkeys(_missing_evidence(grounds))), _causality(figures)
     overall, reasons = _decide(grounds, missing)
     fractions = {name: rebound_fraction(whole, name) for name in RESOURCES}
     return Assessment(
@@ -183,13 +183,9 @@ def _notes(figures: Figures, causality: Causality) -> Iterator[str]:
         yield _CAUSALITY[causality]
 
 
-def _missing_evidence(grounds: _Grounds) -> list[str]:
-    lacks = [remedy for stop in grounds.stops.values() for remedy in stop.lacks]
-    return list(dict.fromkeys([*lacks, *_missing_beyond_stops(grounds)]))
-
-
-def _missing_beyond_stops(grounds: _Grounds) -> Iterator[str]:
+def _missing_evidence(grounds: _Grounds) -> Iterator[str]:
     accounting = grounds.figures.accounting
+    yield from (remedy for stop in grounds.stops.values() for remedy in stop.lacks)
     if accounting.hard_gates is None:
         yield "hard_gates: list what every outcome must pass, with [] for nothing."
     for index, gate in enumerate(accounting.hard_gates or ()):
@@ -214,10 +210,7 @@ def _decide(grounds: _Grounds, missing: Sequence[str]) -> tuple[Judgement, list[
     )
     broad = [stop for stop in stops.values() if stop is not short and not stop.is_local]
     rules: tuple[tuple[Judgement, Sequence[str]], ...] = (
-        (
-            "reject",
-            [f"The hard gate {gate.name} failed." for gate in gates if gate.passed is False],
-        ),
+        ("reject", [f"The hard gate {x.name} failed." for x in gates if x.passed is False]),
         ("needs_evidence", stops["not_comparable"].fired),
         ("reject", dearer.fired if is_settled else ()),
         ("hold", [finding for stop in broad for finding in stop.fired]),

@@ -11,12 +11,14 @@ from math import isinf
 from ruhroh_assets.analysis.rebound.accounting import (
     PERIODS,
     RESOURCES,
+    Decomposition,
     Dimension,
     Disposition,
     Margins,
     Resource,
+    ResourceResult,
+    Reversal,
 )
-from ruhroh_assets.analysis.rebound.assessment import Decomposition, ResourceResult, Reversal
 from ruhroh_assets.analysis.rebound.figures import (
     Figures,
     Pair,
@@ -28,7 +30,7 @@ from ruhroh_assets.analysis.rebound.figures import (
 from ruhroh_assets.core.money import EXACT, exact_sum
 from ruhroh_assets.core.words import listed
 
-COST, QUALITY = "dollars_per_governed_outcome", "governed_rate"
+COST, _QUALITY = "dollars_per_governed_outcome", "governed_rate"
 _EFFECTS = ("volume", "mix", "unit_efficiency")
 _DIGITS = 12  # of the larger total, to which each effect is rounded
 _LOGS = decimal.Context(prec=40)
@@ -38,16 +40,14 @@ def assess_resource(figures: Figures, resource: Resource) -> ResourceResult:
     """Return one resource's disposition and figures. Resources are never added together."""
     disposition, reason = _classify(figures, resource)
     whole, unit = figures.whole, figures.whole.per_unit(resource)
-    savings = _savings(whole, resource)
+    savings, both = _savings(whole, resource), unit.both
     return ResourceResult(
         disposition=disposition,
         reason=reason,
         per_unit=unit.change(),
         total=whole.totals[resource].change(),
         per_governed_outcome=whole.per_outcome(resource).change(),
-        unit_efficiency_ratio=(
-            float(unit.both[0] / unit.both[1]) if unit.both and unit.both[1] else None
-        ),
+        unit_efficiency_ratio=float(both[0] / both[1]) if both and both[1] else None,
         expected_saving=savings and to_decimal(savings[0]),
         actual_saving=savings and to_decimal(savings[1]),
         decompositions=_decompositions(figures, resource),
@@ -70,7 +70,7 @@ def _classify(figures: Figures, resource: Resource) -> tuple[Disposition, str]:
         return "inconclusive", f"There is no unit gain to rebound from: use per unit {how}."
     gain = f"Use per unit fell by {percent(-unit.rise / unit.both[0])}"
     total = whole.totals[resource]
-    if total.rise and not (total.fell() or total.rose()):
+    if total.rise and not total.moved():
         return "inconclusive", f"{gain}. The total {within_noise(total)}."
     if fraction <= 0:
         return "unit_gain_total_gain", f"{gain}, and no added volume took the saving back."
@@ -176,9 +176,8 @@ def _decompose(
     effects = {name: to_decimal(round(Fraction(x), places)) for name, x in effects.items()}
     # Logarithms don't end, so the largest effect takes what rounding left over.
     largest = max(reversed(_EFFECTS), key=lambda name: effects[name].copy_abs())
-    effects[largest] = EXACT.add(
-        effects[largest], EXACT.subtract(change, exact_sum(effects.values()))
-    )
+    left_over = EXACT.subtract(change, exact_sum(effects.values()))
+    effects[largest] = EXACT.add(effects[largest], left_over)
     return Decomposition(dimension=dimension, change=change, **effects)
 
 
@@ -190,18 +189,18 @@ class _Measure:
     def worsening(self, work: Work) -> Fraction:
         """Return how much worse it got, or 0 where the change is within the noise."""
         pair = self.of(work)
-        shown = pair.rise if pair.rose() or pair.fell() else Fraction()
-        return -shown if self.name == QUALITY else shown
+        shown = pair.rise if pair.moved() else Fraction()
+        return -shown if self.name == _QUALITY else shown
 
     def is_much_worse(self, work: Work, margins: Margins) -> bool:
-        if self.name == QUALITY:
+        if self.name == _QUALITY:
             return quality_fell(work, margins)
         return self.of(work).rose(margins.cost)
 
 
 _MEASURES = (
     _Measure(COST, partial(Work.per_outcome, resource="dollars")),
-    _Measure(QUALITY, lambda work: work.governed_rate),
+    _Measure(_QUALITY, lambda work: work.governed_rate),
     *(_Measure(f"{name}_per_unit", partial(Work.per_unit, resource=name)) for name in RESOURCES),
 )
 

@@ -11,20 +11,32 @@ from pydantic import ValidationError
 from ruhroh_assets.analysis.baseline import Baseline, NoBaseline
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import VIEWS, View
 from ruhroh_assets.analysis.cost_views import Pricer, cost_evidence, run_costs
-from ruhroh_assets.analysis.rebound.accounting import KEY, Accounting, ResourceUse, Stratum
-from ruhroh_assets.analysis.rebound.assessment import Assessment
+from ruhroh_assets.analysis.rebound.accounting import (
+    KEY,
+    Accounting,
+    Assessment,
+    ResourceUse,
+    Stratum,
+)
 from ruhroh_assets.analysis.rebound.checking import receipt
-from ruhroh_assets.analysis.rebound.days import Days
-from ruhroh_assets.analysis.rebound.declarations import ReboundContext, Switch
 from ruhroh_assets.analysis.rebound.filling import Filling
 from ruhroh_assets.analysis.rebound.lookalikes import Assessor
 from ruhroh_assets.analysis.rebound.overall import Contradiction, assess, completed
-from ruhroh_assets.analysis.rebound.sides import UNLISTED, Side, Sides, show_period, unlisted_tasks
+from ruhroh_assets.analysis.rebound.sides import (
+    UNLISTED,
+    Days,
+    Side,
+    Sides,
+    show_period,
+    unlisted_tasks,
+)
 from ruhroh_assets.analysis.rebound.verdict import (
     PublicVerdict,
     Rebound,
+    ReboundContext,
     ReboundDetails,
     ReboundSummary,
+    Switch,
     rebound_verdict,
 )
 from ruhroh_assets.billing.amounts import USAGE_KINDS
@@ -32,7 +44,7 @@ from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
 from ruhroh_assets.core.artifact import FileRef, blocking_verdicts
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import problems
-from ruhroh_assets.core.faults import Fault, Verdict
+from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.money import exact_sum, show_money
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted, listed
@@ -91,17 +103,10 @@ def assess_rebound(now: Planes, baseline: Baseline | NoBaseline, given: ReboundI
     if any(verdict.blocks for verdict in readable):
         return Rebound(verdicts=readable)
     if isinstance(rebound := _compared(now, baseline, given), NoBaseline):
-        rebound = _not_assessed(rebound, asked=given.context.asked)
+        # A baseline that can't be read already fails `drift`.
+        verdict = rebound.verdict("rebound", required=given.context.asked)
+        rebound = Rebound(verdicts=[verdict], details=ReboundDetails(not_assessed=rebound.finding))
     return replace(rebound, verdicts=[*readable, *rebound.verdicts])
-
-
-def _not_assessed(why: NoBaseline, *, asked: bool) -> Rebound:
-    finding = f"Not assessed. {why.reason}"
-    verdict = Verdict.passing("rebound", finding)
-    # A baseline that can't be read already fails `drift`.
-    if why.remedy and asked:
-        verdict = Verdict.failing("rebound", [finding], [why.remedy])
-    return Rebound(verdicts=[verdict], details=ReboundDetails(not_assessed=finding))
 
 
 def _compared(
@@ -336,22 +341,14 @@ def _about_bills(filling: Filling, before: Planes, now: Planes) -> Iterator[str]
         if view and any("billed" in side.refs for side in filling.sides):
             yield f"The bills don't fit the runs of both windows, so cost is the {view} figure."
         return
+    subject = filling.subject
     for planes in (before, now):
-        charged, after = _paid(planes.bills, filling.subject, currency)
+        bills = planes.bills.billed_view.items()
+        owed = [x for name, x in bills if not subject or name in (subject.old, subject.new)]
+        charged = exact_sum(x.totals.get(currency, Decimal()) for x in owed)
+        after = exact_sum((x.after_credits or x).totals.get(currency, Decimal()) for x in owed)
         if charged != after:
             yield (
                 f"Billed cost is before credits and tax: {planes.window.id} was charged "
                 f"{show_money(charged, currency)}, and paid {show_money(after, currency)}."
             )
-
-
-def _paid(
-    bills: CostReconciliation, subject: Switch | None, currency: str
-) -> tuple[Decimal, Decimal]:
-    """Return the subject's bill for the whole window, before and after credits and tax."""
-    view = bills.billed_view
-    owed = [x for name, x in view.items() if not subject or name in (subject.old, subject.new)]
-    return (
-        exact_sum(bill.totals.get(currency, Decimal()) for bill in owed),
-        exact_sum((bill.after_credits or bill).totals.get(currency, Decimal()) for bill in owed),
-    )

@@ -1,11 +1,9 @@
-"""The eight conditions that stop broad promotion. Each is fired, clear or unknown."""
+"""The eight conditions that stop a promotion, each checked against a document's figures."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from ruhroh_assets.analysis.rebound.accounting import Resource
-from ruhroh_assets.analysis.rebound.assessment import Condition, StopCondition
+from ruhroh_assets.analysis.rebound.accounting import Condition, Resource, StopCondition
 from ruhroh_assets.analysis.rebound.figures import (
     ASSURANCE_LEVEL,
     Cost,
@@ -24,6 +22,8 @@ _RATE = "cost_scope.dollars_per_human_minute: declare a rate, to weigh minutes a
 
 @dataclass(frozen=True)
 class Stop:
+    """One stop condition's findings. `clear` is what to say if it has none."""
+
     name: Condition
     clear: str
     fired: tuple[str, ...] = ()
@@ -38,6 +38,11 @@ class Stop:
         if unknown := (*self.doubts, *self.lacks):
             return StopCondition(name=self.name, status="unknown", finding=" ".join(unknown))
         return StopCondition(name=self.name, status="clear", finding=self.clear)
+
+    def with_doubts(self, exact: "Stop") -> "Stop":
+        """Return the stop with what fires only on the bare figures as its doubts."""
+        doubts = tuple(f"{x} That may be noise." for x in exact.fired if x not in self.fired)
+        return replace(self, doubts=doubts, limits=self.limits + (doubts if exact.is_local else ()))
 
 
 def _where(*cases: tuple[object, str]) -> tuple[str, ...]:
@@ -62,16 +67,6 @@ def stop_conditions(figures: Figures, cost: Cost) -> dict[Condition, Stop]:
         _unreviewed_authority(figures),
     )
     return {stop.name: stop for stop in stops}
-
-
-def with_doubts(sampled: Stop, exact: Stop) -> Stop:
-    """Return the stop with what fires only on the bare figures as its doubts."""
-    doubts = tuple(
-        f"{text} That may be noise." for text in exact.fired if text not in sampled.fired
-    )
-    if exact.is_local:
-        return replace(sampled, doubts=doubts, limits=(*sampled.limits, *doubts))
-    return replace(sampled, doubts=doubts)
 
 
 def _savings_offset(figures: Figures) -> Stop:
@@ -230,44 +225,31 @@ def _window_too_short(figures: Figures) -> Stop:
         (not least, "periods.minimum_days: say how long maintenance and incidents take to show."),
     )
     before = figures.accounting.periods.baseline_days if figures.samples else None
+    short_baseline = f"The baseline covers {show(before)} days, where the minimum is {show(least)}."
     fired = _where(
         (days and least and days < least, finding),
-        (
-            before and least and before < least,
-            f"The baseline covers {show(before)} days, where the minimum is {show(least)}.",
-        ),
+        (before and least and before < least, short_baseline),
     )
     return Stop("window_too_short", finding, fired, lacks)
-
-
-def _blank(figures: Figures, names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(f"{name}: state it." for name in names if not getattr(figures.accounting, name))
 
 
 def _not_comparable(figures: Figures) -> Stop:
     """Test whether the periods differ in what they count or how they judge it."""
     accounting, demand = figures.accounting, figures.accounting.demand
-    criteria, moved = accounting.quality_and_value.criteria, figures.whole.volume
+    criteria, days = accounting.quality_and_value.criteria, accounting.periods.baseline_days
     fired = (
         *accounting.not_comparable,
         *_where((criteria in ("changed", "weakened"), f"Acceptance criteria were {criteria}.")),
     )
-    margin = accounting.margins.cost
-    unexplained = (moved.rose(margin) or moved.fell(margin)) and not (
-        demand.demand_change_explanation or demand.induced_demand_evidence or demand.fixed_by_plan
-    )
-    lacks = _blank(figures, ("baseline_period", "observation_period"))
-    lacks += _blank(figures, ("unit_of_work", "accepted_outcome_definition"))
-    lacks += _where(
-        (
-            not accounting.periods.baseline_days,
-            "periods.baseline_days: give the baseline's length.",
-        ),
+    planned = demand.fixed_by_plan
+    explained = demand.demand_change_explanation or demand.induced_demand_evidence or planned
+    unexplained = figures.whole.volume.moved(accounting.margins.cost) and not explained
+    terms = ("baseline_period", "observation_period", "unit_of_work", "accepted_outcome_definition")
+    lacks = _where(
+        *((not getattr(accounting, name), f"{name}: state it.") for name in terms),
+        (not days, "periods.baseline_days: give the baseline's length."),
         (demand.observed_volume is None, "demand.observed_volume: count the observed work."),
-        (
-            demand.fixed_by_plan,
-            "demand: a plan fixed the volume, so observe the route in real use.",
-        ),
+        (planned, "demand: a plan fixed the volume, so observe the route in real use."),
         (unexplained, "demand.demand_change_explanation: say why the volume changed."),
     )
     return Stop("not_comparable", "The periods count the same unit of work.", fired, lacks)

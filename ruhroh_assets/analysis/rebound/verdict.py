@@ -1,17 +1,49 @@
-"""The value of `rebound`, its check, and the study's names for the evidence that it lacks."""
+"""The value of `rebound` and its check, with the study's `rebound:` block."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TypedDict
+from typing import Annotated, Literal, TypedDict
 
-from ruhroh_assets.analysis.rebound.accounting import KEY, Accounting, Disposition, Resource
-from ruhroh_assets.analysis.rebound.assessment import Assessment, Condition, Judgement
+from pydantic import BeforeValidator, Field
+
+from ruhroh_assets.analysis.rebound.accounting import (
+    KEY,
+    Accounting,
+    Amount,
+    AnyCase,
+    Assessment,
+    Condition,
+    ControlChange,
+    Criteria,
+    DemandEvidence,
+    Dimension,
+    Disposition,
+    Downstream,
+    HardGate,
+    Judgement,
+    Length,
+    Margins,
+    Pricing,
+    Resource,
+    ServiceLevel,
+)
 from ruhroh_assets.analysis.rebound.figures import Pair
 from ruhroh_assets.core.artifact import Artifact
+from ruhroh_assets.core.contract import Settings, Text
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.words import listed
+from ruhroh_assets.human.work import Period
 
+# The columns of a table of tasks, beside `task` and `scenario`. No other dimension is a task's.
+OF_TASKS: tuple[Dimension, ...] = (
+    "task_class",
+    "complexity",
+    "risk_tier",
+    "repository",
+    "tool_surface",
+)
 IN_PACKET = "Rebound against"
 _OF_WINDOW = "rebound.observed.{window}."
 # A document's field, or the start of one, and where a study gives it.
@@ -36,6 +68,73 @@ _NAMES = {
     "wall_clock_seconds": "Wall time",
     "human_review_minutes": "Human work",
 }
+
+
+class Switch(Settings):
+    """A move of work from one target to another. Both targets' runs count in both windows."""
+
+    old: Text = Field(alias="from")
+    new: Text = Field(alias="to")
+
+
+def _switch(value: object) -> object:
+    return {"from": value, "to": value} if isinstance(value, str) else value
+
+
+Subject = Annotated[Switch, BeforeValidator(_switch)]
+
+
+class WindowFacts(Settings):
+    """What the study declares of the subject's work in one window."""
+
+    # These are read in the window, and again when it is another's baseline.
+    delivered_value: Amount | None = None
+    verification_cost: Amount | None = None
+    compute_seconds: Amount | None = None
+    energy_kwh: Amount | None = None
+    runs_failing_gates: list[Text] = []
+    runs_complete: bool = False  # so days with few or no runs are as they were
+    # These describe the window against its baseline.
+    subject: Subject | None = None
+    downstream: Downstream = Downstream()
+    hard_gates: list[HardGate] | None = None
+    service_levels: list[ServiceLevel] | None = None
+    control_changes: list[ControlChange] | None = None
+    criteria: Criteria | None = None
+    pricing: Pricing | None = None
+    demand_change_explanation: Text | None = None
+    induced_volume_estimate: Amount | None = None
+    induced_demand_evidence: list[DemandEvidence] = []
+
+
+class ReboundTerms(Settings):
+    subject: Subject | None = None  # or else all of the window's runs
+    # Or else as the runs' format suggests.
+    volume: Annotated[Literal["demand", "planned"], AnyCase] | None = None
+    minimum_days: Length | None = None
+    dollars_per_human_minute: Amount | None = None  # `costs.human_per_hour` has replaced it
+    includes_verification: bool | None = None
+    value_metric: Text | None = None
+    circuit_breaker: Text | None = None
+    margins: Margins = Margins()
+    observed: dict[str, WindowFacts] = {}  # by window
+
+    def of(self, window_id: str) -> WindowFacts:
+        return self.observed.get(window_id) or WindowFacts()
+
+
+@dataclass(frozen=True)
+class ReboundContext:
+    """What `rebound` needs of a study for one window, beside the planes and the strata."""
+
+    terms: ReboundTerms  # with the facts of this window and its baseline only
+    asked: bool = False  # the study has a `rebound` block, so it asks whether to promote a route
+    unknown_windows: tuple[str, ...] = ()  # that `rebound.observed` names
+    workload: str | None = None  # of the decision, whose human work alone counts
+    benchmark_sources: tuple[str, ...] = ()  # the ids of those whose runs a harness planned
+    baseline_period: Period | None = None
+    rate_currency: str | None = None  # of human time, whose rate is in `terms`; or else the money's
+    digest: str = ""
 
 
 class PublicVerdict(TypedDict):
@@ -142,13 +241,12 @@ def in_packet(verdict: PublicVerdict | None, target: str) -> list[str]:
 
 def clear_gains(accounting: Accounting, found: Assessment) -> list[Resource]:
     """Return the resources whose use per run fell by more than the noise and the margin."""
+    margin = accounting.margins.cost
     return [
         name
         for name, result in found.resources.items()
         if result.expected_saving is not None
-        and Pair.of(result.per_unit.baseline, result.per_unit.observed).fell(
-            accounting.margins.cost
-        )
+        and Pair.of(result.per_unit.baseline, result.per_unit.observed).fell(margin)
     ]
 
 
@@ -168,6 +266,7 @@ def rebound_verdict(accounting: Accounting, found: Assessment, *, asked: bool) -
     said = overall(accounting, found)
     remedies = [_REVIEW] if findings else []
     stopped = verdict in ("hold", "reject") or (verdict == "promoted_with_scope" and found.fired)
+    is_open = verdict == "inconclusive" and found.missing_evidence
     if stopped and (asked or gains):
         first, *others = found.reasons
         findings = [f"{said} {first}", *findings, *others]
@@ -175,9 +274,7 @@ def rebound_verdict(accounting: Accounting, found: Assessment, *, asked: bool) -
     elif verdict == "inconclusive" and asked and gains and not found.missing_evidence:
         findings = [" ".join([said, *found.reasons]), *findings]
         remedies.append("Compare longer windows, or run more tasks.")
-    elif asked and (
-        verdict == "needs_evidence" or (verdict == "inconclusive" and found.missing_evidence)
-    ):
+    elif asked and (verdict == "needs_evidence" or is_open):
         fired = [stop.finding for stop in found.fired]
         why = found.reasons[:1] if verdict == "inconclusive" else []
         findings = [" ".join([said, *why, *fired]), *findings, *missing_in_study(accounting, found)]

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.analysis.comparisons.measures import Lack, not_one_system
+from ruhroh_assets.analysis.comparisons.pairs import Lack, not_one_system
+from ruhroh_assets.analysis.cost_views import ONE_MISSING_IN
 from ruhroh_assets.analysis.frontier.frontier_v1 import ScenarioQuality
 from ruhroh_assets.analysis.frontier.outcome_frontier import OutcomeFrontier
 from ruhroh_assets.analysis.frontier.reasons import REASONS
@@ -30,6 +31,7 @@ from ruhroh_assets.analysis.recommendation.document import (
     LeftOutCode,
     Recommendation,
     RecommendationDocument,
+    RecommendationSummary,
     TargetFigures,
 )
 from ruhroh_assets.analysis.recommendation.figures import (
@@ -44,6 +46,7 @@ from ruhroh_assets.analysis.recommendation.figures import (
     money,
     outcome_figures,
 )
+from ruhroh_assets.analysis.tasks import FEW_TASKS
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.words import counted, listed
@@ -51,8 +54,6 @@ from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 
 _FEWEST_RUNS = 10
 _FEW_RUNS = 20  # fewer are a handful too, beside a target with over twice as many
-_MOST_MISSING = 10  # one run in so many may lack its cost
-_FEWEST_TASKS = 10  # for a scenario to be a benchmark
 _MOST_BENCHMARKS = 20
 _NOT_LIKE_FOR_LIKE = (
     "The targets did not run the same tasks, so a difference may come from the work that each "
@@ -89,7 +90,7 @@ class _Entrants:
 
 def _has_cost(runs: Runs, unit: Unit) -> bool:
     """Return whether the runs have a cost, or at least a range."""
-    return runs.missing(unit) * _MOST_MISSING <= len(runs)
+    return runs.missing(unit) * ONE_MISSING_IN <= len(runs)
 
 
 def _left_out(target: str, code: LeftOutCode, reason: str, remedy: str) -> LeftOut:
@@ -181,9 +182,7 @@ def _entrants_of(
     fit = {name: runs for name, runs in ran.items() if name not in out}
     unit = _unit([*(fit or ran).values()], cohort.units, currency)
     costed = {name: runs for name, runs in fit.items() if unit and _has_cost(runs, unit)}
-    out |= {
-        name: _without_cost(name, runs, unit) for name, runs in fit.items() if name not in costed
-    }
+    out |= {name: _without_cost(name, fit[name], unit) for name in fit if name not in costed}
 
     # Whatever the floor says: a target that was given easier work clears it more easily.
     rivals = {name: [runs.tasks] for name, runs in ran.items() if len(runs) >= fewest}
@@ -202,10 +201,10 @@ def _entrants_of(
 
 
 def _on_shared_tasks(entrants: _Entrants, time: HumanCosts | None, *, human: bool) -> PairedTargets:
-    assert entrants.unit
+    unit = entrants.unit
+    assert unit
     runs = {name: entrants.runs[name] for name in entrants.names}
     shared = reduce(np.intersect1d, (target_runs.tasks for target_runs in runs.values()))
-    unit = entrants.unit
     return PairedTargets(
         [Costed.of(n, r, np.isin(r.tasks, shared), unit, human=human) for n, r in runs.items()],
         [time.at_stake(name, is_counted=human) for name in runs] if time else (),
@@ -378,7 +377,7 @@ def _benchmarks(cohort: Cohort) -> list[int]:
     ran = np.zeros(len(cohort.parts), np.int64)
     for runs in cohort.targets.values():
         of_tasks = runs.parts[np.unique(runs.tasks, return_index=True)[1]]
-        ran += np.bincount(of_tasks, minlength=len(ran)) >= _FEWEST_TASKS
+        ran += np.bincount(of_tasks, minlength=len(ran)) >= FEW_TASKS
     return [int(part) for part in np.argsort(-ran, kind="stable") if ran[part]]
 
 
@@ -448,7 +447,7 @@ def recommend(
         return {key: value for key, value in answer.items() if key != "targets"}
 
     others = {"other_benchmarks": [*map(brief, answers[1:])]} if answers[1:] else {}
-    summary = {
+    summary: RecommendationSummary = {
         "recommendation": brief(answers[0]) | others,
         "artifacts": {"recommendation": Recommendation.FILE},
     }

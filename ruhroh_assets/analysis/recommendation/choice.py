@@ -160,8 +160,8 @@ class _Savings:
 def _amount_of(pair: OpenPair) -> Amount:
     """Return a saving, with an interval that is above zero exactly where it is clear."""
     half = t_quantile(pair.freedom, 1 - pair.alpha / 2) * (pair.error - _NO_ERROR)
-    ends = (money(pair.estimate - half), money(pair.estimate + half))
-    return {"value": money(pair.estimate), "lower": ends[0], "upper": ends[1]}
+    lower, upper = money(pair.estimate - half), money(pair.estimate + half)
+    return {"value": money(pair.estimate), "lower": lower, "upper": upper}
 
 
 class Leader:
@@ -290,18 +290,20 @@ def _enough(counts: list[int | None]) -> int | None:
     return None if None in counts else max(filter(None, counts))
 
 
+def _lines(paired: PairedTargets) -> tuple[Floats, Floats]:
+    """Return each target's mean cost of a task at its dearest, and its rate of failure."""
+    return _means(paired.most, paired.shares), _means(paired.failed, paired.shares)
+
+
 def best_at(paired: PairedTargets, per_failure: float) -> int:
     """Return the row of the target with the lowest expected cost of a task."""
-    return _cheapest(
-        _means(paired.most, paired.shares), _means(paired.failed, paired.shares), per_failure
-    )
+    return _cheapest(*_lines(paired), per_failure)
 
 
 def choices(paired: PairedTargets) -> list[Choice]:
     """Return the target to use for each cost of a failure, in rising order."""
     found = []
-    lines = _means(paired.most, paired.shares), _means(paired.failed, paired.shares)
-    for row, start, end in _envelope(*lines):
+    for row, start, end in _envelope(*_lines(paired)):
         span = _failure_costs(start, end)
         choice: Choice = {"from": span["from"], "to": span["to"], "target": paired.names[row]}
         if len(paired.names) > 1 and (clear := Leader(paired, row).clear_within(start, end)):
@@ -312,9 +314,7 @@ def choices(paired: PairedTargets) -> list[Choice]:
 
 def unsettled(paired: PairedTargets) -> list[Unsettled]:
     """Return where a target would be the choice at the lower end of its cost, but not the upper."""
-    least, most, failures = (
-        _means(x, paired.shares) for x in (paired.least, paired.most, paired.failed)
-    )
+    least, (most, failures) = _means(paired.least, paired.shares), _lines(paired)
     sure = {row: (start, end) for row, start, end in _envelope(most, failures)}
     found: list[Unsettled] = []
     for row in np.flatnonzero(least < most).tolist():
@@ -330,9 +330,8 @@ def _best_pair(paired: PairedTargets, tasks: Indices, per_failure: float) -> tup
     """Return the two rows with the lowest expected cost on these tasks, in their order."""
     costs, failed, shares = paired.most[:, tasks], paired.failed[:, tasks], paired.shares[tasks]
     alone = costs + per_failure * failed
-    expected = (costs * shares).sum(axis=1)[:, None] + np.einsum(
-        "at,bt->ab", failed * shares, alone
-    )
+    after_failing = np.einsum("at,bt->ab", failed * shares, alone)
+    expected = (costs * shares).sum(axis=1)[:, None] + after_failing
     np.fill_diagonal(expected, np.inf)
     # The first of the equals, since einsum may add in any order.
     first, then = np.argwhere(expected <= expected.min() * (1 + 1e-9))[0]

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal, NotRequired, TypedDict
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import View
-from ruhroh_assets.core.artifact import Artifact
+from ruhroh_assets.core.artifact import Artifact, PathsSummary
 
 # `from` is a keyword. `to` is None where there is no upper end.
 FailureCosts = TypedDict("FailureCosts", {"from": str, "to": str | None})
@@ -149,11 +149,18 @@ class RecommendationDocument(TypedDict):
     benchmarks: list[Answer]  # the main one first
 
 
+class RecommendationSummary(PathsSummary, total=False):
+    # The main `Answer` without its `targets`, and any others alike as `other_benchmarks`.
+    recommendation: dict[str, object]
+
+
 class Recommendation(Artifact):
     """Which target to use in a window."""
 
     ASSET = "recommendation"
     FILE = "recommendation.json"
+
+    summary: RecommendationSummary
 
     @cached_property
     def document(self) -> RecommendationDocument | None:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import VIEWS, View
 from ruhroh_assets.analysis.frontier.sample import within
-from ruhroh_assets.analysis.paired.compare import with_task_keys
+from ruhroh_assets.analysis.paired import with_task_keys
 from ruhroh_assets.analysis.recommendation.document import Amount, TargetFigures
 from ruhroh_assets.analysis.resampling import (
     Flags,
@@ -23,7 +22,12 @@ from ruhroh_assets.analysis.resampling import (
     tail_factor,
     widened,
 )
-from ruhroh_assets.analysis.tasks import effective_size, task_numbers, task_rates, trial_divisors
+from ruhroh_assets.analysis.tasks import (
+    divisors_by_scenario,
+    effective_size,
+    task_numbers,
+    task_rates,
+)
 from ruhroh_assets.core.canonical import collated
 from ruhroh_assets.core.money import money_text
 from ruhroh_assets.core.stats import t_quantile, wilson
@@ -144,17 +148,9 @@ class ByTask:
         weights = np.nan_to_num(runs.weights, nan=1)
         self.weights = sums_by(self.places, weights) / self.trials
         self._within = weights / self.weights[self.places]
-
-    @cached_property
-    def _divisors(self) -> Floats:
-        # Only some scenarios may retry their tasks until they pass.
-        divisors = self.trials.astype(np.float64)
-        if np.ptp(self.trials):
-            passes = sums_by(self.places, 1 - self.runs.failed)
-            parts = self.runs.parts[np.searchsorted(self.runs.tasks, self.tasks)]
-            for at in np.split(np.arange(len(parts)), np.flatnonzero(np.diff(parts)) + 1):
-                divisors[at] = trial_divisors(self.trials[at], passes[at])
-        return divisors
+        parts = runs.parts[np.searchsorted(runs.tasks, self.tasks)]
+        passes = sums_by(self.places, 1 - runs.failed)
+        self._divisors = divisors_by_scenario(parts, self.trials, passes)
 
     @property
     def retried(self) -> bool:

@@ -20,8 +20,8 @@ from ruhroh_assets.core.contract import (
     Sha256,
     Text,
     Timestamp,
-    is_distinct,
     require,
+    require_distinct,
 )
 
 SIZES = [1, 2, 4, 8, 16]
@@ -102,7 +102,7 @@ class ScaleExperiment(Contract):
     def _levels_nest(self) -> Self:
         sizes = sorted(level.n for level in self.levels)
         require(sizes == SIZES, "levels must have n = 1, 2, 4, 8 and 16, once each")
-        require(is_distinct(level.id for level in self.levels), "levels repeat an id")
+        require_distinct((level.id for level in self.levels), "levels repeat an id")
         order = max((level.request_ids for level in self.levels), key=len)
         for index, level in enumerate(self.levels):
             require(

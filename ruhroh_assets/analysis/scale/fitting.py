@@ -15,13 +15,14 @@ from ruhroh_assets.analysis.scale.experiments import (
     GrowthFit,
     LevelAnalysis,
     ScaleExperiment,
+    ScaleMethodology,
     ScaleObservation,
     Status,
     TargetAnalysis,
     misfit,
 )
 from ruhroh_assets.core.canonical import plain
-from ruhroh_assets.core.contract import Json, OpenContract, Opt, Timestamp, require
+from ruhroh_assets.core.contract import Json, OpenContract, Opt, Timestamp, build, require
 from ruhroh_assets.core.stats import ROUNDS, percentile
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.words import listed
@@ -79,7 +80,19 @@ class _Fit(NamedTuple):
     candidate: Candidate
     coefficient: float
     normalized_rmse: float
-    held_out_error: float
+    leave_one_scale_out_error: float
+
+
+class Growth(TypedDict):
+    """One target's part of `run --json`."""
+
+    status: Status
+    budgets: dict[str, int]  # the number of sessions with each budget status
+    best_fit: NotRequired[Candidate]
+    runner_up: NotRequired[Candidate]
+    reason: NotRequired[str]  # why no curve is named
+    error: NotRequired[float]
+    stability: NotRequired[float]
 
 
 def _total(values: Iterable[float]) -> float:
@@ -128,7 +141,7 @@ def _ranked_fits(points: Sequence[_Point]) -> list[_Fit]:
         for candidate in levels[0][0]
         if all(candidate in bases for bases, _ in levels)
     ]
-    return sorted(fits, key=lambda fit: (fit.held_out_error, fit.normalized_rmse))
+    return sorted(fits, key=lambda fit: (fit.leave_one_scale_out_error, fit.normalized_rmse))
 
 
 def _draws(seed: str) -> Iterator[float]:
@@ -212,33 +225,36 @@ def analyze_target(
     """
     samples = {n: [o for o in observations if o.n == n] for n in design.level_ids}
     levels = [_summary(design.level_ids[n], n, samples[n], design.floor) for n in sorted(samples)]
-    head = {"targetId": target_id, "levels": levels}
     for need, status, reason in _NEEDS:
         if unmet := [f"{level.n:g}" for level in levels if not getattr(level, need)]:
-            caveat = f"No growth curve is fitted: {reason.format(listed(unmet))}"
-            return TargetAnalysis.model_validate(
-                {**head, "classificationStatus": status, "fits": [], "caveat": caveat}
+            return build(
+                TargetAnalysis,
+                target_id=target_id,
+                levels=levels,
+                classification_status=status,
+                fits=[],
+                caveat=f"No growth curve is fitted: {reason.format(listed(unmet))}",
             )
-    fits = _ranked_fits([_medians(level) for level in levels])
     wins = _bootstrap_wins(list(samples.values()), f"{design.id}\0{target_id}")
-    fitted = {
-        "classificationStatus": "eligible",
-        "bestFitCandidate": fits[0].candidate,
-        "runnerUpCandidate": fits[1].candidate,
-        "fits": [
-            {
-                "candidate": fit.candidate,
-                "coefficient": fit.coefficient,
-                "normalizedRmse": fit.normalized_rmse,
-                "leaveOneScaleOutError": fit.held_out_error,
-                "bootstrapBestFitStability": wins[fit.candidate] / ROUNDS,
-                "observable": True,
-            }
-            for fit in fits
-        ],
-        "caveat": _CAVEAT,
-    }
-    return TargetAnalysis.model_validate({**head, **fitted})
+    fits = [
+        build(
+            GrowthFit,
+            **fit._asdict(),
+            bootstrap_best_fit_stability=wins[fit.candidate] / ROUNDS,
+            observable=True,
+        )
+        for fit in _ranked_fits([_medians(level) for level in levels])
+    ]
+    return build(
+        TargetAnalysis,
+        target_id=target_id,
+        levels=levels,
+        classification_status="eligible",
+        best_fit_candidate=fits[0].candidate,
+        runner_up_candidate=fits[1].candidate,
+        fits=fits,
+        caveat=_CAVEAT,
+    )
 
 
 def analyze_experiment(
@@ -248,23 +264,21 @@ def analyze_experiment(
     observed: dict[str, list[ScaleObservation]] = {target: [] for target in design.target_ids}
     for item in observations:
         observed.setdefault(item.target_id, []).append(item)
-    document = {
-        "version": "ruhroh_scale_analysis_v1",
-        "experimentId": design.id,
-        "createdAt": created_at,
-        "methodology": {
-            "finiteEmpiricalCandidateOnly": True,
-            "qualityRule": "per_change_completion_floor_and_zero_critical_regressions",
-            "bootstrapSamples": ROUNDS,
-            "crossValidation": "leave_one_scale_out",
-        },
-        "targets": [
-            analyze_target(design, target, observed[target])
-            for target in sorted(observed, key=plain)
-        ],
-        "errors": [],
-    }
-    return AnalysisDocument.model_validate(document)
+    return build(
+        AnalysisDocument,
+        version="ruhroh_scale_analysis_v1",
+        experiment_id=design.id,
+        created_at=created_at,
+        methodology=build(
+            ScaleMethodology,
+            finite_empirical_candidate_only=True,
+            quality_rule="per_change_completion_floor_and_zero_critical_regressions",
+            bootstrap_samples=ROUNDS,
+            cross_validation="leave_one_scale_out",
+        ),
+        targets=[analyze_target(design, t, observed[t]) for t in sorted(observed, key=plain)],
+        errors=[],
+    )
 
 
 class _Request(OpenContract):
@@ -288,18 +302,6 @@ def analyze_scale(request: Json, now: datetime) -> Json:
     given = _Request.model_validate(request)
     created_at = given.created_at or format_instant(now)
     return analyze_experiment(Design.of(given.experiment), given.observations, created_at).wire()
-
-
-class Growth(TypedDict):
-    """One target's part of `run --json`."""
-
-    status: Status
-    budgets: dict[str, int]  # the number of sessions with each budget status
-    best_fit: NotRequired[Candidate]
-    runner_up: NotRequired[Candidate]
-    reason: NotRequired[str]  # why no curve is named
-    error: NotRequired[float]
-    stability: NotRequired[float]
 
 
 def _rival(target: TargetAnalysis) -> GrowthFit | None:

@@ -160,9 +160,8 @@ class ScaleAnalysis(Artifact):
         return [
             (entry, target)
             for entry in self.entries
-            for target in AnalysisDocument.model_validate(
-                self.json(entry["analysisRef"]["path"])
-            ).targets
+            for document in [self.json(entry["analysisRef"]["path"])]
+            for target in AnalysisDocument.model_validate(document).targets
         ]
 
 
@@ -284,11 +283,10 @@ def _analyses(
         try:
             analysis = analyze_experiment(series.design, series.sessions, created_at)
         except ValueError:
-            notes.append(
-                f"Not analyzed: {series.design.id} has counts that overflow. Correct them."
-            )
-            continue
-        yield series, analysis if series.contract else _with_table_caveat(analysis)
+            name = series.design.id
+            notes.append(f"Not analyzed: {name} has counts that overflow. Correct them.")
+        else:
+            yield series, analysis if series.contract else _with_table_caveat(analysis)
 
 
 def _files(

@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.shares import sum_by
 from ruhroh_assets.billing.subscriptions import Key
-from ruhroh_assets.core.artifact import Artifact
-from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.artifact import Artifact, FileRef
+from ruhroh_assets.core.contract import Coverage
 
 CHECK = "fee_spread"
 PROVISIONAL, PARTLY_COVERED, UNSETTLED = "provisional", "not all covered", "fee not spread"
@@ -76,7 +75,7 @@ class SubscriptionEntry(PlanComparison):
     fee: str  # of one period
     spread_by: Key
     lower_bound_weights: int  # runs and calls of these periods whose key is only a lower bound
-    invoices: list[Json]
+    invoices: list[FileRef]
     seats: int
     unused_seats: int | None  # None is unknown
     unused_seats_fee: str | None  # a part of the window's fee, and not on top of it
@@ -116,8 +115,7 @@ class SubscriptionFees(Artifact):
     @cached_property
     def document(self) -> FeesDocument | None:
         """The fees, or None if no period overlaps the window."""
-        document: FeesDocument | None = self.json(self.FILE) if self.has(self.FILE) else None
-        return document
+        return self.json(self.FILE) if self.has(self.FILE) else None
 
     @property
     def targets(self) -> Mapping[str, TargetFee]:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,7 +34,6 @@ from ruhroh_assets.analysis.subscriptions.shares import (
 )
 from ruhroh_assets.billing.amounts import UNRESOLVED
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
-from ruhroh_assets.billing.shares import among
 from ruhroh_assets.billing.subscriptions import (
     ONE_PAYER,
     Subscription,
@@ -42,8 +43,7 @@ from ruhroh_assets.billing.subscriptions import (
 from ruhroh_assets.billing.usage import TracedRuns
 from ruhroh_assets.core.artifact import blocking_verdicts
 from ruhroh_assets.core.canonical import collated, document_bytes
-from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.coverage import Coverage, roll_up_cost
+from ruhroh_assets.core.contract import Coverage, roll_up_cost
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.money import (
     EXACT,
@@ -53,14 +53,14 @@ from ruhroh_assets.core.money import (
     totals_by_currency,
     totals_text,
 )
-from ruhroh_assets.core.tables import to_parquet
+from ruhroh_assets.core.tables import among, to_parquet
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.prices.usage import CURRENCY
 from ruhroh_assets.technical.calls import IS_CALL
-from ruhroh_assets.technical.gaps import Gap
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets.technical.runs import accepted
+from ruhroh_assets.technical.totals import Gap
 
 
 def _second_charges(
@@ -117,32 +117,30 @@ def _cheaper(fee: Decimal, price: Decimal) -> Plan:
     return "neither" if fee == price else "subscription" if fee < price else "list_price"
 
 
-def _verdict(declared: _Cost, listed: _Cost, pace: Decimal) -> WhichIsCheaper:
+def _which_is_cheaper(declared: _Cost, list_price: _Cost, pace: Decimal) -> WhichIsCheaper:
     """Return which is cheaper. `pace` is the part of the fee that is for days with records."""
     if declared.total is None:
         return {"withheld": f"the check {CHECK} failed"}
-    if listed.total is None:
+    if list_price.total is None:
         return {"withheld": "the usage has no list price"}
-    if listed.coverage == "unknown":
+    if list_price.coverage == "unknown":
         return {"withheld": "the list price may be too high"}
     if declared.currency != CURRENCY:
         return {"withheld": f"list prices are in {CURRENCY}, and no exchange rate is applied"}
-    fee, price = declared.total, listed.total
-    if declared.of_outcomes is not None and listed.of_outcomes is not None:
-        fee, price = declared.of_outcomes, listed.of_outcomes
+    fee, price = declared.total, list_price.total
+    if declared.of_outcomes is not None and list_price.of_outcomes is not None:
+        fee, price = declared.of_outcomes, list_price.of_outcomes
     if fee < price:  # more usage can only lower the fee's share, and raise a lower bound
         return {"cheaper": "subscription"}
-    if listed.coverage != "complete":
+    if list_price.coverage != "complete":
         return {"withheld": "the list price is only a lower bound, and is not above the fee"}
     at_pace = _cheaper(EXACT.multiply(fee, pace), price)
     if declared.coverage != "complete":
         return {"withheld": "the period has not ended", "cheaper_at_this_pace": at_pace}
     # Days before the first record and after the last may have been idle, or only not logged.
     if at_pace == "subscription":
-        return {
-            "withheld": "records span only a part of the period",
-            "cheaper_at_this_pace": at_pace,
-        }
+        reason = "records span only a part of the period"
+        return {"withheld": reason, "cheaper_at_this_pace": at_pace}
     return {"cheaper": _cheaper(fee, price)}
 
 
@@ -168,15 +166,15 @@ def _compare(
 
     coverage = roll_up_cost({share.use.coverage for share in shares} or {"complete"})
     of_outcomes = price(share for share in shares if share.for_outcomes) if successes else None
-    listed = _Cost(CURRENCY, coverage, price(shares), of_outcomes)
+    list_price = _Cost(CURRENCY, coverage, price(shares), of_outcomes)
     verdict: WhichIsCheaper = {"withheld": NO_USAGE}
     if shares or fee is None:
-        verdict = _verdict(declared, listed, pace)
+        verdict = _which_is_cheaper(declared, list_price, pace)
     return {
         "runs": len(outcomes),
         "accepted": successes,
         "declared": declared.figure(successes),
-        "list_price": listed.figure(successes),
+        "list_price": list_price.figure(successes),
         **verdict,
     }
 
@@ -189,26 +187,37 @@ def _by_target(shares: Sequence[Share]) -> dict[str, list[Share]]:
     return {name: groups[name] for name in sorted(groups, key=collated)}
 
 
-def _rows(found: Subscription, part: PeriodPart) -> Iterator[Json]:
-    """Yield the rows of `SHARES`, which add up to the window's part of the fee."""
-    row = {"subscription": found.terms.id, "period_start": str(part.of.period.first_day)}
-    same = row | {"currency": found.terms.currency, "provisional": not part.of.has_ended}
+class _ShareRow(NamedTuple):
+    """A row of `SHARES`."""
+
+    subscription: str
+    period_start: str
+    currency: str
+    provisional: bool
+    line: Line
+    amount: str
+    target: str | None = None
+    run_id: str | None = None
+
+
+def _rows(found: Subscription, part: PeriodPart) -> Iterator[_ShareRow]:
+    """Yield the rows that add up to the window's part of the fee."""
+    terms, start = found.terms, str(part.of.period.first_day)
+    row = partial(_ShareRow, terms.id, start, terms.currency, not part.of.has_ended)
     if part.unowned:
         if part.amount is not None:
-            yield same | {"line": part.unowned, "amount": money_text(part.amount)}
+            yield row(part.unowned, money_text(part.amount))
         return
     for share in sorted((s for s in part.shares if s.target), key=lambda s: s.use.run_id or ""):
-        owner = {"line": "target", "target": share.target, "run_id": share.use.run_id}
-        yield same | owner | {"amount": money_text(share.amount or Decimal())}
-    if rest := _total([share.amount for share in part.shares if not share.target]):
-        yield same | {"line": "no_target", "amount": money_text(rest)}
+        yield row("target", money_text(share.amount or Decimal()), share.target, share.use.run_id)
+    if rest := _total(share.amount for share in part.shares if not share.target):
+        yield row("no_target", money_text(rest))
 
 
 def _entry(
     found: Subscription, parts: Sequence[PeriodPart], cohort: Mapping[str, bool], *, is_sound: bool
 ) -> SubscriptionEntry:
     terms, shares = found.terms, [share for part in parts for share in part.shares]
-
     # Time before and after all usage may only lack records, so it is shown and not compared.
     recorded = [part for part in parts if part.recorded_days] or parts
     total, pace = _total(part.amount for part in recorded), Decimal(1)
@@ -225,7 +234,6 @@ def _entry(
     if unused is not None and (whole := _total(part.amount for part in parts)) is not None:
         wasted = money_text(per_unit(EXACT.multiply(whole, unused), terms.seats))
     rows = [row for part in parts for row in _rows(found, part)]
-    lines: list[Line] = sorted({row["line"] for row in rows})
     return {
         **compare(shares, total),
         "currency": terms.currency,
@@ -249,8 +257,8 @@ def _entry(
             for part in parts
         ],
         "lines": {
-            line: money_text(exact_sum(Decimal(r["amount"]) for r in rows if r["line"] == line))
-            for line in lines
+            line: money_text(exact_sum(Decimal(row.amount) for row in rows if row.line == line))
+            for line in sorted({row.line for row in rows})
         },
         "fee_in_no_window": money_text(found.fee_in_no_window),
         "targets": {
@@ -309,7 +317,7 @@ def spread_fees(
     if outcomes.has_runs:
         passed = accepted(outcomes.runs).to_pylist()
         cohort = dict(zip(outcomes.runs["run_id"].to_pylist(), passed, strict=True))
-    entries, rows, gaps = dict[str, SubscriptionEntry](), list[Json](), list[Gap]()
+    entries, rows, gaps = dict[str, SubscriptionEntry](), list[_ShareRow](), list[Gap]()
     for found in sorted(given.subscriptions, key=lambda found: collated(found.terms.id)):
         parts = [*period_parts(found, prices, window, cohort, given.other_work)]
         doubts = [*found.gaps, *_second_charges(found.terms.id, parts, bills)]
@@ -335,9 +343,10 @@ def spread_fees(
     verdict = Verdict.passing(CHECK, "Every fee is accounted for, and no usage is paid twice.")
     if gaps:
         verdict = Verdict.failing(CHECK, [g.finding for g in gaps], (g.remedy for g in gaps))
+    shares = pa.Table.from_pylist([row._asdict() for row in rows], SHARES)
     files = {
         SubscriptionFees.FILE: document_bytes(document),
-        SubscriptionFees.SHARES: to_parquet(pa.Table.from_pylist(rows, SHARES)),
+        SubscriptionFees.SHARES: to_parquet(shares),
     }
     summary = {
         "subscriptions": entries,

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Protocol
+from typing import NotRequired, Protocol, TypedDict
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,19 +11,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.analysis.cost_views import CostEvidence, run_costs
-from ruhroh_assets.analysis.subscriptions.document import Line
+from ruhroh_assets.analysis.subscriptions.document import (
+    Line,
+)
 from ruhroh_assets.billing.shares import apportion, decimal_places, whole_units
-from ruhroh_assets.billing.subscriptions import Key, PeriodUsage, Subscription, SubscriptionSettings
+from ruhroh_assets.billing.subscriptions import (
+    Key,
+    PeriodUsage,
+    Subscription,
+    SubscriptionSettings,
+)
 from ruhroh_assets.billing.usage import TracedRuns, UsagePrices
-from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.coverage import Coverage
-from ruhroh_assets.core.money import exact_sum, money_text
+from ruhroh_assets.core.contract import Coverage
+from ruhroh_assets.core.money import (
+    PUBLISHABLE_BASES,
+    CostBasis,
+    exact_sum,
+    money_text,
+)
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.prices.rates import Quotes
 from ruhroh_assets.prices.usage import CURRENCY, PricedUsage, unpriced_models
-from ruhroh_assets.technical.gaps import Gap
-from ruhroh_assets.technical.runs import PUBLISHABLE_BASES
+from ruhroh_assets.technical.totals import Gap
+
+_UseId = tuple[str | None, str | None]  # a run's id, or else a call's
 
 
 class SharedPrices(UsagePrices, Protocol):
@@ -33,7 +45,7 @@ class SharedPrices(UsagePrices, Protocol):
 
 
 @dataclass(frozen=True)
-class Use:
+class _Use:
     """A covered run, or a covered call in no run."""
 
     run_id: str | None
@@ -58,14 +70,20 @@ class Use:
         return {"list_price": self.coverage, "tokens": self.token_coverage}.get(key) == "partial"
 
 
-UseId = tuple[str | None, str | None]  # a run's id, or else a call's
+class _Recorded(TypedDict):
+    """What a run or a call states of its own use."""
+
+    cost: str | None
+    cost_basis: CostBasis | None
+    total_tokens: int | None
+    target: NotRequired[str]  # a call has none
 
 
-def _is_charged(record: Json) -> bool:
+def _is_charged(record: _Recorded) -> bool:
     return record["cost_basis"] in PUBLISHABLE_BASES and record["cost"] not in (None, "0")
 
 
-def _uses(covered: TracedRuns, priced: PricedUsage) -> dict[UseId, Use]:
+def _uses(covered: TracedRuns, priced: PricedUsage) -> dict[_UseId, _Use]:
     """Return the covered usage with its cost in the estimated view."""
     runs, calls = covered
     figures = run_costs("estimated", CostEvidence(runs, priced))
@@ -75,15 +93,15 @@ def _uses(covered: TracedRuns, priced: PricedUsage) -> dict[UseId, Use]:
     charged = {call["run_id"] for call in records if call["run_id"] and _is_charged(call)}
     unpriced = priced.parts.filter(pc.field("cost").is_null() & (pc.field("total_tokens") > 0))
     lacking = {(run_id, None if run_id else span_id) for run_id, span_id in _ids(unpriced)}
-    uses: dict[UseId, Use] = {}
+    uses: dict[_UseId, _Use] = {}
 
     def add(
-        name: UseId, record: Json, cost: str | None, coverage: Coverage, counts: Coverage
+        name: _UseId, record: _Recorded, cost: str | None, coverage: Coverage, counts: Coverage
     ) -> None:
         tokens = record["total_tokens"]
         if cost is None and tokens == 0 and counts == "complete":
             cost, coverage = "0", "complete"
-        uses[name] = Use(
+        uses[name] = _Use(
             name[0],
             record.get("target"),
             None if cost is None else Decimal(cost),
@@ -96,9 +114,8 @@ def _uses(covered: TracedRuns, priced: PricedUsage) -> dict[UseId, Use]:
 
     of_runs = runs.select([*facts, "target", "token_coverage"]).to_pylist()
     for run, figure in zip(of_runs, figures, strict=True):
-        cost = (
-            figure["cost"] if figure["currency"] == CURRENCY and not figure["other_costs"] else None
-        )
+        in_usd = figure["currency"] == CURRENCY and not figure["other_costs"]
+        cost = figure["cost"] if in_usd else None
         add((run["run_id"], None), run, cost, figure["cost_coverage"], run["token_coverage"])
     wholes = priced.wholes.append_column("span_id", priced.parts["span_id"])
     loose = {w["span_id"]: w for w in wholes.filter(priced.parts["run_id"].is_null()).to_pylist()}
@@ -110,11 +127,11 @@ def _uses(covered: TracedRuns, priced: PricedUsage) -> dict[UseId, Use]:
     return uses
 
 
-def _ids(usage: pa.Table) -> list[UseId]:
+def _ids(usage: pa.Table) -> list[_UseId]:
     return list(zip(usage["run_id"].to_pylist(), usage["span_id"].to_pylist(), strict=True))
 
 
-def _divide(fee: Decimal, uses: Mapping[UseId, Use], key: Key) -> dict[UseId, Decimal]:
+def _divide(fee: Decimal, uses: Mapping[_UseId, _Use], key: Key) -> dict[_UseId, Decimal]:
     """Return each use's exact share of a fee, or nothing if the key can't divide it."""
     weights = [weight for use in uses.values() if (weight := use.weight(key)) is not None]
     if len(weights) < len(uses) or not any(weights) or min(weights) < 0:
@@ -128,15 +145,11 @@ def _divide(fee: Decimal, uses: Mapping[UseId, Use], key: Key) -> dict[UseId, De
     }
     units = whole_units(texts, decimal_places(texts))
     parts = apportion(pa.chunked_array([[money_text(fee)]]), pa.table(claims), units).to_pylist()
-    return {
-        (None, part["run_id"]) if part["target"] is None else (part["run_id"], None): Decimal(
-            part["amount"]
-        )
-        for part in parts
-    }
+    ids = ((None, p["run_id"]) if p["target"] is None else (p["run_id"], None) for p in parts)
+    return {name: Decimal(part["amount"]) for name, part in zip(ids, parts, strict=True)}
 
 
-def _why_undivided(uses: Collection[Use], key: Key, priced: PricedUsage) -> tuple[str, str]:
+def _why_undivided(uses: Collection[_Use], key: Key, priced: PricedUsage) -> tuple[str, str]:
     """Return why a key can't divide a fee, and the remedy."""
     if not (lacking := [use for use in uses if use.weight(key) is None]):
         return "which is zero for its usage", "Choose another `spread_by`."
@@ -152,24 +165,24 @@ def _why_undivided(uses: Collection[Use], key: Key, priced: PricedUsage) -> tupl
 
 
 @dataclass(frozen=True)
-class Spread:
+class _Spread:
     """A period's fee over all of its usage."""
 
     quotes: Quotes  # the rates that it rests on
-    uses: Mapping[UseId, Use]
-    amounts: Mapping[UseId, Decimal]  # empty if there is a gap, or no usage
+    uses: Mapping[_UseId, _Use]
+    amounts: Mapping[_UseId, Decimal]  # empty if there is a gap, or no usage
     gap: Gap | None = None
     bounds: int = 0  # uses that were weighed by a lower bound
     charged: int = 0  # uses that record a charge of the provider's
 
 
 # A daily study has many windows in a period, and each would go through all of its usage again.
-_SPREADS = WeakKeyDictionary[PeriodUsage, Spread]()
+_SPREADS = WeakKeyDictionary[PeriodUsage, _Spread]()
 
 
-def _spread(terms: SubscriptionSettings, entry: PeriodUsage, prices: SharedPrices) -> Spread:
+def _spread(terms: SubscriptionSettings, entry: PeriodUsage, prices: SharedPrices) -> _Spread:
     if not len(entry.usage):
-        return Spread({}, {}, {})
+        return _Spread({}, {}, {})
     if (known := _SPREADS.get(entry)) and prices.has_quotes(known.quotes):
         return known
     priced, key, gap = prices.price(*entry.covered), terms.spread_by, None
@@ -180,7 +193,7 @@ def _spread(terms: SubscriptionSettings, entry: PeriodUsage, prices: SharedPrice
         gap = Gap(f"{fee} can't be spread by {key}, {why}.", remedy)
     bounds = sum(use.is_bound(key) for use in uses.values()) if amounts else 0
     charged = sum(use.is_charged for use in uses.values())
-    _SPREADS[entry] = spread = Spread(priced.quotes, uses, amounts, gap, bounds, charged)
+    _SPREADS[entry] = spread = _Spread(priced.quotes, uses, amounts, gap, bounds, charged)
     return spread
 
 
@@ -188,7 +201,7 @@ def _spread(terms: SubscriptionSettings, entry: PeriodUsage, prices: SharedPrice
 class Share:
     """One use's part of a fee."""
 
-    use: Use
+    use: _Use
     target: str | None  # that pays for it: none does for a run that the cohort leaves out
     amount: Decimal | None  # None if the fee could not be spread
     provisional: bool
@@ -200,7 +213,7 @@ class PeriodPart:
     """A window's part of one period's fee."""
 
     of: PeriodUsage
-    spread: Spread
+    spread: _Spread
     shares: list[Share]
     amount: Decimal | None
     recorded_days: int

@@ -23,7 +23,6 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
 from ruhroh_assets.analysis.difference import Difference
 from ruhroh_assets.analysis.frontier.frontier_v1 import COST
 from ruhroh_assets.billing.amounts import CanonicalAmount
-from ruhroh_assets.core.artifact import FileRef
 from ruhroh_assets.core.contract import (
     Contract,
     Count,
@@ -158,6 +157,10 @@ class PublicComparison(Contract):
         ]
 
 
+_Costs = Mapping[tuple[str, View | None], TargetCost]  # by target and view
+_Pairs = Mapping[tuple[str, str, View | None], Pair]  # by their two targets and view
+
+
 def standing(blockers: Sequence[str]) -> str:
     """Return whether a cost or claim is publishable, in words."""
     return f"No: {listed((_BLOCKERS[code] for code in blockers), 9)}" if blockers else "Yes"
@@ -193,7 +196,7 @@ class Figures:
     unjudged: list[NotCompared]
 
     @classmethod
-    def of(cls, compared: ComparisonsDocument, refs: list[FileRef], redaction: Redaction) -> Self:
+    def of(cls, compared: ComparisonsDocument, refs: list[Ref], redaction: Redaction) -> Self:
         """Return the figures that rest on no estimate, in their public form."""
         pairs = [pair.wire() for pair in compared.pairs if _is_public(pair)]
         unjudged = [
@@ -202,17 +205,18 @@ class Figures:
             if _is_public(entry)
         ]
         return cls(
-            [*map(Ref.model_validate, redaction.copy(refs, REF, FILE))],
+            [*map(Ref.model_validate, redaction.copy([ref.wire() for ref in refs], REF, FILE))],
             compared.quality_margin,
             [*_costs(compared)],
             [*map(Pair.model_validate, redaction.copy(pairs, PAIR_FIELDS, FILE))],
             [*map(NotCompared.model_validate, unjudged)],
         )
 
-    def possible_pairs(self, view: View | None) -> int:
-        """Return how many pairs there could be in a view, or without one for the pass rate."""
-        targets = {cost.target for cost in self.costs}
-        return family_size(len(targets), (e.targets for e in self.unjudged if e.view == view))
+
+def _possible_pairs(figures: Figures | PublicComparison, view: View | None) -> int:
+    """Return how many pairs there could be in a view, or without one for the pass rate."""
+    targets = {cost.target for cost in figures.costs}
+    return family_size(len(targets), (e.targets for e in figures.unjudged if e.view == view))
 
 
 def _difference(pair: Pair) -> Difference:
@@ -222,14 +226,14 @@ def _difference(pair: Pair) -> Difference:
     return Difference("ratio", pair.shared_tasks, 1, pair.estimate, *spread)
 
 
-def _tested(figures: Figures) -> Iterator[Pair]:
+def _tested(figures: Figures | PublicComparison) -> Iterator[Pair]:
     """Yield the pairs with the intervals, tests and verdicts that follow from their errors."""
-    margin, possible_rates = figures.quality_margin, figures.possible_pairs(None)
+    margin, possible_rates = figures.quality_margin, _possible_pairs(figures, None)
     rates: dict[tuple[str, str], tuple[Difference, PairVerdict]] = {}
     for view in (None, *VIEW_NAMES):  # the pass rates first
         family = [pair for pair in figures.pairs if pair.view == view]
         found = list(map(_difference, family))
-        corrected = holm([difference.p_value for difference in found], figures.possible_pairs(view))
+        corrected = holm([each.p_value for each in found], _possible_pairs(figures, view))
         for pair, difference, adjusted in zip(family, found, corrected, strict=True):
             names, (lower, upper) = (pair.a, pair.b), difference.interval()
             verdict, quality = verdict_of(pair.metric, pair.estimate, adjusted), None
@@ -279,9 +283,7 @@ def _costs_less(cheaper: TargetCost, dearer: TargetCost) -> bool:
     return less.keys() == more.keys() and all(Decimal(less[c]) < Decimal(more[c]) for c in less)
 
 
-def _is_billed_less(
-    one: str, other: str, costs: Mapping[tuple[str, View | None], TargetCost]
-) -> bool:
+def _is_billed_less(one: str, other: str, costs: _Costs) -> bool:
     sides = [
         cost
         for name in (one, other)
@@ -292,12 +294,7 @@ def _is_billed_less(
     return len(sides) == 2 and _costs_less(*sides)
 
 
-def _saving(
-    pair: Pair,
-    pairs: Mapping[tuple[str, str, View | None], Pair],
-    costs: Mapping[tuple[str, View | None], TargetCost],
-    floors: Mapping[str, str],
-) -> Saving:
+def _saving(pair: Pair, pairs: _Pairs, costs: _Costs, floors: Mapping[str, str]) -> Saving:
     a, b, view = pair.a, pair.b, pair.view
     cheaper, than, ratio, lower, upper = b, a, pair.estimate, pair.lower, pair.upper
     if ratio >= 1:
@@ -331,7 +328,7 @@ def _saving(
     )
 
 
-def judged(figures: Figures, claim: ClaimVerdict) -> PublicComparison:
+def judged(figures: Figures | PublicComparison, claim: ClaimVerdict) -> PublicComparison:
     """Return the comparison that follows from `figures` and from the benchmark claim."""
     codes = set(claim.readiness.publication.blocker_codes)
     blocked = not (claim.publishable or codes == {_HARMLESS})
@@ -341,8 +338,8 @@ def judged(figures: Figures, claim: ClaimVerdict) -> PublicComparison:
     }
     costs = [_judged_cost(cost, figures.unjudged, blocked=blocked) for cost in figures.costs]
     pairs = list(_tested(figures))
-    is_chosen = sum(not pair.view for pair in pairs) < figures.possible_pairs(None)
-    by_target: dict[tuple[str, View | None], TargetCost] = {(c.target, c.view): c for c in costs}
+    is_chosen = sum(not pair.view for pair in pairs) < _possible_pairs(figures, None)
+    by_target: _Costs = {(c.target, c.view): c for c in costs}
     by_names = {(pair.a, pair.b, pair.view): pair for pair in pairs}
     return build(
         PublicComparison,

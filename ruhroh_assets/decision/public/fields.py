@@ -2,7 +2,6 @@
 
 from ruhroh_assets.analysis.frontier.frontier_v1 import COST
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.decision.full_cost import FULL_COST_REMARK
 from ruhroh_assets.decision.public.redaction import (
     DIGEST,
     MESSAGE,
@@ -25,7 +24,8 @@ from ruhroh_assets.decision.public.redaction import (
     plain,
 )
 from ruhroh_assets.decision.signature import LAPSE
-from ruhroh_assets.technical.declared_budgets import STATUSES
+from ruhroh_assets.decision.subject import FULL_COST_REMARK
+from ruhroh_assets.technical.budgets import STATUSES
 
 # These blockers hold only counts and targets. The others may quote runs, tasks or a source's text.
 _PUBLIC_BLOCKERS = {
@@ -49,6 +49,9 @@ _REWORDED_BLOCKERS = {
     "pass_rates_not_separated": "The pass rates of a pair of targets can't be told apart.",
 }
 _COSTS = ("totalCostUsd", "meanCostUsd", "costPerPass", "costPerAcceptedOutcome")
+RECONCILIATION = "ruhroh_assets_public_reconciliation_v1"
+_BY_CODE = Keyed(PLAIN, PLAIN)
+_BOUNDS = plain("lower upper")
 
 
 def _with_public_blockers(_: Pseudonyms, publication: Json) -> Json:
@@ -107,7 +110,7 @@ _IDENTITY: dict[str, Rule] = each(NAME, "targetId stream adapterId") | {
     "settings": OUT,  # may have the hash of a prompt, which could be guessed
 }
 
-SUITE: dict[str, Rule] = {
+_SUITE: dict[str, Rule] = {
     **plain("version minRuns chosenAfterRuns"),
     **each(NAME, "id title suiteVersion retryPolicy"),
     "scenarioIds": Sorted(SCENARIO),
@@ -115,14 +118,13 @@ SUITE: dict[str, Rule] = {
     "efficiency": plain("qualityFloor objectives") | _STATEMENTS,
 }
 
-_SCENARIO_QUALITY: dict[str, Rule] = plain(
-    "runs acceptedOutcomes passRate floorStatus reasonCodes"
-) | {
+_SCENARIO_QUALITY: dict[str, Rule] = {
+    **plain("runs acceptedOutcomes passRate floorStatus reasonCodes"),
     "scenarioId": SCENARIO,
     "passRateCi95": _INTERVAL,
 }
 _TASK_COUNT: dict[str, Rule] = plain("tasks effectiveRuns equalTrials") | {"scenarioId": SCENARIO}
-FRONTIER: dict[str, Rule] = {
+_FRONTIER: dict[str, Rule] = {
     **plain("$schema version status reasonCodes paretoFrontierTargetIds robustFrontierTargetIds"),
     "methodology": {
         **_METHOD,
@@ -142,7 +144,7 @@ FRONTIER: dict[str, Rule] = {
             "floorStatus": PLAIN,
             "scenarioResults": Sorted(_SCENARIO_QUALITY, "scenarioId"),
             "taskCounts": Sorted(_TASK_COUNT, "scenarioId"),
-            "sharedTasks": plain("tasks tasksRun runs") | {"onAllRuns": Keyed(PLAIN, PLAIN)},
+            "sharedTasks": plain("tasks tasksRun runs") | {"onAllRuns": _BY_CODE},
         },
         "objectives": _OBJECTIVE,
     },
@@ -179,7 +181,7 @@ _SCENARIO_RESULT: dict[str, Rule] = _ROW | {
     **plain("passRate tasks scoredRuns meanScore reviewRequired"),
     **each(_INTERVAL, "passRateCi95 meanScoreCi95"),
     "scenarioId": SCENARIO,
-    "passAtK": Keyed(PLAIN, PLAIN),
+    "passAtK": _BY_CODE,
     "statisticalWarnings": MESSAGE,
     "cohort": {
         **_CONTROLS,
@@ -217,13 +219,13 @@ _READINESS: dict[str, Rule] = {
     "efficiencyFrontier": _SECTION | {"blockers": PLAIN},
 }
 _EXCLUDED_RUN = plain("reasonKind decidedAt review") | each(RUN_ID, "sampleId runId")
-CLAIM = Prepared(
+_CLAIM = Prepared(
     _without_estimates,
     {
         **plain("$schema version createdAt scope publishable"),
         "tool": plain("name version"),
         "source": each(REF, "runIndex suiteTerms suite runPlan rerunLedger exclusions"),
-        "suite": SUITE,
+        "suite": _SUITE,
         "methodology": _METHOD
         | plain("confidenceLevel acceptedOutcome statisticalMethods minRuns")
         | {"retryPolicy": NAME},
@@ -233,7 +235,7 @@ CLAIM = Prepared(
         "targetSummaries": _TARGET_SUMMARY,
         "scenarioResults": Sorted(_SCENARIO_RESULT, "scenarioId"),
         "pairwiseComparisons": Sorted(_PAIR, "scenarioId"),
-        "outcomeFrontier": FRONTIER,
+        "outcomeFrontier": _FRONTIER,
         "readiness": _READINESS,
         "evidence": {
             **plain("runPlanPresent artifactValidationErrors artifactValidationWarnings"),
@@ -245,10 +247,8 @@ CLAIM = Prepared(
     },
 )
 
-_FIGURES = plain("runs accepted passRate") | each(
-    Keyed(PLAIN, PLAIN), "cost costPerAcceptedOutcome"
-)
-EXCLUSIONS: dict[str, Rule] = {
+_FIGURES = plain("runs accepted passRate") | each(_BY_CODE, "cost costPerAcceptedOutcome")
+_EXCLUSIONS: dict[str, Rule] = {
     "version": PLAIN,
     "targets": {
         **plain("target samplesWithoutResult"),
@@ -256,11 +256,6 @@ EXCLUSIONS: dict[str, Rule] = {
         "exclusions": plain("by review runs accepted lostToInfrastructure"),
     },
 }
-
-
-RECONCILIATION = "ruhroh_assets_public_reconciliation_v1"
-_BY_CODE = Keyed(PLAIN, PLAIN)
-_BOUNDS = plain("lower upper")
 
 
 def _open_item(pseudonyms: Pseudonyms, text: str) -> str | None:
@@ -447,14 +442,14 @@ _REVIEW = plain("id at") | each(MESSAGE, "role reason")
 
 # By role. An artifact of any other role stays behind.
 FIELDS: dict[str, Rule] = {
-    "benchmark-claim": CLAIM,
+    "benchmark-claim": _CLAIM,
     "budget-outcomes": _BUDGET_OUTCOMES,
     "cost-reconciliation": _RECONCILIATION,
     "decision-packet": _PACKET,
-    "exclusions": EXCLUSIONS,
+    "exclusions": _EXCLUSIONS,
     "findings": _FINDINGS,
     "findings-evidence": _FINDINGS_EVIDENCE,
-    "outcome-frontier": FRONTIER,
+    "outcome-frontier": _FRONTIER,
     "provider-drift": {
         "version": PLAIN,
         **each(REF, "baselineRef technicalOutcomesRef"),
@@ -482,5 +477,5 @@ FIELDS: dict[str, Rule] = {
         "experiments": {"id": NAME, "perChangeCompletionRate": PLAIN}
         | each(REF, "experimentRef analysisRef"),
     },
-    "suite": SUITE,
+    "suite": _SUITE,
 }

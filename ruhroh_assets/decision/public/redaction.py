@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from ruhroh_assets.core.artifact import HashedFiles
 from ruhroh_assets.core.canonical import canonical_json, document_bytes, sha256
 from ruhroh_assets.core.contract import Json, compact
-from ruhroh_assets.decision.declaration import PublicSettings
+from ruhroh_assets.decision.context import PublicSettings
 
 if TYPE_CHECKING:
     import pyarrow as pa

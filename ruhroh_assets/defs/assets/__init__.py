@@ -2,34 +2,12 @@
 
 from collections.abc import Mapping
 
-from ruhroh_assets.defs.assets import (
-    billing,
-    claim,
-    comparisons,
-    decision,
-    diagnostics,
-    economy,
-    human,
-    production,
-    rebound,
-    technical,
-)
+from ruhroh_assets.defs.assets import analysis, costs, decision, economy, technical
 from ruhroh_assets.defs.window_asset import WindowAsset
 
 ASSETS: Mapping[str, WindowAsset] = {
     asset.name: asset
-    for module in (
-        technical,
-        claim,
-        billing,
-        human,
-        production,
-        comparisons,
-        diagnostics,
-        rebound,
-        economy,
-        decision,
-    )
+    for module in (technical, costs, analysis, economy, decision)
     for asset in vars(module).values()
     if isinstance(asset, WindowAsset)
 }

@@ -12,10 +12,9 @@ from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
 from ruhroh_assets.decision.assessment import build_decision_packet
 from ruhroh_assets.decision.bundle import PublicBundle, build_bundle
 from ruhroh_assets.decision.context import DecisionContext, DecisionTerms, build_context
-from ruhroh_assets.decision.grounds import Upstream
+from ruhroh_assets.decision.grounds import ObservedValue, Upstream
 from ruhroh_assets.decision.packet import DecisionPacket
 from ruhroh_assets.decision.signature import Signatures
-from ruhroh_assets.decision.value import ObservedValue
 from ruhroh_assets.defs.window_asset import window_asset
 from ruhroh_assets.human.ledger import InterventionLedger
 from ruhroh_assets.human.work import Clock

@@ -33,9 +33,9 @@ from ruhroh_assets.economy.brief.secrets import Secret, merged, secrets_in
 from ruhroh_assets.economy.session import Diagnostic, Outcome, Rule, Session, Task
 
 # Fixed, not a share of the session: a budget that grew with it would reshuffle the prefix.
-STABLE_CODE_TOKENS = 2_000
-FURTHER_CODE_TOKENS = 1_000
-MAX_DIAGNOSTICS = 20
+_STABLE_CODE_TOKENS = 2_000
+_FURTHER_CODE_TOKENS = 1_000
+_MAX_DIAGNOSTICS = 20
 
 _MIN_REPEATED = 4
 # To mask each `password` because one is a password would hide the code and nothing else.
@@ -43,7 +43,7 @@ _STAND_IN = re.compile(r"[a-z_ -]*(?:pass(?:word|wd)?|secret|token|key)s?", re.I
 
 
 def _without_long_lines(text: str) -> str:
-    """Return it with minified lines blanked: they are slow to scan, and are in no chunk of ours."""
+    """Return the text with minified lines blanked: they are slow to scan, and in no chunk."""
     lines = text.split("\n")
     return "\n".join(" " * len(line) if len(line) > MAX_CHARACTERS else line for line in lines)
 
@@ -64,7 +64,7 @@ class Masks:
         self._unused = (m for m in marks if not any(m in text for text in files.values()))
 
     def learn(self, text: str, path: str = "") -> list[Secret]:
-        """Return its secrets, which from now on are masked wherever they are repeated."""
+        """Return the text's secrets, which from now on are masked wherever they are repeated."""
         secrets = secrets_in(text, path)
         for start, end, kind in secrets:
             if end - start >= _MIN_REPEATED and not _STAND_IN.fullmatch(text[start:end]):
@@ -78,13 +78,13 @@ class Masks:
         return self._secrets[path]
 
     def text(self, text: str, place: str) -> str:
-        """Return it masked. `place` names it in the note."""
+        """Return the text masked. `place` names it in the note."""
         secrets = merged(self.learn(text) + self._repeats(text))
         self.places += [f"{place} ({secret.kind})" for secret in secrets]
         return self._masked(text, secrets)
 
     def chunk(self, chunk: Chunk) -> Chunk:
-        """Return it masked. Its whole file is scanned, as a key may start above the slice."""
+        """Return the chunk masked. Its whole file is scanned, as a key may start above it."""
         piece = chunk.slice
         path, whole = self.text(piece.path, "a file's name"), self._files[piece.path]
         above = sum(len(line) + 1 for line in whole.split("\n")[: piece.start_line - 1])
@@ -159,8 +159,8 @@ class Briefer:
         """Return the brief. Only the local model's has secrets, and output that wasn't shared."""
         session, intent = self.session, _paragraph(self.task.intent)
         outcomes = recent_outcomes(session.outcomes)
-        stable = self._slices(session.goal or intent, STABLE_CODE_TOKENS, [])
-        further = self._slices(f"{intent} {self._clues(outcomes)}", FURTHER_CODE_TOKENS, stable)
+        stable = self._slices(session.goal or intent, _STABLE_CODE_TOKENS, [])
+        further = self._slices(f"{intent} {self._clues(outcomes)}", _FURTHER_CODE_TOKENS, stable)
         problems = _touching(session.diagnostics, stable + further)
         masks, whole = Masks(self.files), local or self.task.share_output
         if not local:
@@ -186,9 +186,8 @@ class Briefer:
 
         def diagnostic(problem: Diagnostic) -> Diagnostic:
             message = told(problem.message if whole else rule_in(problem.message), "a diagnostic")
-            return Diagnostic(
-                told(problem.path, "a file's name"), problem.line, _paragraph(message)
-            )
+            path = told(problem.path, "a file's name")
+            return Diagnostic(path, problem.line, _paragraph(message))
 
         fields = CloudBrief(
             intent=told(intent, "the intent"),
@@ -262,7 +261,7 @@ def _touching(diagnostics: list[Diagnostic], chunks: list[Chunk]) -> tuple[Diagn
         for piece in (chunk.slice for chunk in chunks)
         if problem.path == piece.path and piece.start_line <= problem.line <= piece.end_line
     }
-    return tuple(sorted(touching)[:MAX_DIAGNOSTICS])
+    return tuple(sorted(touching)[:_MAX_DIAGNOSTICS])
 
 
 def _section(title: str, parts: Iterable[str]) -> str:

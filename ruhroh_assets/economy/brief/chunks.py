@@ -44,16 +44,14 @@ class Chunk:
 def chunks_of(path: str, text: str) -> list[Chunk]:
     """Cut a file at its definitions, or into plain runs of lines where no grammar knows it."""
     lines = text.split("\n")  # as the parser counts them; `splitlines` also cuts at a form feed
-    symbols, cuts = [], {0, len(lines)}
+    cuts = {0, len(lines)}
+    by_line: dict[int, list[SymbolRef]] = {}
     whole_until = 0  # a definition that fits in a chunk is not cut at those inside it
     for start, end, symbol in _definitions(path, text):
-        symbols.append(symbol)
+        by_line.setdefault(symbol.line - 1, []).append(symbol)
         if start >= whole_until and symbol.kind != "constant":
             cuts |= {start, min(end, len(lines))}
             whole_until = end if end - start <= MAX_LINES else 0
-    by_line: dict[int, list[SymbolRef]] = {}
-    for symbol in symbols:
-        by_line.setdefault(symbol.line - 1, []).append(symbol)
     return [
         Chunk(
             FileSlice(

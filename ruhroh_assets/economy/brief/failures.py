@@ -13,7 +13,7 @@ from ruhroh_assets.economy.brief.document import Verdict
 from ruhroh_assets.economy.brief.files import is_source, source_paths, source_texts
 from ruhroh_assets.economy.session import Outcome
 
-MAX_OUTCOMES = 5
+_MAX_OUTCOMES = 5
 MAX_CHARACTERS = 2_000
 _MAX_LINE = 300
 _LAST_LINES = 3
@@ -28,7 +28,7 @@ _TOOL_WORD = re.compile(
     r"|pytest|unittest|ruff|mypy|tsc|eslint|jest|vitest"
 )
 
-MAX_FAILURES = 15
+_MAX_FAILURES = 15
 _MAX_PLACES = 3
 _PARTS = {
     "PATH": r"(?:file://)?(?P<path>[\w@+./\[\]-]+\.\w+)",
@@ -142,8 +142,8 @@ class Failures:
         output = "\n".join(line[:1000] for line in _CAPTURED.sub("", output).splitlines())
         failures = [*self._failures(output), *self._lints(output)]
         lines = list(dict.fromkeys(filter(None, (str(f) for f in failures if f.failed))))
-        if len(lines) > MAX_FAILURES:
-            lines[MAX_FAILURES:] = [f"and {len(lines) - MAX_FAILURES:,} more"]
+        if len(lines) > _MAX_FAILURES:
+            lines[_MAX_FAILURES:] = [f"and {len(lines) - _MAX_FAILURES:,} more"]
         return lines
 
     def _failures(self, output: str) -> list[_Failure]:
@@ -177,7 +177,7 @@ class Failures:
                     yield _Failure(kind=rule, places=places)
 
     def _place(self, path: str, line: str | None) -> list[str]:
-        """Return it as far as it exists in the project's code: the rest may be a fixture's."""
+        """Return as much of the place as exists in the code: the rest may be a fixture's."""
         file = PurePosixPath(path)
         if file.is_relative_to(self.workspace):
             file = file.relative_to(self.workspace)
@@ -234,7 +234,7 @@ def recent_outcomes(outcomes: Sequence[Outcome]) -> list[Outcome]:
     for outcome in outcomes:
         latest.pop(outcome.check, None)
         latest[outcome.check] = outcome
-    return sorted(latest.values(), key=lambda outcome: not outcome.passed)[-MAX_OUTCOMES:]
+    return sorted(latest.values(), key=lambda outcome: not outcome.passed)[-_MAX_OUTCOMES:]
 
 
 def summarised(outcome: Outcome, failures: Failures) -> Verdict:
@@ -254,7 +254,7 @@ def _name(outcome: Outcome) -> str:
 
 
 def plain(output: str) -> str:
-    """Return it without a terminal's colours."""
+    """Return the output without a terminal's colours."""
     return _ESCAPES.sub("", output)
 
 

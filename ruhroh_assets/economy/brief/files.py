@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MAX_FILES = 5_000
 MAX_FILE_BYTES = 500_000
-MAX_BYTES = 20_000_000
+_MAX_BYTES = 20_000_000
 _NOT_SOURCE = {"node_modules", "__pycache__", "venv", "site-packages", "dist", "build", "target"}
 _SOURCE = re.compile(
     r"\.(?:pyi?|pyx|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|cs|swift|rb|php|dart|lua"
@@ -67,8 +67,8 @@ def delegated_files(workspace: Path, delegated: Sequence[str | Path]) -> dict[st
             if path not in found and (size := path.stat().st_size) <= MAX_FILE_BYTES:
                 found[path] = size
                 total += size
-            if len(found) > MAX_FILES or total > MAX_BYTES:
-                problem = f"More than {MAX_FILES:,} files or {MAX_BYTES:,} bytes are delegated."
+            if len(found) > MAX_FILES or total > _MAX_BYTES:
+                problem = f"More than {MAX_FILES:,} files or {_MAX_BYTES:,} bytes are delegated."
                 raise Refused("delegation", problem, "Delegate only the folders that matter.")
     texts = {path.relative_to(root).as_posix(): _text(path) for path in found}
     return {name: text for name, text in sorted(texts.items()) if text}
@@ -120,7 +120,7 @@ def _files(path: Path, root: Path) -> Iterator[Path]:
     if path.is_file():
         yield path
         return
-    outer = {path: Ignored.above(path, root)}
+    outer = {path: _Ignored.above(path, root)}
     for name, folders, names in os.walk(path):
         ignored = outer.pop(folder := Path(name)).within(folder)
         folders[:] = [
@@ -164,7 +164,7 @@ class _Rule:
 
 
 @dataclass(frozen=True)
-class Ignored:
+class _Ignored:
     """What git would ignore in one folder. Its files are read as text, and git is never run."""
 
     rules: tuple[tuple[Path, list[_Rule]], ...] = ()  # by their folder, outermost first

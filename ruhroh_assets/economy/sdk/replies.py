@@ -7,7 +7,8 @@ from typing import Any
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.json_text import exact_number
-from ruhroh_assets.economy.attempts import Outcome, Response, Status
+from ruhroh_assets.economy.attempts import Outcome, Response
+from ruhroh_assets.economy.entries import Status
 from ruhroh_assets.technical.model_usage import USAGE_KEYS, read_usage
 from ruhroh_assets.technical.usage_shapes import (
     FIELDS,

@@ -1,37 +1,98 @@
-"""Claude Code's transcripts, and its headless JSON and stream output."""
+"""Parses Claude Code's transcripts, and its headless JSON and stream output."""
 
+import functools
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
-from ruhroh_assets.readers.agent_logs.claude_usage import ModelTotal, call_usage, stated_usage
-from ruhroh_assets.readers.agent_logs.lines import decoded
 from ruhroh_assets.readers.agent_logs.parser import (
     NOTHING,
     UNIQUE_LENGTH,
     Command,
+    Count,
     LogParser,
     changed_lines,
+    decoded,
     model_name,
     session_name,
+    usage_from,
 )
+from ruhroh_assets.technical.model_usage import extras_text, read_usage
 from ruhroh_assets.technical.sessions import (
     AgentCall,
     Record,
-    Spawn,
     Steering,
     SteeringKind,
     Total,
     Usage,
     record_id,
 )
+from ruhroh_assets.technical.usage_shapes import price_tier, region_of
 
 T = TypeVar("T")
+_EDITORS = {"Edit", "MultiEdit", "Write", "NotebookEdit"}
+_SHELLS = {"Bash", "PowerShell"}
+# They may count tokens, as a compaction's notice does, but are no calls.
+_NO_CALLS = {"system", "attachment", "progress", "summary", "file-history-snapshot"}
+_CONTEXT = re.compile(r"(\s*<(ide_\w+|system-reminder)>.*?</\2>)*\s*", re.DOTALL)
+_NOT_TYPED = ("<local-command-", "<bash-std", "<task-notification", "<teammate-message")
+_COMMANDS = ("<command-name>", "<command-message>", "<bash-input>")
+_ROLE, _REJECTED = b'"message":{"role":"', "The user doesn't want to proceed"
+_HEAD, _TAIL = 1000, 2500  # bytes of a line
+_tier, _region = functools.lru_cache(price_tier), functools.lru_cache(region_of)
+
+
+class _Known(Struct, gc=False, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class _Lifetimes(_Known, frozen=True):
+    ephemeral_5m_input_tokens: Count = 0
+    ephemeral_1h_input_tokens: Count = 0
+
+
+class _NoSearches(_Known, frozen=True):
+    web_search_requests: Literal[0] = 0
+    web_fetch_requests: Count = 0
+
+
+class _Counts(_Known, frozen=True):
+    input_tokens: Count
+    output_tokens: Count
+    cache_read_input_tokens: Count
+    cache_creation_input_tokens: Count
+    cache_creation: _Lifetimes | None = None
+
+    @property
+    def prompt(self) -> int:
+        return self.input_tokens + self.cache_read_input_tokens + self.cache_creation_input_tokens
+
+
+class _Step(_Counts, frozen=True):
+    type: Literal["message"] | None = None
+
+
+class _PlainUsage(_Counts, frozen=True):
+    """The usage of nearly every call. `read_usage` gives the same, in twenty times as long."""
+
+    service_tier: str | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
+    server_tool_use: _NoSearches | None = None
+    iterations: tuple[_Step, ...] | None = None
+
+
+class _ModelTotal(Struct, rename="camel"):
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+    web_search_requests: Count = 0
 
 
 class _Message(Struct, gc=False):
@@ -65,7 +126,7 @@ class _Line(Struct, gc=False, rename="camel"):
     pr_number: int | None = None
     pr_repository: str | None = None
     usage: Raw = NOTHING
-    model_usage: dict[str, ModelTotal] | None = None
+    model_usage: dict[str, _ModelTotal] | None = None
     # Headless output spells its keys differently.
     stream_session: str | None = field(default=None, name="session_id")
     stream_parent: str | None = field(default=None, name="parent_tool_use_id")
@@ -126,17 +187,70 @@ class _Tool:
     command: Command | None  # or else it is an edit, whose request is held
 
 
+_PLAIN_USAGE = msgspec.json.Decoder(_PlainUsage)
+_ANY_USAGE = msgspec.json.Decoder(dict[str, Any])
 _LINE = msgspec.json.Decoder(_Line).decode
 _CONTENT = msgspec.json.Decoder(str | list[_Block] | None).decode
-_EDITORS = {"Edit", "MultiEdit", "Write", "NotebookEdit"}
-_SHELLS = {"Bash", "PowerShell"}
-# They may count tokens, as a compaction's notice does, but are no calls.
-_NO_CALLS = {"system", "attachment", "progress", "summary", "file-history-snapshot"}
-_CONTEXT = re.compile(r"(\s*<(ide_\w+|system-reminder)>.*?</\2>)*\s*", re.DOTALL)
-_NOT_TYPED = ("<local-command-", "<bash-std", "<task-notification", "<teammate-message")
-_COMMANDS = ("<command-name>", "<command-message>", "<bash-input>")
-_ROLE, _REJECTED = b'"message":{"role":"', "The user doesn't want to proceed"
-_HEAD, _TAIL = 1000, 2500  # bytes of a line
+
+
+def _plain_usage(content: Raw) -> Usage | None:
+    try:
+        usage = _PLAIN_USAGE.decode(content)
+    except msgspec.DecodeError:
+        return None
+    prompt, written, split = usage.prompt, usage.cache_creation_input_tokens, usage.cache_creation
+    total, steps = prompt + usage.output_tokens, usage.iterations or ()
+    if (
+        not total
+        or (split and split.ephemeral_5m_input_tokens + split.ephemeral_1h_input_tokens > written)
+        or len(steps) > 1
+        or (steps and (not steps[0].type or steps[0].prompt + steps[0].output_tokens > total))
+    ):
+        return None
+    return Usage(
+        input_tokens=prompt,
+        cached_input_tokens=usage.cache_read_input_tokens,
+        cache_write_tokens=written,
+        cache_write_1h_tokens=split.ephemeral_1h_input_tokens if split else None,
+        output_tokens=usage.output_tokens,
+        total_tokens=total,
+        price_tier=_tier(usage.speed, usage.service_tier),
+        region=_region(usage.inference_geo),
+    )
+
+
+def call_usage(content: Raw) -> Usage:
+    """Return a message's usage. Raises `UsageError` or msgspec's errors if it is malformed."""
+    if usage := _plain_usage(content):
+        return usage
+    return usage_from(read_usage("anthropic", decoded(_ANY_USAGE.decode, content)))
+
+
+def _session_usage(models: dict[str, _ModelTotal], turn: Usage) -> dict[str, Usage]:
+    """Return a session's usage by model. `turn` is that of its last turn, without subagents."""
+    found: dict[str, Usage] = {}
+    for name, total in models.items():
+        # `[1m]` marks the long context window, and a call's own model doesn't have it.
+        model = model_name(re.sub(r"\[\w+\]$", "", name)) or ""
+        before = found.get(model, Usage())
+        read = total.cache_read_input_tokens + (before.cached_input_tokens or 0)
+        written = total.cache_creation_input_tokens + (before.cache_write_tokens or 0)
+        output = total.output_tokens + (before.output_tokens or 0)
+        prompt = total.input_tokens + total.cache_read_input_tokens + (before.input_tokens or 0)
+        prompt += total.cache_creation_input_tokens
+        hour = turn.cache_write_1h_tokens if written == turn.cache_write_tokens else None
+        found[model] = Usage(
+            input_tokens=prompt,
+            cached_input_tokens=read,
+            cache_write_tokens=written,
+            cache_write_1h_tokens=hour,
+            output_tokens=output,
+            total_tokens=prompt + output,
+            price_tier=turn.price_tier,
+            region=turn.region,
+            extras=extras_text({"web_searches": total.web_search_requests}) or before.extras,
+        )
+    return found or ({"": replace(turn, usage_by_model=None)} if turn.total_tokens else {})
 
 
 def _part(kind: type[T], content: Raw) -> T | None:
@@ -287,7 +401,7 @@ class ClaudeParser(LogParser):
 
     def _add_total(self, record: _Line) -> None:
         turn = Usage() if record.usage == NOTHING else call_usage(record.usage)
-        if by_model := stated_usage(record.model_usage or {}, turn):
+        if by_model := _session_usage(record.model_usage or {}, turn):
             counts = sorted((model, usage.total_tokens) for model, usage in by_model.items())
             total = Total(
                 id=record_id("total", self.session, record.uuid, counts),
@@ -301,11 +415,10 @@ class ClaudeParser(LogParser):
 
     def _add_tool_uses(self, message: _Message, call: str | None) -> None:
         for block in _blocks(message.content):
-            if (block.name in _EDITORS or block.name in _SHELLS) and (
-                given := _part(_Input, block.input)
-            ):
+            is_edit = block.name in _EDITORS
+            if (is_edit or block.name in _SHELLS) and (given := _part(_Input, block.input)):
                 name = self._unique(block.id)
-                if block.name in _EDITORS:
+                if is_edit:
                     self._tools[block.id] = _Tool(name, call, None)
                     self.hold(f"edit {block.id}", given)
                 elif command := Command.of(given.command, name, self.origin()):
@@ -315,15 +428,11 @@ class ClaudeParser(LogParser):
         self, record: _Line, message: _Message, line: bytes, subagent: str | None
     ) -> None:
         details = record.stream_result if record.stream_session else record.tool_use_result
-        if (b'"totalTokens"' in line or b'"async_launched"' in line) and (
-            result := _part(_Result, details)
-        ):
-            started = self._subagent(result.agent_id or "inline")
-            if (
-                result.total_tokens or result.status == "async_launched"
-            ) and not record.stream_session:
-                name = record_id("spawn", started)
-                self.records.append(Spawn(id=name, **self.origin(), subagent=started))
+        may_spawn = b'"totalTokens"' in line or b'"async_launched"' in line
+        result = _part(_Result, details) if may_spawn else None
+        spawned = result and (result.total_tokens or result.status == "async_launched")
+        if result and spawned and not record.stream_session:
+            self.add_spawn(self._subagent(result.agent_id or "inline"))
         if not self.key:
             return
         blocks = _blocks(message.content)
@@ -358,9 +467,8 @@ class ClaudeParser(LogParser):
             new, old = changed_lines(line for h in result.structured_patch for line in h.lines)
             if not (new or old):
                 steps = request.edits or [request]
-                new = "\n".join(s.content or s.new_string or s.new_source for s in steps).split(
-                    "\n"
-                )
+                written = (step.content or step.new_string or step.new_source for step in steps)
+                new = "\n".join(written).split("\n")
                 old = "\n".join(step.old_string for step in steps).split("\n")
             edit = self.edit(record_id("edit", tool.id), path, new, old)
             self.records.append(replace(edit, call=tool.call))

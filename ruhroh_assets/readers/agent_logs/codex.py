@@ -1,23 +1,23 @@
-"""Codex's rollouts, and the event stream of `codex exec --json`."""
+"""Parses Codex's rollouts, and the event stream of `codex exec --json`."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from ruhroh_assets.core.time import EPOCH
-from ruhroh_assets.readers.agent_logs import codex_patches
-from ruhroh_assets.readers.agent_logs.codex_patches import FileChange, FilePatch
-from ruhroh_assets.readers.agent_logs.lines import decoded
 from ruhroh_assets.readers.agent_logs.parser import (
     NOTHING,
     UNIQUE_LENGTH,
     Command,
     LogParser,
+    changed_lines,
+    decoded,
     model_name,
     session_name,
 )
@@ -29,7 +29,6 @@ from ruhroh_assets.technical.sessions import (
     Mention,
     Parent,
     Record,
-    Spawn,
     Steering,
     SteeringKind,
     Total,
@@ -38,7 +37,34 @@ from ruhroh_assets.technical.sessions import (
 )
 from ruhroh_assets.technical.usage_shapes import UsageError, count_of, price_tier, value_at
 
-_Counts = dict[str, Any]
+_BEGIN_PATCH = "*** Begin Patch"
+_PATCH_HEADER = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
+_MOVE = re.compile(r"^\*\*\* Move to: (.+)$", re.MULTILINE)
+_FIELDS = (
+    *("input_tokens", "cached_input_tokens", "cache_write_input_tokens"),
+    *("output_tokens", "reasoning_output_tokens", "total_tokens"),
+)
+_UUID_7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7[0-9a-f]{3}-[0-9a-f-]{17}")
+_EXIT_CODE = re.compile(r'(?:exited with code|Exit code:|"exit_code":) ?(-?\d{1,9})')
+_RUNNING = re.compile(r"Process running with session ID (\d+)")
+_REPLAY_PAUSE = timedelta(seconds=1)  # a replay is written at once, and a real call takes longer
+_RESTATE_USAGE = {"thread_goal_updated", "item_completed", "task_complete", "turn_complete"}
+_TOOL_USES = {"function_call", "custom_tool_call", "local_shell_call"}
+
+_Counts = dict[str, Any]  # as the log has them
+
+
+class _FileChange(Struct):
+    type: str = ""
+    content: str = ""
+    unified_diff: str = ""
+    move_path: str | None = None
+
+
+class _FilePatch(NamedTuple):
+    path: str
+    added: list[str]
+    removed: list[str]
 
 
 class _Info(Struct):
@@ -74,7 +100,7 @@ class _Payload(Struct):
     output: Raw = NOTHING
     success: bool | None = None
     status: Any = None
-    changes: dict[str, FileChange] | None = None
+    changes: dict[str, _FileChange] | None = None
     exit_code: int | None = None
     aggregated_output: Raw = NOTHING
     item: "_Payload | None" = None
@@ -98,16 +124,28 @@ class _Tool:
 
 
 _LINE = msgspec.json.Decoder(_Line).decode
-_FIELDS = (
-    *("input_tokens", "cached_input_tokens", "cache_write_input_tokens"),
-    *("output_tokens", "reasoning_output_tokens", "total_tokens"),
-)
-_UUID_7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7[0-9a-f]{3}-[0-9a-f-]{17}")
-_EXIT_CODE = re.compile(r'(?:exited with code|Exit code:|"exit_code":) ?(-?\d{1,9})')
-_RUNNING = re.compile(r"Process running with session ID (\d+)")
-_REPLAY_PAUSE = timedelta(seconds=1)  # a replay is written at once, and a real call takes longer
-_RESTATE_USAGE = {"thread_goal_updated", "item_completed", "task_complete", "turn_complete"}
-_TOOL_USES = {"function_call", "custom_tool_call", "local_shell_call"}
+
+
+def _applied_patches(changes: Mapping[str, _FileChange]) -> list[_FilePatch]:
+    """Return each file's lines from the record of an applied patch."""
+    patches = []
+    for path, change in changes.items():
+        diff, whole = change.unified_diff, change.content.split("\n")
+        added, removed = changed_lines(diff[max(diff.find("@@"), 0) :].split("\n"))
+        if change.content:
+            added, removed = ([], whole) if change.type == "delete" else (whole, [])
+        patches.append(_FilePatch(change.move_path or path, added, removed))
+    return patches
+
+
+def _requested_patches(text: str) -> list[_FilePatch]:
+    """Return each file's lines from the text of an `apply_patch`, which may be in a command."""
+    patch = text.partition(_BEGIN_PATCH)[2].partition("\n*** End Patch")[0]
+    _, *parts = _PATCH_HEADER.split(patch)
+    return [
+        _FilePatch([path, *_MOVE.findall(body)][-1].strip(), *changed_lines(body.split("\n")))
+        for path, body in zip(parts[::2], parts[1::2], strict=True)
+    ]
 
 
 def _usage(counts: _Counts, tier: str | None = None, searches: int = 0) -> Usage:
@@ -115,6 +153,7 @@ def _usage(counts: _Counts, tier: str | None = None, searches: int = 0) -> Usage
     given, read, written, output, thought, _ = (count_of(counts.get(n), n) or 0 for n in _FIELDS)
     if read + written > given or thought > output:
         raise UsageError("has a part above its whole")
+    unknown = unknown_fields(counts, _FIELDS) if counts.keys() - _FIELDS else ()
     return Usage(
         input_tokens=given,
         cached_input_tokens=read,
@@ -124,9 +163,7 @@ def _usage(counts: _Counts, tier: str | None = None, searches: int = 0) -> Usage
         total_tokens=given + output,
         price_tier=tier,
         extras=extras_text({"web_searches": searches}),
-        unknown_usage=unknown_text(
-            unknown_fields(counts, _FIELDS) if counts.keys() - _FIELDS else ()
-        ),
+        unknown_usage=unknown_text(unknown),
     )
 
 
@@ -223,9 +260,8 @@ class CodexParser(LogParser):
         elif record.type == "turn.completed" and record.usage:
             usage = _usage(record.usage)
             name = record_id("total", self.session, _vector(usage))
-            self.records.append(
-                Total(id=name, **self.origin(), agent="codex", by_model={"": usage})
-            )
+            total = Total(id=name, **self.origin(), agent="codex", by_model={"": usage})
+            self.records.append(total)
         elif record.type == "turn.failed":
             self.add_gap("failed_turn", self.number, len(line))
         elif not record.type.startswith("item."):
@@ -280,6 +316,7 @@ class CodexParser(LogParser):
 
     def _take_event(self, event: _Payload, line: bytes) -> None:
         item = event.item if event.type == "item_completed" and event.item else event
+        tool_id = item.call_id or item.id
         if event.type == "token_count":
             if event.info:
                 self._take_count(event.info, line)
@@ -288,10 +325,7 @@ class CodexParser(LogParser):
         elif event.type == "thread_settings_applied":
             self._tier = price_tier(value_at(event.thread_settings, "service_tier"))
         elif event.type == "collab_agent_spawn_end" and event.new_thread_id:
-            child = session_name(event.new_thread_id)
-            self.records.append(
-                Spawn(id=record_id("spawn", child), **self.origin(), subagent=child)
-            )
+            self.add_spawn(session_name(event.new_thread_id))
         elif item.type in ("user_message", "UserMessage"):
             position = self._prompts.get((self._turn, item.type), 0) + 1
             self._prompts[self._turn, item.type] = position
@@ -300,13 +334,13 @@ class CodexParser(LogParser):
             turn = event.turn_id or self._turn
             self._add_steering("interrupt", turn, None if turn else sum(self._prompts.values()))
         elif item.type in ("patch_apply_end", "FileChange") and self.key:
-            tool = self._tools.pop(item.call_id or item.id, None) or _Tool(self._last_tool)
-            requested = self._patches(item.call_id or item.id, tool)
+            tool = self._tools.pop(tool_id, None) or _Tool(self._last_tool)
+            requested = self._patches(tool_id, tool)
             if item.success or item.status == "completed":
-                patches = codex_patches.applied(item.changes) if item.changes else requested
-                self._add_edits(item.call_id or item.id, tool.call, patches)
+                patches = _applied_patches(item.changes) if item.changes else requested
+                self._add_edits(tool_id, tool.call, patches)
         elif item.type in ("exec_command_end", "CommandExecution"):
-            if (use := self._tools.get(item.call_id or item.id)) and use.command:
+            if (use := self._tools.get(tool_id)) and use.command:
                 output = _text_in(item.aggregated_output)
                 self._add_command(use.call, use.command, output, bool(item.exit_code))
         elif event.type not in _RESTATE_USAGE and b"oken" in line:
@@ -374,22 +408,22 @@ class CodexParser(LogParser):
         if self._running and (polled := re.search(rb'session_id\\":\s*(\d+)', line)):
             if command := self._running.pop(polled[1].decode(), None):
                 self._tools[item.call_id] = _Tool(self._last_tool, command)
-        elif b"commit" in line or b"create" in line or codex_patches.BEGIN.encode() in line:
+        elif b"commit" in line or b"create" in line or _BEGIN_PATCH.encode() in line:
             text = _text_in(item.input, item.arguments) + _texts(item.action)
-            patches = codex_patches.requested(text)
+            patches = _requested_patches(text)
             # A patch's own text may mention a command.
-            around = text.partition(codex_patches.BEGIN)[0] + text.partition("*** End Patch")[2]
+            around = text.partition(_BEGIN_PATCH)[0] + text.partition("*** End Patch")[2]
             command = Command.of(around, self._unique(item.call_id), self.origin())
             self._tools[item.call_id] = _Tool(self._last_tool, command, bool(patches))
             if patches:
                 self.hold(f"patches {item.call_id!r}", patches)
 
-    def _patches(self, tool_id: str | None, tool: _Tool) -> list[FilePatch]:
+    def _patches(self, tool_id: str | None, tool: _Tool) -> list[_FilePatch]:
         """Return the patches that a use of a tool asked for, only once."""
         patches = self.release(f"patches {tool_id!r}")
         return patches if patches and tool.has_patches else []
 
-    def _add_edits(self, tool_id: str | None, call: int, patches: list[FilePatch]) -> None:
+    def _add_edits(self, tool_id: str | None, call: int, patches: list[_FilePatch]) -> None:
         for number, patch in enumerate(sorted(patches, key=lambda p: self.whole_path(p.path))):
             name = record_id("edit", self._unique(tool_id), number)
             self._made.append((call, self.edit(name, *patch)))

@@ -7,13 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any, Self, TypedDict
+from typing import Annotated, Any, Self, TypedDict, TypeVar
 
 import msgspec
 
 from ruhroh_assets.core import limits
 from ruhroh_assets.core.time import as_utc
-from ruhroh_assets.readers.agent_logs.lines import MALFORMED, decoded
 from ruhroh_assets.readers.calls.lookalikes import usage_in
 from ruhroh_assets.technical.model_usage import ResponseUsage, usage_columns
 from ruhroh_assets.technical.sessions import (
@@ -25,6 +24,7 @@ from ruhroh_assets.technical.sessions import (
     GapKind,
     Mention,
     Record,
+    Spawn,
     Usage,
     fingerprint_branch,
     fingerprint_line,
@@ -37,9 +37,12 @@ from ruhroh_assets.technical.sessions import (
 )
 from ruhroh_assets.technical.usage_shapes import MAX_TOKENS, UsageError
 
+T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_TOKENS)]
+MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
 NOTHING = msgspec.Raw(b"null")
 UNIQUE_LENGTH = 20  # a gateway's shorter ids come again in other sessions
+_ESCAPE = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 _GIT_COMMIT = re.compile(
     r"""\bgit(\.exe)?(\s+(-[cC]\s+("[^"]*"|'[^']*'|\S+)|--[\w-]+(=\S+)?)){0,9}\s+commit(?![\w-])"""
 )
@@ -48,6 +51,17 @@ _COMMIT_LINE = re.compile(r"^\[[^\]\n]{1,300} ([0-9a-f]{7,64})\] ", re.MULTILINE
 _PULL_URL = re.compile(r"https://[\w.-]+/([\w.-]+/[\w.-]+)/pull/(\d{1,9})\b", re.ASCII)
 _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:[/\\]")
 _TOKEN_COUNT = re.compile(rb'"(?:input|output|prompt|completion)_?[tT]okens":\s*[1-9]')
+
+
+def decoded(decode: Callable[[bytes | msgspec.Raw], T], content: bytes | msgspec.Raw) -> T:
+    """Return `decode(content)`, also where the agent cut a text in the middle of a character."""
+    try:
+        return decode(content)
+    except msgspec.ValidationError:
+        raise
+    except (msgspec.DecodeError, UnicodeError):
+        text = bytes(content).decode(errors="replace").encode()
+        return decode(_ESCAPE.sub(lambda found: b"?" if found[1] else found[0], text))
 
 
 @functools.lru_cache(1 << 10)
@@ -197,6 +211,10 @@ class LogParser(msgspec.Struct, dict=True):
             name = record_id(kind, self.session, number, size)
             self.records.append(Gap(id=name, **self.origin(), kind=kind, line=number))
 
+    def add_spawn(self, subagent: str) -> None:
+        name = record_id("spawn", subagent)
+        self.records.append(Spawn(id=name, **self.origin(), subagent=subagent))
+
     def origin(self) -> Origin:
         return {"session": self.session, "at": self.at, "copied": self.copied}
 
@@ -211,12 +229,11 @@ class LogParser(msgspec.Struct, dict=True):
         self._place = cwd, branch
         if (place := fingerprint_text(key, repr(self._place))) not in self._places:
             parts = path_parts(cwd)
+            parents = ("/".join(parts[:n]) for n in range(1, len(parts)))
             folder = Folder(
                 id=fingerprint_path(key, cwd),
                 names=tuple(fingerprint_path(key, part) for part in parts),
-                parents=tuple(
-                    fingerprint_path(key, "/".join(parts[:n])) for n in range(1, len(parts))
-                ),
+                parents=tuple(fingerprint_path(key, parent) for parent in parents),
                 repository=fingerprint_repository(key, remote) if remote else None,
             )
             self.records.append(folder)

@@ -1,35 +1,49 @@
-"""The formats `claude-code` and `codex`: which files are such logs, and the records of each.
+"""Finds, opens and reads the files of `claude-code` and `codex`, and their collected form.
 
 A log's path may name a person, so nothing here returns or quotes one.
 """
 
+import codecs
 import contextlib
+import functools
+import gzip
+import io
 import itertools
+import json
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import IO, Any, ClassVar, Literal, cast
 
 import msgspec
 import zstandard
 from msgspec.structs import replace
 
+from ruhroh_assets.core import limits
 from ruhroh_assets.core.contract import Json, Text
-from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.faults import NEWER, UPGRADE, Fault, InputError
 from ruhroh_assets.io.files import Prefix, RunningHash, check_file
-from ruhroh_assets.readers.agent_logs import lines
 from ruhroh_assets.readers.agent_logs.claude import ClaudeParser
 from ruhroh_assets.readers.agent_logs.codex import CodexParser
-from ruhroh_assets.readers.agent_logs.parser import LogParser
+from ruhroh_assets.readers.agent_logs.parser import MALFORMED, LogParser, decoded
 from ruhroh_assets.readers.base import Reader, SourceFile, SourceSettings, Unit
 from ruhroh_assets.readers.calls.lookalikes import agent_of
 from ruhroh_assets.technical.model_usage import NO_CACHE_LIFETIME
 from ruhroh_assets.technical.sessions import AgentCall, Record, session_ref
 from ruhroh_assets.technical.usage_shapes import price_tier
 
+_VERSION = "ruhroh_assets_collected_v1"
+SUFFIX = ".agent-logs.gz"
+_RECORD = msgspec.json.Decoder(Record)
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _TEXT_FILE = re.compile(r"(?i)\.(json|jsonl|ndjson|log|out|txt)(\.gz|\.zst)?$")
 _SAMPLED = 500  # lines; a resumed transcript starts with many that hold no message
+_UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, zstandard.ZstdError)
+_BUFFER = 1 << 16  # a larger one is mapped anew for each file, which costs more than it saves
+_DOCUMENT = re.compile(rb"\s*(\[\s*\{|\{\s*\n)")
+_BETWEEN = re.compile(r"[\s\[\],]*")
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as PowerShell's `>` writes
 
 
 class AgentLogSettings(SourceSettings):
@@ -54,30 +68,148 @@ class AgentLogSettings(SourceSettings):
         return replace(call, usage=usage, model=model, provider=provider)
 
 
+class _Header(msgspec.Struct):
+    version: str
+    key: str = ""  # its id
+
+
+def collection_bytes(records: Iterable[Record], key_id: str) -> bytes:
+    """Return a file of these records. The same records give the same bytes."""
+    encoder = msgspec.json.Encoder()
+    lines = [encoder.encode(_Header(_VERSION, key_id)), *sorted(map(encoder.encode, records)), b""]
+    return gzip.compress(b"\n".join(lines), compresslevel=6, mtime=0)
+
+
+def collected_records(content: bytes, name: str, key_id: str) -> Iterator[Record]:
+    """Yield a file's records. Raises `InputError`, which calls the file `name`."""
+    most = limits.unpacked_limit(len(content))
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
+            header = msgspec.json.decode(file.readline(limits.MIB), type=_Header)
+            if header.version != _VERSION:
+                raise InputError(Fault(name, None, NEWER, UPGRADE))
+            if header.key != key_id:
+                problem = "was collected with another key, so its edits would match no commit"
+                remedy = (
+                    "Everyone who collects needs the same fingerprint.key. Copy that of the study "
+                    "that made it, or share yours and have those logs collected again."
+                )
+                raise InputError(Fault(name, None, problem, remedy))
+            while line := file.readline(limits.LINE_BYTES):
+                if (most := most - len(line)) < 0:
+                    raise EOFError
+                yield _RECORD.decode(line)
+    except (OSError, EOFError, zlib.error, msgspec.DecodeError, UnicodeError):
+        remedy = "Copy it again or restore it. Without it, its sessions may be missing."
+        raise InputError(Fault(name, None, "is damaged or cut short", remedy)) from None
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[tuple[io.BufferedReader, int | None]]:
+    """Yield the file's unpacked bytes, and how many an archive may have."""
+    check_file(path, "", 1 << 60)  # a pipe would wait for ever
+    with path.open("rb", buffering=0) as file:
+        stream: IO[bytes] | gzip.GzipFile = file
+        if path.suffix.lower() == ".gz":
+            stream = gzip.GzipFile(fileobj=file)
+        elif path.suffix.lower() == ".zst":
+            stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+        packed = None if stream is file else path.stat().st_size
+        most = packed and limits.unpacked_limit(packed, limits.LOG_ARCHIVE)
+        yield io.BufferedReader(cast(io.RawIOBase, stream), _BUFFER), most
+
+
+def _documents(text: str) -> Iterator[bytes]:
+    """Yield a line for each object of indented JSON or of a list, and last whatever isn't one."""
+    decoder, end = json.JSONDecoder(), 0
+    while (gap := _BETWEEN.match(text, end)) and (start := gap.end()) < len(text):
+        try:
+            end = decoder.raw_decode(text, start)[1]
+        except (ValueError, RecursionError):
+            yield from text[start:].encode().splitlines()[:2]
+            return
+        yield text[start:end].encode()
+
+
+def _start_of(path: Path) -> bytes:
+    """Return the first bytes of a file's text. Raises one of `_UNREADABLE`, or `InputError`."""
+    with _opened(path) as (stream, _):
+        start = stream.read(1 << 16)
+    return start.decode("utf-16", "replace").encode() if start.startswith(_UTF_16) else start
+
+
+def _whole(stream: IO[bytes], most: int | None) -> bytes:
+    """Return the rest of the stream, within the limits of a file and of its archive."""
+    content, most = bytearray(), min(most or limits.FILE_BYTES, limits.FILE_BYTES)
+    while piece := stream.read(_BUFFER):
+        content += piece
+        if len(content) > most:
+            raise limits.too_large("", most)
+    return bytes(content)
+
+
+def _is_unfinished(line: bytes) -> bool:
+    return not line.endswith(b"\n") and len(line) < limits.LINE_BYTES
+
+
+class _Log:
+    """An open log. Its methods raise one of `_UNREADABLE`, or `InputError`."""
+
+    def __init__(self, stream: io.BufferedReader, most: int | None) -> None:
+        start = stream.peek()
+        if wide := start.startswith(_UTF_16):
+            text = _whole(stream, most).decode("utf-16").encode()
+            stream = io.BufferedReader(cast(io.RawIOBase, io.BytesIO(text)))
+        elif start.startswith(codecs.BOM_UTF8):
+            stream.read(len(codecs.BOM_UTF8))
+        self.stream, self._most = stream, most
+        self._is_document = bool(_DOCUMENT.match(stream.peek()))
+        # Only then are its lines the file's own bytes, so that it can be read from any of them.
+        self.is_plain = most is None and not (wide or self._is_document)
+
+    def __iter__(self) -> Iterator[bytes]:
+        """Yield each further record's JSON."""
+        stream, most = self.stream, self._most
+        if self._is_document:
+            yield from _documents(_whole(stream, most).decode(errors="replace"))
+            return
+        # A longer line comes in pieces, which are damaged lines.
+        for line in iter(functools.partial(stream.readline, limits.LINE_BYTES), b""):
+            if most and stream.tell() > most:
+                raise limits.too_large("", most, "unpacks to a size", "Save it uncompressed.")
+            yield line
+            if _is_unfinished(line):
+                return  # the rest of it, if written by now, would pass for a damaged line
+
+    def line_at(self, offset: int) -> bytes:
+        self.stream.seek(offset)
+        return self.stream.readline(limits.LINE_BYTES)
+
+
 def session_in_name(file: SourceFile) -> str:
     """Return the session's id in a log's name or its folder's: all that may be kept of its path."""
     return str([*re.findall(_UUID, "/".join(file.path.parts[-3:])), "unnamed"][-2:][0])
 
 
 def _first_records(path: Path) -> Iterator[Json]:
-    with lines.open_log(path) as log:
-        for line in itertools.islice(log, _SAMPLED):
-            with contextlib.suppress(*lines.MALFORMED):
-                value: Any = lines.decoded(msgspec.json.decode, line)
+    with _opened(path) as (stream, most):
+        for line in itertools.islice(_Log(stream, most), _SAMPLED):
+            with contextlib.suppress(*MALFORMED):
+                value: Any = decoded(msgspec.json.decode, line)
                 if isinstance(value, dict):
                     yield value
 
 
 @contextlib.contextmanager
-def _reading(file: SourceFile) -> Iterator[lines.Log]:
+def _reading(file: SourceFile) -> Iterator[_Log]:
     """Yield the open log, and turn what goes wrong into an `InputError` without its path."""
     try:
-        with lines.open_log(file.path) as log:
-            yield log
+        with _opened(file.path) as (stream, most):
+            yield _Log(stream, most)
         return
     except InputError as error:
         problem, remedy = error.faults[0].problem, error.faults[0].remedy
-    except lines.UNREADABLE as error:
+    except _UNREADABLE as error:
         cause = getattr(error, "strerror", None) or "it is damaged"
         problem, remedy = f"can't be read ({cause})", "Restore it, or move it away."
     raise InputError(Fault(session_ref(session_in_name(file)), None, problem, remedy))
@@ -126,8 +258,8 @@ class AgentLogReader(Reader[AgentLogSettings]):
         if not _TEXT_FILE.search(file.name) or "tool-results" in file.folder.split("/"):
             return None
         named = bool(self.log_name.fullmatch(file.name))
-        with contextlib.suppress(InputError, *lines.UNREADABLE):
-            if named or self.sign.search(lines.start_of(file.path)):
+        with contextlib.suppress(InputError, *_UNREADABLE):
+            if named or self.sign.search(_start_of(file.path)):
                 agent = next(filter(None, map(agent_of, _first_records(file.path))), None)
                 if agent:
                     return {} if agent == self.name else None
@@ -174,7 +306,7 @@ class AgentLogReader(Reader[AgentLogSettings]):
                 read = RunningHash(log.stream, start)
             unfinished = []
             for line in log:
-                if lines.is_unfinished(line):
+                if _is_unfinished(line):
                     unfinished.append(line)
                 else:
                     read.update(line)

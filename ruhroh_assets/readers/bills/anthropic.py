@@ -32,9 +32,10 @@ from ruhroh_assets.readers.bills.reports import (
     refuse_repeats,
     stated_accounts,
     subject_of,
+    whole_days,
 )
 from ruhroh_assets.readers.tabular import Column, sniff
-from ruhroh_assets.readers.tabular.files import read_header, wanted_keys
+from ruhroh_assets.readers.tabular.grid import read_header, wanted_keys
 
 _PROVIDER = "anthropic"
 _CONSOLE_DAY = Column("usage_date_utc", "time", required=True)
@@ -89,7 +90,7 @@ _USAGE_COLUMNS = (
 
 
 def _console_tokens(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
-    table = load_report(file, settings, _CONSOLE_TOKEN_COLUMNS, None)
+    table = load_report(file, settings, _CONSOLE_TOKEN_COLUMNS)
     starts = table.values["usage_date_utc"].combine_chunks()
     ends = pc.add(pc.floor_temporal(starts, unit="day"), DAY)
     buckets = Buckets(table, _PROVIDER, starts, ends, pa.repeat(False, len(starts)), None)
@@ -97,11 +98,9 @@ def _console_tokens(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
     return buckets.usage(settings, inputs, buckets.counts("usage_output_tokens"), _CONSOLE_ACCOUNTS)
 
 
-def _console(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
-    table = load_report(file, settings, _CONSOLE_COLUMNS, None)
-    days = table.values["usage_date_utc"].combine_chunks()
-    timed = pc.not_equal(days, pc.floor_temporal(days, unit="day"))
-    table.refuse(timed, "usage_date_utc", "is not a whole UTC day", "Write it like 2026-07-01.")
+def _console_costs(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
+    table = load_report(file, settings, _CONSOLE_COLUMNS)
+    days = whole_days(table, "Write it like 2026-07-01.")
     # Real exports have several rows for one item, and a removed column may have told them apart.
     if {"model", "token_type", "api_key"} <= table.headers.keys():
         refuse_repeats(table, "cost_usd", by_chance=0)
@@ -122,30 +121,24 @@ def _console(file: SourceFile, settings: BillSettings) -> Iterator[Item]:
 
 
 def _costs(pages: Pages, settings: BillSettings) -> Iterator[Item]:
-    table = load_report(pages.file, settings, _COST_COLUMNS, pages.grid())
-    buckets = Buckets.of(table, _PROVIDER, pages)
+    buckets = Buckets.load(_PROVIDER, pages, settings, _COST_COLUMNS)
+    table = buckets.table
     foreign = pc.not_equal(pc.utf8_upper(table.values["currency"]), "USD")
     problem = "is not USD, so the amount's unit is unknown"
     table.refuse(foreign, "currency", problem, "Write the amounts as a `table` bill.")
-    cents = buckets.figures("amount", "0")
-    columns = {
-        "started_at": buckets.starts,
-        "ended_at": buckets.ends,
-        "amount": from_cents(cents),
-        "currency": "USD",
-        "provider": _PROVIDER,
-        "model": table.meanings("model", as_typed),
-        "token_type": table.meanings("token_type", _TOKEN_TYPES.get),
-        "account_hash": stated_accounts(table, ["workspace_id"]),
-        "unknown_column": unknown_amounts(table, known=[]),
-    }
-    yield from buckets.extent("costs", cents)
-    yield from bill_items(table, buckets.scoped(settings), columns)
+    yield from buckets.costs(
+        settings,
+        from_cents(buckets.figures("amount", "0")),
+        currency="USD",
+        model=table.meanings("model", as_typed),
+        token_type=table.meanings("token_type", _TOKEN_TYPES.get),
+        account_hash=stated_accounts(table, ["workspace_id"]),
+    )
 
 
 def _usage(pages: Pages, settings: BillSettings) -> Iterator[Item]:
-    table = load_report(pages.file, settings, _USAGE_COLUMNS, pages.grid())
-    buckets = Buckets.of(table, _PROVIDER, pages)
+    buckets = Buckets.load(_PROVIDER, pages, settings, _USAGE_COLUMNS)
+    table = buckets.table
     read, short, long, written = (buckets.counts(name, optional=True) for name in _CACHE_COUNTS)
     writes = pc.max_element_wise(pc.add(short, long), written)
     inputs = functools.reduce(pc.add, (buckets.counts("uncached_input_tokens"), read, writes))
@@ -176,7 +169,7 @@ class AnthropicReader(ReportReader):
             header = read_header(file, wanted_keys(self.columns))
             has_money = header.has(settings.columns.get("cost_usd", "cost_usd"))
             is_usage = header.has("usage_output_tokens") and not has_money
-            return (_console_tokens if is_usage else _console)(file, settings)
+            return (_console_tokens if is_usage else _console_costs)(file, settings)
         pages = Pages.read(file, "starting_at", "ending_at")
         money, tokens = (name in pages.fields for name in ("amount", "uncached_input_tokens"))
         if not (subject := subject_of(file, money=money, tokens=tokens, idle=not pages.fields)):

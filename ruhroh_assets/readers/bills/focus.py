@@ -12,21 +12,14 @@ import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field, field_validator
 
 from ruhroh_assets.billing.amounts import Kind, cell_text
+from ruhroh_assets.billing.focus import COLUMNS, KIND_OF_CATEGORY, RELATIONSHIPS, Dataset, json_cell
 from ruhroh_assets.billing.focus_evidence import SupportingRecord, key_of, references_of
-from ruhroh_assets.billing.focus_spec import (
-    COLUMNS,
-    KIND_OF_CATEGORY,
-    RELATIONSHIPS,
-    Dataset,
-    json_cell,
-)
 from ruhroh_assets.billing.rows import Delivery
 from ruhroh_assets.core.contract import Json, Settings, Text, require
 from ruhroh_assets.core.faults import InputError
-from ruhroh_assets.core.tables import schema_of
 from ruhroh_assets.core.time import parse_instant
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.readers.base import Batch, Item, SourceFile, Unit
+from ruhroh_assets.readers.base import Item, SourceFile, Unit
 from ruhroh_assets.readers.bills.reader import (
     BillReader,
     BillSettings,
@@ -37,6 +30,7 @@ from ruhroh_assets.readers.bills.reader import (
     hashes,
     is_descriptive,
     named_cells,
+    row_items,
 )
 from ruhroh_assets.readers.tabular import (
     Column,
@@ -47,8 +41,8 @@ from ruhroh_assets.readers.tabular import (
     load_table,
     sniff,
 )
-from ruhroh_assets.readers.tabular.cells import convert_each, text_for_each_row, unless
-from ruhroh_assets.readers.tabular.files import read_header, wanted_keys
+from ruhroh_assets.readers.tabular.columns import convert_each, text_for_each_row, unless
+from ruhroh_assets.readers.tabular.grid import read_header, wanted_keys
 
 MANIFEST = "manifest.json"
 _PERIOD = (Column("BillingPeriodStart", "time"), Column("BillingPeriodEnd", "time"))
@@ -98,6 +92,44 @@ _AMOUNTS = {
     "ContractCommitment": ("ContractCommitmentCost", "ContractCommitmentCategory"),
 }
 _ALL_COLUMNS = (*_COST_COLUMNS, *(column for columns in _SUPPORTING.values() for column in columns))
+_WORDS = ("ChargeCategory", "ChargeClass", "CommitmentDiscountStatus", "CapacityReservationStatus")
+# FOCUS has no column for most of these, so the study may name a column or a tag for each.
+_NAMED = ("target", "run_id", "request_id", "model", "provider")
+_STANDARD = frozenset(column.name for column in _COST_COLUMNS)
+# Rows that differ in one of these are different charges.
+_ITEM = ("ResourceId", "AllocatedResourceId", "SkuId", "ServiceName", "RegionId", "ChargeClass")
+_NO_ITEM = "noitem:0"  # only FOCUS rows have an item, so one is needed even without those columns
+# A later delivery may give a charge other values here, and in a provider's own `x_` columns.
+_DETAILS = (
+    *("ChargeDescription", "Tags", "AllocatedTags", "ResourceName", "AllocatedResourceName"),
+    *("RegionName", "AvailabilityZone", "SkuMeter", "SkuPriceId", "PricingCategory"),
+    *("CommitmentDiscountId", "CapacityReservationId", "PrincipalId", "CredentialId"),
+    *("InvoiceIssuerName", "HostProviderName", "PublisherName", "SubAccountName"),
+)
+_SPREADSHEET_BYTES = 16 << 20
+_FIRST_OF_A_MONTH = {"mdy": r"\d\d?/0?1/\d\d", "dmy": r"0?1/\d\d?/\d\d"}
+
+
+class ValidatorSettings(Settings):
+    path: Text  # of the program
+    focus_version: Annotated[str, Field(pattern=r"^\d+(\.\d+)+$")] = "1.2"
+    rules: Text | None = None  # a folder with model-<focus_version>.json
+    timeout_seconds: Annotated[float, Field(ge=1, le=3600)] = 600
+
+
+def _from_path(given: object) -> object:
+    return {"path": given} if isinstance(given, str) else given
+
+
+class FocusSettings(BillSettings):
+    validator: Annotated[ValidatorSettings, BeforeValidator(_from_path)] | None = None
+
+    @field_validator("columns")
+    @classmethod
+    def _known_names(cls, columns: dict[str, str]) -> dict[str, str]:
+        rule = f"may name amount, {', '.join(_NAMED)}, or a FOCUS column that has another header"
+        require(columns.keys() <= {"amount", *_NAMED, *_STANDARD}, rule)
+        return columns
 
 
 def _dataset_of(header: Header) -> Dataset | None:
@@ -128,28 +160,17 @@ def _key_cells(table: Table, names: Sequence[str]) -> pa.Table:
 def _read_supporting(file: SourceFile, dataset: Dataset, settings: TableSettings) -> Iterator[Item]:
     table = load_table(file, settings.model_copy(update={"columns": {}}), _SUPPORTING[dataset], ())
     relationship = next(link for link in RELATIONSHIPS if link.dataset == dataset)
-    keys, absent = (
-        _key_cells(table, relationship.key_columns),
-        pa.nulls(len(table.values), "string"),
-    )
+    keys = _key_cells(table, relationship.key_columns)
     columns = {
-        "file": pa.repeat(file.ref, len(keys)),
-        "place": table.places,
-        "dataset": pa.repeat(dataset, len(keys)),
+        "dataset": dataset,
         "key": text_for_each_row(keys, lambda record: key_of(relationship, record)),
         "record": text_for_each_row(keys, json.dumps),
-    } | dict.fromkeys(("category", "amount", "currency"), absent)
+    }
     if dataset in _AMOUNTS:
         amount, category = _AMOUNTS[dataset]
         columns |= {"amount": table.values[amount], "category": table.values[category]}
         columns["currency"] = table.currencies(amount, _CURRENCY.name, None)
-    yield from table.faults
-    yield Batch(
-        SupportingRecord, table.sound(pa.table(columns, schema=schema_of(SupportingRecord)))
-    )
-
-
-_WORDS = ("ChargeCategory", "ChargeClass", "CommitmentDiscountStatus", "CapacityReservationStatus")
+    yield from row_items(SupportingRecord, table, columns)
 
 
 def _refined(row: Mapping[str, str | None], drawdowns: bool) -> Kind:
@@ -171,9 +192,8 @@ def _refined(row: Mapping[str, str | None], drawdowns: bool) -> Kind:
 
 
 def _signs(amounts: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.if_else(
-        pc.equal(amounts, "0"), "0", pc.if_else(pc.starts_with(amounts, "-"), "-", "+")
-    )
+    signs = pc.if_else(pc.starts_with(amounts, "-"), "-", "+")
+    return pc.if_else(pc.equal(amounts, "0"), "0", signs)
 
 
 def _is_usage(table: Table) -> pa.ChunkedArray:
@@ -188,19 +208,18 @@ def _corrections_of_use(table: Table) -> pa.ChunkedArray:
 
 def _partly_prepaid(table: Table) -> pa.ChunkedArray:
     """Return which usage is billed for less than it cost, by more than rounding explains."""
-    billed, effective = (
-        table.values[n].cast(pa.float64()) for n in ("BilledCost", "EffectiveCost")
-    )
+    billed = table.values["BilledCost"].cast(pa.float64())
+    effective = table.values["EffectiveCost"].cast(pa.float64())
     # Some exports round the effective cost to whole units.
     rounding = pc.if_else(pc.equal(effective, pc.round(effective)), 0.5, 0.01)
     short = pc.greater(effective, pc.add(pc.multiply(billed, 1.01), rounding))
     return pc.and_(pc.and_(_is_usage(table), pc.greater(billed, 0)), short).fill_null(False)
 
 
-def _kinds_of(table: Table, mapped: Mapping[Kind, list[str]], drawdowns: bool) -> pa.Array:
+def _kinds_of(table: Table, mapped: Mapping[str, Kind], drawdowns: bool) -> pa.Array:
     """Return each row's kind. With `drawdowns`, use that was paid for in advance is `prepaid`."""
     known = {header_key(word): kind for word, kind in KIND_OF_CATEGORY.items()}
-    known |= {header_key(word): kind for kind, words in mapped.items() for word in words}
+    known |= mapped
 
     def kind_of(row: Mapping[str, str | None]) -> Kind | None:
         kind = known.get(header_key(row["ChargeCategory"] or ""))
@@ -216,47 +235,6 @@ def _kinds_of(table: Table, mapped: Mapping[Kind, list[str]], drawdowns: bool) -
     remedy = "Correct it, or map it: `kinds: {charge: [THEIR_WORD]}`."
     table.refuse(kinds.is_null(), "ChargeCategory", problem, remedy)
     return kinds
-
-
-# FOCUS has no column for most of these, so the study may name a column or a tag for each.
-_NAMED = ("target", "run_id", "request_id", "model", "provider")
-_STANDARD = frozenset(column.name for column in _COST_COLUMNS)
-# Rows that differ in one of these are different charges.
-_ITEM = ("ResourceId", "AllocatedResourceId", "SkuId", "ServiceName", "RegionId", "ChargeClass")
-_NO_ITEM = "noitem:0"  # only FOCUS rows have an item, so one is needed even without those columns
-# A later delivery may give a charge other values here, and in a provider's own `x_` columns.
-_DETAILS = (
-    *("ChargeDescription", "Tags", "AllocatedTags", "ResourceName", "AllocatedResourceName"),
-    *("RegionName", "AvailabilityZone", "SkuMeter", "SkuPriceId", "PricingCategory"),
-    *("CommitmentDiscountId", "CapacityReservationId", "PrincipalId", "CredentialId"),
-    *("InvoiceIssuerName", "HostProviderName", "PublisherName", "SubAccountName"),
-)
-_SPREADSHEET_BYTES = 16 << 20
-_FIRST_OF_A_MONTH = {"mdy": r"\d\d?/0?1/\d\d", "dmy": r"0?1/\d\d?/\d\d"}
-
-
-class ValidatorSettings(Settings):
-    path: Text  # of the program
-    focus_version: Annotated[str, Field(pattern=r"^\d+(\.\d+)+$")] = "1.2"
-    rules: Text | None = None  # a folder with model-<focus_version>.json
-    timeout_seconds: Annotated[float, Field(ge=1, le=3600)] = 600
-
-
-class FocusSettings(BillSettings):
-    validator: (
-        Annotated[
-            ValidatorSettings,
-            BeforeValidator(lambda given: {"path": given} if isinstance(given, str) else given),
-        ]
-        | None
-    ) = None
-
-    @field_validator("columns")
-    @classmethod
-    def _known_names(cls, columns: dict[str, str]) -> dict[str, str]:
-        rule = f"may name amount, {', '.join(_NAMED)}, or a FOCUS column that has another header"
-        require(columns.keys() <= {"amount", *_NAMED, *_STANDARD}, rule)
-        return columns
 
 
 def _date_order(file: SourceFile) -> dict[str, str]:
@@ -336,7 +314,7 @@ def _charges(table: Table, settings: FocusSettings, delivered: str | None) -> It
         "currency": dollars(table, COLUMNS["amount"])
         if in_dollars
         else table.currencies(COLUMNS["amount"], COLUMNS["currency"], None),
-        "kind": _kinds_of(table, settings.kinds, drawdowns),
+        "kind": _kinds_of(table, settings.kind_by_word, drawdowns),
         "corrects_use": _corrections_of_use(table),
         "partly_prepaid": drawdowns and _partly_prepaid(table),
         "item_hash": fingerprints(table, _ITEM) or _NO_ITEM,

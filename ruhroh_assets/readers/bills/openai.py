@@ -11,12 +11,7 @@ from ruhroh_assets.billing.rows import TokenType
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.readers.base import Item, SourceFile, Unit
-from ruhroh_assets.readers.bills.reader import (
-    BillSettings,
-    as_typed,
-    bill_items,
-    unknown_amounts,
-)
+from ruhroh_assets.readers.bills.reader import BillSettings, as_typed
 from ruhroh_assets.readers.bills.reports import (
     FIRST_BUCKET,
     Buckets,
@@ -30,7 +25,7 @@ from ruhroh_assets.readers.bills.reports import (
     twice,
 )
 from ruhroh_assets.readers.tabular import Column, Header, header_key, sniff
-from ruhroh_assets.readers.tabular.files import read_header, wanted_keys
+from ruhroh_assets.readers.tabular.grid import read_header, wanted_keys
 
 _PROVIDER = "openai"
 # One file's ISO columns have times with and without an offset, so Unix time comes first.
@@ -59,7 +54,7 @@ _GROUPINGS = ("line_item", "project_id", "api_key_id", "user_id")
 _MEDIUM = re.compile(r" (text|audio|image)$")
 
 
-def _parts(line_item: str) -> tuple[str | None, TokenType | None]:
+def _model_and_token_type(line_item: str) -> tuple[str | None, TokenType | None]:
     """Return the model and token type of an item such as `batch | gpt-5, cached input`.
 
     A tool's fee has neither. Any other item names a model, so no run pays for it by default.
@@ -102,32 +97,25 @@ def _pasted(buckets: Buckets, amounts: pa.Array) -> Iterator[Fault]:
         yield Fault(table.file.ref, None, problem, remedy, "coverage", day)
 
 
-def _costs(file: SourceFile, settings: BillSettings, pages: Pages | None) -> Iterator[Item]:
-    table = load_report(file, settings, _COST_COLUMNS, pages.grid() if pages else None)
-    buckets = Buckets.of(table, _PROVIDER, pages)
-    amounts = buckets.figures("amount_value", "0")
-    yield from () if pages else _pasted(buckets, amounts)
+def _costs(source: SourceFile | Pages, settings: BillSettings) -> Iterator[Item]:
+    buckets = Buckets.load(_PROVIDER, source, settings, _COST_COLUMNS)
+    table, amounts = buckets.table, buckets.figures("amount_value", "0")
+    yield from () if buckets.pages else _pasted(buckets, amounts)
     currencies = table.currencies("amount_value", "amount_currency", settings.currency)
     # An idle day is zero in the currency of the others.
     usual = pc.min(currencies).as_py() or settings.currency or "USD"
-    columns = {
-        "started_at": buckets.starts,
-        "ended_at": buckets.ends,
-        "amount": amounts,
-        "currency": currencies.cast(pa.string()).fill_null(usual),
-        "provider": _PROVIDER,
-        "model": table.meanings("line_item", lambda item: _parts(item)[0]),
-        "token_type": table.meanings("line_item", lambda item: _parts(item)[1]),
-        "account_hash": stated_accounts(table, _ACCOUNTS),
-        "unknown_column": unknown_amounts(table, known=[]),
-    }
-    yield from buckets.extent("costs", amounts)
-    yield from bill_items(table, buckets.scoped(settings), columns)
+    yield from buckets.costs(
+        settings,
+        amounts,
+        currency=currencies.cast(pa.string()).fill_null(usual),
+        model=table.meanings("line_item", lambda item: _model_and_token_type(item)[0]),
+        token_type=table.meanings("line_item", lambda item: _model_and_token_type(item)[1]),
+        account_hash=stated_accounts(table, _ACCOUNTS),
+    )
 
 
-def _usage(file: SourceFile, settings: BillSettings, pages: Pages | None) -> Iterator[Item]:
-    table = load_report(file, settings, _USAGE_COLUMNS, pages.grid() if pages else None)
-    buckets = Buckets.of(table, _PROVIDER, pages)
+def _usage(source: SourceFile | Pages, settings: BillSettings) -> Iterator[Item]:
+    buckets = Buckets.load(_PROVIDER, source, settings, _USAGE_COLUMNS)
     inputs, outputs = buckets.counts("input_tokens"), buckets.counts("output_tokens")
     return buckets.usage(settings, inputs, outputs, _ACCOUNTS)
 
@@ -167,10 +155,9 @@ class OpenAiReader(ReportReader):
         money = header.has(settings.columns.get("amount_value", "amount_value"))
         tokens = header.has("input_tokens", "output_tokens")
         if subject := subject_of(file, money=money, tokens=tokens, idle=idle):
-            return (_costs if subject == "costs" else _usage)(file, settings, pages)
-        load_report(
-            file, settings, _PERIOD, pages.grid() if pages else None
-        )  # it may be no table at all
+            return (_costs if subject == "costs" else _usage)(pages or file, settings)
+        # Loading it raises the better error for what is no table at all.
+        load_report(file, settings, _PERIOD, pages.grid() if pages else None)
         amount = "amount.value" if pages else "amount_value"
         problem = f"has neither `{amount}` nor `input_tokens` with `output_tokens`"
         raise file.error(None, problem, "Export the costs, or the usage of completions.")

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruhroh_assets.billing.attribution import GATEWAY
 from ruhroh_assets.billing.exports import COPY
 from ruhroh_assets.billing.rows import BillRow
-from ruhroh_assets.billing.upstream import GATEWAY
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.readers.base import Batch, Item, LeftOut, SourceFile, Unit
 from ruhroh_assets.readers.bills.reader import (
@@ -29,9 +29,10 @@ from ruhroh_assets.readers.bills.reports import (
     objects_at,
     refuse_repeats,
     stated_accounts,
+    whole_days,
 )
 from ruhroh_assets.readers.tabular import Column, Table, load_table, sniff
-from ruhroh_assets.readers.tabular.cells import unless
+from ruhroh_assets.readers.tabular.columns import unless
 from ruhroh_assets.readers.tabular.grid import Grid
 
 _ACTIVITY_COLUMNS = (
@@ -121,21 +122,21 @@ def _answered(file: SourceFile) -> Grid | None:
     return grid_of(file, rows) if rows else None
 
 
-def _refuse_other_periods(table: Table, days: pa.Array, *, is_answer: bool) -> None:
-    """Refuse the dashboard's rows for minutes, hours or months, whose header may be the same."""
+def _dates(table: Table, *, is_answer: bool) -> pa.Array:
+    """Return the days, and refuse rows for minutes, hours or months, whose header may be alike."""
     remedy = "Export the period 1 Month, which has a row for each day."
-    timed = pc.not_equal(days, pc.floor_temporal(days, unit="day"))
-    table.refuse(timed, "date", "is not a whole UTC day", remedy)
+    days = whole_days(table, remedy)
     firsts = pc.all(pc.equal(pc.day(days), 1)).as_py()
     if firsts and pc.count_distinct(days).as_py() > 1 and not is_answer:
         problem = "has only firsts of months, so its rows may be months and not days"
         raise table.file.error(f"column {table.headers['date']}", problem, remedy)
+    return days
 
 
 def _days(file: SourceFile, settings: BillSettings, grid: Grid | None) -> Iterator[Item]:
     table = load_report(file, settings, _DAILY_COLUMNS, grid)
-    days, inference = (table.values[n].combine_chunks() for n in ("date", "byok_usage_inference"))
-    _refuse_other_periods(table, days, is_answer=bool(grid))
+    days = _dates(table, is_answer=bool(grid))
+    inference = table.values["byok_usage_inference"].combine_chunks()
     if table.cells("prompt_tokens"):  # a day and model may have several rows, but not such alike
         refuse_repeats(table, "usage", by_chance=1 if grid else 0)
     credits_only = pc.equal(inference, "0").fill_null(True)

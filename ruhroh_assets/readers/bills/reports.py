@@ -15,21 +15,27 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.amounts import are_distinctive
 from ruhroh_assets.billing.rows import ReportedUsage, ReportPage, Subject
-from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault, InputError
-from ruhroh_assets.core.tables import schema_of
-from ruhroh_assets.readers.base import Batch, Item, LeftOut, SourceFile, Unit
-from ruhroh_assets.readers.bills.reader import BillReader, BillSettings, as_typed, outside_scope
+from ruhroh_assets.readers.base import Item, LeftOut, SourceFile, Unit
+from ruhroh_assets.readers.bills.reader import (
+    BillReader,
+    BillSettings,
+    account_word,
+    as_typed,
+    bill_items,
+    outside_scope,
+    row_items,
+    unknown_amounts,
+)
 from ruhroh_assets.readers.calls.records import Record, records, time_of
 from ruhroh_assets.readers.tabular import Column, Table, header_key, load_table
-from ruhroh_assets.readers.tabular.cells import text_for_each_row
-from ruhroh_assets.readers.tabular.files import read_grid, wanted_keys
-from ruhroh_assets.readers.tabular.grid import Grid, read_jsonl
+from ruhroh_assets.readers.tabular.columns import text_for_each_row
+from ruhroh_assets.readers.tabular.grid import Grid, read_grid, read_jsonl, wanted_keys
 from ruhroh_assets.technical.usage_shapes import UsageError
 
 DAY = timedelta(days=1)
-SAVE_AGAIN = "Save the provider's answer again, unchanged."
+_SAVE_AGAIN = "Save the provider's answer again, unchanged."
 FIRST_BUCKET = r'(^[\s\[]*|"data"\s*:\s*\[\s*)\{\s*'  # what comes before its first field
 _JSON_NAME = re.compile(r"(?i)\.(json|jsonl|ndjson)$")
 _APART = "Save each export, or each request's pages, in files of their own."
@@ -65,7 +71,7 @@ def documents(file: SourceFile) -> Iterator[Record]:
     """Yield the file's JSON objects: one, a list's items, or one after another."""
     for record in records(file):
         if isinstance(record, Fault):
-            raise file.error(record.place, record.problem, SAVE_AGAIN)
+            raise file.error(record.place, record.problem, _SAVE_AGAIN)
         if record.value.get("error"):
             remedy = "Check the key and the dates of the request, and save the page again."
             raise file.error(record.place, "is the API's `error`, and no report", remedy)
@@ -77,7 +83,7 @@ def objects_at(record: Record, holder: Json, name: str) -> list[Json]:
     found = holder.get(name)
     if not isinstance(found, list) or not all(isinstance(item, dict) for item in found):
         problem = f"has no list of objects in `{name}`, so it is an unknown kind of report"
-        raise record.file.error(record.place, problem, SAVE_AGAIN)
+        raise record.file.error(record.place, problem, _SAVE_AGAIN)
     return found
 
 
@@ -117,7 +123,7 @@ class Pages:
             if page.get("has_more", page.get("object") != "list") is not False:
                 if not ends:
                     problem = "has no buckets, and its `has_more` is not false"
-                    raise file.error(record.place, problem, SAVE_AGAIN)
+                    raise file.error(record.place, problem, _SAVE_AGAIN)
                 pages.continued.add(max(ends))
         if not pages.buckets:
             raise file.error(None, "has no buckets", "Check the dates of the request.")
@@ -138,7 +144,7 @@ class Pages:
             raise InputError(record.fault(error)) from None
         if not start or start.year >= MAXYEAR:
             problem = f"has a bucket without a time in `{self.start_field}`"
-            raise self.file.error(record.place, problem, SAVE_AGAIN)
+            raise self.file.error(record.place, problem, _SAVE_AGAIN)
         period = start, end or start + DAY
         self.repeats += len(results) * (period in self.buckets)
         if self.buckets.setdefault(period, results) != results:
@@ -192,9 +198,9 @@ def refuse_repeats(table: Table, amount: str, *, by_chance: int | None = None) -
     """
     again = repeats(table, amount)
     amounts = table.values[amount].filter(again).unique().to_pylist()
-    if len(amounts) > (by_chance or 0) and (
-        by_chance is None or are_distinctive(map(Decimal, amounts))
-    ):
+    if len(amounts) <= (by_chance or 0):
+        return
+    if by_chance is None or are_distinctive(map(Decimal, amounts)):
         problem = "repeats an earlier row, so the file seems to have an export twice"
         remedy = f"{_APART} If they are separate charges, put their sum in one row."
         place = table.places.filter(again)[0].as_py()
@@ -209,7 +215,7 @@ def _refuse_endless(table: Table) -> None:
 
 
 def load_report(
-    file: SourceFile, settings: BillSettings, columns: Sequence[Column], grid: Grid | None
+    file: SourceFile, settings: BillSettings, columns: Sequence[Column], grid: Grid | None = None
 ) -> Table:
     """Return the table of a report in UTC, from `grid` or else from the file."""
     settings = settings.model_copy(update={"timezone": "UTC", "date_timezone": None})
@@ -229,7 +235,7 @@ def stated_accounts(table: Table, names: Sequence[str], unknown: str | None = No
 
     def words(row: Mapping[str, str | None]) -> str:
         stated = ((name, cell) for name, cell in row.items() if cell and cell != unknown)
-        return " ".join(f"{name}={sha256(as_typed(cell))[:16]}" for name, cell in stated)
+        return " ".join(account_word(name, cell) for name, cell in stated)
 
     return text_for_each_row(table.values.select(names), words)
 
@@ -246,8 +252,16 @@ class Buckets:
     pages: Pages | None
 
     @classmethod
-    def of(cls, table: Table, provider: str, pages: Pages | None) -> "Buckets":
-        """Return the table's periods, and refuse any that is not within one UTC day."""
+    def load(
+        cls,
+        provider: str,
+        source: SourceFile | Pages,
+        settings: BillSettings,
+        columns: Sequence[Column],
+    ) -> "Buckets":
+        """Read a table or pages, and refuse any period that is not within one UTC day."""
+        file, pages = (source.file, source) if isinstance(source, Pages) else (source, None)
+        table = load_report(file, settings, columns, pages.grid() if pages else None)
         start, end = table.values.column_names[:2]
         starts, ends = (table.values[name].combine_chunks() for name in (start, end))
         midnights = pc.add(pc.floor_temporal(starts, unit="day"), DAY)
@@ -279,17 +293,14 @@ class Buckets:
         self.table.refuse(lacking, name, "is empty", "Export the report again, unchanged.")
         return cells.fill_null(zero)
 
-    def extent(self, subject: Subject, amounts: pa.Array | None = None) -> Iterator[Item]:
-        """Yield what the file spans, and where it says that more follows."""
+    def _extent(self, subject: Subject, charged: pa.Array) -> Iterator[Item]:
+        """Yield what the file spans, and where more follows. `charged` are its charges' starts."""
         if self.pages and self.pages.repeats:
             yield LeftOut("in a page that was saved twice", self.pages.repeats, duplicate=True)
         if self.table.faults or not len(self.starts):
             return
         first, last = pc.min(self.starts).as_py(), pc.max(self.ends).as_py()
         midnight = last.replace(hour=0, minute=0, second=0, microsecond=0)
-        charged = (
-            self.starts[:0] if amounts is None else self.starts.filter(pc.not_equal(amounts, "0"))
-        )
         continued: Sequence[datetime | None] = sorted(self.pages.continued) if self.pages else []
         for more_from in continued or [None]:
             yield ReportPage(
@@ -303,32 +314,44 @@ class Buckets:
                 last_charge=pc.max(pc.floor_temporal(charged, unit="day")).as_py(),
             )
 
+    def costs(self, settings: BillSettings, amounts: pa.Array, **columns: object) -> Iterator[Item]:
+        """Yield the rows of a cost report. `columns` are further fields of `BillRow`."""
+        columns |= {"started_at": self.starts, "ended_at": self.ends, "provider": self.provider}
+        columns |= {"amount": amounts, "unknown_column": unknown_amounts(self.table, known=[])}
+        yield from self._extent("costs", self.starts.filter(pc.not_equal(amounts, "0")))
+        yield from bill_items(self.table, self.scoped(settings), columns)
+
     def usage(
         self, settings: BillSettings, inputs: pa.Array, outputs: pa.Array, accounts: Sequence[str]
     ) -> Iterator[Item]:
         """Yield the rows of a usage report, which are tokens and never a charge."""
-        table, count = self.table, len(self.starts)
+        table = self.table
         columns = {
-            "file": pa.repeat(table.file.ref, count),
-            "place": table.places,
             "started_at": self.starts,
             "ended_at": self.ends,
-            "provider": pa.repeat(self.provider, count),
+            "provider": self.provider,
             "model": table.meanings("model", as_typed),
             "input_tokens": inputs,
             "output_tokens": outputs,
             "other_traffic": outside_scope(table, self.starts, self.scoped(settings)),
             "account_hash": stated_accounts(table, accounts),
         }
-        yield from self.extent("usage")
-        yield from table.faults
-        yield Batch(ReportedUsage, table.sound(pa.table(columns, schema=schema_of(ReportedUsage))))
+        yield from self._extent("usage", self.starts[:0])
+        yield from row_items(ReportedUsage, table, columns)
 
     def counts(self, name: str, *, optional: bool = False) -> pa.Array:
         """Return a column of token counts, and refuse the negative ones."""
         cells = self.table.values[name].combine_chunks()
         self.table.refuse(pc.less(cells, 0), name, "is negative", "Correct the cell.")
         return cells.fill_null(0) if optional else self.figures(name, 0)
+
+
+def whole_days(table: Table, remedy: str) -> pa.Array:
+    """Return a table's first column, and refuse its times that are no UTC midnight."""
+    days = table.values[0].combine_chunks()
+    timed = pc.not_equal(days, pc.floor_temporal(days, unit="day"))
+    table.refuse(timed, table.values.column_names[0], "is not a whole UTC day", remedy)
+    return days
 
 
 def days_spanned(table: Table, provider: str) -> Iterator[ReportPage]:

@@ -25,10 +25,10 @@ from ruhroh_assets.readers.bills.reader import (
     unknown_amounts,
 )
 from ruhroh_assets.readers.tabular import Column, Table, header_key, load_table, sniff
-from ruhroh_assets.readers.tabular.cells import convert_each
 from ruhroh_assets.readers.tabular.columns import (
     SHARED_SIGNS,
     as_yaml,
+    convert_each,
     header_words,
     ignoring,
     unit_of,
@@ -36,6 +36,25 @@ from ruhroh_assets.readers.tabular.columns import (
 from ruhroh_assets.readers.tabular.numbers import rough_figures
 from ruhroh_assets.readers.tabular.times import are_dates, month_of
 from ruhroh_assets.readers.tabular.totals import Figures
+
+_AMOUNTS = ("billed_amount", "net_amount", "cost", "amount_usd", "cost_usd")
+_STARTS = ("timestamp", "occurred_at", "created_at", "period_start", "start_time", "start_date")
+_STARTS_ON = ("start", "usage_date", "date", "day", "time", "month", "billing_month")
+_KIND = Column("kind", aliases=("charge_type", "charge_category", "type", "transaction_type"))
+_COLUMNS = (
+    Column("amount", "money", required=True, rivals=_AMOUNTS, measure="money"),
+    Column("currency", aliases=("currency_code", "billing_currency")),
+    Column("started_at", "time", rivals=_STARTS, aliases=_STARTS_ON, filled=True, months=True),
+    Column("ended_at", "time", aliases=("period_end", "end_time", "end_date", "end"), months=True),
+    _KIND,
+    Column("provider"),
+    Column("model", aliases=("model_id", "model_name")),
+    Column("target", aliases=("target_id",)),
+    Column("run_id", aliases=("run",), identifies=True),
+    Column("request_id", aliases=("provider_request_id", "request"), identifies=True),
+    Column("account", aliases=("account_id", "billing_account_id")),
+    Column("api_key", aliases=("api_key_id", "api_key_name")),
+)
 
 _NET = {"net", "billed", "due", "payable", "charged", "final"}
 _FINAL = {"total", "subtotal", "extended", *_NET}
@@ -59,6 +78,41 @@ _OWED = (
     r"(?i)^((un|partially )?paid|open|(over|past[ _])?due|final(i[sz]ed)?|issued|sent|posted"
     r"|settled|(un)?billed|invoiced|charged|closed|completed?|success(ful)?|succeeded|ok|2\d\d"
     r"|active|approved|processed|pending|outstanding)$"
+)
+
+_SYNONYMS: dict[Kind, tuple[str, ...]] = {
+    "charge": ("charges", "usage", "purchase", "fee", "fees", "debit", "dr", "invoice"),
+    "credit": (
+        *("credits", "cr", "creditnote", "creditmemo"),
+        *("discount", "discounts", "rebate", "rebates"),
+    ),
+    "refund": ("refunds",),
+    "tax": ("taxes", "vat"),
+}
+_USUAL_KINDS = {word: kind for kind in KINDS for word in (kind, *_SYNONYMS.get(kind, ()))}
+_GIVEN_BACK: tuple[Kind, ...] = ("credit", "refund")
+_CLASSIFYING = {"type", "category", "kind", "class", "direction", "dr", "cr", "debit"}
+_CLASSIFYING |= {"art", "typ", "tipo", "nature", "soort"}
+# What is sold. Beside `Credit` in a column of categories, these are known to be charges.
+_SERVICES = (
+    r"(?i)^((api|ai|llm|model|inference|tokens?|input|output|cached?|batch|embeddings?|search"
+    r"|compute|gpu|storage|network(ing)?|bandwidth|database|hosting|support|subscriptions?|seats?"
+    r"|licen[cs]es?|services?|usage|calls|requests|charges?|fees?)[ _/&-]*)+$"
+)
+_CREDIT_WORD = (
+    r"(?i)(^|[\s(\[/:])((credit|refund|discount|rebate|coupon|voucher|promotion|chargeback)(s|e?d)?"
+    r"|promo|cashback|goodwill|reimburse\pL*|reversal|waive[dr]|payments? received|gutschrift\pL*"
+    r"|compensation|make.?good|courtesy|waiver|concession|deduction|write.?off|money.?back|less:"
+    r"|free (tier|trial)|allowance|grant|gift|bonus|overcharge|adjustment|correction|returned"
+    r"|hyvity\pL*|alennus|korting|restitutie|terugbetaling|tegoed|sconto|rimborso|accredito|abono"
+    r"|devoluci[oó]n|estorno|desconto|kredit\pL*|återbetalning|zwrot|rabat|sleva|dobropis|iade"
+    r"|nachlass|guthaben|storno|skonto|réduction|возврат|скидка"
+    r"|\pL*erstattung|\pL*rabatt|avoir|remise|remboursement|reembolso|descuento|crédito?)"
+    r"($|[\s:,.;)\]/]|[-_](note|memo|applied))|^payments?$|^\pL+_(credit|refund|discount)s?$"
+    r"|返金|割引|値引|退款|折扣|优惠|환불|할인"
+)
+_PURCHASE = (
+    r"(?i)^(api|prepaid) credits$|credit card|credits? (purchase|top.?up)|purchase of .*credit"
 )
 
 
@@ -184,67 +238,14 @@ def _other_amounts(table: Table, settings: BillSettings) -> pa.Array:
     return unknown_amounts(table, [name for name in table.raw.column_names if name not in unknown])
 
 
-_AMOUNTS = ("billed_amount", "net_amount", "cost", "amount_usd", "cost_usd")
-_STARTS = ("timestamp", "occurred_at", "created_at", "period_start", "start_time", "start_date")
-_STARTS_ON = ("start", "usage_date", "date", "day", "time", "month", "billing_month")
-_KIND = Column("kind", aliases=("charge_type", "charge_category", "type", "transaction_type"))
-COLUMNS = (
-    Column("amount", "money", required=True, rivals=_AMOUNTS, measure="money"),
-    Column("currency", aliases=("currency_code", "billing_currency")),
-    Column("started_at", "time", rivals=_STARTS, aliases=_STARTS_ON, filled=True, months=True),
-    Column("ended_at", "time", aliases=("period_end", "end_time", "end_date", "end"), months=True),
-    _KIND,
-    Column("provider"),
-    Column("model", aliases=("model_id", "model_name")),
-    Column("target", aliases=("target_id",)),
-    Column("run_id", aliases=("run",), identifies=True),
-    Column("request_id", aliases=("provider_request_id", "request"), identifies=True),
-    Column("account", aliases=("account_id", "billing_account_id")),
-    Column("api_key", aliases=("api_key_id", "api_key_name")),
-)
-_USUAL_KINDS: dict[str, Kind] = {kind: kind for kind in KINDS}
-_USUAL_KINDS |= {"usage": "charge", "purchase": "charge", "fee": "charge", "vat": "tax"}
-_USUAL_KINDS |= {"credits": "credit", "discount": "credit", "rebate": "credit"}
-_USUAL_KINDS |= dict.fromkeys(("charges", "fees", "debit", "invoice"), "charge")
-_USUAL_KINDS |= dict.fromkeys(("discounts", "rebates", "creditnote", "creditmemo"), "credit")
-_USUAL_KINDS |= {"refunds": "refund", "taxes": "tax"}
-_GIVEN_BACK: tuple[Kind, ...] = ("credit", "refund")
-_USUAL_KINDS |= {"dr": "charge", "cr": "credit"}
-_CLASSIFYING = {"type", "category", "kind", "class", "direction", "dr", "cr", "debit"}
-_CLASSIFYING |= {"art", "typ", "tipo", "nature", "soort"}
-# What is sold. Beside `Credit` in a column of categories, these are known to be charges.
-_SERVICES = (
-    r"(?i)^((api|ai|llm|model|inference|tokens?|input|output|cached?|batch|embeddings?|search"
-    r"|compute|gpu|storage|network(ing)?|bandwidth|database|hosting|support|subscriptions?|seats?"
-    r"|licen[cs]es?|services?|usage|calls|requests|charges?|fees?)[ _/&-]*)+$"
-)
-_CREDIT_WORD = (
-    r"(?i)(^|[\s(\[/:])((credit|refund|discount|rebate|coupon|voucher|promotion|chargeback)(s|e?d)?"
-    r"|promo|cashback|goodwill|reimburse\pL*|reversal|waive[dr]|payments? received|gutschrift\pL*"
-    r"|compensation|make.?good|courtesy|waiver|concession|deduction|write.?off|money.?back|less:"
-    r"|free (tier|trial)|allowance|grant|gift|bonus|overcharge|adjustment|correction|returned"
-    r"|hyvity\pL*|alennus|korting|restitutie|terugbetaling|tegoed|sconto|rimborso|accredito|abono"
-    r"|devoluci[oó]n|estorno|desconto|kredit\pL*|återbetalning|zwrot|rabat|sleva|dobropis|iade"
-    r"|nachlass|guthaben|storno|skonto|réduction|возврат|скидка"
-    r"|\pL*erstattung|\pL*rabatt|avoir|remise|remboursement|reembolso|descuento|crédito?)"
-    r"($|[\s:,.;)\]/]|[-_](note|memo|applied))|^payments?$|^\pL+_(credit|refund|discount)s?$"
-    r"|返金|割引|値引|退款|折扣|优惠|환불|할인"
-)
-_PURCHASE = (
-    r"(?i)^(api|prepaid) credits$|credit card|credits? (purchase|top.?up)|purchase of .*credit"
-)
-
-
 def _kinds_of(cells: pa.Array, words: Mapping[str, Kind]) -> pa.Array:
     return convert_each(cells, lambda word: words.get(header_key(word)), pa.string()).values
 
 
 def _described_kinds(table: Table, unsaid: pa.Array, mapped: Mapping[str, Kind]) -> pa.Array:
     """Return the kinds that other columns give. A row that only may be a credit is refused."""
-    texts = table.unread()
-    texts |= {
-        table.headers[n]: table.written(n) for n in ("model", "provider") if n in table.headers
-    }
+    named = [name for name in ("model", "provider") if name in table.headers]
+    texts = table.unread() | {table.headers[name]: table.written(name) for name in named}
     usual = {word: kind for word, kind in _USUAL_KINDS.items() if word != "credits"}  # or bought
     kinds, classifying = pa.nulls(len(unsaid), pa.string()), []
     for name, cells in texts.items():
@@ -256,9 +257,8 @@ def _described_kinds(table: Table, unsaid: pa.Array, mapped: Mapping[str, Kind])
             continue
         given = _kinds_of(cells, {**usual, **mapped} if name in classifying else mapped)
         # One column may say Usage where another says Credit.
-        kinds = pc.if_else(
-            pc.equal(kinds, "charge").fill_null(True), pc.coalesce(given, kinds), kinds
-        )
+        is_open = pc.equal(kinds, "charge").fill_null(True)
+        kinds = pc.if_else(is_open, pc.coalesce(given, kinds), kinds)
     positive = pc.match_substring_regex(table.values["amount"].combine_chunks(), "^[0.]*[1-9]")
     unsure = pc.and_(pc.and_(unsaid, kinds.is_null()), positive)
     for name, cells in texts.items():
@@ -283,11 +283,11 @@ def _described_kinds(table: Table, unsaid: pa.Array, mapped: Mapping[str, Kind])
 
 def _load(file: SourceFile, settings: BillSettings) -> tuple[Table, pa.Array]:
     """Return the table, and each row's kind."""
-    mapped = {header_key(word): kind for kind, words in settings.kinds.items() for word in words}
+    mapped = settings.kind_by_word
     known = _USUAL_KINDS | mapped
     negating = frozenset(word for word, kind in known.items() if kind in _GIVEN_BACK)
     column = replace(_KIND, words=frozenset(known), negating=negating)
-    table = load_table(file, settings, [column if c is _KIND else c for c in COLUMNS])
+    table = load_table(file, settings, [column if c is _KIND else c for c in _COLUMNS])
     _check_statuses(table, settings)
     kinds = table.meanings("kind", lambda word: known.get(header_key(word)))
     unsaid = table.values["kind"].combine_chunks().is_null()
@@ -372,13 +372,13 @@ def _ends(table: Table, zone: tzinfo) -> pa.Array:
 class BillTableReader(BillReader):
     name = "table"
     title = "bill tables"
-    columns = COLUMNS
+    columns = _COLUMNS
 
     def recognise(self, file: SourceFile) -> Json | None:
-        header = sniff(file, COLUMNS)
+        header = sniff(file, _COLUMNS)
         # A table of results has costs too, but nobody was billed for them.
         results = any(map(header.has, ("score", "passed", "task", "scenario")))
-        is_bill = header.fits(COLUMNS) and len(header.found(COLUMNS)) > 1 and not results
+        is_bill = header.fits(_COLUMNS) and len(header.found(_COLUMNS)) > 1 and not results
         return {} if is_bill else None
 
     def read(self, unit: Unit, settings: BillSettings) -> Iterator[Item]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
+from typing import Self
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault
@@ -16,25 +17,28 @@ from ruhroh_assets.readers.calls.call import (
     Call,
     CallSettings,
     Found,
+    Gathered,
     call_id,
+    content_of,
+    rows,
     with_usage,
 )
-from ruhroh_assets.readers.calls.log import Log, read_log, rows
+from ruhroh_assets.readers.calls.log import Log, read_logs
 from ruhroh_assets.readers.calls.records import (
     Record,
+    Rule,
     hash_of,
     is_log,
     json_in,
     name_of,
-    read_each,
-    records,
+    opaque_id,
     sample,
     spans_lines,
     time_of,
 )
 from ruhroh_assets.readers.systems import provider_and_model
 from ruhroh_assets.readers.tabular import Column, TableSettings, load_table, sniff
-from ruhroh_assets.readers.tabular.files import log_text
+from ruhroh_assets.readers.tabular.grid import log_text
 from ruhroh_assets.technical.model_usage import (
     NO_CACHE_COUNT,
     ResponseUsage,
@@ -111,11 +115,10 @@ def _usage(row: Json, metadata: Json) -> ResponseUsage:
     if "web_searches" in main.extras:
         del costs["tool_usage_cost"]
     unknown = (*main.unknown, *unknown_fields(costs, ()), *[NO_CACHE_COUNT] * (not details))
-    if "batch" in str(row["call_type"]):
-        usage = replace(usage, price_tier="batch")
+    tier = "batch" if "batch" in str(row["call_type"]) else usage.price_tier
     return ResponseUsage(
         (replace(main, unknown=unknown), *others),
-        price_tier(usage.price_tier, value_at(metadata, "cost_breakdown.service_tier")),
+        price_tier(tier, value_at(metadata, "cost_breakdown.service_tier")),
         usage.region or region_of(value_at(metadata, "cost_breakdown.data_residency")),
     )
 
@@ -139,104 +142,87 @@ def _call(record: Record, settings: CallSettings) -> Call | LeftOut:
         model = str(model).removeprefix(f"{provider}/")
         provider = provider_and_model(f"{provider}/{model}")[0]
     usage, cost = _usage(row, metadata), amount_of(row["spend"]) or None  # zero stands for no price
+    key = settings.run_key
     call = Call(
         file=record.file.ref,
         place=record.place,
         span_id=call_id(row["request_id"]) or "",
-        run_id=settings.run_key
-        and hash_of(value_at(row | {"metadata": metadata}, settings.run_key)),
+        run_id=key and hash_of(value_at(row | {"metadata": metadata}, key)),
         request_id_hash=hash_of(row["request_id"]),
         status="error" if failed else "ok",
         provider=provider,
         model=model,
-        cost=cost,
-        currency="USD" if cost else None,
-        cost_basis="estimated" if cost else None,
         started_at=time_of(start),
         ended_at=time_of(row.get("endTime")),
     )
+    call.set_cost(cost)
     return with_usage(call, usage)
 
 
-@dataclass
-class _Query:
-    """The saved pages of the requests to /spend/logs/v2 that state the same totals."""
+@dataclass(frozen=True)
+class _Page:
+    """A saved answer of /spend/logs/v2, without its rows."""
 
-    first: Record
-    # By number, each different page's request ids and its count of rows.
-    pages: defaultdict[int, dict[frozenset[str], int]] = field(
-        default_factory=lambda: defaultdict(dict)
-    )
+    file: str
+    place: str
+    query: str  # a hash of the totals that it states
+    number: int
+    ids: frozenset[str]  # hashed
+    rows: int
+    size: int | None
+    total: int | None
+    last: int | None  # the number of the last page, if it is stated as one
+    states_last: bool
+    is_capped: bool
+    has_more: bool
 
-    def add(self, page: Json) -> None:
-        number = page["page"] if isinstance(page.get("page"), int) else 1
-        ids = frozenset(str(row.get("request_id")) for row in page["data"] if isinstance(row, dict))
-        self.pages[number][ids] = len(page["data"])
+    @classmethod
+    def of(cls, record: Record) -> "_Page":
+        page = record.value
 
-    def _going_on(self, number: int) -> int:
-        """Return how many of the pages with this number need a next one."""
-        page, sizes = self.first.value, self.pages[number].values()
-        size, count = page.get("page_size"), page.get("total_pages")
-        if page.get("total_is_capped") or page.get("total") == _LIMIT:  # a short page is the end
-            return sum(not isinstance(size, int) or rows >= size for rows in sizes)
-        last = max(self.pages) if count is None else count
-        return 0 if isinstance(last, int) and number >= last else len(sizes)
+        def whole(name: str) -> int | None:
+            return int(value) if isinstance(value := page.get(name), int) else None
 
-    @property
-    def is_whole(self) -> bool:
-        page, numbers = self.first.value, range(1, len(self.pages) + 1)
-        if self.pages.keys() != {*numbers} or page.get("has_more"):
-            return False
-        ids = set[str]().union(*(ids for alike in self.pages.values() for ids in alike))
-        if isinstance(total := page.get("total"), int) and len(ids) < total:
-            return False
-        # Two requests may state the same totals, so each page needs a next one of its own.
-        following = ((n, self.pages.get(n + 1, {}).values()) for n in numbers)
-        return all(
-            sum(map(bool, sizes)) <= self._going_on(n) <= len(sizes) for n, sizes in following
+        ids = (str(row.get("request_id")) for row in page["data"] if isinstance(row, dict))
+        return cls(
+            record.file.ref,
+            record.place,
+            opaque_id(str([page.get(name) for name in ("total", "total_pages", "page_size")])),
+            1 if (number := whole("page")) is None else number,
+            frozenset(map(opaque_id, ids)),
+            len(page["data"]),
+            whole("page_size"),
+            whole("total"),
+            whole("total_pages"),
+            page.get("total_pages") is not None,
+            bool(page.get("total_is_capped")) or page.get("total") == _LIMIT,
+            bool(page.get("has_more")),
         )
 
 
-def _json_rows(files: Sequence[SourceFile]) -> Iterator[Record | Fault]:
-    """Yield the rows of lists, lines and pages, and a fault for what they show to be missing."""
-    queries: dict[str, _Query] = {}
-    for file in files:
-        listed = 0
-        for record in records(file):
-            if isinstance(record, Fault) or not _is_page(page := record.value):
-                listed += ", item " in (record.place or "")
-                yield record
-                continue
-            key = str([page.get(name) for name in ("total", "total_pages", "page_size")])
-            queries.setdefault(key, _Query(record)).add(page)
-            for number, row in enumerate(page["data"], 1):
-                place = f"{record.place}, row {number}"
-                yield Record(file, place, row if isinstance(row, dict) else {})
-        if listed == _LIMIT:
-            problem = f"has {_LIMIT:,} rows, where /spend/logs cuts its list, so it is incomplete"
-            remedy = "Save the pages of /spend/logs/v2, or dump the table."
-            yield Fault(file.ref, None, problem, remedy, "coverage")
-    for query in queries.values():
-        if not query.is_whole:
-            problem = "is one of several pages, and some are missing, so it is incomplete"
-            remedy = (
-                "Save every page until one is short, for dates that have passed, and name their "
-                "folder as one source."
-            )
-            yield Fault(query.first.file.ref, query.first.place, problem, remedy, "coverage")
+def _are_all(pages: Sequence[_Page]) -> bool:
+    """Return whether no page is missing among those of requests that state the same totals."""
+    first = pages[0]
+    # By number, each different page's request ids and its count of rows.
+    saved: dict[int, dict[frozenset[str], int]] = defaultdict(dict)
+    for page in pages:
+        saved[page.number][page.ids] = page.rows
 
+    def going_on(number: int) -> int:
+        """Return how many of the pages with this number need a next one."""
+        if first.is_capped:  # a short page is the end
+            return sum(first.size is None or rows >= first.size for rows in saved[number].values())
+        last = first.last if first.states_last else max(saved)
+        return 0 if last is not None and number >= last else len(saved[number])
 
-def _table_rows(file: SourceFile, settings: SpendLogSettings) -> Iterator[Record | Fault]:
-    """Yield the rows of a dump of the table. Its prompts and addresses are not even loaded."""
-    key = (settings.run_key or "").partition(".")[0]
-    table = load_table(file, settings, _COLUMNS, [key])
-    values = table.values.append_column("place", table.places)
-    if key and key not in values.column_names and (cells := table.cells(key)) is not None:
-        values = values.append_column(key, cells)
-    yield from table.faults
-    for row in table.sound(values).to_pylist():
-        times = {name: row[name] and row[name].isoformat() for name in ("startTime", "endTime")}
-        yield Record(file, row["place"], row | times | {"spend": Decimal(row["spend"])})
+    numbers = range(1, len(saved) + 1)
+    if saved.keys() != {*numbers} or first.has_more:
+        return False
+    if first.total is not None and len(set[str]().union(*(p.ids for p in pages))) < first.total:
+        return False
+    # Two requests may state the same totals, so each page needs a next one of its own.
+    following = ((n, saved.get(n + 1, {}).values()) for n in numbers)
+    return all(sum(map(bool, sizes)) <= going_on(n) <= len(sizes) for n, sizes in following)
 
 
 def _is_table(file: SourceFile) -> bool:
@@ -248,7 +234,8 @@ def _is_answer(text: bytes) -> bool:
     return spans_lines(text) or bool(_PAGE.search(text))
 
 
-def _row(record: Record, settings: CallSettings) -> Found:
+def _row(record: Record, settings: CallSettings) -> tuple[Found, str]:
+    """Return what a row shows, and its content if it has no id."""
     if _is_summary(record.value):
         problem = "has a day's `spend` and `models`, and no requests"
         remedy = "Ask /spend/logs with `summarize=false`, or save /spend/logs/v2."
@@ -256,31 +243,95 @@ def _row(record: Record, settings: CallSettings) -> Found:
     try:
         if absent := [name for name in _SIGNS if name not in record.value]:
             raise UsageError(f"is no row of LiteLLM's spend log: it lacks `{absent[0]}`")
-        return _call(record, settings)
+        found = _call(record, settings)
     except UsageError as error:
-        return record.fault(error)
+        return record.fault(error), ""
+    return found, content_of(record, found) if isinstance(found, Call) else ""
 
 
-class _Log(Log[SpendLogSettings]):
-    def read(self, records: Iterable[Record], settings: SpendLogSettings) -> Iterator[Found]:
-        for record, found in read_each(partial(_row, settings=settings), records):
-            if isinstance(found, Call) and not found.span_id:
-                found.span_id = self.ids.next(record, found.started_at)
-            yield found
+def _rule(settings: CallSettings) -> Rule[tuple[Found, str]]:
+    return Rule(partial(_row, settings=settings))
 
 
-def _calls(found: Iterable[Record | Fault], settings: SpendLogSettings) -> Iterator[Found]:
-    faults: list[Fault] = []
+@dataclass
+class _Rows(Log[SpendLogSettings]):
+    """A log with a row on each line."""
 
-    def sound() -> Iterator[Record]:
-        for item in found:
-            if isinstance(item, Fault):
-                faults.append(item)
-            else:
-                yield item
+    def read(
+        self, file: SourceFile, text: bytes, end: int, settings: SpendLogSettings
+    ) -> Iterator[Found]:
+        return self.with_ids(self.lines.read_each(_rule(settings), file, text, end))
 
-    yield from _Log().read(sound(), settings)
-    yield from faults
+    def with_ids(self, found: Iterable[tuple[Record, tuple[Found, str]]]) -> Iterator[Found]:
+        for _, (item, content) in found:
+            if isinstance(item, Call) and not item.span_id:
+                item.span_id = self.ids.next(content, item.started_at)
+            yield item
+
+
+@dataclass
+class _Answers(_Rows):
+    """A file of the API's lists and pages, which show whether rows are missing."""
+
+    pages: list[_Page] = field(default_factory=list)
+    listed: int = 0
+
+    def read(
+        self, file: SourceFile, text: bytes, end: int, settings: SpendLogSettings
+    ) -> Iterator[Found]:
+        return self.with_ids(_rule(settings).each(self._rows(self.lines.read(file, text, end))))
+
+    def _rows(self, found: Iterable[Record]) -> Iterator[Record]:
+        for record in found:
+            if not _is_page(record.value):
+                self.listed += ", item " in record.place
+                yield record
+                continue
+            self.pages.append(_Page.of(record))
+            for number, row in enumerate(record.value["data"], 1):
+                place = f"{record.place}, row {number}"
+                yield Record(record.file, place, row if isinstance(row, dict) else {})
+
+    def end(self, file: SourceFile, settings: SpendLogSettings) -> Iterator[Fault]:
+        damaged = sum(", item " in (fault.place or "") for fault in self.lines.damage)
+        if self.listed + damaged == _LIMIT:
+            problem = f"has {_LIMIT:,} rows, where /spend/logs cuts its list, so it is incomplete"
+            remedy = "Save the pages of /spend/logs/v2, or dump the table."
+            yield Fault(file.ref, None, problem, remedy, "coverage")
+
+    @classmethod
+    def together(
+        cls, logs: Sequence[tuple[SourceFile, Self]], settings: SpendLogSettings
+    ) -> Iterator[Fault]:
+        queries: dict[str, list[_Page]] = defaultdict(list)
+        for page in (page for _, log in logs for page in log.pages):
+            queries[page.query].append(page)
+        for first, *others in queries.values():
+            if not _are_all([first, *others]):
+                problem = "is one of several pages, and some are missing, so it is incomplete"
+                remedy = (
+                    "Save every page until one is short, for dates that have passed, and name "
+                    "their folder as one source."
+                )
+                yield Fault(first.file, first.place, problem, remedy, "coverage")
+
+
+def _read_table(unit: Unit, settings: SpendLogSettings) -> Iterator[Item]:
+    """Yield the rows of a dump of the table. Its prompts and addresses are not even loaded."""
+    file, key = unit.main, (settings.run_key or "").partition(".")[0]
+    table = load_table(file, settings, _COLUMNS, [key])
+    values = table.values.append_column("place", table.places)
+    if key and key not in values.column_names and (cells := table.cells(key)) is not None:
+        values = values.append_column(key, cells)
+
+    def record(row: Json) -> Record:
+        times = {name: row[name] and row[name].isoformat() for name in ("startTime", "endTime")}
+        return Record(file, row["place"], row | times | {"spend": Decimal(row["spend"])})
+
+    found, gathered = map(record, table.sound(values).to_pylist()), Gathered(settings)
+    gathered.add(_Rows().with_ids(_rule(settings).each(found)))
+    gathered.add(table.faults)
+    return rows(gathered, unit)
 
 
 def _has_pages(file: SourceFile) -> bool:
@@ -294,7 +345,7 @@ class LiteLlmReader(Reader[SpendLogSettings]):
     title = "LiteLLM spend logs"
     section = "calls"
     settings = SpendLogSettings
-    appendable = True
+    appendable = spreads = True
 
     def recognise(self, file: SourceFile) -> Json | None:
         if _is_table(file):
@@ -315,9 +366,6 @@ class LiteLlmReader(Reader[SpendLogSettings]):
 
     def read(self, unit: Unit, settings: SpendLogSettings) -> Iterable[Item]:
         if _is_table(unit.main):
-            found = _table_rows(unit.main, settings)
-        elif unit.others or _is_answer(log_text(unit.main)):
-            found = _json_rows((unit.main, *unit.others))
-        else:
-            return read_log(_Log, unit, settings)
-        return rows(_calls(found, settings), unit, settings)
+            return _read_table(unit, settings)
+        has_answers = unit.others or _is_answer(log_text(unit.main))
+        return read_logs(_Answers if has_answers else _Rows, unit, settings)

@@ -2,37 +2,28 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.folding import matches, per_value
+from ruhroh_assets.core.folding import per_value
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.calls.records import json_in
-from ruhroh_assets.technical.model_usage import unknown_fields
 from ruhroh_assets.technical.sessions import Agent
-from ruhroh_assets.technical.usage_shapes import COUNTS, TIER_FIELDS, Tokens, first_at, value_at
+from ruhroh_assets.technical.usage_shapes import Tokens, first_at
 
 SERIES = ("session_id", "conversation_id", "thread_id", "run_id")
 _SERIES_KEYS = (*SERIES, "sessionId", "conversationId", "threadId", "runId", "session", "series")
 _CODEX = ("session_meta", "turn_context", "event_msg", "response_item")
 _CLAUDE = ("assistant", "user", "progress", "system", "attachment", "result", "stream_event")
-_USAGE_OBJECT = re.compile(r"(?i)usage|token")
-_USAGE_NAME = re.compile(r"(?i)token|cach|search|audio|image|video|reasoning|_units|credit|byok")
-_NO_QUANTITY = re.compile(
-    r"(?i)max|limit|budget|remaining|per_?s|first_?token|ratio|rate|cost|price|usd|window"
-    r"|(_at|ms|time|_ids?|ttl)$|latency|duration|effort"
-)
-_TEXT_PARTS = re.compile(r"(?i)(text|prediction|miss|uncached)_?(input_?)?tokens$")
 _COUNT_PATH = re.compile(r"(?i)tokens|token_?count|eval_count|billed|(^|\.)(\w*token_?)?usage")
 _NO_COUNT = re.compile(
     r"(?i)logprobs|limits?\."
     r"|(max|limit|budget|remaining|per_?s|latency|duration)[^.]*$|(_at|_ms|time|_ids?)$"
 )
 _DIGITS = re.compile(r"[0-9]{1,15}")
-_COUNT_TEXT = re.compile(r"[\d.]+|True")
 _PLAIN_NAME = re.compile(r"[\w.-]{1,80}", re.ASCII)
 
 
@@ -59,11 +50,11 @@ def refuse_agent_logs(file: SourceFile, records: Iterable[Json]) -> None:
 
 def series_of(record: Json) -> str:
     """Return a hash of the session or thread that the record names, if any."""
-    return _hashed(first_at(record, _SERIES_KEYS))
+    return _text_hash(first_at(record, _SERIES_KEYS))
 
 
 @per_value
-def _hashed(value: object) -> str:
+def _text_hash(value: object) -> str:
     return sha256(str(value))
 
 
@@ -137,36 +128,3 @@ def usage_in(record: Json) -> set[str]:
     """Return the names of the counts of tokens or usage in a record of no known shape."""
     paths = (path for path, _ in counts_in(record))
     return {path for path in paths if _COUNT_PATH.search(path) and not _NO_COUNT.search(path)}
-
-
-def _is_count(value: object) -> bool:
-    return not isinstance(value, str | None) or bool(value and matches(_COUNT_TEXT, value))
-
-
-@per_value
-def _same_text(first: object, second: object) -> bool:
-    return str(first) == str(second)
-
-
-def unmapped_usage(
-    record: Json, fields: Mapping[str, str], tokens: Tokens, *, reasoning_inside: bool
-) -> tuple[str, ...]:
-    """Return the unmapped counts: all within an object of usage, and elsewhere by their names."""
-    holders = (path.rpartition(".")[0] for name, path in fields.items() if name in COUNTS)
-    objects = tuple(f"{holder}." for holder in holders if _USAGE_OBJECT.search(holder))
-    found = []
-    for path in unknown_fields(record, {*fields.values(), *TIER_FIELDS}):
-        if not (path.startswith(objects) or _USAGE_NAME.search(path)):
-            continue
-        name, value = path.rpartition(".")[2], value_at(record, path)
-        if _NO_QUANTITY.search(name) or _TEXT_PARTS.search(name):
-            continue
-        # Within a list there is no one value. Outside usage, a list is a prompt or an answer.
-        if not (_is_count(value) or (value is None and path.startswith(objects))):
-            continue
-        if value is True and "cach" in name.lower() and tokens.cached_input_tokens:
-            continue  # it only repeats that count
-        is_total = "total" in name.lower() and _same_text(value, tokens.total_tokens)
-        if not is_total and not (reasoning_inside and re.search("(?i)reason|think", name)):
-            found.append(path)
-    return tuple(found)

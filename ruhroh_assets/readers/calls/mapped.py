@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import lru_cache, partial
@@ -13,6 +13,7 @@ from pydantic import model_validator
 
 from ruhroh_assets.core.contract import Currency, Json, Text, require
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.folding import matches, per_value
 from ruhroh_assets.core.money import EXACT, CostBasis
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
@@ -21,34 +22,34 @@ from ruhroh_assets.readers.calls.call import (
     CallSettings,
     Found,
     call_id,
+    content_of,
+    settled,
     vendor_of,
     with_usage,
 )
 from ruhroh_assets.readers.calls.litellm import is_spend_row
-from ruhroh_assets.readers.calls.log import Log, read_log, rows
+from ruhroh_assets.readers.calls.log import Log, packed, read_logs, unpacked
 from ruhroh_assets.readers.calls.lookalikes import (
     SERIES,
     Steps,
     refuse_agent_logs,
     says_cumulative,
     series_of,
-    unmapped_usage,
 )
 from ruhroh_assets.readers.calls.records import (
     Record,
+    Rule,
     hash_of,
     holds_runs,
     id_of,
     log_files,
     name_of,
     opaque_id,
-    read_each,
     sample,
     time_of,
 )
 from ruhroh_assets.readers.tabular import header_key
 from ruhroh_assets.readers.tabular.columns import DateOrder
-from ruhroh_assets.readers.tabular.files import log_text
 from ruhroh_assets.technical import usage_shapes
 from ruhroh_assets.technical.model_usage import (
     NO_CACHE_COUNT,
@@ -58,12 +59,14 @@ from ruhroh_assets.technical.model_usage import (
     ResponseUsage,
     extras_text,
     read_usage,
+    unknown_fields,
     unknown_names,
     unknown_text,
 )
 from ruhroh_assets.technical.observations import latest
 from ruhroh_assets.technical.usage_shapes import (
     COUNTS,
+    TIER_FIELDS,
     Shape,
     Tokens,
     UsageError,
@@ -105,6 +108,7 @@ _FIELDS: dict[str, tuple[str, ...]] = {
     "price_tier": ("service_tier",),
 }
 _DEPTH = 4
+_OF_A_CALL = {"usage", "cost", "model", "parent_id", "request_id", *COUNTS}
 _RUNNING = "Set `running_totals` to true or false on this source."
 _CACHE_FIELDS = {name for name in COUNTS if "cache" in name}
 _CACHE_COUNT = re.compile(r"(?i)(?=.*cach).*(token|read|writ|creat)")
@@ -113,6 +117,36 @@ _LIFETIMES = {"cache_write_5m_tokens", "cache_write_1h_tokens"}
 _RUNNING_NAME = re.compile(
     r"(?i)cumul|running|total_?\w*usage|so_?far|to_?date|lifetime|session\w*[._]\w*(usage|token)"
 )
+_USAGE_OBJECT = re.compile(r"(?i)usage|token")
+_USAGE_NAME = re.compile(r"(?i)token|cach|search|audio|image|video|reasoning|_units|credit|byok")
+_NO_QUANTITY = re.compile(
+    r"(?i)max|limit|budget|remaining|per_?s|first_?token|ratio|rate|cost|price|usd|window"
+    r"|(_at|ms|time|_ids?|ttl)$|latency|duration|effort"
+)
+_TEXT_PARTS = re.compile(r"(?i)(text|prediction|miss|uncached)_?(input_?)?tokens$")
+_COUNT_TEXT = re.compile(r"[\d.]+|True")
+
+
+class MappedSettings(CallSettings):
+    fields: dict[str, Text]  # our name to the record's dotted field
+    shape: Shape | None = None  # of `fields.usage`
+    input_includes_cache: bool | None = None
+    output_includes_reasoning: bool | None = None
+    running_totals: bool | None = None
+    cache_lifetime: Literal["5m", "1h"] | None = None  # of writes, where single counts don't say
+    uncached: bool = False  # nothing was cached, so no cache count is missing
+    currency: Currency = "USD"
+    cost_basis: Literal["metered", "estimated"] = "estimated"
+    date_order: DateOrder | None = None
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        names, counts = self.fields.keys(), self.fields.keys() & COUNTS
+        require(names <= _FIELDS.keys(), f"`fields` may only name {listed(_FIELDS, 30)}")
+        require(counts or names & {"usage", "cost"}, "`fields` needs `usage`, counts or `cost`")
+        require(not (counts and "usage" in names), "`fields` takes `usage` or counts, not both")
+        require(self.shape or "usage" not in names, "`fields.usage` needs a `shape`")
+        return self
 
 
 def _paths(record: Json, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -140,11 +174,11 @@ def _usage_object(objects: dict[tuple[str, ...], list[Json]]) -> Json:
 
 def _proposed_mapping(records: Sequence[Json]) -> Json | None:
     """Return the mapping that `init` proposes. It never decides what a count includes."""
-    objects: dict[tuple[str, ...], list[Json]] = {}
+    objects: dict[tuple[str, ...], list[Json]] = defaultdict(list)
     leaves = set()
     for path, value in (entry for record in records for entry in _paths(record)):
         if isinstance(value, dict):
-            objects.setdefault(path, []).append(value)
+            objects[path].append(value)
         elif not isinstance(value, list):
             leaves.add(path)
     usage, fields = _usage_object(objects), dict[str, str]()
@@ -172,26 +206,37 @@ def _proposed_mapping(records: Sequence[Json]) -> Json | None:
     return usage | {"fields": fields}
 
 
-class MappedSettings(CallSettings):
-    fields: dict[str, Text]  # our name to the record's dotted field
-    shape: Shape | None = None  # of `fields.usage`
-    input_includes_cache: bool | None = None
-    output_includes_reasoning: bool | None = None
-    running_totals: bool | None = None
-    cache_lifetime: Literal["5m", "1h"] | None = None  # of writes, where single counts don't say
-    uncached: bool = False  # nothing was cached, so no cache count is missing
-    currency: Currency = "USD"
-    cost_basis: Literal["metered", "estimated"] = "estimated"
-    date_order: DateOrder | None = None
+def _is_count(value: object) -> bool:
+    return not isinstance(value, str | None) or bool(value and matches(_COUNT_TEXT, value))
 
-    @model_validator(mode="after")
-    def _usable(self) -> Self:
-        names, counts = self.fields.keys(), self.fields.keys() & COUNTS
-        require(names <= _FIELDS.keys(), f"`fields` may only name {listed(_FIELDS, 30)}")
-        require(counts or names & {"usage", "cost"}, "`fields` needs `usage`, counts or `cost`")
-        require(not (counts and "usage" in names), "`fields` takes `usage` or counts, not both")
-        require(self.shape or "usage" not in names, "`fields.usage` needs a `shape`")
-        return self
+
+@per_value
+def _same_text(first: object, second: object) -> bool:
+    return str(first) == str(second)
+
+
+def _unmapped_usage(
+    record: Json, fields: Mapping[str, str], tokens: Tokens, *, reasoning_inside: bool
+) -> tuple[str, ...]:
+    """Return the unmapped counts: all within an object of usage, and elsewhere by their names."""
+    holders = (path.rpartition(".")[0] for name, path in fields.items() if name in COUNTS)
+    objects = tuple(f"{holder}." for holder in holders if _USAGE_OBJECT.search(holder))
+    found = []
+    for path in unknown_fields(record, {*fields.values(), *TIER_FIELDS}):
+        if not (path.startswith(objects) or _USAGE_NAME.search(path)):
+            continue
+        name, value = path.rpartition(".")[2], value_at(record, path)
+        if _NO_QUANTITY.search(name) or _TEXT_PARTS.search(name):
+            continue
+        # Within a list there is no one value. Outside usage, a list is a prompt or an answer.
+        if not (_is_count(value) or (value is None and path.startswith(objects))):
+            continue
+        if value is True and "cach" in name.lower() and tokens.cached_input_tokens:
+            continue  # it only repeats that count
+        is_total = "total" in name.lower() and _same_text(value, tokens.total_tokens)
+        if not is_total and not (reasoning_inside and re.search("(?i)reason|think", name)):
+            found.append(path)
+    return tuple(found)
 
 
 def _from_counts(record: Record, got: Json, settings: MappedSettings) -> ModelUsage:
@@ -201,7 +246,7 @@ def _from_counts(record: Record, got: Json, settings: MappedSettings) -> ModelUs
         reasoning_inside=settings.output_includes_reasoning,
     )
     inside = bool(settings.output_includes_reasoning)
-    unknown = unmapped_usage(record.value, settings.fields, tokens, reasoning_inside=inside)
+    unknown = _unmapped_usage(record.value, settings.fields, tokens, reasoning_inside=inside)
     if not (settings.uncached or settings.fields.keys() & _CACHE_FIELDS):
         unknown += (NO_CACHE_COUNT,)
     if tokens.cache_write_tokens and not settings.fields.keys() & _LIFETIMES:
@@ -219,9 +264,8 @@ def _usage(record: Record, got: Json, settings: MappedSettings) -> ResponseUsage
     if settings.shape and usage:
         holder = settings.fields["usage"].rpartition(".")[0]
         response = value_at(record.value, holder) if holder else None
-        stated = read_usage(
-            settings.shape, usage, response if isinstance(response, dict) else record.value
-        )
+        response = response if isinstance(response, dict) else record.value
+        stated = read_usage(settings.shape, usage, response)
     else:
         stated = ResponseUsage((_from_counts(record, got, settings),))
     tiers = got.get("price_tier"), stated.price_tier, usage_shapes.tier_of(record.value)
@@ -255,22 +299,20 @@ def _call(record: Record, got: Json, settings: MappedSettings) -> Call:
         parent_span_id=call_id(got.get("parent_id")),
         run_id=settings.run_key and hash_of(value_at(record.value, settings.run_key)),
         request_id_hash=hash_of(got.get("request_id")),
-        cost=cost,
-        currency=None if cost is None else currency,
-        cost_basis=None if cost is None else basis,
         provider=name_of(got.get("provider")) or vendor_of(model),
         model=model,
         fingerprint=name_of(got.get("fingerprint")),
         started_at=at,
         ended_at=time_of(got.get("ended_at"), settings.date_order),
     )
+    call.set_cost(cost, basis, currency)
     return with_usage(call, usage)
 
 
 def _line(
     record: Record, settings: MappedSettings
-) -> tuple[frozenset[str], Call | Fault | None, str | None]:
-    """Return the mapped fields that a record has, its call, and its series if it has no id."""
+) -> tuple[frozenset[str], Call | Fault | None, str | None, str]:
+    """Return a record's mapped fields, its call and, if that has no id, its series and content."""
     if settings.running_totals is None and says_cumulative(record.value):
         raise record.file.error(record.place, "says that it is cumulative", _RUNNING)
     refuse_agent_logs(record.file, [record.value])
@@ -280,21 +322,15 @@ def _line(
     values = ((name, value_at(record.value, path)) for name, path in settings.fields.items())
     got: dict[str, Any] = {name: value for name, value in values if value is not None}
     names = frozenset(got)
-    if not names & {
-        "usage",
-        "cost",
-        "model",
-        "parent_id",
-        "request_id",
-        *COUNTS,
-    }:
-        return names, None, None
+    if not names & _OF_A_CALL:
+        return names, None, None, ""
     try:
         call = _call(record, got, settings)
     except UsageError as error:
-        return names, record.fault(error), None
+        return names, record.fault(error), None, ""
     is_named = names & {"id", "request_id"}
-    return names, call, None if is_named else call.trace_id or series_of(record.value)
+    series = None if is_named else call.trace_id or series_of(record.value)
+    return names, call, series, content_of(record, call)
 
 
 @dataclass
@@ -304,16 +340,19 @@ class _Log(Log[MappedSettings]):
     others: int = 0
     has_unmapped_cache: bool = False
 
-    def read(self, records: Iterable[Record], settings: MappedSettings) -> Iterator[Found]:
+    def read(
+        self, file: SourceFile, text: bytes, end: int, settings: MappedSettings
+    ) -> Iterator[Found]:
         cacheless = "input_tokens" in settings.fields and not settings.fields.keys() & _CACHE_FIELDS
-        for record, (names, call, series) in read_each(partial(_line, settings=settings), records):
+        rule = Rule(partial(_line, settings=settings))
+        for record, (names, call, series, content) in self.lines.read_each(rule, file, text, end):
             self.seen |= names
             if call is None:
                 self.others += 1
             elif isinstance(call, Fault):
                 yield call
             else:
-                call.span_id = call.span_id or self.ids.next(record, call.started_at)
+                call.span_id = call.span_id or self.ids.next(content, call.started_at)
                 yield call
                 if cacheless and not self.has_unmapped_cache and _counts_cache(call.unknown_usage):
                     self.has_unmapped_cache = True
@@ -355,11 +394,10 @@ def _increments(series: Sequence[Call]) -> Iterator[Found]:
             yield LeftOut("running totals that add nothing", 1, call.started_at, duplicate=True)
             continue
         # Records may share an id, such as their session's. Each increment is its own row.
-        span_id = (
-            opaque_id(call.span_id, total, call.cost) if call.span_id in used else call.span_id
-        )
+        if (span_id := call.span_id) in used:
+            span_id = opaque_id(span_id, total, call.cost)
         used.add(span_id)
-        stated = json.loads(call.extras or "{}")
+        stated = Counter(json.loads(call.extras or "{}"))
         # A split by model is of the total so far, and says nothing of what this record adds.
         unknown = (*unknown_names(call.unknown_usage), *["iterations"] * bool(call.usage_by_model))
         yield replace(
@@ -367,23 +405,42 @@ def _increments(series: Sequence[Call]) -> Iterator[Found]:
             span_id=span_id,
             tokens=call.tokens.beyond(so_far),
             cost=cost,
-            extras=extras_text(Counter(stated) - extras),
+            extras=extras_text(stated - extras),
             unknown_usage=unknown_text(unknown),
             usage_by_model=None,
         )
-        extras |= Counter(stated)
+        extras |= stated
         so_far, spent = total, call.cost or spent
 
 
-def _from_running_totals(found: Iterable[Found]) -> Iterator[Found]:
-    by_series: dict[object, list[Call]] = defaultdict(list)
-    for item in found:
-        if isinstance(item, Call):
-            by_series[item.trace_id or item.run_id].append(item)
-        else:
-            yield item
-    for series in by_series.values():
-        yield from _increments(series)
+@dataclass
+class _RunningTotals(_Log):
+    """A log whose records give no call until their whole series is known."""
+
+    totals: list[bytes] = field(default_factory=list)  # its records' calls, `packed`
+
+    def read(
+        self, file: SourceFile, text: bytes, end: int, settings: MappedSettings
+    ) -> Iterator[Found]:
+        calls = []
+        for item in super().read(file, text, end, settings):
+            if isinstance(item, Call):
+                calls.append(item)
+            else:
+                yield item
+        self.totals += packed(calls)
+
+    @classmethod
+    def together(
+        cls, logs: Sequence[tuple[SourceFile, Self]], settings: MappedSettings
+    ) -> Iterator[Found]:
+        by_series: dict[object, list[Call]] = defaultdict(list)
+        for file, log in logs:
+            for call in unpacked(log.totals, Call):
+                call.span_id = settled(call.span_id, file)
+                by_series[call.trace_id or call.run_id].append(call)
+        for series in by_series.values():
+            yield from _increments(series)
 
 
 class MappedReader(Reader[MappedSettings]):
@@ -391,7 +448,7 @@ class MappedReader(Reader[MappedSettings]):
     title = "JSON logs of calls"
     section = "calls"
     settings = MappedSettings
-    appendable = True
+    appendable = spreads = True
 
     def recognise(self, file: SourceFile) -> Json | None:
         values = sample(file, "(?i)token")
@@ -407,8 +464,4 @@ class MappedReader(Reader[MappedSettings]):
         named = " ".join(settings.fields.values())
         if settings.running_totals is None and _RUNNING_NAME.search(named):
             raise unit.main.error(None, "may hold running totals, by its fields' names", _RUNNING)
-        if not settings.running_totals:
-            return read_log(_Log, unit, settings)
-        files = (unit.main, *unit.others)
-        found = (item for file in files for item in _Log().rest(file, log_text(file), settings))
-        return rows(_from_running_totals(found), unit, settings)
+        return read_logs(_RunningTotals if settings.running_totals else _Log, unit, settings)

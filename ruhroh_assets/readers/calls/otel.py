@@ -1,4 +1,4 @@
-"""OpenTelemetry traces: OTLP JSON, Tempo's exports, and what console exporters print."""
+"""Reads OpenTelemetry traces (OTLP JSON, Tempo's, a console's), and counts each call once."""
 
 import contextlib
 import json
@@ -7,13 +7,20 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
+from typing import Self
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
-from ruhroh_assets.readers.calls.call import Call, add_unknown, counted_once
-from ruhroh_assets.readers.calls.log import rows
-from ruhroh_assets.readers.calls.otel_console import SIGN, from_python, printed_spans
+from ruhroh_assets.readers.calls.call import (
+    Call,
+    Found,
+    add_unknown,
+    counted_once,
+)
+from ruhroh_assets.readers.calls.log import Log, packed, read_logs, unpacked
+from ruhroh_assets.readers.calls.otel_console import PRINTED_SPAN, from_python, printed_spans
 from ruhroh_assets.readers.calls.otel_spans import (
     OTHER,
     OtelSettings,
@@ -23,8 +30,14 @@ from ruhroh_assets.readers.calls.otel_spans import (
     resources,
     stated_spans,
 )
-from ruhroh_assets.readers.calls.records import Record, is_log, log_files, records, sample
-from ruhroh_assets.readers.tabular.files import log_text, whole_text
+from ruhroh_assets.readers.calls.records import (
+    Record,
+    Rule,
+    is_log,
+    log_files,
+    sample,
+)
+from ruhroh_assets.readers.tabular.grid import log_text
 from ruhroh_assets.technical.model_usage import (
     NO_CACHE_COUNT,
     NO_CACHE_LIFETIME,
@@ -99,8 +112,8 @@ def _is_separate(span: Call, below: _Below, paid: Sequence[Call]) -> bool:
 def _demote(span: Call) -> None:
     """Make a span one that is no call, without usage."""
     span.kind = OTHER if span.kind in _CALL_KINDS else span.kind
-    span.tokens, span.cost, span.currency, span.cost_basis = Tokens(), None, None, None
-    span.extras = span.unknown_usage = None
+    span.tokens, span.extras, span.unknown_usage = Tokens(), None, None
+    span.set_cost(None)
     for name in _NAMES:
         setattr(span, name, None)
 
@@ -114,9 +127,8 @@ def _hand_down(span: Call, call: Call) -> None:
     if len(span.tokens.reported()) > len(call.tokens.reported()):
         call.tokens = span.tokens
         if span.tokens.cached_input_tokens is not None:
-            call.unknown_usage = unknown_text(
-                {*unknown_names(call.unknown_usage)} - {NO_CACHE_COUNT}
-            )
+            others = {*unknown_names(call.unknown_usage)} - {NO_CACHE_COUNT}
+            call.unknown_usage = unknown_text(others)
     call.extras = call.extras or span.extras
     if call.cost is None:
         call.cost, call.currency, call.cost_basis = span.cost, span.currency, span.cost_basis
@@ -133,8 +145,8 @@ def _keep_doubts(span: Call, calls: Sequence[Call]) -> None:
         names = [name for name in names if name != NO_CACHE_LIFETIME]
     if any(call.tokens.reported() for call in calls):  # each has its own doubt, by its own size
         names = [name for name in names if name != NO_CACHE_COUNT]
-    for call in [call for call in calls if call.kind == "inference"][:1]:
-        call.unknown_usage = unknown_text([*unknown_names(call.unknown_usage), *names])
+    if first := next((call for call in calls if call.kind == "inference"), None):
+        add_unknown(first, *names)
 
 
 def _decide(span: Call, below: _Below) -> Iterator[Fault | LeftOut]:
@@ -163,8 +175,8 @@ def _decide(span: Call, below: _Below) -> Iterator[Fault | LeftOut]:
         if not _is_separate(span, below, paid):
             problem = "has more usage than the calls under it, so only the excess is counted"
             yield span.doubt(problem, "Export every span of the trace.")
-            span.tokens = span.tokens.beyond(below.tokens)
-            span.cost = span.currency = span.cost_basis = span.extras = None
+            span.tokens, span.extras = span.tokens.beyond(below.tokens), None
+            span.set_cost(None)
     if not paid:  # the calls under it have no usage of their own, and this is theirs
         for call in below.direct:
             if len(below.direct) == 1:
@@ -198,13 +210,9 @@ def _drop_twins(spans: Sequence[Call], libraries: Mapping[str, str]) -> Iterator
     """
     alike: dict[Hashable, list[tuple[datetime, datetime, Call]]] = defaultdict(list)
     for span in spans:
-        if (
-            span.kind == "inference"
-            and span.tokens.total_tokens
-            and span.started_at
-            and span.ended_at
-        ):
-            key = span.trace_id, span.tokens.input_tokens, span.tokens.output_tokens
+        tokens = span.tokens
+        if span.kind == "inference" and tokens.total_tokens and span.started_at and span.ended_at:
+            key = span.trace_id, tokens.input_tokens, tokens.output_tokens
             alike[key].append((span.started_at, span.ended_at, span))
     for group in alike.values():
         # By library, the spans that have begun and have no twin yet.
@@ -228,42 +236,41 @@ def _may_be_one(first: Call, second: Call) -> bool:
     return len({first.request_id_hash, second.request_id_hash} - {None}) < 2
 
 
-def _is_printed(text: str) -> bool:
-    """Return whether this is a console's output. A JSON list of its spans is plain JSON."""
-    return bool(SIGN.search(text)) and not re.match(r"\s*\[\s*\{", text)
+def _printed(text: bytes) -> str | None:
+    """Return the text if it has spans that a console exporter printed."""
+    if b'"trace_id"' not in text and b"traceId: '" not in text:  # a large log is not decoded
+        return None
+    words = text.decode(errors="replace")
+    return words if PRINTED_SPAN.search(words) else None
 
 
-def _records(file: SourceFile) -> Iterator[Record | Fault]:
-    text = whole_text(file).decode()
-    if _is_printed(text):
-        yield from printed_spans(file, text)
-        return
-    for record in records(file):
-        document = isinstance(record, Record) and from_python(record.value)
-        yield replace(record, value=document) if isinstance(record, Record) and document else record
+def _console_output(text: bytes) -> str | None:
+    words = _printed(text)
+    return None if words and re.match(r"\s*\[\s*\{", words) else words  # a list is plain JSON
 
 
-def _spans_in(unit: Unit, settings: OtelSettings) -> Iterator[StatedSpan | Fault | LeftOut]:
-    logged, traced = dict[str, Record](), set[str]()
-    for record in (item for file in (unit.main, *unit.others) for item in _records(file)):
-        if isinstance(record, Fault):
-            yield record
-            continue
-        try:
-            logged |= dict.fromkeys(logged_calls(record.value), record)
-            if resources(record.value) is not None:
-                for span in stated_spans(record, settings):
-                    traced.add(span.call.span_id)
-                    yield span
-            elif record.value.keys() & _SIGNALS:
-                yield LeftOut("OTLP logs and metrics")
-            elif record.value:
-                raise UsageError("is not an OTLP trace", "Export it as OTLP JSON, or leave it out.")
-        except UsageError as error:
-            yield record.fault(error)
-    if alone := [record for span_id, record in logged.items() if span_id not in traced]:
-        problem = "logs the usage of calls that have no span, so totals are lower bounds"
-        yield Fault(alone[0].file.ref, alone[0].place, problem, "Export their spans.", "coverage")
+@dataclass
+class _Document:
+    """What one export request says by itself."""
+
+    spans: list[StatedSpan] = field(default_factory=list)
+    logged: list[str] = field(default_factory=list)  # the spans whose usage it has in log records
+    remark: Fault | LeftOut | None = None
+
+
+def _document(record: Record, settings: OtelSettings) -> _Document:
+    record, found = replace(record, value=from_python(record.value) or record.value), _Document()
+    try:
+        found.logged = list(logged_calls(record.value))
+        if resources(record.value) is not None:
+            found.spans += stated_spans(record, settings)
+        elif record.value.keys() & _SIGNALS:
+            found.remark = LeftOut("OTLP logs and metrics")
+        elif record.value:
+            raise UsageError("is not an OTLP trace", "Export it as OTLP JSON, or leave it out.")
+    except UsageError as error:
+        found.remark = record.fault(error)
+    return found
 
 
 def _writers_beside(found: Sequence[StatedSpan], whole: str, *parts: str) -> set[Hashable]:
@@ -301,17 +308,14 @@ def _with_tokens(found: Sequence[StatedSpan], settings: OtelSettings) -> Iterato
             add_unknown(span.call, NO_CACHE_COUNT)
         cache, reasoning = settings.input_includes_cache, settings.output_includes_reasoning
         cache = cache if span.cache_inside is None else span.cache_inside
+        cache = False if cache is None and span.writer in uncached else cache
+        reasoning = False if reasoning is None and span.writer in unreasoned else reasoning
         if span.call.kind == "embedding" and span.stated["input_tokens"]:
             span.stated["output_tokens"] = span.stated["output_tokens"] or 0
         _settle_lifetime(span, settings.cache_lifetime)
         try:
             span.call.tokens = settle(
-                span.stated,
-                cache_inside=False if cache is None and span.writer in uncached else cache,
-                reasoning_inside=(
-                    False if reasoning is None and span.writer in unreasoned else reasoning
-                ),
-                usually_inside=True,
+                span.stated, cache_inside=cache, reasoning_inside=reasoning, usually_inside=True
             )
         except UsageError as error:
             yield span.call.fault(error.problem, error.remedy)
@@ -321,7 +325,7 @@ def _drop_plain_estimate(call: Call) -> None:
     """Leave a call to our rates if it is more than plain text: a library's estimate may not be."""
     beyond_text = call.extras or call.unknown_usage or call.price_tier or call.region
     if beyond_text and call.tokens.reported():
-        call.cost = call.currency = call.cost_basis = None
+        call.set_cost(None)
 
 
 def _inherit(ordered: Sequence[Call], spans: dict[str, Call]) -> None:
@@ -336,14 +340,11 @@ def _inherit(ordered: Sequence[Call], spans: dict[str, Call]) -> None:
             in_agent.add(span.span_id)
 
 
-def _calls(unit: Unit, settings: OtelSettings, sums: set[str]) -> Iterator[Call | Fault | LeftOut]:
-    """Yield the unit's spans, and add to `sums` the ids of agents' totals that stand for calls."""
-    found, spans = [], {}
-    for item in _spans_in(unit, settings):
-        if isinstance(item, StatedSpan):
-            found.append(item)
-        else:
-            yield item
+def _calls(
+    found: Sequence[StatedSpan], file: SourceFile, settings: OtelSettings
+) -> Iterator[Found]:
+    """Yield the spans of whole traces, with usage only on those that are calls."""
+    spans = {}
     yield from _with_tokens(found, settings)
     if sampled := next((span.call for span in found if span.sampled), None):
         problem = "is from a sample of the traces, so totals are lower bounds"
@@ -355,11 +356,11 @@ def _calls(unit: Unit, settings: OtelSettings, sums: set[str]) -> Iterator[Call 
             yield one
     ordered = _top_down(spans)
     if len(ordered) < len(spans):
-        raise unit.main.error(None, "has spans that are their own ancestors", "Export it again.")
+        raise file.error(None, "has spans that are their own ancestors", "Export it again.")
     _inherit(ordered, spans)
     responses = {span.call.request_id_hash: span.response for span in found}
     resource_runs = {span.call.span_id: span.resource_run for span in found}
-    wrappers = {span.span_id for span in ordered if span.kind not in ("inference", "embedding")}
+    wrappers = {span.span_id for span in ordered if span.kind not in _CALL_KINDS}
     yield from _keep_paid_calls(ordered)
     yield from _drop_twins(ordered, {span.call.span_id: span.library for span in found})
     # A call takes the id that it has in a log of responses, so that it counts once across both.
@@ -367,11 +368,51 @@ def _calls(unit: Unit, settings: OtelSettings, sums: set[str]) -> Iterator[Call 
     for call in ordered:
         call.run_id = call.run_id or resource_runs[call.span_id]
         if call.span_id in wrappers and call.tokens.reported() and not call.request_id_hash:
-            sums.add(call.span_id)
+            call.summed = True  # an agent's total that stands for its calls
         _drop_plain_estimate(call)
         call.span_id = ids[call.span_id]
         call.parent_span_id = ids.get(call.parent_span_id or "", call.parent_span_id)
         yield call
+
+
+@dataclass
+class _Log(Log[OtelSettings]):
+    """One file's spans. None is a call until its whole trace is known."""
+
+    spans: list[bytes] = field(default_factory=list)  # `packed`
+    logged: dict[str, str] = field(default_factory=dict)  # the place of each span's log record
+
+    @staticmethod
+    def is_whole(text: bytes) -> bool:
+        return Log.is_whole(text) or bool(_console_output(text))
+
+    def read(
+        self, file: SourceFile, text: bytes, end: int, settings: OtelSettings
+    ) -> Iterator[Found]:
+        rule, spans = Rule(partial(_document, settings=settings), folds=False), []
+        printed = list(printed_spans(file, words)) if (words := _console_output(text)) else None
+        if printed is None:
+            documents = self.lines.read_each(rule, file, text, end)
+        else:
+            documents = rule.each(item for item in printed if isinstance(item, Record))
+        for record, document in documents:
+            spans += document.spans
+            self.logged |= dict.fromkeys(document.logged, record.place)
+            yield from filter(None, [document.remark])
+        yield from (item for item in printed or () if isinstance(item, Fault))
+        self.spans += packed(spans)
+
+    @classmethod
+    def together(
+        cls, logs: Sequence[tuple[SourceFile, Self]], settings: OtelSettings
+    ) -> Iterator[Found]:
+        found = [span for _, log in logs for span in unpacked(log.spans, StatedSpan)]
+        traced = {span.call.span_id for span in found}
+        logged = {span: (file.ref, at) for file, log in logs for span, at in log.logged.items()}
+        if alone := [where for span_id, where in logged.items() if span_id not in traced]:
+            problem = "logs the usage of calls that have no span, so totals are lower bounds"
+            yield Fault(*alone[0], problem, "Export their spans.", "coverage")
+        yield from _calls(found, logs[0][0], settings)
 
 
 def _trace_ids(file: SourceFile) -> set[str | None]:
@@ -387,12 +428,10 @@ class OtelReader(Reader[OtelSettings]):
     title = "OpenTelemetry traces"
     section = "calls"
     settings = OtelSettings
-    appendable = True
+    appendable = spreads = True
 
     def recognise(self, file: SourceFile) -> Json | None:
-        text = log_text(file) if is_log(file) else b""  # a large log of calls is not decoded
-        has_traces = b'"trace_id"' in text or b"traceId: '" in text
-        if has_traces and SIGN.search(whole_text(file).decode()):
+        if is_log(file) and _printed(log_text(file)):
             return {}
         documents = sample(file, r'"(scope_?[sS]pans|instrumentation_?[lL]ibrary_?[sS]pans)"')
         with contextlib.suppress(UsageError):
@@ -415,11 +454,10 @@ class OtelReader(Reader[OtelSettings]):
             for trace in _trace_ids(file):
                 low, high = sorted((leader(first.setdefault(trace, index)), leader(index)))
                 joined[high] = low
-        groups: dict[int, list[SourceFile]] = {}
+        groups: dict[int, list[SourceFile]] = defaultdict(list)
         for index, file in enumerate(logs):
-            groups.setdefault(leader(index), []).append(file)
+            groups[leader(index)].append(file)
         return [Unit(main, others) for main, *others in groups.values()]
 
     def read(self, unit: Unit, settings: OtelSettings) -> Iterable[Item]:
-        sums: set[str] = set()
-        return rows(_calls(unit, settings, sums), unit, settings, sums)
+        return read_logs(_Log, unit, settings)

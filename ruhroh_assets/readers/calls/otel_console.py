@@ -10,10 +10,12 @@ from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.json_text import JsonPastLimit, exact_number, load_json
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.calls.records import Record
-from ruhroh_assets.technical.usage_shapes import first_at
+from ruhroh_assets.technical.usage_shapes import first_at, value_at
 
-# Each printed span has one of these.
-SIGN = re.compile(r'"context": *\{\s*"trace_id": *"0x|^  traceId: \'(?=\w+\',\r?\n  parent)', re.M)
+# Each span that a console exporter prints has one of these.
+PRINTED_SPAN = re.compile(
+    r'"context": *\{\s*"trace_id": *"0x|^  traceId: \'(?=\w+\',\r?\n  parent)', re.M
+)
 # An object on one line, or over several with only its own braces at the margin.
 _BLOCK = re.compile(r"^(?:\{.*\}|\{\r?\n(?:[ \t].*+\n)++\})(?=\r?$)", re.M)
 _COLOUR = re.compile(r"\x1b\[\d+m")
@@ -86,16 +88,16 @@ def _from_javascript(text: str) -> Json:
 
 def from_python(span: Json) -> Json | None:
     """Return a span of Python's `to_json` as an OTLP document, or None for any other object."""
-    if first_at(span, ["context.span_id"]) is None:
+    if (span_id := value_at(span, "context.span_id")) is None:
         return None
     fields = {
-        "traceId": first_at(span, ["context.trace_id"]),
-        "spanId": first_at(span, ["context.span_id"]),
+        "traceId": value_at(span, "context.trace_id"),
+        "spanId": span_id,
         "name": span.get("name"),
         "parentSpanId": span.get("parent_id"),
         "startTimeUnixNano": span.get("start_time"),
         "endTimeUnixNano": span.get("end_time"),
-        "status": {"code": f"STATUS_CODE_{first_at(span, ['status.status_code'])}"},
+        "status": {"code": f"STATUS_CODE_{value_at(span, 'status.status_code')}"},
     }
     resource = first_at(span, ("resource.attributes", "resource"))
     return _otlp(fields, span.get("attributes"), resource)
@@ -104,9 +106,9 @@ def from_python(span: Json) -> Json | None:
 def printed_spans(file: SourceFile, text: str) -> Iterator[Record | Fault]:
     """Yield the spans among a program's output, and a fault if some of them can't be read."""
     text = _COLOUR.sub("", text)
-    unread, line, counted = len(SIGN.findall(text)), 1, 0
+    unread, line, counted = len(PRINTED_SPAN.findall(text)), 1, 0
     for block in _BLOCK.finditer(text):
-        if not (sign := SIGN.search(block[0])):
+        if not (sign := PRINTED_SPAN.search(block[0])):
             continue
         line, counted = line + text.count("\n", counted, block.start()), block.start()
         try:
@@ -116,7 +118,7 @@ def printed_spans(file: SourceFile, text: str) -> Iterator[Record | Fault]:
         except ValueError:
             continue
         if document := from_python(printed) if printed else _from_javascript(block[0]):
-            unread -= len(SIGN.findall(block[0])) if printed else 1
+            unread -= len(PRINTED_SPAN.findall(block[0])) if printed else 1
             yield Record(file, f"line {line}", document)
     # A span that is cut before its ids has no sign.
     if unread > 0 or re.search(r"^\{\r?\n(?:[ \t].*+\n?)*+\Z", text, re.M):

@@ -4,24 +4,26 @@ import contextlib
 import functools
 import itertools
 import json
+import pickle
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 from ruhroh_assets.core import limits
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.faults import Fault
-from ruhroh_assets.core.folding import map_folded, per_value
+from ruhroh_assets.core.faults import Fault, InputError
+from ruhroh_assets.core.folding import Folded, map_folded, per_value
 from ruhroh_assets.core.json_text import Decoder, JsonPastLimit, checked, exact_number, load_exact
-from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.io.workers import cores, spread
+from ruhroh_assets.readers.base import WORTH_A_PROCESS, SourceFile
 from ruhroh_assets.readers.run_table import RunTableReader
-from ruhroh_assets.readers.tabular.cells import BadCell
-from ruhroh_assets.readers.tabular.columns import DateOrder
-from ruhroh_assets.readers.tabular.files import log_text
+from ruhroh_assets.readers.tabular.columns import BadCell, DateOrder
+from ruhroh_assets.readers.tabular.grid import log_text
 from ruhroh_assets.readers.tabular.times import parse_time
 from ruhroh_assets.technical.usage_shapes import UsageError
 
@@ -37,6 +39,7 @@ _STREAM_FRAMING = re.compile(r"\s*($|:|event:|id:|retry:|data: *\[DONE\])")
 _STAMP = re.compile(r"\[?(\d{4}-\d\d-\d\d[T ][\d:.,]+(Z|[+-][\d:]+)?)")
 _TORN = "Calls may be missing, so totals are lower bounds. Copy the log again when it is complete."
 _SAMPLED = 200
+_MOST_PROCESSES = 4  # for one file; more would only wait for the one that puts its lines in order
 _PIECE_BYTES, _FOLDED_RECORDS = 4 * limits.MIB, 8192  # the most that is parsed at a time
 _as_text, _hashed = per_value(lambda value: str(value)), per_value(sha256)
 _ID_ENCODER = json.JSONEncoder(sort_keys=True, default=str)
@@ -45,6 +48,8 @@ _OUTCOMES = {"score", "reward", "resolved", "passed", "pass_rate", "accepted", "
 
 @dataclass(slots=True)
 class Record:
+    """One JSON object of a log, and where it stands."""
+
     file: SourceFile
     place: str
     value: Json
@@ -61,7 +66,7 @@ def is_log(file: SourceFile) -> bool:
 
 def log_files(files: Sequence[SourceFile]) -> list[SourceFile]:
     """Return the one file that the study names, or a folder's logs."""
-    return [file for file in files if len(files) == 1 or _NAME.search(file.name)]
+    return [file for file in files if len(files) == 1 or is_log(file)]
 
 
 def _damage(file: SourceFile, place: str) -> Fault:
@@ -110,6 +115,63 @@ def _line(file: SourceFile, number: int, line: bytes, offset: int) -> Record | F
         return _damage(file, place)
 
 
+@dataclass(frozen=True)
+class Rule(Generic[T]):
+    """What a record says by itself. It has no side effects, and can be pickled."""
+
+    read: Callable[[Record], T]
+    folds: bool = True  # it is written so that `core.folding` can give it like records together
+
+    def _on_fields(self, file: SourceFile, fields: tuple[str, Json, str | None]) -> T:
+        place, value, stamp = fields
+        return self.read(Record(file, place, value, stamp))
+
+    def each(self, found: Iterable[Record]) -> Iterator[tuple[Record, T]]:
+        """Yield each record with what it says."""
+
+        def batch_of(entry: tuple[int, Record]) -> tuple[SourceFile, int]:
+            number, record = entry
+            at = record.offset
+            return record.file, number // _FOLDED_RECORDS if at is None else at // _PIECE_BYTES
+
+        if not self.folds:
+            yield from ((record, self.read(record)) for record in found)
+            return
+        for (file, _), entries in itertools.groupby(enumerate(found), batch_of):
+            batch: list[Record] = []
+            try:
+                batch.extend(record for _, record in entries)
+            finally:  # the records before a line that is past a limit still come first
+                results = map_folded(functools.partial(self._on_fields, file), _fields(batch))
+                yield from zip(batch, results, strict=True)
+
+    def folded(self, file: SourceFile, batch: Sequence[Record]) -> Folded[T]:
+        """Return what all of one file's records say, in the form that is quickest to send."""
+        read = functools.partial(self._on_fields, file)
+        results = Folded.of(read, _fields(batch)) if self.folds else Folded[T](len(batch))
+        results.alone = {position: self.read(batch[position]) for position in results.unread}
+        return results
+
+
+def _fields(batch: Iterable[Record]) -> list[tuple[str, Json, str | None]]:
+    return [(record.place, record.value, record.stamp) for record in batch]
+
+
+def _pieces(text: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Yield where each piece of whole lines starts and ends."""
+    while start < end:
+        cut = text.find(b"\n", start + _PIECE_BYTES, end) + 1 or end
+        yield start, cut
+        start = cut
+
+
+def _line_count(text: bytes, start: int, end: int) -> int:
+    """Return how many lines `splitlines` finds in a piece that ends with a line feed."""
+    if text.find(b"\r", start, end) < 0:
+        return text.count(b"\n", start, end)
+    return len(text[start:end].splitlines())
+
+
 @dataclass
 class Lines:
     """What a log's text has shown so far, beside its records."""
@@ -125,17 +187,21 @@ class Lines:
         if spans_lines(text):
             yield from _documents(file, text)
             return
-        while self.size < end:
-            cut = text.find(b"\n", self.size + _PIECE_BYTES, end) + 1 or end
-            for line in text[self.size : cut].splitlines(keepends=True):
+        yield from self._lines(file, text, 0, end)
+
+    def _lines(
+        self, file: SourceFile, text: bytes, start: int, end: int
+    ) -> Iterator[Record | Fault]:
+        """Yield the items of the next lines. `text` is the log's from the offset `start`."""
+        for first, last in _pieces(text, self.size - start, end - start):
+            for line in text[first:last].splitlines(keepends=True):
                 self.count += 1
                 if item := _line(file, self.count, line, self.size):
                     yield item
                 self.size += len(line)
 
-    def read(self, file: SourceFile, text: bytes, end: int) -> Iterator[Record]:
-        """Yield the records among the next items, and keep the damage for `faults`."""
-        for item in self.items(file, text, end):
+    def _records(self, items: Iterable[Record | Fault]) -> Iterator[Record]:
+        for item in items:
             if isinstance(item, Record):
                 self.has_records = True
                 yield item
@@ -143,6 +209,57 @@ class Lines:
                 self.damage.append(item)
             else:
                 self.more_damage += 1
+
+    def read(self, file: SourceFile, text: bytes, end: int) -> Iterator[Record]:
+        """Yield the records among the next items, and keep the damage for `faults`."""
+        return self._records(self.items(file, text, end))
+
+    def read_each(
+        self, rule: Rule[T], file: SourceFile, text: bytes, end: int
+    ) -> Iterator[tuple[Record, T]]:
+        """Yield the next records with what the rule makes of each, using every core if it pays.
+
+        A record that another process has read comes without its value, which `record_at` has.
+        """
+        processes = min((end - self.size) // WORTH_A_PROCESS, cores(), _MOST_PROCESSES)
+        if processes < 2 or spans_lines(text):
+            yield from rule.each(self.read(file, text, end))
+            return
+        pieces, jobs, count = list(_pieces(text, self.size, end)), [], self.count
+        named = SourceFile(Path(), file.source_id, file.relative)
+        for first, last in pieces:
+            piece = pickle.PickleBuffer(memoryview(text)[first:last])  # copied only as it is sent
+            jobs.append(functools.partial(Lines(first, count)._read_piece, rule, named, piece))
+            count += _line_count(text, first, last)
+        with contextlib.closing(spread(jobs, processes)) as results:
+            for (_, last), result in zip(pieces, results, strict=True):
+                if (found := result()) is None:  # so that the error comes in its turn
+                    yield from rule.each(self.read(file, text, last))
+                    continue
+                lines, places, offsets, folded = found
+                self._go_on_with(lines)
+                where = zip(places, offsets, strict=True)
+                bare = (Record(file, place, {}, None, offset) for place, offset in where)
+                yield from zip(bare, folded.unfolded(), strict=True)
+
+    def _read_piece(
+        self, rule: Rule[T], file: SourceFile, piece: pickle.PickleBuffer
+    ) -> "tuple[Lines, list[str], list[int | None], Folded[T]] | None":
+        """Return these lines read to the piece's end, or None if that raises `InputError`."""
+        text, start = bytes(piece), self.size
+        try:
+            found = list(self._records(self._lines(file, text, start, start + len(text))))
+            results = rule.folded(file, found)
+        except InputError:
+            return None
+        return self, [item.place for item in found], [item.offset for item in found], results
+
+    def _go_on_with(self, later: "Lines") -> None:
+        damage = self.damage + later.damage
+        self.damage = damage[: limits.DAMAGED_LINES]
+        self.more_damage += later.more_damage + len(damage) - len(self.damage)
+        self.size, self.count = later.size, later.count
+        self.has_records |= later.has_records
 
     def faults(self, file: SourceFile) -> Iterator[Fault]:
         """Yield a fault for each damaged line, or raise `InputError` if there is no other."""
@@ -174,30 +291,9 @@ def record_at(file: SourceFile, text: bytes, offset: int) -> Record:
     return record
 
 
-def read_each(rule: Callable[[Record], T], found: Iterable[Record]) -> Iterator[tuple[Record, T]]:
-    """Yield each record with what the rule makes of it. Like records are read together."""
-
-    def batch_of(entry: tuple[int, Record]) -> tuple[SourceFile, int]:
-        number, record = entry
-        at = record.offset
-        return record.file, number // _FOLDED_RECORDS if at is None else at // _PIECE_BYTES
-
-    def read(file: SourceFile, fields: tuple[str, Json, str | None]) -> T:
-        place, value, stamp = fields
-        return rule(Record(file, place, value, stamp))
-
-    for (file, _), entries in itertools.groupby(enumerate(found), batch_of):
-        batch: list[Record] = []
-        try:
-            batch.extend(record for _, record in entries)
-        finally:  # the records before a line that is past a limit still come first
-            fields = [(record.place, record.value, record.stamp) for record in batch]
-            yield from zip(batch, map_folded(functools.partial(read, file), fields), strict=True)
-
-
 def sample(file: SourceFile, sign: str) -> list[Json]:
     """Return some records for `recognise`, from where the text first has the pattern `sign`."""
-    text = log_text(file) if _NAME.search(file.name) else b""
+    text = log_text(file) if is_log(file) else b""
     if not (found := re.search(sign.encode(), text)):
         return []
     lines = Lines(size=text.rfind(b"\n", 0, found.start()) + 1)

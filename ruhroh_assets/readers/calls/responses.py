@@ -1,24 +1,28 @@
 """Logs of the responses of providers, gateways and local servers."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import lru_cache, partial
 
 from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.folding import matches, per_value
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
-from ruhroh_assets.readers.calls.bodies import Body, as_requested, bodies
+from ruhroh_assets.readers.calls.bodies import BEDROCK, Body, bodies
 from ruhroh_assets.readers.calls.call import (
     REPLAYED,
     Call,
     CallSettings,
     Found,
+    add_unknown,
     call_id,
+    content_of,
     vendor_of,
     with_usage,
 )
-from ruhroh_assets.readers.calls.log import Log, read_log
+from ruhroh_assets.readers.calls.log import Log, read_logs
 from ruhroh_assets.readers.calls.lookalikes import (
     Steps,
     refuse_agent_logs,
@@ -28,22 +32,36 @@ from ruhroh_assets.readers.calls.lookalikes import (
 )
 from ruhroh_assets.readers.calls.records import (
     Record,
+    Rule,
     hash_of,
     holds_runs,
     id_of,
     log_files,
     name_of,
-    read_each,
     record_at,
     sample,
     starts,
     text_of,
     time_of,
 )
-from ruhroh_assets.readers.tabular.files import log_text
-from ruhroh_assets.technical import usage_shapes
-from ruhroh_assets.technical.model_usage import read_usage
-from ruhroh_assets.technical.usage_shapes import UsageError, first_at, value_at
+from ruhroh_assets.readers.systems import LOCAL, region_at, served_locally
+from ruhroh_assets.technical.model_usage import NO_CACHE_LIFETIME, read_usage
+from ruhroh_assets.technical.usage_shapes import (
+    UsageError,
+    first_at,
+    openrouter_cost,
+    price_tier,
+    region_of,
+    value_at,
+)
+
+_HOLDERS = ("request", "request_body", "params", "kwargs")
+_ADDRESSES = ("url", "base_url", "api_base", "endpoint")
+_HOUR = re.compile(r"\bttl\W{1,8}1h\b")
+_LLAMA_BUILD = re.compile(r"b\d+-[0-9a-f]{7,}")  # llama.cpp's `system_fingerprint`
+_CLOUD_MESSAGE = ("msg_bdrk_", "msg_vrtx_")  # Claude's ids on Bedrock and on Vertex
+_is_local = per_value(lru_cache(1024)(served_locally))
+_BEDROCK_MODEL = ("trace.promptRouter.invokedModelId", "modelId", "request.modelId")
 
 _IDS = ("id", "responseId", "response_id")
 _FINGERPRINTS = ("system_fingerprint", "modelVersion", "model_version")
@@ -63,6 +81,59 @@ _BY_MAPPING = "Use `format: mapped`, and name its fields."
 _TO_ITS_END = "Log each stream to its end, with a `request_id` on every line if streams overlap."
 
 
+def _layers(body: Body) -> list[Json]:
+    """Return the objects that may hold the request's settings, the nearest first."""
+    layers = [body.value, *body.wrappers]
+    for names in (_HOLDERS, ("body", "extra_body")):
+        layers += [layer[n] for layer in layers for n in names if isinstance(layer.get(n), dict)]
+    return layers
+
+
+def _word(layers: list[Json], *names: str) -> str | None:
+    found = (first_at(layer, names) for layer in layers)
+    return next((text for text in found if isinstance(text, str) and text[:1].isalpha()), None)
+
+
+def _on_its_host(call: Call, body: Body, address: str | None) -> Call:
+    """Return the call with the provider that served it, where that is not the model's vendor."""
+    mark = call.fingerprint or ""
+    is_llama = matches(_LLAMA_BUILD, mark) or value_at(body.value, "timings.predicted_n")
+    if mark == "fp_ollama" or is_llama or body.host == LOCAL or _is_local(call.model, address):
+        return call if call.provider == "openrouter" else replace(call, provider=LOCAL)
+    on_cloud = starts(body.value.get("id"), *_CLOUD_MESSAGE)
+    if (on_cloud or body.host == BEDROCK) and (model := name_of(body.around(*_BEDROCK_MODEL))):
+        # The end of an ARN is the model or profile, and its start holds the account's number.
+        return replace(call, provider=BEDROCK, model=model.rpartition("/")[2])
+    call = replace(call, provider=body.host or call.provider)
+    if on_cloud:  # a regional endpoint costs more than the vendor's rate
+        add_unknown(call, "cloud_region")
+    return call
+
+
+@per_value
+def _asks_for_an_hour(layers: list[Json]) -> bool:
+    return bool(_HOUR.search(str(layers)))
+
+
+def _as_requested(call: Call, body: Body, usage: Json, opening: Body) -> Call:
+    """Return the call at the tier, region and server that the line shows. The response leads.
+
+    `opening` is the first chunk of the body's stream, or else the body.
+    """
+    layers = [usage, *_layers(body)]
+    address = _word(layers, *_ADDRESSES)
+    call = _on_its_host(call, opening, address)
+    call.region = region_of(_word(layers, "inference_geo") or region_at(address)) or call.region
+    if not body.in_batch:
+        tier = _word(layers, "service_tier", "serviceTier", "serviceTier.type")
+        speed = _word(layers, "speed", "performanceConfigLatency", "performanceConfig.latency")
+        call.price_tier = price_tier(call.price_tier, tier, speed)
+    unstated = call.tokens.cache_write_tokens and call.tokens.cache_write_1h_tokens is None
+    if unstated and _asks_for_an_hour([body.value, *body.wrappers[-1:]]):
+        add_unknown(call, NO_CACHE_LIFETIME)
+    return call
+
+
 def _from_openrouter(body: Body) -> bool:
     marks = body.usage.keys() & {"is_byok", "cost_details"} or "provider" in body.value
     return starts(body.value.get("id"), "gen-") or bool(marks and "cost" in body.usage)
@@ -74,18 +145,18 @@ def _with_usage(call: Call, body: Body, usage: Json) -> Call:
     if not (shape := body.shape):
         raise UsageError("has usage in no provider's shape", _BY_MAPPING)
     call = with_usage(call, read_usage(shape, usage, {"model": call.model} | body.value))
-    if not isinstance(usage.get("cost"), dict) and (cost := usage_shapes.openrouter_cost(usage)):
+    if not isinstance(usage.get("cost"), dict) and (cost := openrouter_cost(usage)):
         if _from_openrouter(body):
-            call.cost, call.cost_basis, call.currency = *cost, "USD"
+            call.set_cost(*cost)
         elif cost[0]:  # nothing says who worked this figure out
-            call.cost, call.cost_basis, call.currency = cost[0], "estimated", "USD"
+            call.set_cost(cost[0])
     return call
 
 
 def _call(body: Body, record: Record, usage: Json, latest: Body, settings: CallSettings) -> Call:
     """Return the call that a body opens, as of its stream's latest body. It may lack an id."""
     model = name_of(body.around("model", "modelVersion", "model_version", "request.model"))
-    routed, tier = _from_openrouter(body), usage_shapes.price_tier(body.value.get("service_tier"))
+    routed, tier = _from_openrouter(body), price_tier(body.value.get("service_tier"))
     call = Call(
         file=record.file.ref,
         place=record.place,
@@ -96,7 +167,7 @@ def _call(body: Body, record: Record, usage: Json, latest: Body, settings: CallS
         fingerprint=name_of(first_at(body.value, _FINGERPRINTS)),
         price_tier="batch" if body.in_batch else tier,
     )
-    call = as_requested(_with_usage(call, latest, usage), latest, usage, body)
+    call = _as_requested(_with_usage(call, latest, usage), latest, usage, body)
     # Hashes come last, so that they aren't worked out again each time that folded records split.
     response_id, request = first_at(body.value, _IDS), body.around(*_REQUEST_IDS)
     named = call_id(response_id)
@@ -120,8 +191,10 @@ def _message_key(body: Body, settings: CallSettings) -> str:
     return id_of(hash_of(body.around(*_REQUEST_IDS)), _run_of(body, settings))
 
 
-def _is_start(body: Body) -> bool:
-    return bool(body.wrappers) and body.wrappers[0].get("type") == "message_start"
+def _started(body: Body, settings: CallSettings) -> str | None:
+    """Return the key of the message whose stream the body starts, if any."""
+    is_start = body.wrappers and body.wrappers[0].get("type") == "message_start"
+    return _message_key(body, settings) if is_start else None
 
 
 @dataclass(slots=True)
@@ -134,6 +207,7 @@ class _Response:
     starts: str | None  # the key of the message whose stream it starts
     stops: bool  # it is a whole message
     series: str | None  # if nothing names it
+    content: str  # for its id, if it has none
 
 
 def _response(body: Body, record: Record, settings: CallSettings) -> _Response:
@@ -151,13 +225,14 @@ def _response(body: Body, record: Record, settings: CallSettings) -> _Response:
         call,
         stream and id_of(stream, model, call.run_id),
         is_last,
-        _message_key(body, settings) if _is_start(body) else None,
+        _started(body, settings),
         bool(body.value.get("stop_reason")),
         None if named or body.value.get("candidates") else series_of(record.value),
+        content_of(record, call),
     )
 
 
-def _bodies(record: Record) -> list[Body]:
+def _bodies_in(record: Record) -> list[Body]:
     # Claude Code writes its own notices as messages of a model called <synthetic>.
     return [body for body in bodies(record.value) if body.around("model") != "<synthetic>"]
 
@@ -173,7 +248,7 @@ def _parts(record: Record, settings: CallSettings) -> list[_Response | Body | Fo
     refuse_agent_logs(record.file, [record.value])
     parts: list[_Response | Body | Found] = []
     try:
-        for body in _bodies(record):
+        for body in _bodies_in(record):
             if body.replayed:
                 parts.append(LeftOut(REPLAYED))
             elif body.value.get("type") == "message_delta":
@@ -207,10 +282,12 @@ class _Log(Log[CallSettings]):
     unread_place: str | None = None
     unread_names: set[str] = field(default_factory=set)  # only those that the fault shows
 
-    def read(self, records: Iterable[Record], settings: CallSettings) -> Iterator[Found]:
+    def read(
+        self, file: SourceFile, text: bytes, end: int, settings: CallSettings
+    ) -> Iterator[Found]:
         opened: dict[str, Record] = {}  # the first records of open messages, to save parsing them
-        text = cache(lambda: log_text(record.file))
-        for record, parts in read_each(partial(_parts, settings=settings), records):
+        rule = Rule(partial(_parts, settings=settings))
+        for record, parts in self.lines.read_each(rule, file, text, end):
             if isinstance(parts, _NoResponse):
                 yield from self._skip(record, parts)
                 continue
@@ -232,7 +309,7 @@ class _Log(Log[CallSettings]):
         call, stream = response.call, response.stream
         if not call.span_id:
             earlier = stream and self.streams.pop(stream, None)
-            call.span_id = earlier or self.ids.next(record, call.started_at)
+            call.span_id = earlier or self.ids.next(response.content, call.started_at)
             if stream and not response.is_last:
                 self.streams[stream] = call.span_id
         if response.starts:
@@ -250,17 +327,17 @@ class _Log(Log[CallSettings]):
         delta: Body,
         record: Record,
         opened: dict[str, Record],
-        text: Callable[[], bytes],
+        text: bytes,
         settings: CallSettings,
     ) -> Call:
         if (key := _message_key(delta, settings)) not in self.messages:
             raise UsageError("ends a stream whose `message_start` is not before it")
         span_id, offset = self.messages[key]
-        if offset is None:  # a document's record can't be parsed again by itself
-            first = opened[key]
-        else:
-            first = opened.pop(key) if key in opened else record_at(record.file, text(), offset)
-        *_, start = (b for b in _bodies(first) if _is_start(b) and _message_key(b, settings) == key)
+        first = opened.get(key) if offset is None else opened.pop(key, None)
+        if not (first and first.value):  # an earlier reading or another process has parsed it
+            assert offset is not None  # a document is read in one go
+            first = record_at(record.file, text, offset)
+        *_, start = (body for body in _bodies_in(first) if _started(body, settings) == key)
         self.unended.pop(span_id, None)
         # Its counts are running totals, and lack what only the start has.
         call = _call(start, first, start.usage | compact(delta.usage), delta, settings)
@@ -278,14 +355,10 @@ class _Log(Log[CallSettings]):
 
     def end(self, file: SourceFile, settings: CallSettings) -> Iterator[Found]:
         if self.unread:
-            names = listed(sorted(self.unread_names))
-            problem = (
-                f"has usage in no known shape (such as {names}) on {counted(self.unread, 'line')}"
-            )
-            remedy = (
-                f"Totals are lower bounds. Put those lines in a file of their own. {_BY_MAPPING}"
-            )
-            yield Fault(file.ref, self.unread_place, problem, remedy, "coverage")
+            names, lines = listed(sorted(self.unread_names)), counted(self.unread, "line")
+            problem = f"has usage in no known shape (such as {names}) on {lines}"
+            remedy = "Totals are lower bounds. Put those lines in a file of their own."
+            yield Fault(file.ref, self.unread_place, problem, f"{remedy} {_BY_MAPPING}", "coverage")
         if likeness := self.unnamed.likeness:
             remedy = "Log each call's id, or use `format: mapped` and set `running_totals`."
             raise file.error(None, f"has no ids, and may hold {likeness}", remedy)
@@ -302,7 +375,7 @@ class ResponsesReader(Reader[CallSettings]):
     title = "logs of provider responses"
     section = "calls"
     settings = CallSettings
-    appendable = True
+    appendable = spreads = True
 
     def recognise(self, file: SourceFile) -> Json | None:
         values = sample(file, r'"usage|"choices\\?"|"eval_count|"tokens_predicted')
@@ -322,4 +395,4 @@ class ResponsesReader(Reader[CallSettings]):
         return map(Unit, log_files(files))
 
     def read(self, unit: Unit, settings: CallSettings) -> Iterable[Item]:
-        return read_log(_Log, unit, settings)
+        return read_logs(_Log, unit, settings)

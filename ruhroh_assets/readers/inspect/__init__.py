@@ -74,8 +74,7 @@ class InspectReader(Reader[InspectSettings]):
             *others, main = evaluations[key]
             of_task = firsts.setdefault((header.eval.model, header.eval.task), header)
             of_revision = firsts.setdefault(task_revision(header), header)
-            changed = changed_settings(of_task, of_revision, header)
-            yield Unit(main, others, changed)
+            yield Unit(main, others, changed_settings(of_task, of_revision, header))
 
     def read(self, unit: Unit, settings: InspectSettings) -> Iterator[Item]:
         logs = [read_log(file) for file in (*unit.others, unit.main)]

@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from ruhroh_assets.core.contract import Json, compact
+from ruhroh_assets.core.contract import compact
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.readers.inspect.events import GRADER_ROLE, Call
-from ruhroh_assets.readers.inspect.log import Header, Headline, Log, Sample
+from ruhroh_assets.readers.inspect.log import GRADER_ROLE, Call, Header, Headline, Log, Sample
 from ruhroh_assets.readers.json_fields import fingerprint, known_text, plain_name
-from ruhroh_assets.readers.systems import endpoint_setting, system_settings
+from ruhroh_assets.readers.systems import (
+    endpoint_setting,
+    harness_controls,
+    identity_text,
+    system_settings,
+)
 from ruhroh_assets.technical.usage_shapes import value_at
 
 GRADER_FAILED = "grader_failed"
@@ -36,8 +40,6 @@ _SET_BY_TASKS = (
     *("logprobs", "top_logprobs", "prompt_logprobs", "parallel_tool_calls", "internal_tools"),
     *("max_tool_output", "cache_prompt", "fail_on_refusal", "modalities"),
 )
-
-
 # A task's arguments that choose its samples, its grading or its sandbox. Those are controls.
 _NOT_THE_SYSTEM = re.compile(
     r"(?:^|_)(?:datasets?|splits?|subsets?|shuffle|sample_ids?|epochs|subjects?"
@@ -144,10 +146,6 @@ def judges_of(
     return judges
 
 
-def _generation_settings(header: Header) -> Json:
-    return {name: value for name, value in header.generation.items() if name not in _TRANSPORT}
-
-
 def _model_names(given: Any) -> list[str]:
     """Return the names in a scorer's `model` or a role's binding, which may be a list."""
     models = given if isinstance(given, list) else [given]
@@ -221,18 +219,16 @@ def _effort_of_calls(header: Header, calls: Iterable[Call]) -> dict[str, str]:
     return {name: "-".join(sorted(values)) for name, values in used.items()}
 
 
-def identity_of(header: Header, changed: Mapping[str, str], calls: Iterable[Call]) -> str:
+def identity_of(header: Header, changed: Mapping[str, str], calls: Iterable[Call]) -> str | None:
     """Return the runs' `identity`: the model, and the settings that make it another system."""
     given = header.eval.model_args | header.generation | _effort_of_calls(header, calls)
     left_out = (*_TRANSPORT, *_DELIVERY, *_SET_BY_TASKS)
     settings = system_settings({k: value for k, value in given.items() if k not in left_out})
     settings |= endpoint_setting([header.endpoint_of(header.eval.model)])
-    model = {"model": plain_name(header.eval.model)}
-    identity = {"requestedModel": model, "settings": settings | dict(changed) or None}
-    return known_text(identity)
+    return identity_text(plain_name(header.eval.model), settings | dict(changed))
 
 
-def controls_of(header: Header, judge: Judge) -> str:
+def controls_of(header: Header, judge: Judge) -> str | None:
     """Return the runs' `controls`: how they were produced and judged."""
     spec, plan, scorer = header.eval, header.plan, judge.scorer
     version = str(spec.task_version)
@@ -245,11 +241,9 @@ def controls_of(header: Header, judge: Judge) -> str:
     limits = [spec.config.get(f"{name}_limit") for name in _LIMIT_KINDS]
     sandbox = spec.sandbox.get("type") if isinstance(spec.sandbox, dict) else spec.sandbox
     model = plain_name(spec.model)
-    controls = {
+    generation = {k: value for k, value in header.generation.items() if k not in _TRANSPORT}
+    controls = harness_controls("inspect", release, model) | {
         "scenarioVersions": plain_name(version),
-        "adapterVersions": release,
-        "harnesses": f"inspect@{release}" if release else "inspect",
-        "agentModels": model,
         "providerPaths": model.partition("/")[0] if "/" in model else None,
         "agentPromptVersions": f"sha256:{fingerprint(steps, spec.task_args or None)}",
         "judgeIdentities": scorer and judge.name,
@@ -257,6 +251,6 @@ def controls_of(header: Header, judge: Judge) -> str:
         "evaluatorPromptVersions": scorer and f"sha256:{fingerprint(scorer, options or None)}",
         "environmentFingerprints": f"sha256:{fingerprint(sandbox)}" if sandbox else None,
         "effectiveBudgetHashes": fingerprint(limits) if any(limits) else None,
-        "effectiveCapabilitiesHashes": fingerprint(_generation_settings(header)),
+        "effectiveCapabilitiesHashes": fingerprint(generation),
     }
     return known_text(controls)

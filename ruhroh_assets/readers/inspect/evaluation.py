@@ -7,7 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 
 from ruhroh_assets.core.canonical import sha256
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Coverage
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.readers.base import Item, LeftOut, SourceFile
@@ -46,7 +46,7 @@ class _Attempt:
     sample: Sample
     judge: Judge
     score: float | None
-    controls: str
+    controls: str | None
     used: list[Spent]
     coverage: Coverage
     superseded: tuple["_Attempt", ...] = ()  # the same sample and epoch, in earlier logs
@@ -137,10 +137,8 @@ def _standing_attempts(attempts: Iterable[_Attempt]) -> tuple[list[_Attempt], li
             distinct[attempt.run_id] = standing
         else:
             problem = f"has another score or usage than its copy in {first.log.file.ref}"
-            remedy = "Take out the log that shouldn't count."
-            remarks.append(
-                Fault(attempt.log.file.ref, attempt.place, problem, remedy, "consistent")
-            )
+            file, remedy = attempt.log.file.ref, "Take out the log that shouldn't count."
+            remarks.append(Fault(file, attempt.place, problem, remedy, "consistent"))
     latest: dict[tuple[str, int], _Attempt] = {}
     for attempt in distinct.values():
         key = str(attempt.sample.id), attempt.sample.epoch
@@ -177,9 +175,8 @@ class Evaluation:
         self._paid = [p for attempt in self._attempts for p in attempt.all_used if not p.replayed]
         self._missing = max(0, header.planned - len(self._attempts))
         # Early stopping skips samples on purpose, and they used nothing.
-        self._lacks_samples = self._missing and not (
-            header.results and header.results.early_stopping
-        )
+        stopped_early = header.results and header.results.early_stopping
+        self._lacks_samples = self._missing and not stopped_early
 
     def items(self) -> Iterator[Item]:
         """Yield the runs, the spans of what is no run's, and the gaps in both."""
@@ -189,7 +186,7 @@ class Evaluation:
         shares = {} if self._lacks_samples else _shares(rest, self._attempts)
         unowned = [] if shares else rest
         # An evaluation states its totals as it ends. Until then they can't be checked.
-        ended = {header.eval.run_id for header in self._headers if _has_ended(header)}
+        ended = {header.eval.run_id for header in self._headers if header.has_ended}
         unchecked = any(header.eval.run_id not in ended for header in self._headers)
         forgotten = self._forgets_an_earlier_log()
         for attempt in self._attempts:
@@ -344,20 +341,17 @@ def _shares(rest: Sequence[Spent], attempts: Sequence[_Attempt]) -> dict[str, li
 
 def _split(part: Spent, numerator: int, denominator: int) -> tuple[Spent, Spent]:
     """Return that fraction of the usage, and the rest. No token or cent is lost to rounding."""
+    nothing = replace(part, tokens=Tokens(), cost=None)
     if numerator == denominator:
-        return part, replace(part, tokens=Tokens(), cost=None)
+        return part, nothing
     counts = {k: n * numerator // denominator for k, n in part.tokens.reported().items()}
     counts["total_tokens"] = counts.get("input_tokens", 0) + counts.get("output_tokens", 0)
     cost = part.cost and Decimal(int(part.cost.scaleb(12)) * numerator // denominator).scaleb(-12)
     share = replace(part, tokens=Tokens(**counts), cost=cost)
-    return share, beyond(part, [share]) or replace(part, tokens=Tokens(), cost=None)
-
-
-def _has_ended(header: Header) -> bool:
-    return header.status != "started"
+    return share, beyond(part, [share]) or nothing
 
 
 def _age(header: Header) -> tuple[datetime, bool, datetime, bool]:
     """Return the key that orders an evaluation's logs, the oldest first."""
     # A retry may keep the time of creation, and start within the same second.
-    return header.eval.created, _has_ended(header), header.started_at, header.status == "success"
+    return header.eval.created, header.has_ended, header.started_at, header.status == "success"

@@ -7,27 +7,15 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from ruhroh_assets.core.contract import Json
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Coverage, Json
 from ruhroh_assets.core.money import EXACT, exact_sum
 from ruhroh_assets.readers.inspect.conditions import grader_models, grader_roles, role_models
-from ruhroh_assets.readers.inspect.events import Call, Usage
-from ruhroh_assets.readers.inspect.log import Header, Sample
-from ruhroh_assets.readers.json_fields import (
-    plain_name,
-    set_estimate,
-    set_tokens,
-    without_zeros,
-)
+from ruhroh_assets.readers.inspect.log import Call, Header, Sample, Usage
+from ruhroh_assets.readers.json_fields import plain_name, set_estimate, set_tokens, without_zeros
 from ruhroh_assets.readers.systems import provider_and_model, region_at
 from ruhroh_assets.technical.model_usage import Extra, ModelUsage, usage_columns
 from ruhroh_assets.technical.runs import Consumption, Run
-from ruhroh_assets.technical.usage_shapes import (
-    Tokens,
-    price_tier,
-    region_of,
-    value_at,
-)
+from ruhroh_assets.technical.usage_shapes import Tokens, price_tier, region_of, value_at
 
 _NO_MODEL = "none/none"
 # From here on, a missing cache count means that nothing was cached.
@@ -175,10 +163,9 @@ def only_grades(header: Header, model: str, parts: Iterable[Spent]) -> bool:
 
 def _grading_by_role(header: Header, sample: Sample) -> Iterator[Spent]:
     for role in grader_roles(header):
-        if usage := sample.role_usage.get(role):
-            model, *others = role_models(header, role) or [header.eval.model]
-            if not others:
-                yield from (replace(p, grading=True) for p in summed(header, {model: usage}))
+        model, *others = role_models(header, role) or [header.eval.model]
+        if not others and (usage := sample.role_usage.get(role)):
+            yield from (replace(p, grading=True) for p in summed(header, {model: usage}))
 
 
 def _hides_a_grader(header: Header, sample: Sample) -> bool:
@@ -190,9 +177,8 @@ def _hides_a_grader(header: Header, sample: Sample) -> bool:
 
 def sample_usage(header: Header, sample: Sample) -> tuple[list[Spent], Coverage]:
     """Return all that a sample used, and whether that is known to be the agent's whole usage."""
-    shown = list(
-        _single_calls(header, sample.calls) if sample.calls else _grading_by_role(header, sample)
-    )
+    single = _single_calls(header, sample.calls)
+    shown = list(single if sample.calls else _grading_by_role(header, sample))
     stated = {part.model: part for part in summed(header, sample.model_usage)}
     parts = [part for part in shown if part.replayed]
     # Some providers give no usage. Where no call has any, the sample's sum stands alone.

@@ -4,7 +4,7 @@ A reader declares its `Column`s, recognises a file with `sniff`, and reads it wi
 """
 
 from ruhroh_assets.readers.tabular.columns import Column, Header, TableSettings, header_key
-from ruhroh_assets.readers.tabular.files import sniff, table_units
+from ruhroh_assets.readers.tabular.grid import sniff, table_units
 from ruhroh_assets.readers.tabular.loader import Table, load_table
 
 __all__ = [

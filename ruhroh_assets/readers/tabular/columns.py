@@ -1,28 +1,37 @@
-"""What a reader asks of a table, and how a file's headers and their units are matched to that."""
+"""What a reader asks of a table: its headers and units matched, and its text turned to values."""
 
 import json
 import operator
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import AfterValidator, Field
 
-from ruhroh_assets.core.contract import Text
+from ruhroh_assets.core.contract import Text, ZoneName
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.json_text import known_encoding
-from ruhroh_assets.core.typed_settings import ZoneName
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.base import SourceFile, SourceSettings
 
+Kind = Literal["text", "integer", "number", "money", "boolean", "time"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DecimalMark = Literal["point", "comma"]
 TimeUnit = Literal["ms", "s", "min", "h"]
 # What a column's figures are. A time's unit is the one that its values are given in.
 Measure = Literal["money", "count", "share", "other", TimeUnit]
 
+NUMERIC = ("integer", "number", "money")
+_BOOLEANS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai", "verdadero"), True),
+    **dict.fromkeys(("ja", "oui", "sí", "✓", "✔", "✅"), True),
+    **dict.fromkeys(("nein", "non", "✗", "✘", "❌"), False),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"), False),
+}
 MILLISECONDS: dict[str, int] = {"ms": 1, "s": 1_000, "min": 60_000, "h": 3_600_000}
 TIME_UNITS: dict[str, TimeUnit] = {
     **dict.fromkeys(("ms", "msec", "millis", "millisecond", "milliseconds"), "ms"),
@@ -53,58 +62,6 @@ _POWERS: dict[str, dict[str, int]] = {
 }
 _ATTACHES = re.compile(r"['\u2019/@]|per|\d+")
 _WORD = re.compile(r"[A-Z]{0,2}\$|[A-Z]{2,}(?![a-z])|[^\W_][^\W_A-Z]*|[^\w\s]")
-
-
-@dataclass(frozen=True)
-class HeaderUnit:
-    stem: str  # the header without its unit
-    power: int = 0  # of ten, that each figure is multiplied by
-    currency: str | None = None  # a code, or one of `SHARED_SIGNS`
-    time: TimeUnit | None = None
-
-    @property
-    def is_stated(self) -> bool:
-        return bool(self.power or self.currency or self.time)
-
-
-def _currency(word: str) -> str | None:
-    sign = _CURRENCY_WORDS.get(word, word).upper()
-    return sign if sign in _CODES or sign in SHARED_SIGNS else SIGNS.get(sign)
-
-
-def _with_word(unit: HeaderUnit, word: str, measure: Measure) -> HeaderUnit | None:
-    """Return the unit with what the word adds to it, or None if the word is no unit."""
-    if measure in MILLISECONDS:
-        return replace(unit, time=TIME_UNITS[word]) if word in TIME_UNITS else None
-    power = _POWERS.get(measure, {}).get(word, 0)
-    currency = _currency(word) if measure == "money" else None
-    if not power and not currency:
-        return None
-    named = unit.currency and unit.currency not in SHARED_SIGNS
-    currency = unit.currency if named or not currency else currency
-    return replace(unit, power=power or unit.power, currency=currency)
-
-
-def unit_of(header: str, measure: Measure | None) -> HeaderUnit:
-    """Return the unit among the header's words, of those that suit the measure."""
-    if not measure:
-        return HeaderUnit(header)
-    unit, stem = HeaderUnit(""), list[str]()
-    text = unicodedata.normalize("NFKC", header)
-    text = re.sub(r"(?i)\bmm?:ss\b", "s", re.sub(r"(?i)\bhh?:mm(:ss)?\b", "h", text))
-    for word in map(str.casefold, _WORD.findall(text)):
-        # Not the `s` of "Person's time", nor the `m` of "Cost / m" or "Cost at 1M".
-        is_attached = len(word) == 1 and word.isalpha() and _ATTACHES.fullmatch("".join(stem[-1:]))
-        if not is_attached and (more := _with_word(unit, word, measure)):
-            unit = more
-            continue
-        stem.append(word)
-    return replace(unit, stem=" ".join(word for word in stem if word != "in"))
-
-
-Kind = Literal["text", "integer", "number", "money", "boolean", "time"]
-DateOrder = Literal["dmy", "mdy", "ymd"]
-DecimalMark = Literal["point", "comma"]
 
 
 class TableSettings(SourceSettings):
@@ -152,6 +109,115 @@ class Column:
     @property
     def headers(self) -> tuple[str, ...]:
         return (self.name, *self.rivals, *self.aliases)
+
+
+class BadCell(Exception):
+    """Its arguments are the problem and the remedy. Only digits and marks may be quoted."""
+
+
+@dataclass
+class Converted:
+    values: pa.Array
+    # For each cell that has no value, the index of its entry in `problems`.
+    problem_of: pa.Array | None = None
+    problems: list[tuple[str, str]] = field(default_factory=list)
+
+    def filter(self, rows: pa.Array) -> "Converted":
+        problem_of = None if self.problem_of is None else self.problem_of.filter(rows)
+        return Converted(self.values.filter(rows), problem_of, self.problems)
+
+
+def unless(mask: pa.Array, cells: pa.Array) -> pa.Array:
+    """Return the cells, with null wherever `mask` is true."""
+    return pc.if_else(mask, pa.scalar(None, cells.type), cells) if pc.any(mask).as_py() else cells
+
+
+def convert_each(cells: pa.Array, parse: Callable[[str], object], kind: pa.DataType) -> Converted:
+    """Parse each distinct text once."""
+    encoded = cells.dictionary_encode()
+    values, indices, problems = [], list[int | None](), list[tuple[str, str]]()
+    for text in encoded.dictionary.to_pylist():
+        try:
+            values.append(parse(text))
+            indices.append(None)
+        except BadCell as bad:
+            values.append(None)
+            indices.append(len(problems))
+            problems.append(bad.args)
+    problem_of = pa.array(indices, pa.int64()).take(encoded.indices) if problems else None
+    return Converted(pa.array(values, kind).take(encoded.indices), problem_of, problems)
+
+
+def text_for_each_row(
+    table: pa.Table, describe: Callable[[dict[str, Any]], str | None]
+) -> pa.Array:
+    """Call `describe` once for each distinct row."""
+    codes = pa.repeat(0, len(table))
+    for column in table.columns:
+        if column.null_count < len(column):
+            cells = column.combine_chunks().dictionary_encode(null_encoding="encode")
+            pairs = pc.add(pc.multiply(codes, len(cells.dictionary)), cells.indices)
+            codes = pairs.dictionary_encode().indices.cast(pa.int64())
+    # The codes count up from 0 in the order in which they first appear.
+    distinct = table.take(pc.index_in(codes.unique(), codes)).to_pylist()
+    return pa.array(map(describe, distinct), pa.string()).take(codes)
+
+
+def truth_of(text: str) -> bool | None:
+    return _BOOLEANS.get(text.casefold().rstrip("\ufe0f"))
+
+
+def parse_boolean(text: str) -> bool:
+    if (value := truth_of(text)) is None:
+        raise BadCell("is neither true nor false", "Write true, false, yes or no.")
+    return value
+
+
+@dataclass(frozen=True)
+class HeaderUnit:
+    stem: str  # the header without its unit
+    power: int = 0  # of ten, that each figure is multiplied by
+    currency: str | None = None  # a code, or one of `SHARED_SIGNS`
+    time: TimeUnit | None = None
+
+    @property
+    def is_stated(self) -> bool:
+        return bool(self.power or self.currency or self.time)
+
+
+def _currency(word: str) -> str | None:
+    sign = _CURRENCY_WORDS.get(word, word).upper()
+    return sign if sign in _CODES or sign in SHARED_SIGNS else SIGNS.get(sign)
+
+
+def _unit_with_word(unit: HeaderUnit, word: str, measure: Measure) -> HeaderUnit | None:
+    """Return the unit with what the word adds to it, or None if the word is no unit."""
+    if measure in MILLISECONDS:
+        return replace(unit, time=TIME_UNITS[word]) if word in TIME_UNITS else None
+    power = _POWERS.get(measure, {}).get(word, 0)
+    currency = _currency(word) if measure == "money" else None
+    if not power and not currency:
+        return None
+    named = unit.currency and unit.currency not in SHARED_SIGNS
+    currency = unit.currency if named or not currency else currency
+    return replace(unit, power=power or unit.power, currency=currency)
+
+
+def unit_of(header: str, measure: Measure | None) -> HeaderUnit:
+    """Return the unit among the header's words, of those that suit the measure."""
+    if not measure:
+        return HeaderUnit(header)
+    unit, stem = HeaderUnit(""), list[str]()
+    text = unicodedata.normalize("NFKC", header)
+    text = re.sub(r"(?i)\bmm?:ss\b", "s", re.sub(r"(?i)\bhh?:mm(:ss)?\b", "h", text))
+    for word in map(str.casefold, _WORD.findall(text)):
+        # Not the `s` of "Person's time", nor the `m` of "Cost / m" or "Cost at 1M".
+        is_attached = len(word) == 1 and word.isalpha() and _ATTACHES.fullmatch("".join(stem[-1:]))
+        if not is_attached and (more := _unit_with_word(unit, word, measure)):
+            unit = more
+            continue
+        stem.append(word)
+    return replace(unit, stem=" ".join(word for word in stem if word != "in"))
 
 
 def header_key(text: str) -> str:
@@ -234,7 +300,7 @@ def _agree(column: Column, one: pa.ChunkedArray, other: pa.ChunkedArray) -> bool
     return all(pc.count_distinct(cells).as_py() == len(pairs) for cells in pairs.columns)
 
 
-def _which(file: SourceFile, column: Column, names: Sequence[str]) -> Fault:
+def _ambiguity(file: SourceFile, column: Column, names: Sequence[str]) -> Fault:
     def line(name: str) -> str:
         return f"`columns: {{{column.name}: {as_yaml(name)}}}`"
 
@@ -265,7 +331,7 @@ def locate(
             raise file.error("header", problem, "Rename or remove all but one.")
         filled = [index for index in positions if raw.column(index).null_count < len(raw)]
         if not all(_agree(column, raw.column(filled[0]), raw.column(i)) for i in filled[1:]):
-            questions.append(_which(file, column, [header.names[index] for index in filled]))
+            questions.append(_ambiguity(file, column, [header.names[index] for index in filled]))
         if positions:
             located[column.name] = (filled or positions)[0]
         elif theirs or column.required:

@@ -2,12 +2,14 @@
 
 import contextlib
 import csv
+import gzip
 import io
 import itertools
 import json
 import re
 import warnings
 import zipfile
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,13 +26,24 @@ from ruhroh_assets.core.faults import LISTED_FAULTS, Fault, InputError
 from ruhroh_assets.core.json_text import Decoder, JsonPastLimit, decoded
 from ruhroh_assets.core.tables import arrow_file, check_parquet_size
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.readers.base import SourceFile
-from ruhroh_assets.readers.tabular.columns import header_key
+from ruhroh_assets.readers.base import SourceFile, Unit
+from ruhroh_assets.readers.tabular.columns import Column, Header, TableSettings, header_key
 
 _HEADER_ROWS = 50  # the header is among these
 _BATCH_ROWS = 20_000
 _EXCEL_ROWS = 1 << 20
-EXPORT_AGAIN = "Export or copy it again."
+_HEAD_BYTES = 1 << 18
+_SNIFFED_BYTES = 1 << 16
+_EXPORT_AGAIN = "Export or copy it again."
+_ONE_A_LINE = "Write one object on each line. If the file was cut short, export it again."
+_TABLE_NAME = re.compile(
+    r"\.(csv|tsv|tab|txt|jsonl|ndjson|parquet|xls[xm]?|ods)(\.gz)?$", re.IGNORECASE
+)
+_GZIP, PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_LIST_OF_RECORDS = re.compile(rb"\s*\[\s*\{")
+# A number keeps the digits that were written.
+_DECODER = Decoder(str, parse_int=str, parse_constant=str)
+_LONGEST_NAME = 1_000  # every inner field repeats it
 
 
 @dataclass
@@ -44,7 +57,7 @@ class Grid:
     titles: Sequence[str] = ()  # the lines above the header
 
 
-def _note(faults: list[Fault], fault: Fault) -> None:
+def _note_fault(faults: list[Fault], fault: Fault) -> None:
     """Keep a fault in a row's shape. A file with many of them is not worth reading on."""
     faults.append(fault)
     if len(faults) >= LISTED_FAULTS:
@@ -84,29 +97,26 @@ def _from_rows(file: SourceFile, header: list[str], rows: Iterable[tuple[int, li
     return Grid(header, columns, pa.array(numbers, pa.int64()))
 
 
-_HEAD_BYTES = 1 << 18
-
-
 @dataclass(frozen=True)
-class Layout:
+class _Layout:
     separator: str
     header: list[str]
     row: int  # the header's
     offset: int  # of the first byte below it
 
 
-def find_layout(text: bytes, wanted: Collection[str]) -> Layout:
+def _find_layout(text: bytes, wanted: Collection[str]) -> _Layout:
     """Return the separator and the row that give the best header."""
     lines = text[:_HEAD_BYTES].splitlines(keepends=True)
     declared = re.match(rb'"?sep=([ -~\t])', text, re.IGNORECASE)
-    layouts = [Layout(",", [], 0, 0)]
+    layouts = [_Layout(",", [], 0, 0)]
     for separator in declared[1].decode() if declared else ",;\t|":
         texts = (line.decode(errors="replace") for line in lines)
         rows = csv.reader(texts, delimiter=separator, skipinitialspace=separator != " ")
         with contextlib.suppress(csv.Error):
             for number, row in enumerate(itertools.islice(rows, _HEADER_ROWS), 1):
                 offset = sum(map(len, lines[: rows.line_num]))
-                layouts.append(Layout(separator, [cell.strip() for cell in row], number, offset))
+                layouts.append(_Layout(separator, [cell.strip() for cell in row], number, offset))
     return layouts[_find_header([layout.header for layout in layouts], wanted)]
 
 
@@ -123,26 +133,26 @@ def _count_rows(content: bytes) -> int:
     return rows
 
 
-def check_cells(
+def _check_cells(
     file: SourceFile, content: bytes, wanted: Collection[str], keep: Collection[str] | None
 ) -> None:
     """Raise `PastLimit` if delimited text has too many cells, before any of them is read."""
     lines = content.count(b"\n") or content.count(b"\r")
     if lines * limits.COLUMNS <= limits.CELLS:
         return
-    layout = find_layout(decoded(content[:_HEAD_BYTES], errors="replace").encode(), wanted)
+    layout = _find_layout(decoded(content[:_HEAD_BYTES], errors="replace").encode(), wanted)
     width = len(_kept_columns(layout.header, keep))
     if lines * width > limits.CELLS:
         limits.check_shape(file.ref, _count_rows(content) - layout.row, width)
 
 
-def read_delimited(
+def _read_delimited(
     file: SourceFile, text: bytes, wanted: Collection[str], keep: Collection[str] | None
 ) -> Grid:
     """Return the cells of CSV or TSV, whichever separator it has."""
-    layout, faults = find_layout(text, wanted), list[Fault]()
+    layout, faults = _find_layout(text, wanted), list[Fault]()
     if not layout.header:
-        raise file.error(None, "has no header row", EXPORT_AGAIN)
+        raise file.error(None, "has no header row", _EXPORT_AGAIN)
     limits.check_shape(file.ref, 0, len(layout.header))
     kept = _kept_columns(layout.header, keep)
     if not (cells := _read_regular(text, layout, kept)):
@@ -155,16 +165,15 @@ def read_delimited(
     return cells
 
 
-def _read_regular(text: bytes, layout: Layout, kept: list[int]) -> Grid | None:
+def _read_regular(text: bytes, layout: _Layout, kept: list[int]) -> Grid | None:
     """Return the grid quickly if each line is one whole row, or else None.
 
     Arrow forgives a quote that never closes and swallows the rows after it, hence the counts.
     """
     lines = text.count(b"\n", layout.offset) + (not text.endswith(b"\n"))
     # Arrow gives an empty line a cell in every column.
-    if lines * len(layout.header) > 2 * len(text) or b"\n" not in text:
-        return None
-    if lines * len(kept) > limits.CELLS:
+    too_many = lines * len(layout.header) > 2 * len(text) or lines * len(kept) > limits.CELLS
+    if too_many or b"\n" not in text:
         return None
     if text.count(b'"', text.rfind(b"\n", 0, -1) + 1) % 2:
         return None
@@ -192,16 +201,15 @@ def _read_regular(text: bytes, layout: Layout, kept: list[int]) -> Grid | None:
 
 
 def _checked_rows(
-    file: SourceFile, text: bytes, layout: Layout, faults: list[Fault]
+    file: SourceFile, text: bytes, layout: _Layout, faults: list[Fault]
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield each filled row with its number, and add to `faults` those of the wrong shape."""
     csv.field_size_limit(limits.LINE_BYTES)
     source = io.BytesIO(text)
     source.seek(layout.offset)
     lines = io.TextIOWrapper(source, encoding="utf-8", newline="")
-    rows = csv.reader(
-        lines, delimiter=layout.separator, skipinitialspace=layout.separator != " ", strict=True
-    )
+    separator = layout.separator
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=True)
     width, number = len(layout.header), layout.row
     named = max((index for index, name in enumerate(layout.header, 1) if name), default=0)
     row: list[str] = []
@@ -209,8 +217,8 @@ def _checked_rows(
         for number, row in enumerate(rows, layout.row + 1):
             if "".join(row[width:]).strip():
                 problem = f"has {len(row)} cells, and the header has {width}"
-                remedy = f"Put quotes around any cell that holds {layout.separator!r}."
-                _note(faults, Fault(file.ref, f"row {number}", problem, remedy))
+                remedy = f"Put quotes around any cell that holds {separator!r}."
+                _note_fault(faults, Fault(file.ref, f"row {number}", problem, remedy))
             elif "".join(row).strip():
                 yield number, row
     except csv.Error:
@@ -223,11 +231,6 @@ def _checked_rows(
         problem = f"ends after {counted(len(row), 'cell')} of {named}, so the file looks cut short"
         remedy = "Export it again, or complete the row and end the line."
         faults.append(Fault(file.ref, f"row {number}", problem, remedy))
-
-
-# A number keeps the digits that were written.
-_DECODER = Decoder(str, parse_int=str, parse_constant=str)
-_LONGEST_NAME = 1_000  # every inner field repeats it
 
 
 def _json_text(value: object) -> str:
@@ -246,7 +249,7 @@ def _flat(record: dict[str, object], prefix: str = "") -> dict[str, str | None]:
     return cells
 
 
-def _record(line: bytes) -> dict[str, str | None] | None:
+def _json_cells(line: bytes) -> dict[str, str | None] | None:
     try:
         record = _DECODER.load(line.decode())
     except (json.JSONDecodeError, UnicodeError):
@@ -254,32 +257,23 @@ def _record(line: bytes) -> dict[str, str | None] | None:
     return _flat(record) if isinstance(record, dict) else None
 
 
-def jsonl_header(text: bytes) -> list[str]:
-    records = map(_record, text.splitlines()[:_HEADER_ROWS])
-    return list(dict.fromkeys(key for record in records for key in record or ()))
-
-
 def read_jsonl(file: SourceFile, text: bytes) -> Grid:
     """Return a row for each line. A nested field's column is named by its dotted path."""
-    faults: list[Fault] = []
-    numbers: list[int] = []
+    faults, numbers = list[Fault](), list[int]()
     lines = io.BytesIO(text if b"\n" in text else text.replace(b"\r", b"\n"))
 
     def records() -> Iterator[dict[str, str | None]]:
         for number, line in enumerate(lines, 1):
             try:
-                record = _record(line)
+                record = _json_cells(line)
             except JsonPastLimit as error:
                 raise error.at(file.ref, f"line {number}") from None
             if record is not None:
                 numbers.append(number)
                 yield record
             elif line.strip():
-                remedy = (
-                    "Write one object on each line. If the file was cut short, export it again."
-                )
-                fault = Fault(file.ref, f"line {number}", "is not a whole JSON object", remedy)
-                _note(faults, fault)
+                problem = "is not a whole JSON object"
+                _note_fault(faults, Fault(file.ref, f"line {number}", problem, _ONE_A_LINE))
 
     chunks: dict[str, list[pa.Array]] = {}
     remaining, least_rows = records(), text.count(b"\n{")
@@ -299,10 +293,6 @@ def _unnested(table: pa.Table) -> pa.Table:
     return table
 
 
-def parquet_header(file: SourceFile) -> list[str]:
-    return list(_unnested(pyarrow.parquet.read_schema(file.path).empty_table()).column_names)
-
-
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_timestamp(column.type):
         column = column.cast(pa.timestamp("us", column.type.tz and "UTC"), safe=False)
@@ -320,7 +310,7 @@ def _fields_to_read(schema: pa.Schema, keep: Collection[str] | None) -> list[str
     return [f.name for index, f in enumerate(schema) if index in kept or pa.types.is_struct(f.type)]
 
 
-def read_parquet(file: SourceFile, content: bytes, keep: Collection[str] | None) -> Grid:
+def _read_parquet(file: SourceFile, content: bytes, keep: Collection[str] | None) -> Grid:
     """Return the cells as text. A struct's fields become columns."""
     try:
         parquet = pyarrow.parquet.ParquetFile(arrow_file(content))
@@ -330,7 +320,7 @@ def read_parquet(file: SourceFile, content: bytes, keep: Collection[str] | None)
         columns = [_as_text(column) for column in table.columns]
     except (pa.ArrowException, OSError, ValueError, OverflowError):
         problem = "is damaged, cut short, or has a Parquet column that can't be read as text"
-        raise file.error(None, problem, EXPORT_AGAIN) from None
+        raise file.error(None, problem, _EXPORT_AGAIN) from None
     return Grid(table.column_names, columns, pa.arange(1, len(table) + 1))
 
 
@@ -376,17 +366,8 @@ def _sheet_header(sheet: Any, wanted: Collection[str]) -> tuple[int, list[str]]:
     return index + 1, [cell.strip() for cell in top[index]]
 
 
-def workbook_header(file: SourceFile, wanted: Collection[str]) -> list[str]:
-    with _sheets(file, file.content) as sheets:
-        headers = [_sheet_header(sheet, wanted)[1] for sheet in sheets]
-        return headers[_find_header(headers, wanted)]
-
-
 def _choose_sheet(
-    file: SourceFile,
-    sheets: list[Any],
-    wanted: Collection[str],
-    name: str | None,
+    file: SourceFile, sheets: list[Any], wanted: Collection[str], name: str | None
 ) -> Any:
     """Return the named sheet, or else the only one that could be the table."""
     if name:
@@ -406,7 +387,7 @@ def _choose_sheet(
     return fitting[0]
 
 
-def _filled(
+def _filled_rows(
     file: SourceFile, rows: Iterator[tuple[int, list[str]]]
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield the rows that have text, within the limit: a workbook stores a repeated text once."""
@@ -417,7 +398,7 @@ def _filled(
             yield number, row
 
 
-def read_workbook(
+def _read_workbook(
     file: SourceFile, content: bytes, wanted: Collection[str], name: str | None
 ) -> Grid:
     """Return the cells of one sheet, below its header."""
@@ -425,12 +406,130 @@ def read_workbook(
         sheet = _choose_sheet(file, sheets, wanted, name)
         row, header = _sheet_header(sheet, wanted)
         if not header:
-            raise file.error(None, "has no header row", EXPORT_AGAIN)
+            raise file.error(None, "has no header row", _EXPORT_AGAIN)
         limits.check_shape(file.ref, 0, len(header))
         if len(header) * _EXCEL_ROWS > limits.CELLS:
             count = sum(map(any, itertools.islice(_sheet_rows(sheet), row, _EXCEL_ROWS)))
             limits.check_shape(file.ref, count, len(header))
         below = itertools.islice(enumerate(_sheet_rows(sheet), 1), row, _EXCEL_ROWS)
-        cells = _from_rows(file, header, _filled(file, below))
+        cells = _from_rows(file, header, _filled_rows(file, below))
         cells.titles = [" ".join(title) for title in itertools.islice(_sheet_rows(sheet), row - 1)]
         return cells
+
+
+def wanted_keys(columns: Sequence[Column], mapped: Iterable[str] = ()) -> set[str]:
+    names = (name for column in columns for name in column.headers)
+    return {header_key(name) for name in (*names, *mapped)}
+
+
+def table_units(
+    files: Sequence[SourceFile], columns: Sequence[Column], settings: TableSettings
+) -> list[Unit]:
+    """Return a unit for the one file that the study names, or for each of a folder's tables.
+
+    A file whose name isn't a table's, such as `part-0001`, is one if its header says so.
+    """
+    wanted = wanted_keys(columns, settings.columns.values())
+
+    def is_table(file: SourceFile) -> bool:
+        try:
+            return len(wanted.intersection(map(header_key, read_header(file, wanted).names))) > 1
+        except limits.PastLimit:
+            return False  # such as an archive that lies beside the tables
+
+    return [Unit(f) for f in files if len(files) == 1 or _TABLE_NAME.search(f.name) or is_table(f)]
+
+
+def _utf8(file: SourceFile, content: bytes, encoding: str | None) -> bytes:
+    try:
+        return decoded(content, encoding).encode()
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        remedy = (
+            "Save it as CSV UTF-8, or name its encoding on this source: `encoding: cp1252` is "
+            "Excel's plain CSV in Western Europe and the Americas."
+        )
+        raise file.error(f"line {line}", f"is not {encoding or 'UTF-8'} text", remedy) from None
+
+
+def _is_jsonl(file: SourceFile, text: bytes) -> bool:
+    return bool(re.match(rb"\s*\{", text) or re.search(r"(?i)\.(jsonl|ndjson)(\.gz)?$", file.name))
+
+
+def unpacked(file: SourceFile) -> bytes:
+    """Return the bytes. An archive is measured first, so one past the limit takes no memory."""
+    if not file.content.startswith(_GZIP):
+        return file.content
+    packed, size = io.BytesIO(file.content), 0
+    try:
+        with gzip.GzipFile(fileobj=packed) as stream:
+            while piece := stream.read(limits.MIB):
+                limits.check_unpacked(file.ref, size := size + len(piece), packed.tell())
+            stream.seek(0)
+            return stream.read(size)
+    except (OSError, EOFError, zlib.error):
+        raise file.error(None, "is a damaged or cut-short archive", _EXPORT_AGAIN) from None
+
+
+def log_text(file: SourceFile) -> bytes:
+    """Return a log as UTF-8, in which a line may be torn within a character."""
+    content = unpacked(file)
+    if not _LIST_OF_RECORDS.match(content):  # one document, whose lines mean nothing
+        limits.check_lines(file.ref, content)
+    is_plain = json.detect_encoding(content) == "utf-8"  # a large log is then not copied
+    return content if is_plain else decoded(content, errors="replace").encode()
+
+
+def whole_text(file: SourceFile) -> bytes:
+    """Return a log as valid UTF-8. A line that was torn within a character spoils only itself."""
+    return log_text(file).decode(errors="replace").encode()
+
+
+def read_grid(
+    file: SourceFile,
+    wanted: Collection[str],
+    settings: TableSettings,
+    keep: Collection[str] | None = None,
+) -> Grid:
+    """Return the cells below the header that has `wanted`. Only `keep` are sure to be read."""
+    content = unpacked(file)
+    if content.startswith(PARQUET):
+        return _read_parquet(file, content, keep)
+    if content.startswith((_ZIP, _OLD_EXCEL)):
+        return _read_workbook(file, content, wanted, settings.sheet)
+    limits.check_lines(file.ref, content)
+    if not _is_jsonl(file, content):
+        _check_cells(file, content, wanted, keep)
+    text = _utf8(file, content, settings.encoding)
+    if _is_jsonl(file, text):
+        return read_jsonl(file, text)
+    return _read_delimited(file, text, wanted, keep)
+
+
+def sniff(file: SourceFile, columns: Sequence[Column]) -> Header:
+    """Return the header, from the file's start. It is empty if the file is no table."""
+    return read_header(file, wanted_keys(columns)) if _TABLE_NAME.search(file.name) else Header([])
+
+
+def read_header(file: SourceFile, wanted: Collection[str]) -> Header:
+    """Return the header that has most of `wanted`. It is empty if the file can't be read."""
+    try:
+        head = file.start(_SNIFFED_BYTES)
+        if head.startswith(PARQUET):
+            schema = pyarrow.parquet.read_schema(file.path)
+            return Header(_unnested(schema.empty_table()).column_names)
+        if head.startswith(_ZIP):
+            with _sheets(file, file.content) as sheets:
+                headers = [_sheet_header(sheet, wanted)[1] for sheet in sheets]
+                return Header(headers[_find_header(headers, wanted)])
+        if head.startswith(_GZIP):
+            head = zlib.decompressobj(wbits=31).decompress(head, _SNIFFED_BYTES)
+        text = decoded(head, errors="replace").encode()
+        if _is_jsonl(file, text):
+            records = map(_json_cells, text.splitlines()[:_HEADER_ROWS])
+            return Header(list(dict.fromkeys(key for record in records for key in record or ())))
+        return Header(_find_layout(text, wanted).header)
+    except limits.PastLimit:
+        raise
+    except (InputError, OSError, ValueError, zlib.error, pa.ArrowException):
+        return Header([])

@@ -15,75 +15,24 @@ from ruhroh_assets.core.faults import LISTED_FAULTS, Fault, InputError
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.readers.base import LeftOut, SourceFile
 from ruhroh_assets.readers.tabular import numbers, times
-from ruhroh_assets.readers.tabular.cells import (
-    NUMERIC,
-    Converted,
-    convert_each,
-    parse_boolean,
-    unless,
-)
 from ruhroh_assets.readers.tabular.columns import (
+    NUMERIC,
     SHARED_SIGNS,
     Column,
+    Converted,
     DecimalMark,
     Header,
     HeaderUnit,
     TableSettings,
+    convert_each,
     header_key,
     locate,
+    parse_boolean,
     unit_of,
+    unless,
 )
-from ruhroh_assets.readers.tabular.files import read_grid, wanted_keys
-from ruhroh_assets.readers.tabular.grid import Grid
+from ruhroh_assets.readers.tabular.grid import Grid, read_grid, wanted_keys
 from ruhroh_assets.readers.tabular.totals import totals_in
-
-_MOST_NOTES = 20
-_PROSE = re.compile(r"[^\W\d]{2,}\W+[^\W\d]{2,}")
-_NOTE = re.compile(
-    r"(?i)[#*©]|(report )?(generated|exported|printed|downloaded)\b|(notes?|source):"
-)
-_SCALE = re.compile(
-    r"(?i)(\bin |\()(\S{1,3} )?(thousands?|millions?|cents?|pence|micros|tausend|tsd|mio)\b"
-    r"|\b(thousands|millions) of\b|(?<![\d.,])(?<!\d[ '])000s?\b"
-    r"|\b[kt](usd|eur)\b|\bk[$€£]|[$€£]k\b"
-)
-
-
-def _notes_below(raw: pa.Table, numbers: pa.Array, times: Collection[int]) -> list[str]:
-    """Return the last rows, if they are notes. `times` are the positions of the columns of times.
-
-    A note stands alone in its row, below an empty one, and can't be a record that lost its figures.
-    """
-    notes: list[str] = []
-    for row in range(len(raw) - 1, max(len(raw) - _MOST_NOTES, 0), -1):
-        text, *others = (cells[row].as_py() for cells in raw.columns)
-        if not text or not others or any(others):
-            break
-        if unit_of(text, "money").currency and re.search(r"\d", text):  # it may be a charge
-            break
-        if not (_NOTE.match(text) or (0 in times and _PROSE.search(text))):
-            break
-        notes.append(text)
-        if numbers[row].as_py() > numbers[row - 1].as_py() + 1:
-            return notes
-    return []
-
-
-def _check_scale(
-    file: SourceFile, remarks: Iterable[str], columns: Iterable[Column], headers: Mapping[str, str]
-) -> None:
-    """Raise `InputError` if a remark says "in thousands" or the like, and no header does."""
-    scaled = [c for c in columns if c.measure in ("money", "count") and c.name in headers]
-    if not scaled or any(unit_of(headers[c.name], c.measure).power for c in scaled):
-        return
-    if any(map(_SCALE.search, remarks)):
-        problem = "has a title or note that gives figures in thousands, millions or cents"
-        remedy = (
-            "Put that unit in the header of each column that it is about, as in "
-            f"`{headers[scaled[0].name]} (thousands)`. If it is about none, remove the line."
-        )
-        raise file.error(None, problem, remedy)
-
 
 T = TypeVar("T")
 _NO_TEXT = ["", "NULL"]
@@ -93,6 +42,16 @@ _ABOVE_ONE = r"^([2-9]|1\d|1[.,]0*[1-9])"
 _DOUBT = (
     "If it is a total, set `possible_totals: skip` on this source, or remove the row. "
     "If not, set `possible_totals: count`."
+)
+_MOST_NOTES = 20
+_PROSE = re.compile(r"[^\W\d]{2,}\W+[^\W\d]{2,}")
+_NOTE = re.compile(
+    r"(?i)[#*©]|(report )?(generated|exported|printed|downloaded)\b|(notes?|source):"
+)
+_SCALE = re.compile(
+    r"(?i)(\bin |\()(\S{1,3} )?(thousands?|millions?|cents?|pence|micros|tausend|tsd|mio)\b"
+    r"|\b(thousands|millions) of\b|(?<![\d.,])(?<!\d[ '])000s?\b"
+    r"|\b[kt](usd|eur)\b|\bk[$€£]|[$€£]k\b"
 )
 
 
@@ -337,6 +296,42 @@ def _convert(
     return numbers.convert_numbers(cells, column, style)
 
 
+def _notes_below(raw: pa.Table, numbers: pa.Array, times: Collection[int]) -> list[str]:
+    """Return the last rows, if they are notes. `times` are the positions of the columns of times.
+
+    A note stands alone in its row, below an empty one, and can't be a record that lost its figures.
+    """
+    notes: list[str] = []
+    for row in range(len(raw) - 1, max(len(raw) - _MOST_NOTES, 0), -1):
+        text, *others = (cells[row].as_py() for cells in raw.columns)
+        if not text or not others or any(others):
+            break
+        if unit_of(text, "money").currency and re.search(r"\d", text):  # it may be a charge
+            break
+        if not (_NOTE.match(text) or (0 in times and _PROSE.search(text))):
+            break
+        notes.append(text)
+        if numbers[row].as_py() > numbers[row - 1].as_py() + 1:
+            return notes
+    return []
+
+
+def _check_scale(
+    file: SourceFile, remarks: Iterable[str], columns: Iterable[Column], headers: Mapping[str, str]
+) -> None:
+    """Raise `InputError` if a remark says "in thousands" or the like, and no header does."""
+    scaled = [c for c in columns if c.measure in ("money", "count") and c.name in headers]
+    if not scaled or any(unit_of(headers[c.name], c.measure).power for c in scaled):
+        return
+    if any(map(_SCALE.search, remarks)):
+        problem = "has a title or note that gives figures in thousands, millions or cents"
+        remedy = (
+            "Put that unit in the header of each column that it is about, as in "
+            f"`{headers[scaled[0].name]} (thousands)`. If it is about none, remove the line."
+        )
+        raise file.error(None, problem, remedy)
+
+
 def load_table(
     file: SourceFile,
     settings: TableSettings,
@@ -364,12 +359,8 @@ def load_table(
     _check_scale(file, [*grid.titles, *notes], columns, headers)
     raw, row_numbers = raw.slice(0, len(raw) - len(notes)), row_numbers[: len(raw) - len(notes)]
     absent = pa.nulls(len(raw), pa.string())
-    texts = {
-        column: _column_text(raw, located[column.name], column)
-        if column.name in located
-        else absent
-        for column in columns
-    }
+    texts = dict.fromkeys(columns, absent)
+    texts |= {c: _column_text(raw, located[c.name], c) for c in columns if c.name in located}
     _join_dates_and_times(raw, located, texts)
     converted = {
         column: _convert(column, texts, settings, grid.separator, headers.get(column.name, ""))

@@ -1,5 +1,6 @@
 """Numbers and lengths of time as people write them: `1.234,5`, `$0.25`, `(3.00)` or `1h 30m`."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
@@ -10,67 +11,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.core.money import EXACT, money_text
-from ruhroh_assets.readers.tabular.cells import BadCell, Converted, convert_each, truth_of, unless
 from ruhroh_assets.readers.tabular.columns import (
     MILLISECONDS,
     SIGNS,
     TIME_UNITS,
+    BadCell,
     Column,
+    Converted,
     DecimalMark,
     HeaderUnit,
     Kind,
     TimeUnit,
+    convert_each,
+    truth_of,
     unit_of,
+    unless,
 )
 
 _CLOCK = re.compile(r"(?:(\d{1,4}) days?,? )?(\d{1,6}):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?")
 _PART = re.compile(r"([\d.,]+) ?([a-z]*)\.?,? ?")
 _NOT_A_DURATION = ("is not a length of time", "Write it like 90 min, 1.5 h or 1:30:00.")
-
-
-def _clock(match: re.Match[str], unit: TimeUnit | None) -> Decimal:
-    days, first, second, third, fraction = match.groups()
-    if third:
-        seconds = ((24 * int(days or 0) + int(first)) * 60 + int(second)) * 60 + int(third)
-    elif unit in ("h", "s") and not days:
-        seconds = (int(first) * 60 + int(second)) * (60 if unit == "h" and not fraction else 1)
-    else:
-        problem = f"is {first}:{second}, which could be hours and minutes, or minutes and seconds"
-        remedy = (
-            f"Write {first}:{second}:00 or 0:{first:0>2}:{second}, or put h or s in the header."
-        )
-        raise BadCell(problem, remedy)
-    return 1000 * (seconds + Decimal(f"0.{(fraction or '.0')[1:]}"))
-
-
-def _milliseconds(
-    text: str, unit: TimeUnit | None, clock: TimeUnit | None, number: Callable[[str], Decimal]
-) -> Decimal:
-    """Return the cell's length of time.
-
-    A bare number is in `unit`. `1:30` has hours first if `clock` is h, and seconds last if it is s.
-    """
-    text = " ".join(text.casefold().split()).removeprefix("pt")
-    if match := _CLOCK.fullmatch(text):
-        return _clock(match, clock)
-    if not re.search("[a-df-z]", text):
-        value = number(text)
-        if not unit:
-            remedy = "Put it in the header, or name the column: `columns: {minutes: THEIR_HEADER}`."
-            raise BadCell("has no unit", remedy)
-        return value * MILLISECONDS[unit]
-    total, last, position = Decimal(), None, 0
-    while position < len(text):
-        if not (part := _PART.match(text, position)):
-            raise BadCell(*_NOT_A_DURATION)
-        # In `1h30`, the minutes go without saying.
-        name = TIME_UNITS.get(part[2] or ("min" if last == "h" else ""))
-        if not name or (last and MILLISECONDS[name] >= MILLISECONDS[last]):
-            raise BadCell(*_NOT_A_DURATION)
-        total, last, position = total + number(part[1]) * MILLISECONDS[name], name, part.end()
-    return total
-
-
 _CURRENCY = rf"[A-Z]{{0,2}}\$|[¥¢{''.join(s for s in SIGNS if len(s) == 1)}]|[A-Z]{{3}}"
 _POWERS = {"%": -2, "¢": -2, "k": 3, "K": 3, "M": 6}
 _SHAPE = re.compile(
@@ -98,6 +58,16 @@ _TYPES = {"integer": pa.int64(), "number": pa.float64(), "money": pa.string()}
 _VERDICTS = {"pass": True, "passed": True, "fail": False, "failed": False}
 _LARGEST = 10**15  # of a count, so that a double holds it and sums stay within 64 bits
 _NOT_A_NUMBER = ("is not a number", "Write a number such as 1234.5. Optional cells may be empty.")
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a column's numbers are written."""
+
+    mark: DecimalMark | None
+    declared: bool  # the study states the mark
+    native: bool  # the format has numbers of its own, and a plain cell is one of those
+    unit: HeaderUnit
 
 
 def may_hold(cells: pa.Array, mark: bytes) -> bool:
@@ -133,16 +103,6 @@ def _readings(digits: str) -> dict[DecimalMark, Decimal]:
         for mark, pattern in _DIGITS.items()
         if (match := pattern.fullmatch(digits))
     }
-
-
-@dataclass(frozen=True)
-class Style:
-    """How a column's numbers are written."""
-
-    mark: DecimalMark | None
-    declared: bool  # the study states the mark
-    native: bool  # the format has numbers of its own, and a plain cell is one of those
-    unit: HeaderUnit
 
 
 def _magnitude(digits: str, mark: DecimalMark | None, *, declared: bool, whole: bool) -> Decimal:
@@ -186,6 +146,49 @@ def _decimal(text: str, kind: Kind, style: Style) -> Decimal:
     return value.copy_negate() if minuses not in ([], ["+"]) else value
 
 
+def _clock_milliseconds(match: re.Match[str], unit: TimeUnit | None) -> Decimal:
+    days, first, second, third, fraction = match.groups()
+    if third:
+        seconds = ((24 * int(days or 0) + int(first)) * 60 + int(second)) * 60 + int(third)
+    elif unit in ("h", "s") and not days:
+        seconds = (int(first) * 60 + int(second)) * (60 if unit == "h" and not fraction else 1)
+    else:
+        problem = f"is {first}:{second}, which could be hours and minutes, or minutes and seconds"
+        remedy = (
+            f"Write {first}:{second}:00 or 0:{first:0>2}:{second}, or put h or s in the header."
+        )
+        raise BadCell(problem, remedy)
+    return 1000 * (seconds + Decimal(f"0.{(fraction or '.0')[1:]}"))
+
+
+def _milliseconds(
+    text: str, unit: TimeUnit | None, clock: TimeUnit | None, number: Callable[[str], Decimal]
+) -> Decimal:
+    """Return the cell's length of time.
+
+    A bare number is in `unit`. `1:30` has hours first if `clock` is h, and seconds last if it is s.
+    """
+    text = " ".join(text.casefold().split()).removeprefix("pt")
+    if match := _CLOCK.fullmatch(text):
+        return _clock_milliseconds(match, clock)
+    if not re.search("[a-df-z]", text):
+        value = number(text)
+        if not unit:
+            remedy = "Put it in the header, or name the column: `columns: {minutes: THEIR_HEADER}`."
+            raise BadCell("has no unit", remedy)
+        return value * MILLISECONDS[unit]
+    total, last, position = Decimal(), None, 0
+    while position < len(text):
+        if not (part := _PART.match(text, position)):
+            raise BadCell(*_NOT_A_DURATION)
+        # In `1h30`, the minutes go without saying.
+        name = TIME_UNITS.get(part[2] or ("min" if last == "h" else ""))
+        if not name or (last and MILLISECONDS[name] >= MILLISECONDS[last]):
+            raise BadCell(*_NOT_A_DURATION)
+        total, last, position = total + number(part[1]) * MILLISECONDS[name], name, part.end()
+    return total
+
+
 def _time_unit(column: Column, style: Style) -> TimeUnit | None:
     """Return the unit of a bare number: the header's, or else the one in the column's own name."""
     return style.unit.time or unit_of(column.name, column.measure).time
@@ -212,9 +215,9 @@ def _parse(text: str, column: Column, style: Style) -> str | int | float:
         raise BadCell("is too large", "Correct the cell.")
     if kind == "integer" and value != int(value):
         raise BadCell("is not a whole number", "Correct the cell, or set `decimal_mark`.")
-    return (
-        money_text(value) if kind == "money" else int(value) if kind == "integer" else float(value)
-    )
+    if kind == "money":
+        return money_text(value)
+    return int(value) if kind == "integer" else float(value)
 
 
 def _canonical(plain: pa.Array) -> pa.Array:
@@ -229,10 +232,7 @@ def convert_numbers(cells: pa.Array, column: Column, style: Style) -> Converted:
     kind = column.kind
     if cells.null_count == len(cells):
         return Converted(pa.nulls(len(cells), _TYPES[kind]))
-
-    def parse(text: str) -> str | int | float:
-        return _parse(text, column, style)
-
+    parse = functools.partial(_parse, column=column, style=style)
     is_time = column.measure in MILLISECONDS
     if style.unit.power or (is_time and _time_unit(column, style) != column.measure):
         return convert_each(cells, parse, _TYPES[kind])

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.core.time import EPOCH
-from ruhroh_assets.readers.tabular.cells import BadCell, Converted, convert_each
-from ruhroh_assets.readers.tabular.columns import DateOrder
+from ruhroh_assets.readers.tabular.columns import BadCell, Converted, DateOrder, convert_each
 
 _INSTANT = pa.timestamp("us", "UTC")
 _MONTH_NAMES = (

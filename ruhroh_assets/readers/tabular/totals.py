@@ -1,4 +1,8 @@
-"""Which rows are totals of other rows."""
+"""Finds the rows that are totals of other rows.
+
+Arithmetic finds them. Whether such a row is a total or a coincidence is then judged by how it
+differs from the rows that it adds up, and what stays in doubt is reported.
+"""
 
 import re
 from calendar import monthrange
@@ -11,17 +15,36 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ruhroh_assets.readers.tabular.cells import NUMERIC, Converted, convert_each
-from ruhroh_assets.readers.tabular.columns import Column, header_key
+from ruhroh_assets.readers.tabular.columns import (
+    NUMERIC,
+    Column,
+    Converted,
+    convert_each,
+    header_key,
+)
 
 Figures = NDArray[np.float64]  # a row for each of the table's; NaN is missing
 Mask = NDArray[np.bool_]
+Verdict = Literal["total", "doubt", "record"]
+
 _OPEN_GROUPS = 12  # how many subtotals back a total may reach, unless it reaches the first row
 _LONGEST_STRIDE = 1 << 15
+# A label never makes a total by itself. It settles a row that the arithmetic leaves in doubt.
+_TOTAL = r"(sub-?|grand)?tota(l|ls|le|al|ux)|gesamt\pL*|\pL*summe|sous-total|итого|[合小総总][計计]"
+_HINT = r"sum|suma|somme|somma|soma|razem|due|overall|average|avg|mean|Σ"
+_AROUND = r"(?i)^(\S+ ){0,2}(WORD)([ :(].{0,30})?$"
+_TOTAL_LABEL, _ANY_LABEL = (_AROUND.replace("WORD", w) for w in (_TOTAL, f"{_TOTAL}|{_HINT}"))
+_ANY_LABEL += r"|^\(?all( \pL+s)?\)?$"
+_DEEPEST_PIVOT = 4
+_UNLIKELY_DIGITS = 4
+_COMPARED_ROWS = 200
+_SMALL_TABLE = 2_000
+_EQUALS = "equals the sum or mean of other rows, so it could be their total or a row of its own"
+_UNEQUAL = "looks like a total, but is not the sum of other rows"
 
 
 @dataclass(frozen=True)
-class Sum:
+class _Sum:
     row: int
     parts: NDArray[np.intp]  # the rows that it adds up
     terms: int  # the most non-zero figures that one of its cells adds up
@@ -38,7 +61,7 @@ def _close(stated: Figures, computed: Figures, loose: Mask | np.bool_) -> Mask:
     return np.asarray(np.abs(stated - computed) <= slack)
 
 
-def _sum(figures: Figures, row: int, parts: NDArray[np.intp], loose: np.bool_) -> Sum | None:
+def _sum(figures: Figures, row: int, parts: NDArray[np.intp], loose: np.bool_) -> _Sum | None:
     stated, above = figures[row], figures[parts]
     totals, counts = np.nansum(above, axis=0), (~np.isnan(above)).sum(axis=0)
     adds = _close(stated, totals, loose)
@@ -50,10 +73,12 @@ def _sum(figures: Figures, row: int, parts: NDArray[np.intp], loose: np.bool_) -
         return None
     written = (f"{value:.9e}".partition("e")[0] for value in np.abs(stated[adds & varied]))
     digits = sum(len(text.replace(".", "").strip("0")) for text in written)
-    return Sum(row, parts, terms, digits, is_mean, bool((adds | averages | np.isnan(stated)).all()))
+    return _Sum(
+        row, parts, terms, digits, is_mean, bool((adds | averages | np.isnan(stated)).all())
+    )
 
 
-class Sums:
+class _Sums:
     """Finds totals from the top down. A row that is taken for one is left out of those below."""
 
     def __init__(self, figures: Figures, marked: Mask) -> None:
@@ -76,7 +101,7 @@ class Sums:
             start, stride = start + stride, min(2 * stride, _LONGEST_STRIDE)
         return None
 
-    def find(self, suspects: Mask, accepts: Callable[[Sum], bool]) -> Iterator[Sum]:
+    def find(self, suspects: Mask, accepts: Callable[[_Sum], bool]) -> Iterator[_Sum]:
         """Yield the suspects that add up the rows since the top, or since an earlier total."""
         figures, row = self.figures, 0
         is_part, skipped = np.ones(len(figures), bool), np.zeros(figures.shape[1])
@@ -100,26 +125,8 @@ class Sums:
                 effort -= len(parts) + 1_000
 
 
-# Arithmetic finds them. Whether such a row is a total or a coincidence is then judged by how it
-# differs from the rows that it adds up, and what stays in doubt is reported.
-# A label never makes a total by itself. It settles a row that the arithmetic leaves in doubt.
-_TOTAL = r"(sub-?|grand)?tota(l|ls|le|al|ux)|gesamt\pL*|\pL*summe|sous-total|итого|[合小総总][計计]"
-_HINT = r"sum|suma|somme|somma|soma|razem|due|overall|average|avg|mean|Σ"
-_AROUND = r"(?i)^(\S+ ){0,2}(WORD)([ :(].{0,30})?$"
-_TOTAL_LABEL, _ANY_LABEL = (_AROUND.replace("WORD", w) for w in (_TOTAL, f"{_TOTAL}|{_HINT}"))
-_ANY_LABEL += r"|^\(?all( \pL+s)?\)?$"
-_DEEPEST_PIVOT = 4
-_UNLIKELY_DIGITS = 4
-_COMPARED_ROWS = 200
-_SMALL_TABLE = 2_000
-_EQUALS = "equals the sum or mean of other rows, so it could be their total or a row of its own"
-_UNEQUAL = "looks like a total, but is not the sum of other rows"
-
-Verdict = Literal["total", "doubt", "record"]
-
-
 @dataclass(frozen=True)
-class Rows:
+class _Rows:
     """What tells a total from a record. Every array has an entry for each row."""
 
     figures: Figures
@@ -137,7 +144,7 @@ class Rows:
     def marked(self) -> Mask:
         return self.incomplete | self.labelled | self.named
 
-    def upside_down(self) -> "Rows":
+    def upside_down(self) -> "_Rows":
         arrays = vars(self).keys() - {"texts", "is_bill"}
         masks = {name: getattr(self, name)[::-1] for name in arrays}
         return replace(self, texts=[cells[::-1] for cells in self.texts], **masks)
@@ -158,7 +165,7 @@ class _Likeness:
     novel: bool  # it has a cell like none of theirs
 
 
-def _likeness(rows: Rows, found: Sum) -> _Likeness:
+def _likeness(rows: _Rows, found: _Sum) -> _Likeness:
     picked = [*found.parts[-_COMPARED_ROWS:].tolist(), found.row]
     *dates, date = (rows.times[index].is_valid for index in picked)
     gap, shared, novel = all(dates) and not date, date, False
@@ -171,21 +178,21 @@ def _likeness(rows: Rows, found: Sum) -> _Likeness:
     return _Likeness(gap, shared or bool(rows.known[found.row]), novel)
 
 
-def _is_certain(rows: Rows, found: Sum) -> bool:
+def _is_certain(rows: _Rows, found: _Sum) -> bool:
     if rows.labelled[found.row]:
         repeats = found.agrees and found.row == len(rows.figures) - 1  # one line, then Amount due
         return bool(rows.titled[found.row]) or found.terms > 1 or found.is_mean or repeats
     return bool(rows.incomplete[found.row]) and found.terms > 1
 
 
-def _sums_up_a_dated_bill(rows: Rows, found: Sum) -> bool:
+def _sums_up_a_dated_bill(rows: _Rows, found: _Sum) -> bool:
     """Return whether the last row has the sum of all the others, to more digits than by chance."""
     is_last, is_dated = found.row == len(rows.figures) - 1, rows.times[found.row].is_valid
     by_chance = found.digits < _UNLIKELY_DIGITS or rows.known[found.row]
     return bool(rows.is_bill and is_last and is_dated and not by_chance)
 
 
-def _is_possible(rows: Rows, found: Sum, least_terms: int) -> bool:
+def _is_possible(rows: _Rows, found: _Sum, least_terms: int) -> bool:
     if rows.incomplete[found.row] or _is_certain(rows, found):
         return True
     # A total may have a median or a count beside its sums.
@@ -201,13 +208,13 @@ def _is_possible(rows: Rows, found: Sum, least_terms: int) -> bool:
     return like.gap or like.novel or not like.shared or _sums_up_a_dated_bill(rows, found)
 
 
-def _closes_a_period(rows: Rows, found: Sum) -> bool:
+def _closes_a_period(rows: _Rows, found: _Sum) -> bool:
     """Return whether it is dated as a total would be: like the last row, or at a month's end."""
     moment, before = (rows.times[index].as_py() for index in (found.row, int(found.parts[-1])))
     return bool(moment == before or moment.day == monthrange(moment.year, moment.month)[1])
 
 
-def _verdict(rows: Rows, found: Sum, chain: Sequence[Sum], *, closed: bool) -> Verdict:
+def _verdict(rows: _Rows, found: _Sum, chain: Sequence[_Sum], *, closed: bool) -> Verdict:
     """Return what the row is. `chain` has all the sums, and is `closed` if the last row is one."""
     if _is_certain(rows, found):
         return "total"
@@ -240,19 +247,19 @@ def _verdict(rows: Rows, found: Sum, chain: Sequence[Sum], *, closed: bool) -> V
     return "doubt" if found.terms > 1 and suspect else "record"
 
 
-def _chain(rows: Rows, *, by_hand: bool) -> tuple[list[Sum], bool]:
+def _chain(rows: _Rows, *, by_hand: bool) -> tuple[list[_Sum], bool]:
     """Return the simplest reading in which the last row is a total, and whether there is one."""
     marked = rows.marked
-    sums, last = Sums(rows.figures, marked), len(marked) - 1
+    sums, last = _Sums(rows.figures, marked), len(marked) - 1
     while last and np.isnan(rows.figures[last]).all():
         last -= 1
     everyone, plain = np.ones(len(marked), bool), marked.copy()
     plain[last] |= by_hand
 
-    def read(suspects: Mask, least_terms: int) -> list[Sum]:
+    def read(suspects: Mask, least_terms: int) -> list[_Sum]:
         return list(sums.find(suspects, lambda found: _is_possible(rows, found, least_terms)))
 
-    def closes(chain: list[Sum]) -> bool:
+    def closes(chain: list[_Sum]) -> bool:
         return bool(chain) and chain[-1].row == last
 
     simplest = read(plain, 2)
@@ -270,13 +277,13 @@ def _chain(rows: Rows, *, by_hand: bool) -> tuple[list[Sum], bool]:
     return fuller if {s.row for s in simplest} <= {s.row for s in fuller} else simplest, False
 
 
-def _below(rows: Rows, *, by_hand: bool) -> dict[int, Verdict]:
+def _below(rows: _Rows, *, by_hand: bool) -> dict[int, Verdict]:
     chain, closed = _chain(rows, by_hand=by_hand)
     verdicts = {found.row: _verdict(rows, found, chain, closed=closed) for found in chain}
     return {row: verdict for row, verdict in verdicts.items() if verdict != "record"}
 
 
-def _may_stand_above(rows: Rows) -> bool:
+def _may_stand_above(rows: _Rows) -> bool:
     """Return whether a row is marked, or the first is large enough to be a sum of the next two."""
     first, *following = np.nan_to_num(rows.figures[:3])
     return bool(rows.marked.any() or ((first != 0) & (first >= 0.99 * sum(following))).any())
@@ -309,15 +316,15 @@ def _group_heads(amounts: Figures) -> list[int]:
     return heads if may_fit and end_of_group(0, total, levels) == len(lines) else []
 
 
-def _repeats_the_only_line(rows: Rows) -> bool:
+def _repeats_the_only_line(rows: _Rows) -> bool:
     """Return whether the second of two rows has the first's amount, and nothing else like it."""
     if len(rows.figures) != 2 or not rows.figures[0, 0] == rows.figures[1, 0] != 0:
         return False
-    like = _likeness(rows, Sum(1, np.array([0]), 1, 0, is_mean=False, agrees=True))
+    like = _likeness(rows, _Sum(1, np.array([0]), 1, 0, is_mean=False, agrees=True))
     return like.novel and not like.shared and not rows.incomplete[1]
 
 
-def _find_totals(rows: Rows, *, by_hand: bool) -> Totals:
+def _find_totals(rows: _Rows, *, by_hand: bool) -> Totals:
     """Return the totals below their rows or, failing that, above them.
 
     Unless the table is kept `by_hand`, only an incomplete row can be one. Unless it is a bill,
@@ -419,7 +426,7 @@ def totals_in(
     known = _any((_among(values[c], c.words) for c in values if c.words), length)
     if times:
         known |= _any((values[c].is_valid() for c in values if c.identifies), length)
-    rows = Rows(
+    rows = _Rows(
         figures=figures,
         texts=[*texts, *cells(free)],
         times=values[times[0]] if times else pa.nulls(length),

@@ -12,7 +12,7 @@ from ruhroh_assets.analysis.comparisons.comparisons import Comparisons
 from ruhroh_assets.analysis.drift.provider_drift import ProviderDrift
 from ruhroh_assets.analysis.findings.wasted_work import Findings
 from ruhroh_assets.analysis.frontier.outcome_frontier import OutcomeFrontier
-from ruhroh_assets.analysis.production.document import Production
+from ruhroh_assets.analysis.production.figures import Production
 from ruhroh_assets.analysis.production.planes import OBSERVED
 from ruhroh_assets.analysis.rebound.verdict import Rebound
 from ruhroh_assets.analysis.recommendation.document import Recommendation
@@ -20,13 +20,13 @@ from ruhroh_assets.analysis.scale.scale_analysis import ScaleAnalysis
 from ruhroh_assets.analysis.subscriptions.document import SubscriptionFees
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
 from ruhroh_assets.core.artifact import Artifact
-from ruhroh_assets.core.words import counted, listed
+from ruhroh_assets.core.words import listed
 from ruhroh_assets.decision.bundle import PublicBundle
 from ruhroh_assets.decision.context import DecisionContext
 from ruhroh_assets.decision.packet import DecisionPacket
 from ruhroh_assets.economy.artifacts import EconomyHealth, ProviderProfiles
 from ruhroh_assets.human.ledger import InterventionLedger
-from ruhroh_assets.report.view import AssetView
+from ruhroh_assets.report.view import AssetView, runs_of
 from ruhroh_assets.report.views import (
     benchmark_claim,
     bill_gap,
@@ -102,9 +102,8 @@ def view_of_value(artifact: Artifact, state: WindowState) -> AssetView:
         return AssetView(f"Withheld: {artifact.withheld}")
     view = SECTIONS[artifact.ASSET].view(artifact, state)
     if isinstance(artifact, _BY_TARGET):
-        view = _beside_changes(view, state.get(Production), sizes=isinstance(artifact, Comparisons))
-    fees = state.get(SubscriptionFees) if isinstance(artifact, _WITHOUT_FEES) else None
-    if fees and fees.pays_for_usage and not view.idle:
+        view = _beside_changes(view, state, sizes=isinstance(artifact, Comparisons))
+    if isinstance(artifact, _WITHOUT_FEES) and subscription_fees.has_fee(state) and not view.idle:
         view = replace(view, lines=[subscription_fees.WITHOUT_FEE, *view.lines])
     outcomes = state.get(TechnicalOutcomes)
     if not outcomes or outcomes.ASSET not in state.lineage.get(artifact.ASSET, ()):
@@ -121,9 +120,9 @@ def view_of_value(artifact: Artifact, state: WindowState) -> AssetView:
     return replace(view, tables=tables, charts=charts)
 
 
-def _beside_changes(view: AssetView, changes: Production | None, *, sizes: bool) -> AssetView:
+def _beside_changes(view: AssetView, state: WindowState, *, sizes: bool) -> AssetView:
     """Add what figures by target mean where the runs are agents' everyday work."""
-    if view.idle or not (changes and (document := changes.document) and document["targets"]):
+    if view.idle or not ((document := state.document(Production)) and document["targets"]):
         return view
     lines, tables = [production.apart_from_talk(document)], []
     if document["targets"][1:]:
@@ -133,15 +132,15 @@ def _beside_changes(view: AssetView, changes: Production | None, *, sizes: bool)
 
 
 def _note(
-    note: str | None, words: Iterable[str], counts: Mapping[str, Mapping[str, int]], *, leads: bool
+    note: str | None, cells: Iterable[str], counts: Mapping[str, Mapping[str, int]], *, leads: bool
 ) -> str | None:
     """Add the exclusions to a note: all of them if it leads, else those of the targets named."""
-    text, notes = "\n".join(words), []
+    text, notes = "\n".join(cells), []
     for label, excluded in counts.items():
-        named = [
-            f"{counted(count, 'run')} of {target}"
+        named = {
+            target: count
             for target, count in excluded.items()
             if leads or re.search(rf"(?<![\w-]){re.escape(target)}(?![\w-])", text)
-        ]
-        notes += [f"{label}: {listed(named, len(named))}."] if named else []
+        }
+        notes += [f"{label}: {listed(runs_of(named), len(named))}."] if named else []
     return " ".join(filter(None, [*notes, note])) or None

@@ -6,9 +6,7 @@ from statistics import multimode
 
 import pyarrow as pa
 
-from ruhroh_assets.analysis.claim.benchmark_claim import (
-    BenchmarkClaim,
-)
+from ruhroh_assets.analysis.claim.benchmark_claim import BenchmarkClaim
 from ruhroh_assets.analysis.claim.exclusions import Exclusions, TargetFigures
 from ruhroh_assets.analysis.claim.groups import review_queue
 from ruhroh_assets.core.money import show_total
@@ -48,9 +46,8 @@ def _before_and_after(excluded: Exclusions) -> TextTable:
 
 def _task_gaps(runs: pa.Table) -> Iterator[list[str]]:
     """Yield the tasks that make targets unlike, which the public claim only counts."""
-    for scenario, rivals in split_by(
-        runs.select(["scenario", "target", "task"]), "scenario"
-    ).items():
+    runs = runs.select(["scenario", "target", "task"])
+    for scenario, rivals in split_by(runs, "scenario").items():
         everyones = set(rivals["task"].unique().to_pylist())
         for target, part in split_by(rivals, "target").items():
             trials = Counter(part["task"].to_pylist())
@@ -83,12 +80,9 @@ def view(value: BenchmarkClaim, state: WindowState) -> AssetView:
     unlike = any(blocker.code in ("different_tasks", "different_weights") for blocker in blockers)
     advisories = [[advisory] for advisory in claim.readiness.publication.advisories]
     efficiency = outcomes.terms.efficiency
+    blocking = [[blocker.finding, blocker.remedy] for blocker in blockers]
     tables = [
-        TextTable(
-            "What blocks publication",
-            ["Blocker", "Remedy"],
-            [[blocker.finding, blocker.remedy] for blocker in blockers],
-        ),
+        TextTable("What blocks publication", ["Blocker", "Remedy"], blocking),
         TextTable("First departures from the plan", ["Departure"], departures),
         TextTable("First runs to review", ["Run"], to_review),
         TextTable(

@@ -25,7 +25,7 @@ _ABSENT: dict[Absence, AssetView] = {
     "no_prices": AssetView("Not compared: the price table can't be read."),
     "all_other_traffic": AssetView("Nothing to compare: the bill is all other traffic."),
 }
-Lines = Mapping[Cell, Gap]
+_Lines = Mapping[Cell, Gap]
 
 
 def _day(cell: Cell) -> str:
@@ -62,7 +62,7 @@ def _table(title: str, heading: str, gaps: Mapping[str, Gap], note: str | None =
     return TextTable(title, columns, [[n, *_cells(gap, parts)] for n, gap in gaps.items()], note)
 
 
-def _summed(lines: Lines, name: Callable[[Cell], str]) -> dict[str, Gap]:
+def _summed(lines: _Lines, name: Callable[[Cell], str]) -> dict[str, Gap]:
     """Sum the lines by name. Of too many, all but the largest differences become one line."""
     groups = defaultdict(list)
     for cell, gap in lines.items():
@@ -75,7 +75,7 @@ def _summed(lines: Lines, name: Callable[[Cell], str]) -> dict[str, Gap]:
     return gaps | {f"({len(rest):,} more)": others}
 
 
-def _note(lines: Lines, total: Gap) -> str:
+def _note(lines: _Lines, total: Gap) -> str:
     sources = (f"{_SOURCES[s]} ({total.records[s]:,})" for s in _SOURCES if total.records[s])
     notes = [f"Runs and calls are recorded from {listed(sources)}."] if total.records else []
     if total.lacking:
@@ -98,7 +98,7 @@ def _note(lines: Lines, total: Gap) -> str:
     return " ".join(notes)
 
 
-def _tables(currency: str, lines: Lines) -> Iterator[TextTable]:
+def _tables(currency: str, lines: _Lines) -> Iterator[TextTable]:
     total = added(lines.values())
     few = len(lines) <= _MOST_LINES
     heading, name = ("Day and model", _day_and_model) if few else ("Model", _model)
@@ -130,7 +130,7 @@ def _target(name: str, target: TargetGap) -> list[str]:
     return [name, *sides, ", ".join(shown) or "withheld"]
 
 
-def _headline(currency: str, lines: Lines) -> str:
+def _headline(currency: str, lines: _Lines) -> str:
     complete = [gap for gap in lines.values() if not gap.lacking]
     if not complete:
         return f"Not compared in {currency}: the records lack figures."
@@ -147,7 +147,7 @@ def _headline(currency: str, lines: Lines) -> str:
     return f"{text} {_OTHER_TRAFFIC}" if total.parts["unexplained"] > total.recorded > 0 else text
 
 
-def _chart(currency: str, lines: Lines) -> Chart:
+def _chart(currency: str, lines: _Lines) -> Chart:
     """Return a waterfall from the records to the bill, of the lines that lack no figure."""
     title, complete = "From the estimate to the bill", [g for g in lines.values() if not g.lacking]
     withheld = (

@@ -12,7 +12,6 @@ from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     Regressions,
     Series,
 )
-from ruhroh_assets.analysis.comparisons.families import families, full_cost_family
 from ruhroh_assets.analysis.comparisons.regression_check import (
     change_subject,
     show_level,
@@ -22,27 +21,24 @@ from ruhroh_assets.analysis.comparisons.regression_check import (
 )
 from ruhroh_assets.analysis.frontier.frontier_v1 import COST
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.report.view import AssetView, Chart, TextTable
-from ruhroh_assets.report.views.full_cost import (
-    full_cost_charts,
-    full_cost_lines,
-    full_cost_numbers,
-    full_cost_tables,
-    range_lines,
-)
+from ruhroh_assets.report.view import AssetView, TextTable
 from ruhroh_assets.report.views.outcome_frontier import frontier_charts, frontier_view
 from ruhroh_assets.report.views.pairs import (
     comparison_lines,
+    families,
+    full_cost_family,
     full_cost_verdicts,
     pair_charts,
     pair_tables,
+    show_p_value,
 )
 from ruhroh_assets.report.views.rates import rates_table
 from ruhroh_assets.report.views.target_costs import (
-    best_costs,
     cost_charts,
+    cost_lines,
     cost_numbers,
-    cost_table,
+    cost_tables,
+    full_cost_charts,
 )
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
@@ -74,16 +70,12 @@ def _headline(document: ComparisonsDocument) -> str:
     )
 
 
-def _frontiers(
-    document: ComparisonsDocument, terms: SuiteTerms
-) -> tuple[list[str], list[TextTable], list[Chart]]:
-    """Return the lines, tables and charts of each frontier that `outcome_frontier` doesn't show."""
-    lines: list[str] = []
-    tables: list[TextTable] = []
-    charts: list[Chart] = []
+def _with_frontiers(view: AssetView, document: ComparisonsDocument, terms: SuiteTerms) -> AssetView:
+    """Add the lines, tables and charts of each frontier that `outcome_frontier` doesn't show."""
     # Unless cost is an objective, every view has the same frontier.
     if not terms.efficiency or COST not in terms.efficiency.objectives:
-        return lines, tables, charts
+        return view
+    lines, tables, charts = [*view.lines], [*view.tables], [*view.charts]
     for entry in document.frontiers:
         if entry.view == "reported":
             continue
@@ -95,15 +87,14 @@ def _frontiers(
             lines.append(said)
         title = f"Frontier on {entry.view} cost"
         tables.append(replace(table, title=title, note=f"{said} {table.note}"))
-    return lines, tables, charts
+    return replace(view, lines=lines, tables=tables, charts=charts)
 
 
 def _change_rows(name: str, series: Series) -> Iterator[list[str]]:
     if series.reason:
         yield [name, *[""] * 5, _VERDICTS["not_judged"], series.reason]
     for change in series.changes:
-        p = change.adjusted_p_value
-        shown = "" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
+        shown = "" if change.adjusted_p_value is None else show_p_value(change.adjusted_p_value)
         sides = [show_level(change, value) for value in (change.baseline, change.current)]
         verdict = _VERDICTS[change.verdict]
         remarks = [change.note]
@@ -144,8 +135,7 @@ def view(value: Comparisons, state: WindowState) -> AssetView:
     """Return the view of a window's comparisons."""
     if not (document := value.document):
         return AssetView("No cost: this window has no runs or calls.", idle=True)
-    lines = [*full_cost_lines(document), *range_lines(document)]
-    tables = [cost_table(document), *full_cost_tables(document)]
+    lines, tables = [*cost_lines(document)], [*cost_tables(document)]
     if document.regressions:
         lines.append(tally(document.regressions))
         tables += _regression_tables(document.regressions)
@@ -166,13 +156,9 @@ def view(value: Comparisons, state: WindowState) -> AssetView:
     charts = [*cost_charts(document), *full_cost_charts(document), *pair_charts(whole, parts)]
     if len(document.targets) == 1:
         lines.append("With one target there is no pair to compare. Add another on the same tasks.")
-    elif whole and (outcomes := state.get(TechnicalOutcomes)):
-        frontier_lines, frontier_tables, more_charts = _frontiers(document, outcomes.terms)
-        lines += frontier_lines
-        tables += frontier_tables
-        charts += more_charts
-    if document.prices.rates:
-        tables.append(rates_table(document.prices))
-    rows, numbers = len(document.targets), cost_numbers(best_costs(document))
-    numbers |= full_cost_numbers(document)
-    return AssetView(_headline(document), tables, rows, numbers, lines, charts=charts)
+    rows, numbers = len(document.targets), cost_numbers(document)
+    shown = AssetView(_headline(document), tables, rows, numbers, lines, charts=charts)
+    if rows != 1 and whole and (outcomes := state.get(TechnicalOutcomes)):
+        shown = _with_frontiers(shown, document, outcomes.terms)
+    rates = [rates_table(document.prices)] if document.prices.rates else []
+    return replace(shown, tables=[*shown.tables, *rates])

@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from ruhroh_assets.billing.amounts import OTHER_TRAFFIC, UNRESOLVED
 from ruhroh_assets.billing.cost_reconciliation import CostReconciliation
+from ruhroh_assets.billing.focus import DATASET_OF, RULE_STATUSES, FileValidation
 from ruhroh_assets.billing.focus_evidence import FocusEntry
-from ruhroh_assets.billing.focus_spec import DATASET_OF
-from ruhroh_assets.billing.focus_validation import RULE_STATUSES, FileValidation
 from ruhroh_assets.billing.statement import Statement
 from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.report.view import AssetView, TextTable
+from ruhroh_assets.report.view import AssetView, TextTable, words
 from ruhroh_assets.store.state import WindowState
 
 
@@ -44,60 +43,46 @@ def _credited(statement: Statement) -> list[TextTable]:
     return [TextTable("Before and after credits and tax", columns, rows, note)] if rows else []
 
 
+def _by_target(statement: Statement) -> TextTable:
+    rows = [
+        [
+            name,
+            f"{target.billed_runs:,} of {target.runs:,}",
+            show_total(target.totals) or "not on a bill",
+            show_total(target.per_accepted_outcome or {})
+            or f"withheld: {statement.withheld(name)}",
+        ]
+        for name, target in statement.targets.items()
+    ]
+    columns = ["Target", "Runs billed", "Billed", "Billed per accepted"]
+    return TextTable("Billed by target", columns, rows, _note(statement))
+
+
 def _statement_view(statement: Statement) -> AssetView:
     currencies, counts = statement.currencies.items(), statement.rows_by_match_class
-    targets = TextTable(
-        "Billed by target",
-        ["Target", "Runs billed", "Billed", "Billed per accepted"],
-        [
-            [
-                name,
-                f"{target.billed_runs:,} of {target.runs:,}",
-                show_total(target.totals) or "not on a bill",
-                show_total(target.per_accepted_outcome or {})
-                or f"withheld: {statement.withheld(name)}",
-            ]
-            for name, target in statement.targets.items()
-        ],
-        _note(statement),
-    )
-    bills = TextTable(
-        "Bills",
-        ["Bill", "Rows", "Total"],
-        [[bill.id, f"{bill.rows:,}", show_total(bill.totals)] for bill in statement.bills],
-    )
-    classes = TextTable(
-        "How rows joined",
-        ["Join", "Rows", "Amount"],
-        [
-            [
-                name.replace("_", " "),
-                f"{rows:,}",
-                show_total({c: total.by_match_class[name] for c, total in currencies}),
-            ]
-            for name, rows in counts.items()
-            if rows
-        ],
-    )
-    kinds = TextTable(
-        "Kinds of amount",
-        ["Kind", "Amount"],
-        [
-            [kind, show_total({currency: amount})]
-            for currency, total in currencies
-            for kind, amount in total.by_kind.items()
-            if amount != "0"
-        ],
-    )
-    unresolved = sum(counts[name] for name in UNRESOLVED)
+    rows = [[bill.id, f"{bill.rows:,}", show_total(bill.totals)] for bill in statement.bills]
+    bills = TextTable("Bills", ["Bill", "Rows", "Total"], rows)
+    rows = [
+        [words(name), f"{n:,}", show_total({c: t.by_match_class[name] for c, t in currencies})]
+        for name, n in counts.items()
+        if n
+    ]
+    classes = TextTable("How rows joined", ["Join", "Rows", "Amount"], rows)
+    rows = [
+        [kind, show_total({currency: amount})]
+        for currency, total in currencies
+        for kind, amount in total.by_kind.items()
+        if amount != "0"
+    ]
+    kinds = TextTable("Kinds of amount", ["Kind", "Amount"], rows)
     headline = f"{counted(statement.rows, 'bill row')}, {show_total(statement.totals)}"
     other = show_total(statement.of_class(OTHER_TRAFFIC))
     headline += f", of which {other} is other traffic." if other else "."
     if not statement.targets:
         return AssetView(headline, [bills, kinds], statement.rows)
     headline += " Reconciled." if statement.ready else " Not reconciled."
-    numbers = {"rows": statement.rows, "unresolved_rows": unresolved}
-    tables = [targets, *_credited(statement), bills, classes, kinds]
+    numbers = {"rows": statement.rows, "unresolved_rows": sum(counts[name] for name in UNRESOLVED)}
+    tables = [_by_target(statement), *_credited(statement), bills, classes, kinds]
     return AssetView(headline, tables, statement.rows, numbers)
 
 

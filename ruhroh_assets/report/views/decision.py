@@ -9,9 +9,7 @@ from ruhroh_assets.core.money import show_money, show_total
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.decision.assessment import reviews_bearing_on
 from ruhroh_assets.decision.bundle import PublicBundle
-from ruhroh_assets.decision.context import DecisionContext
-from ruhroh_assets.decision.declaration import Owners
-from ruhroh_assets.decision.full_cost import PacketFullCost
+from ruhroh_assets.decision.context import DecisionContext, Owners
 from ruhroh_assets.decision.grounds import Upstream
 from ruhroh_assets.decision.packet import (
     DecisionPacket,
@@ -21,18 +19,15 @@ from ruhroh_assets.decision.packet import (
 )
 from ruhroh_assets.decision.packet_v1 import PacketDocument, UnitEconomics
 from ruhroh_assets.decision.public.comparison import VIEW_NAMES, PublicComparison, standing
-from ruhroh_assets.decision.subject import ALTERNATIVE, CheckedRule, fired_finding
+from ruhroh_assets.decision.stop_rules import CheckedRule, fired_finding
+from ruhroh_assets.decision.subject import ALTERNATIVE, PacketFullCost
 from ruhroh_assets.report.source_tables import reviews_table
-from ruhroh_assets.report.view import AssetView, TextTable
-from ruhroh_assets.review.checklist import ChecklistEntry
+from ruhroh_assets.report.view import AssetView, TextTable, words
+from ruhroh_assets.store.listing import ChecklistEntry
 from ruhroh_assets.store.state import WindowState
 
 _MOST_ROWS = 20
 _MOST_LINES = 3
-
-
-def _words(code: str) -> str:
-    return code.replace("_", " ")
 
 
 def context_view(value: DecisionContext, state: WindowState) -> AssetView:
@@ -95,7 +90,7 @@ def _declared(value: DecisionPacket, packet: PacketDocument) -> tuple[str, list[
     containment, found = evidence.containment, evidence.trace_findings
     rows = [
         ["Cost per accepted outcome", *_cost(evidence.unit_economics)],
-        ["Budget", _words(containment.budget_status), " ".join(containment.reasons)],
+        ["Budget", words(containment.budget_status), " ".join(containment.reasons)],
         [
             "Findings",
             f"{found.confirmed} confirmed, {counted(found.candidate, 'candidate')}",
@@ -105,14 +100,11 @@ def _declared(value: DecisionPacket, packet: PacketDocument) -> tuple[str, list[
     if full_cost := value.full_cost:
         rows.insert(1, _full_cost_row(full_cost))
     if log := value.details.get("work"):
-        floor, least = (
-            "" if f else "≥ " for f in (log["count_is_final"], log["minutes_are_final"])
-        )
-        rework = f"Rework took {least}{packet.human_work.attributable_rework_minutes:,.0f} minutes."
-        count = f"{floor}{packet.human_work.disqualifying_interventions:,}"
-        rows.append(
-            ["Interventions", count, rework if log["has_rows"] else "No log has timed rows."]
-        )
+        work, least = packet.human_work, "" if log["minutes_are_final"] else "≥ "
+        count = ("" if log["count_is_final"] else "≥ ") + f"{work.disqualifying_interventions:,}"
+        rework = f"Rework took {least}{work.attributable_rework_minutes:,.0f} minutes."
+        note = rework if log["has_rows"] else "No log has timed rows."
+        rows.append(["Interventions", count, note])
     columns = ["Rule", "Value", "Result", "Action"]
     return f"{packet.workload_binding.experiment_id}: {rules_sentence(rules)}", [
         TextTable("Stop rules", columns, [*map(_rule_row, rules)], artifact=value.STOP_RULES),
@@ -122,7 +114,7 @@ def _declared(value: DecisionPacket, packet: PacketDocument) -> tuple[str, list[
 
 def _draft(packet: DraftPacket) -> tuple[str, list[TextTable]]:
     rows = [
-        [name, _words(target.technical_outcome.conclusion), *_cost(target.unit_economics)]
+        [name, words(target.technical_outcome.conclusion), *_cost(target.unit_economics)]
         for name, target in packet.targets.items()
     ]
     columns = ["Target", "Technical outcome", "Cost per accepted", "Note"]
@@ -149,7 +141,7 @@ def packet_view(value: DecisionPacket, state: WindowState) -> AssetView:
     if not (packet := value.document):
         return AssetView("No packet: this window has no runs.", idle=True)
     tiers = [
-        [title, _words(tier.conclusion), _words(tier.evidence_level), " ".join(tier.reasons)]
+        [title, words(tier.conclusion), words(tier.evidence_level), " ".join(tier.reasons)]
         for title, tier in packet.tiers.by_title.items()
     ]
     if isinstance(packet, DraftPacket):
@@ -158,9 +150,8 @@ def packet_view(value: DecisionPacket, state: WindowState) -> AssetView:
         headline, tables = _declared(value, packet)
         lines = [f"{title}: {conclusion}." for title, conclusion, *_ in tiers]
         lines += value.remarks(ALTERNATIVE, IN_PACKET)
-    tables.insert(
-        0, TextTable("What can be claimed", ["Tier", "Conclusion", "Evidence", "Why"], tiers)
-    )
+    columns = ["Tier", "Conclusion", "Evidence", "Why"]
+    tables.insert(0, TextTable("What can be claimed", columns, tiers))
 
     missing = [[gap.finding, gap.remedy] for gap in value.gaps]
     still_open = counted(len(missing), "thing is", "things are") if missing else "Nothing is"
@@ -191,15 +182,11 @@ def _comparison_tables(public: PublicComparison) -> list[TextTable]:
         for c in public.costs
         if c.per_accepted_outcome
     ]
-    columns = ["Target", "Compared with", "View", "Cost ratio", "Publishable"]
+    claim_columns = ["Target", "Compared with", "View", "Cost ratio", "Publishable"]
+    cost_columns = ["Target", "View", "Cost", "Publishable"]
     return [
-        _first_rows("Cheaper at no worse quality", columns, claims, PublicBundle.COMPARISON),
-        _first_rows(
-            "Cost per accepted outcome",
-            ["Target", "View", "Cost", "Publishable"],
-            costs,
-            PublicBundle.COMPARISON,
-        ),
+        _first_rows("Cheaper at no worse quality", claim_columns, claims, PublicBundle.COMPARISON),
+        _first_rows("Cost per accepted outcome", cost_columns, costs, PublicBundle.COMPARISON),
     ]
 
 
@@ -230,7 +217,7 @@ def bundle_view(value: PublicBundle, state: WindowState) -> AssetView:
 def checklist_table(entries: Sequence[ChecklistEntry]) -> TextTable:
     """Return a review checklist as a table."""
     rows = [
-        [entry["line"], _words(entry["result"]), entry["reason"], entry.get("remedy", "")]
+        [entry["line"], words(entry["result"]), entry["reason"], entry.get("remedy", "")]
         for entry in entries
     ]
     return TextTable("Review checklist", ["To confirm", "Result", "Reason", "Remedy"], rows)

@@ -60,29 +60,24 @@ def ledger_view(health: Health) -> AssetView:
         f"Cache hits: {_share(health['cacheHitRate'])}. "
         f"Turns escalated in 7 days: {_turns(escalation)}."
     )
-    models = TextTable(
-        "Spend by model",
-        ["Model", "Tier", "Calls", "Spend", "Cache hits"],
+    rows = [
         [
-            [
-                f"{model['provider']}/{model['model']}",
-                model["tier"],
-                f"{model['calls']:,}",
-                _spend(model),
-                _share(model["cacheHitRate"]),
-            ]
-            for model in health["models"]
-        ],
-    )
-    types = TextTable(
-        "Escalation by task type",
-        ["Task type", "Escalated in 7 days", "In the 28 before"],
-        [
-            [name, _turns(turns), _turns(turns["baseline"])]
-            for name, turns in escalation["byTaskType"].items()
-        ],
-        f"The 7 days end at the last entry, {escalation['until']}.",
-    )
+            f"{model['provider']}/{model['model']}",
+            model["tier"],
+            f"{model['calls']:,}",
+            _spend(model),
+            _share(model["cacheHitRate"]),
+        ]
+        for model in health["models"]
+    ]
+    models = TextTable("Spend by model", ["Model", "Tier", "Calls", "Spend", "Cache hits"], rows)
+    rows = [
+        [name, _turns(turns), _turns(turns["baseline"])]
+        for name, turns in escalation["byTaskType"].items()
+    ]
+    columns = ["Task type", "Escalated in 7 days", "In the 28 before"]
+    note = f"The 7 days end at the last entry, {escalation['until']}."
+    types = TextTable("Escalation by task type", columns, rows, note)
     numbers = {"Cache hit rate": health["cacheHitRate"], "Escalation rate": escalation["rate"]}
     return AssetView(
         headline,
@@ -127,10 +122,8 @@ def profiles_table(profiles: Iterable[MeasuredProfile]) -> TextTable:
 def profiles_view(value: ProviderProfiles, state: WindowState) -> AssetView:
     """Return the view of `provider_profiles`."""
     if not (profiles := value.profiles):
-        has_lines = value.details.get("has_lines")
-        return AssetView(
-            "The ledger has no cloud calls." if has_lines else _NOT_SUPPLIED, idle=True
-        )
+        why = "The ledger has no cloud calls." if value.details.get("has_lines") else _NOT_SUPPLIED
+        return AssetView(why, idle=True)
     table, models = profiles_table(profiles), counted(len(profiles), "cloud model")
     verdicts = sum(count for profile in profiles for count in profile["judged"].values())
     headline = f"{models}, with {counted(verdicts, 'verdict')} on their output."

@@ -44,9 +44,8 @@ def view(value: Findings, state: WindowState) -> AssetView:
     lines += [f"The report's table has {len(found) - _LINES:,} more."] if found[_LINES:] else []
     lines += [f"A counter-case was not used: {reason}" for reason in unused]
     numbers = {"confirmed": len(confirmed), "candidates": len(candidates)}
-    return AssetView(
-        headline, tables, len(found), numbers, lines, idle=not (found or clear or lines)
-    )
+    is_idle = not (found or clear or lines)
+    return AssetView(headline, tables, len(found), numbers, lines, is_idle)
 
 
 def _largest_first(entries: Sequence[DetectorEntry]) -> list[DetectorEntry]:
@@ -95,9 +94,8 @@ def _found(entries: Sequence[DetectorEntry]) -> TextTable:
         ]
         for entry in entries
     ]
-    return TextTable(
-        "Found", ["Target", "Finding", "Evidence", "At stake", "Next"], rows, _CEILINGS
-    )
+    columns = ["Target", "Finding", "Evidence", "At stake", "Next"]
+    return TextTable("Found", columns, rows, _CEILINGS)
 
 
 def _clear(entries: Sequence[DetectorEntry]) -> TextTable:

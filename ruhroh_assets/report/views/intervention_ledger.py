@@ -3,7 +3,7 @@
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.human.ledger import InterventionLedger, LedgerDocument, Tally
 from ruhroh_assets.human.work import KINDS
-from ruhroh_assets.report.view import AssetView, TextTable
+from ruhroh_assets.report.view import AssetView, TextTable, words
 from ruhroh_assets.store.state import WindowState
 
 _INCOMPLETE = (
@@ -17,6 +17,7 @@ _UNTIMED = (
 
 
 def view(work: InterventionLedger, _: WindowState) -> AssetView:
+    """Return the human work by kind, and how complete its logs are."""
     if not work.details["supplied"]:
         return AssetView("Not supplied: the study names no log of human work.", idle=True)
     if not (document := work.document):
@@ -58,7 +59,7 @@ def _kinds_table(document: LedgerDocument) -> TextTable:
     columns = ["Kind", "Events", "Minutes", "Events after the end", "Minutes after the end"]
     width = len(columns) if after else 3
     rows = [
-        [kind.replace("_", " "), *_cells(within.get(kind)), *_cells(after.get(kind))][:width]
+        [words(kind), *_cells(within.get(kind)), *_cells(after.get(kind))][:width]
         for kind in KINDS
         if kind in within or kind in after
     ]

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from decimal import Decimal
 
 from ruhroh_assets.analysis.frontier.frontier_v1 import (
     COST,
@@ -20,9 +19,17 @@ from ruhroh_assets.analysis.frontier.reasons import (
     floor_out_of_reach,
     target_reasons,
 )
-from ruhroh_assets.core.money import show_money
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.report.view import AssetView, Axis, Chart, Mark, Point, Span, TextTable
+from ruhroh_assets.report.view import (
+    AssetView,
+    Axis,
+    Chart,
+    Mark,
+    Point,
+    Span,
+    TextTable,
+    show_number,
+)
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets.technical.suite import Efficiency, Objective, SuiteTerms
@@ -66,7 +73,7 @@ def _quality(target: FrontierTarget, floor: float) -> str:
 def _amount(objective: str, value: float) -> tuple[str, str]:
     """Return a value's number and its unit."""
     if objective == COST:
-        return show_money(Decimal(repr(value)), "").strip(), " USD"
+        return show_number(repr(value)), " USD"
     if objective == TOKENS:
         return f"{value:,.0f}", ""
     return f"{value / 1000:,.{1 if value >= 1000 else 3}f}", " s"
@@ -182,16 +189,14 @@ def frontier_view(
     ]
     tables = [TextTable("Frontier", columns, rows, _note(targets, terms))]
     if gaps := _gaps(frontier, floor):
-        tables.append(
-            TextTable("What is missing", ["Reason", "Affects", "Meaning", "Remedy"], gaps)
-        )
+        columns = ["Reason", "Affects", "Meaning", "Remedy"]
+        tables.append(TextTable("What is missing", columns, gaps))
     numbers = {
         "comparable_targets": comparable,
         "frontier_targets": frontier.coverage.pareto_frontier_target_count,
     }
-    return AssetView(
-        _headline(frontier), tables, len(targets), numbers, _out_of_reach(targets, floor)
-    )
+    lines = _out_of_reach(targets, floor)
+    return AssetView(_headline(frontier), tables, len(targets), numbers, lines)
 
 
 def _axis(objective: Objective) -> Axis:

@@ -1,18 +1,25 @@
 """The pairs of targets in sentences, tables and charts: who is cheaper, and who lacks evidence."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import (
     FULL_COST,
     PASS_RATE,
+    VIEWS,
+    Metric,
     Pair,
     Quality,
+    Scope,
     Selection,
     Target,
     Unjudged,
+    View,
 )
-from ruhroh_assets.analysis.comparisons.families import Family, Standing
-from ruhroh_assets.analysis.paired import Design
+from ruhroh_assets.analysis.comparisons.pairs import KINDS
+from ruhroh_assets.analysis.difference import Design
+from ruhroh_assets.core.canonical import collated
 from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.report.view import Axis, Chart, Mark, Point, Span, TextTable
@@ -39,6 +46,95 @@ _QUALITY: dict[Quality | None, str] = {
 _BelowFloor = Mapping[str, set[str]]
 
 
+@dataclass
+class Standing:
+    """One target against each of the others, best first, with the pair that says so."""
+
+    name: str
+    target: Target
+    better_than: dict[str, Pair] = field(default_factory=dict)  # uses less, or passes more often
+    worse_than: dict[str, Pair] = field(default_factory=dict)
+    level_with: dict[str, Pair] = field(default_factory=dict)
+
+    def cheaper_at(self, quality: Quality) -> list[str]:
+        """Return the targets that it is cheaper than at that quality."""
+        return [name for name, pair in self.better_than.items() if pair.cheaper_quality == quality]
+
+    @property
+    def is_undercut(self) -> bool:
+        """Whether another is cheaper, and isn't shown to pass less often."""
+        return any(pair.cheaper_quality != "worse" for pair in self.worse_than.values())
+
+
+@dataclass(frozen=True)
+class Family:
+    """The pairs that were corrected together."""
+
+    metric: Metric
+    view: View | None
+    scenario: str | None
+    pairs: list[Pair]
+    unjudged: list[Unjudged]
+    standings: list[Standing]  # of the targets in `pairs`, by their own figure
+    unreported: int  # pairs
+    selection: Selection | None  # if there are such pairs
+
+    @property
+    def frontier(self) -> list[Standing]:
+        """The standings that pass more often than all that use less, by the figures alone."""
+        leading = self.standings[:1]
+        for standing in self.standings:
+            if standing.target.pass_rate > leading[-1].target.pass_rate:
+                leading.append(standing)
+        return leading
+
+
+def _order(target: Target, metric: Metric, view: View | None) -> list[tuple[str, Decimal | float]]:
+    if view:
+        each = target.cost_in(metric, view)
+        return [(currency, Decimal(amount)) for currency, amount in each.items()]
+    if metric == PASS_RATE:
+        return [("", -target.pass_rate)]
+    return [("", target.tokens_per_accepted_outcome or 0)]
+
+
+def _family(scope: Scope, scenario: str | None, metric: Metric, view: View | None) -> Family:
+    pairs = [pair for pair in scope.pairs if (pair.metric, pair.view) == (metric, view)]
+    names = sorted(
+        {name for pair in pairs for name in (pair.a, pair.b)},
+        key=lambda name: (_order(scope.targets[name], metric, view), collated(name)),
+    )
+    rank = {name: place for place, name in enumerate(names)}
+    pairs.sort(key=lambda pair: sorted((rank[pair.a], rank[pair.b])))
+    standings = {name: Standing(name, scope.targets[name]) for name in names}
+    for pair in pairs:
+        a, b = standings[pair.a], standings[pair.b]
+        if pair.verdict == "indistinguishable":
+            a.level_with[b.name] = b.level_with[a.name] = pair
+        else:
+            b_is_better = pair.verdict == ("b_higher" if metric == PASS_RATE else "b_lower")
+            better, worse = (b, a) if b_is_better else (a, b)
+            better.better_than[worse.name] = worse.worse_than[better.name] = pair
+    unjudged = [entry for entry in scope.unjudged if (entry.metric, entry.view) == (metric, view)]
+    unreported = scope.unreported(metric, view)
+    chosen = unreported, scope.selection if unreported else None
+    return Family(metric, view, scenario, pairs, unjudged, list(standings.values()), *chosen)
+
+
+def families(scope: Scope, scenario: str | None = None) -> list[Family]:
+    """Return the families of the pass rate, each view of cost from the strongest, and tokens."""
+    entries: list[Pair | Unjudged] = [*scope.pairs, *scope.unjudged]
+    present = {(entry.metric, entry.view) for entry in entries}
+    return [_family(scope, scenario, *kind) for kind in KINDS if kind in present]
+
+
+def full_cost_family(scope: Scope) -> Family | None:
+    """Return the family of full cost with the most pairs, in the strongest view on a tie."""
+    found = [_family(scope, None, FULL_COST, view) for view in VIEWS]
+    present = [family for family in found if family.pairs or family.unjudged]
+    return max(present, key=lambda family: len(family.pairs), default=None)
+
+
 def _subject(family: Family) -> str:
     """Return a family's title, such as `Estimated cost per accepted outcome in gaia alone`."""
     used = f"{family.view.capitalize()} cost" if family.view else "Tokens"
@@ -57,6 +153,11 @@ def _figure(family: Family, target: Target) -> str:
 def show_ratio(value: float) -> str:
     """Return a ratio with two decimals or, if it is small, two digits."""
     return f"{value:,.2f}" if value >= 0.1 else f"{value:#.2g}"
+
+
+def show_p_value(p: float) -> str:
+    """Return a p-value with three decimals, or say that it is below them."""
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _span(low: str, high: str) -> str:
@@ -269,8 +370,7 @@ def _pair_row(family: Family, pair: Pair) -> list[str]:
         f"{100 * x:+.1f}" if family.metric == PASS_RATE else show_ratio(x)
         for x in (pair.estimate, pair.lower, pair.upper)
     )
-    p = f"{pair.adjusted_p_value:.3f}" if pair.adjusted_p_value >= 0.001 else "< 0.001"
-    shown = f"{value} ({lower} to {upper})"
+    shown, p = f"{value} ({lower} to {upper})", show_p_value(pair.adjusted_p_value)
     return [pair.a, pair.b, _tasks(pair), shown, p, _verdict(family, pair)]
 
 
@@ -393,10 +493,8 @@ def _paired_chart(family: Family) -> Chart:
 def pair_charts(whole: Sequence[Family], parts: Sequence[Family]) -> Iterator[Chart]:
     """Yield charts of the strongest measure of use, or of the fullest scenario, and pass rates."""
     used = [family for family in whole if family.pairs and family.metric != PASS_RATE]
+    rates = [family for family in whole if family.pairs and family.metric == PASS_RATE]
     costed = [family for family in parts if family.pairs and family.view]
     if costed and not any(family.view for family in used):
         yield _scenario_chart(max(costed, key=lambda family: len(family.standings)))
-    yield from map(_paired_chart, used[:1])
-    yield from (
-        _paired_chart(family) for family in whole if family.pairs and family.metric == PASS_RATE
-    )
+    yield from map(_paired_chart, used[:1] + rates)

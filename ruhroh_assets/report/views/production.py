@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
-from ruhroh_assets.analysis.production.document import (
+from ruhroh_assets.analysis.production.figures import (
+    DECIDED,
+    SPEND_KINDS,
     Amounts,
     PerChange,
     Production,
     ProductionDocument,
     TargetWork,
 )
-from ruhroh_assets.analysis.production.figures import DECIDED, SPEND_KINDS
 from ruhroh_assets.analysis.production.planes import OBSERVED
 from ruhroh_assets.analysis.production.work import SETTLING, SpendKind
-from ruhroh_assets.core.coverage import Coverage, roll_up_cost
+from ruhroh_assets.core.contract import Coverage, roll_up_cost
 from ruhroh_assets.core.money import per_unit, show_cost, show_total, totals_by_currency
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.report.view import AssetView, Axis, Chart, Point, Span, TextTable
+from ruhroh_assets.report.view import AssetView, Axis, Chart, Point, Span, TextTable, words
 from ruhroh_assets.store.state import WindowState
 
 _NAMES: dict[SpendKind, str] = {
@@ -185,7 +186,7 @@ def _abandoned_table(document: ProductionDocument) -> TextTable:
 
 
 def _links_table(document: ProductionDocument) -> TextTable:
-    rows = [[name.replace("_", " "), f"{n:,}"] for name, n in document["links_by_method"].items()]
+    rows = [[words(name), f"{n:,}"] for name, n in document["links_by_method"].items()]
     note = "The warehouse's `change_links` has each one."
     return TextTable("Links from sessions to commits", ["Method", "Links"], rows, note)
 
@@ -224,17 +225,13 @@ def _charts(document: ProductionDocument) -> Iterator[Chart]:
 
 
 def view(production: Production, _: WindowState) -> AssetView:
+    """Return the cost of an accepted change, with the spend and the work behind it."""
     if not (document := production.document):
         if production.details["supplied"]:
             return AssetView("The agent logs have no work that belongs to this window.")
         return AssetView("Not supplied: the study names no agent logs.", idle=True)
     lines = [" ".join(_effort(document)), " ".join(_movement(document)), *_caveats(document)]
-    tables = [
-        spend_table(document),
-        targets_table(document),
-        _abandoned_table(document),
-        _links_table(document),
-    ]
+    tables = [of(document) for of in (spend_table, targets_table, _abandoned_table, _links_table)]
     numbers: dict[str, float] = {"accepted changes": document["changes"]["accepted"]}
     if document["coverage"] == "complete":
         for code, amount in document.get("per_accepted_change", {}).items():

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping
 from ruhroh_assets.analysis.drift.measurements import MetricEntry
 from ruhroh_assets.analysis.drift.provider_drift import (
     METRIC_NAMES,
+    METRIC_OF,
     ProviderDrift,
+    TargetDrift,
     both_sides,
     in_short,
     notable,
     target_label,
 )
-from ruhroh_assets.analysis.drift.targets import METRIC_OF, TargetDrift
 from ruhroh_assets.core.window import Margins
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.report.view import AssetView, Axis, Chart, Mark, Point, Span, TextTable

@@ -4,8 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 
-from ruhroh_assets.analysis.rebound.accounting import Accounting, Resource
-from ruhroh_assets.analysis.rebound.assessment import Assessment, Change, StopCondition
+from ruhroh_assets.analysis.rebound.accounting import (
+    Accounting,
+    Assessment,
+    Change,
+    Resource,
+    StopCondition,
+)
 from ruhroh_assets.analysis.rebound.figures import show
 from ruhroh_assets.analysis.rebound.verdict import (
     Rebound,
@@ -17,7 +22,7 @@ from ruhroh_assets.analysis.rebound.verdict import (
 )
 from ruhroh_assets.core.money import show_money
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.report.view import AssetView, Axis, Chart, Mark, Point, Span, TextTable
+from ruhroh_assets.report.view import AssetView, Axis, Chart, Mark, Point, Span, TextTable, words
 from ruhroh_assets.store.state import WindowState
 
 _UNITS = {
@@ -63,7 +68,7 @@ def view(value: Rebound, state: WindowState) -> AssetView:
 
 
 def _words(code: str) -> str:
-    return code.replace("_", " ").replace("below 100", "below 100%")
+    return words(code).replace("below 100", "below 100%")
 
 
 def _amount(value: Decimal | None, name: Resource, found: Assessment, signed: bool = False) -> str:
@@ -85,10 +90,7 @@ def _resources(found: Assessment) -> TextTable:
     rows = [
         [
             label(name, found),
-            *(
-                _moved(change, name, found)
-                for change in (r.per_unit, r.total, r.per_governed_outcome)
-            ),
+            *(_moved(x, name, found) for x in (r.per_unit, r.total, r.per_governed_outcome)),
             _words(r.disposition),
             r.reason,
         ]

@@ -18,7 +18,7 @@ from ruhroh_assets.analysis.recommendation.document import (
 )
 from ruhroh_assets.core.money import show_money
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.report.view import AssetView, Axis, Chart, Point, Span, TextTable
+from ruhroh_assets.report.view import AssetView, Axis, Chart, Point, Span, TextTable, show_number
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 
@@ -48,19 +48,23 @@ def money_of(answer: Answer, amount: str) -> str:
     return show_money(Decimal(amount), answer["currency"] or "")
 
 
-def _interval(amount: Amount) -> str:
-    """Return ` (1.10 to 1.40)`, or nothing where there is no interval."""
-    if "lower" not in amount:
-        return ""
-    lower, upper = (show_money(Decimal(x), "").strip() for x in (amount["lower"], amount["upper"]))
-    return f" ({lower} to {upper})"
+def least_costs(target: TargetFigures) -> tuple[str | None, str | None]:
+    """Return the cost per task and per accepted outcome, were any runs without a cost free."""
+    if not (missing := target.get("missing")):
+        return None, None
+    return missing["least_per_task"], missing.get("least_per_accepted_outcome")
 
 
 def _amount(answer: Answer, amount: Amount | None, least: str | None = None) -> str:
-    """Return an amount with its interval or, where some runs lack a cost, its range."""
-    if amount and least:
-        return f"{show_money(Decimal(least), '')}to {money_of(answer, amount['value'])}"
-    return money_of(answer, amount["value"]) + _interval(amount) if amount else ""
+    """Return an amount with any interval or, where some runs lack a cost, its range."""
+    if not amount:
+        return ""
+    value = money_of(answer, amount["value"])
+    if least:
+        return f"{show_number(least)} to {value}"
+    if "lower" in amount:
+        return f"{value} ({show_number(amount['lower'])} to {show_number(amount['upper'])})"
+    return value
 
 
 def _span(answer: Answer, span: FailureCosts) -> str:
@@ -68,11 +72,8 @@ def _span(answer: Answer, span: FailureCosts) -> str:
     start, end = Decimal(span["from"]), span["to"]
     if end is None:
         return f"more than {money_of(answer, span['from'])}" if start else "anything"
-    return (
-        f"{show_money(start, '')}to {money_of(answer, end)}"
-        if start
-        else (f"less than {money_of(answer, end)}")
-    )
+    opening = f"{show_number(start)} to" if start else "less than"
+    return f"{opening} {money_of(answer, end)}"
 
 
 def _by_failure_cost(answer: Answer) -> str:
@@ -152,10 +153,8 @@ def _figures(answer: Answer) -> str:
 def _experiment(answer: Answer, plan: Experiment) -> str:
     names, cost = listed(plan["targets"], 3), f"about {money_of(answer, plan['cost'])}"
     if plan["kind"] == "missing_costs":
-        runs = counted(plan["runs"], "run")
-        return (
-            f"To settle it, first find the missing cost of {runs} of {names}, or rerun for {cost}."
-        )
+        runs = f"{counted(plan['runs'], 'run')} of {names}"
+        return f"To settle it, first find the missing cost of {runs}, or rerun for {cost}."
     what = f"on {counted(plan['count'], 'new task')}"
     if plan["kind"] == "more_trials":
         what = f"{counted(plan['count'], 'more time')} on each task"
@@ -292,16 +291,17 @@ def _tables(answer: Answer, several: bool) -> Iterator[TextTable]:
 
 
 def _row(answer: Answer, target: TargetFigures) -> list[str]:
-    rate, missing = target["pass_rate"], target.get("missing")
-    least_per_outcome = missing.get("least_per_accepted_outcome") if missing else None
+    rate, (least_per_task, least_each) = target["pass_rate"], least_costs(target)
     row = [
         target["target"],
         f"{rate['value']:.1%} ({rate['lower']:.1%} to {rate['upper']:.1%})",
-        _amount(answer, target["cost_per_task"], missing["least_per_task"] if missing else None),
-        _amount(answer, target.get("cost_per_accepted_outcome"), least_per_outcome),
+        _amount(answer, target["cost_per_task"], least_per_task),
+        _amount(answer, target.get("cost_per_accepted_outcome"), least_each),
     ]
     if "expected_cost" in target:
-        row.append(("≤ " if missing else "") + money_of(answer, target["expected_cost"]))
+        row.append(
+            ("≤ " if target.get("missing") else "") + money_of(answer, target["expected_cost"])
+        )
     return row
 
 
@@ -326,16 +326,12 @@ def break_even_chart(answer: Answer) -> Chart | None:
         for choice in choices
     )
     lines = tuple((cost, "your cost of a failure") for cost in given)
+    title = f"Cost of a failure, in {answer['currency']}"
     return Chart(
         _title(answer, False, "Break-even: what to use as a failure costs more"),
         "bars",
         points,
-        Axis(
-            f"Cost of a failure, in {answer['currency']}",
-            lines=lines,
-            log=is_log,
-            ends=(start, end),
-        ),
+        Axis(title, lines=lines, log=is_log, ends=(start, end)),
         key=(("solid", "clear in some of this range"), ("hollow", "not clear")),
         view=answer["view"],
     )

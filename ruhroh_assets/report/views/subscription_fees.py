@@ -15,7 +15,7 @@ from ruhroh_assets.analysis.subscriptions.document import (
 from ruhroh_assets.core.money import exact_sum, per_unit, show_cost, show_money, show_total
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.prices.usage import CURRENCY
-from ruhroh_assets.report.view import AssetView, TextTable
+from ruhroh_assets.report.view import AssetView, TextTable, words
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 
@@ -31,6 +31,14 @@ _UNOWNED: dict[Line, str] = {
 }
 _Entries = Mapping[str, SubscriptionEntry]
 _day = date.fromisoformat
+
+
+class PlanAnswer(NamedTuple):
+    """Which is cheaper, one subscription or list prices."""
+
+    sentence: str
+    provisos: str
+    is_whole: bool  # it gives the cost of an accepted outcome for all of the window's runs
 
 
 def _money(entry: SubscriptionEntry, amount: str | None) -> str:
@@ -59,12 +67,8 @@ def _verdict(entry: SubscriptionEntry) -> str:
         return "is no cheaper than list prices so far, nor would it be at this pace"
     fee = Decimal(entry["declared"]["totals"][entry["currency"]])
     price = entry["list_price"]["totals"].get(CURRENCY)
-    if (
-        entry["currency"] != CURRENCY
-        and fee
-        and price
-        and entry["list_price"]["coverage"] != "unknown"
-    ):
+    is_in_doubt = entry["list_price"]["coverage"] == "unknown"
+    if entry["currency"] != CURRENCY and fee and price and not is_in_doubt:
         rate = show_money(per_unit(Decimal(price), fee), CURRENCY)
         return f"is cheaper than list prices if 1 {entry['currency']} is worth less than {rate}"
     return f"can't be ranked against list prices, as {entry['withheld']}"
@@ -126,7 +130,7 @@ def _comparison_table(entries: _Entries) -> TextTable:
         [name, target, f"{compared['accepted']:,} of {compared['runs']:,}"]
         + [*_sides(compared, each=False)]
         + ([*_sides(compared, each=True)] if compared["accepted"] else ["", ""])
-        + [compared.get("cheaper", "").replace("_", " ") or f"withheld: {compared['withheld']}"]
+        + [words(compared.get("cheaper", "")) or f"withheld: {compared['withheld']}"]
         for name, entry in entries.items()
         if entry.get("withheld") != NO_USAGE
         for target, compared in [("(all that it covers)", entry), *entry["targets"].items()]
@@ -148,7 +152,7 @@ def _period_table(entries: _Entries) -> TextTable:
             f"{period['start']} to {_day(period['end']) - timedelta(days=1)}",
             _money(entry, entry["fee"]),
             _money(entry, period["in_window"]) + " (provisional)" * period["provisional"],
-            entry["spread_by"].replace("_", " ") if period["has_usage"] else "time: no usage",
+            words(entry["spread_by"]) if period["has_usage"] else "time: no usage",
             f"{entry['seats']:,}",
             "unknown" if entry["unused_seats"] is None else f"{entry['unused_seats']:,}",
         ]
@@ -167,12 +171,9 @@ def _invoice_table(entries: _Entries) -> TextTable:
     return TextTable("Invoices", ["Subscription", "File", "SHA-256"], rows, note)
 
 
-class PlanAnswer(NamedTuple):
-    """Which is cheaper, one subscription or list prices."""
-
-    sentence: str
-    provisos: str
-    is_whole: bool  # it gives the cost of an accepted outcome for all of the window's runs
+def has_fee(state: WindowState) -> bool:
+    """Say whether a declared fee pays for any of the window's usage."""
+    return bool((fees := state.get(SubscriptionFees)) and fees.pays_for_usage)
 
 
 def plan_answers(fees: SubscriptionFees | None, state: WindowState) -> list[PlanAnswer]:

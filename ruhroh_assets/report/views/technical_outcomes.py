@@ -1,20 +1,14 @@
 """The view of `technical_outcomes`: the table of targets. Their cost is in `comparisons`."""
 
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
 
-from ruhroh_assets.core.coverage import Coverage
+from ruhroh_assets.core.contract import Coverage
 from ruhroh_assets.core.money import show_total
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.report.view import AssetView, TextTable
 from ruhroh_assets.store.state import WindowState
+from ruhroh_assets.technical.budgets import STATUSES, TargetBudgets, budget_name, enforcement_notes
 from ruhroh_assets.technical.calls import CallSums
-from ruhroh_assets.technical.declared_budgets import (
-    STATUSES,
-    TargetBudgets,
-    budget_name,
-    enforcement_notes,
-)
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets.technical.reviews import Standing
 from ruhroh_assets.technical.totals import RunSums
@@ -23,6 +17,7 @@ _MOST_REVIEWS = 8
 
 
 def view(outcomes: TechnicalOutcomes, state: WindowState) -> AssetView:
+    """Return each target's runs, with their coverage, caveats, budgets and reviews."""
     sentences = ["Not supplied: the study names no runs."]
     tables, numbers = list[TextTable](), dict[str, int]()
     if outcomes.has_runs:
@@ -49,9 +44,8 @@ def view(outcomes: TechnicalOutcomes, state: WindowState) -> AssetView:
 
 def _counts(outcomes: TechnicalOutcomes, runs: int, accepted: int) -> list[str]:
     targets, left_out = outcomes.document["targets"], outcomes.document["leftOut"]
-    counts = [
-        f"{counted(runs, 'run')} of {counted(len(targets), 'target')}, {accepted:,} accepted."
-    ]
+    whose = counted(len(targets), "target")
+    counts = [f"{counted(runs, 'run')} of {whose}, {accepted:,} accepted."]
     if errors := sum(sums["errors"] for sums in targets.values()):
         counts.append(f"{errors:,} had an error, and count like any other.")
     return counts + [f"Left out: {count:,} ({reason})." for reason, count in left_out.items()]
@@ -132,8 +126,7 @@ def _calls_in_no_run(sums: CallSums) -> tuple[str, TextTable]:
     if (total := sums["tokens"].get("total")) is not None:
         tokens = f"{'' if sums['tokens']['coverage'] == 'complete' else '≥ '}{total:,}"
     if totals := sums["cost"]["totals"]:
-        amounts = {currency: Decimal(amount) for currency, amount in totals.items()}
-        cost = show_total(amounts, whole=sums["cost"]["coverage"] == "complete")
+        cost = show_total(totals, whole=sums["cost"]["coverage"] == "complete")
     row = [f"{sums['calls']:,}", tokens, cost, sums["cost"].get("basis", "")]
     note = "To attach calls, set their source's `run_key` to the field that holds the run's id."
     table = TextTable("Calls in no run", ["Calls", "Tokens", "Cost", "Basis"], [row], note)

@@ -4,9 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
+from typing import Literal
 
 from ruhroh_assets.core.canonical import document_bytes, json_sha256, sha256
-from ruhroh_assets.core.contract import compact
+from ruhroh_assets.core.contract import Contract, build
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.time import EPOCH, parse_instant
 from ruhroh_assets.core.words import counted, listed
@@ -21,8 +22,8 @@ from ruhroh_assets.ruhroh.connector.protocol import (
     observations_of,
     spans_of,
 )
-from ruhroh_assets.technical.adapters import AdapterManifest, Capability, check_adapter
-from ruhroh_assets.technical.budgets import LimitOutcome, ResourceBudgets, preflight
+from ruhroh_assets.technical.adapters import AdapterManifest, Capability, Enforcement, check_adapter
+from ruhroh_assets.technical.budgets import Limit, LimitOutcome, ResourceBudgets, preflight
 from ruhroh_assets.technical.observations import (
     RESOURCES,
     RUNTIME_RESOURCES,
@@ -49,6 +50,27 @@ _REFUSE = (
     "Compare the request's budgets with the manifest before any call, and refuse with one "
     "policy_blocked turn that has no usage."
 )
+
+
+class _ShownRun(Contract):
+    status: str
+    envelope: Envelope
+
+
+class _Conformance(Contract):
+    version: Literal["ruhroh_assets_connector_conformance_v1"]
+    manifest: AdapterManifest
+    fixture_sha256: str
+    observed: list[Resource]
+    enforced: dict[Resource, Enforcement]
+    runs: list[_ShownRun]
+
+
+class _Refusals(Contract):
+    version: Literal["ruhroh_assets_connector_refusals_v1"]
+    manifest_sha256: str
+    refused_without_provider_call: list[Limit]
+    called_provider_without_budget: bool
 
 
 def judge_privacy(fixture: Recording) -> Outcome:
@@ -160,19 +182,18 @@ def judge_conformance(manifest: AdapterManifest, fixture: Recording) -> Outcome:
     enforced = {
         name: c.enforcement for name, c in declared.items() if c.enforcement != "unsupported"
     }
-    record = {
-        "version": "ruhroh_assets_connector_conformance_v1",
-        "manifest": manifest.wire(),
-        "fixtureSha256": sha256(fixture.content),
-        "observed": list(declared),
-        "enforced": enforced,
-        "runs": [
-            {"status": run[-1].status, "envelope": envelope.wire()} for run, envelope in totalled
-        ],
-    }
+    record = build(
+        _Conformance,
+        version="ruhroh_assets_connector_conformance_v1",
+        manifest=manifest,
+        fixture_sha256=sha256(fixture.content),
+        observed=list(declared),
+        enforced=enforced,
+        runs=[_ShownRun(status=run[-1].status, envelope=envelope) for run, envelope in totalled],
+    )
     stops = listed((f"{name} ({how})" for name, how in enforced.items()), 12) or "nothing"
     finding = f"It observes {listed(declared, 12)}, and enforces {stops}."
-    return Outcome.passed(finding, Evidence("conformance.json", document_bytes(record)))
+    return Outcome.passed(finding, Evidence("conformance.json", document_bytes(record.wire())))
 
 
 def _not_this_run(run: Run, execution: Execution) -> Iterator[str]:
@@ -274,27 +295,22 @@ def judge_live_run(manifest: AdapterManifest, execution: Execution) -> Outcome:
     )
 
 
-def _budget(resource: Resource, enforcement: str) -> ResourceBudgets:
-    limit = {
-        "resource": resource,
-        "currency": "USD" if resource == "cost" else None,
-        "max": _AMPLE,
-        "requiredEnforcement": enforcement,
-    }
-    return ResourceBudgets.model_validate(
-        {
-            "version": "ruhroh_resource_budgets_v1",
-            "scope": "implementation",
-            "onUnobservable": "fail",
-            "limits": [compact(limit)],
-        }
+def _budget(resource: Resource, how: Enforcement) -> ResourceBudgets:
+    currency = "USD" if resource == "cost" else None
+    limit = build(Limit, resource=resource, currency=currency, max=_AMPLE, required_enforcement=how)
+    return build(
+        ResourceBudgets,
+        version="ruhroh_resource_budgets_v1",
+        scope="implementation",
+        on_unobservable="fail",
+        limits=[limit],
     )
 
 
 def unsupported_budgets(manifest: AdapterManifest) -> Iterator[ResourceBudgets]:
     """Yield, for each resource, the least demanding limit that the manifest can't keep."""
     for resource in RESOURCES:
-        demands = (_budget(resource, how) for how in ("boundary", "preemptive"))
+        demands = _budget(resource, "boundary"), _budget(resource, "preemptive")
         if found := next((budget for budget in demands if preflight(budget, manifest)), None):
             yield found
 
@@ -341,14 +357,15 @@ def judge_refusal(
             f"refusals don't show that nothing was spent.{ending}",
             "Send every provider call to the request's providerUrl when it has one.",
         )
-    record = {
-        "version": "ruhroh_assets_connector_refusals_v1",
-        "manifestSha256": json_sha256(manifest.wire()),
-        "refusedWithoutProviderCall": [budget.limits[0].wire() for budget in budgets],
-        "calledProviderWithoutBudget": control.reached_provider,
-    }
+    record = build(
+        _Refusals,
+        version="ruhroh_assets_connector_refusals_v1",
+        manifest_sha256=json_sha256(manifest.wire()),
+        refused_without_provider_call=[budget.limits[0] for budget in budgets],
+        called_provider_without_budget=control.reached_provider,
+    )
     return Outcome.passed(
         f"It refused {counted(len(budgets), 'unsupported budget')} with no call to the stand-in "
         "provider, which it did call when it had no budget.",
-        Evidence("refusals.json", document_bytes(record)),
+        Evidence("refusals.json", document_bytes(record.wire())),
     )

@@ -10,7 +10,6 @@ from ruhroh_assets.analysis.claim.claim_v2 import (
     Scope,
     Statement,
     is_quotient,
-    require_distinct,
     require_same,
     usage_totals,
 )
@@ -26,6 +25,7 @@ from ruhroh_assets.core.contract import (
     StatedSchemaUrl,
     Text,
     require,
+    require_distinct,
 )
 from ruhroh_assets.technical.suite import Confidence
 

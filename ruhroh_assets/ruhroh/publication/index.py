@@ -5,13 +5,7 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, model_validator
 
-from ruhroh_assets.analysis.claim.claim_v2 import (
-    Scope,
-    TargetRuns,
-    Totals,
-    require_distinct,
-    require_same,
-)
+from ruhroh_assets.analysis.claim.claim_v2 import Scope, TargetRuns, Totals, require_same
 from ruhroh_assets.analysis.frontier.frontier_v1 import DOMINANCE, FrontierStatus, Label
 from ruhroh_assets.core.contract import (
     Count,
@@ -24,6 +18,7 @@ from ruhroh_assets.core.contract import (
     Text,
     Timestamp,
     require,
+    require_distinct,
 )
 from ruhroh_assets.ruhroh.publication.claim_v1 import EvidenceCounts, TotalsV1
 

@@ -12,7 +12,6 @@ from ruhroh_assets.analysis.claim.claim_v2 import (
     Results,
     ScenarioResult,
     TargetSummary,
-    require_distinct,
     require_same,
 )
 from ruhroh_assets.analysis.frontier.frontier_v1 import FrontierDocument
@@ -30,6 +29,7 @@ from ruhroh_assets.core.contract import (
     Text,
     Timestamp,
     require,
+    require_distinct,
 )
 from ruhroh_assets.core.privacy import PUBLICITY, contract_of, is_public
 from ruhroh_assets.core.words import listed

@@ -2,8 +2,9 @@
 
 import json
 
-from ruhroh_assets.analysis.claim.benchmark_claim import Origin, build_claim
+from ruhroh_assets.analysis.claim.benchmark_claim import build_claim
 from ruhroh_assets.analysis.claim.claim_v2 import ClaimDocument
+from ruhroh_assets.analysis.claim.readiness import Origin
 from ruhroh_assets.analysis.frontier.outcome_frontier import build_frontier
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.technical.identity import FILLS, Declared

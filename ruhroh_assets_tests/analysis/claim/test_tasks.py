@@ -2,13 +2,14 @@
 
 import json
 import random
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import pytest
 from scipy.stats import ttest_rel
 
-from ruhroh_assets.analysis.claim.benchmark_claim import Origin, build_claim
+from ruhroh_assets.analysis.claim.benchmark_claim import build_claim
 from ruhroh_assets.analysis.claim.claim_v2 import ClaimDocument
+from ruhroh_assets.analysis.claim.readiness import Origin
 from ruhroh_assets.analysis.frontier.frontier_v1 import (
     COST,
     FrontierDocument,
@@ -17,7 +18,7 @@ from ruhroh_assets.analysis.frontier.frontier_v1 import (
 from ruhroh_assets.analysis.planning import _new_tasks
 from ruhroh_assets.core.stats import wilson
 from ruhroh_assets.core.tables import to_table
-from ruhroh_assets.review.bundle_files import ClaimDetails
+from ruhroh_assets.review.bundle_files import ClaimDetails, Documents
 from ruhroh_assets.review.figures import Recount, _claim, _frontier
 from ruhroh_assets.technical.identity import Declared
 from ruhroh_assets.technical.runs import Run
@@ -176,22 +177,35 @@ def test_the_number_of_pairs_is_allowed_for():
     assert claim_of(pair + crowd)["pairwiseComparisons"][0]["conclusion"] == "inconclusive"
 
 
+def recount_of(claim, runs):
+    """Return a recount of a bundle that has only the claim, its frontier and the suite."""
+    document = ClaimDocument.model_validate(claim)
+    given = {
+        "claim": document,
+        "claim_details": ClaimDetails.model_validate(claim),
+        "frontier": document.outcome_frontier,
+        "suite": terms_for(runs),
+    }
+    return Recount(Documents(**{field.name: given.get(field.name) for field in fields(Documents)}))
+
+
 @pytest.mark.parametrize("cohort", [easy_half, uneven, mixed_trials])
 def test_verify_recomputes_the_figures_whatever_the_order_of_runs(cohort):
-    runs, count = cohort(), Recount()
+    runs = cohort()
     claim = claim_of(runs)
     assert claim == claim_of(random.Random(1).sample(runs, len(runs)))
-    document, details = ClaimDocument.model_validate(claim), ClaimDetails.model_validate(claim)
-    _claim(count, document, details)
-    _frontier(count, document.outcome_frontier, document, details, terms_for(runs))
+    count = recount_of(claim, runs)
+    _claim(count)
+    _frontier(count)
     assert not count.faults
 
 
 def test_verify_notices_another_sample_size_or_conclusion():
-    claim, count = claim_of(mixed_trials()), Recount()
+    claim = claim_of(runs := mixed_trials())
     claim["scenarioResults"][1]["effectiveRuns"] += 5
     claim["pairwiseComparisons"][0]["conclusion"] = "contender_higher"
-    _claim(count, ClaimDocument.model_validate(claim), ClaimDetails.model_validate(claim))
+    count = recount_of(claim, runs)
+    _claim(count)
     assert len(count.faults) == 2
 
 

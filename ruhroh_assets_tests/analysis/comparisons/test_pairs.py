@@ -7,16 +7,16 @@ import pytest
 from pydantic import ValidationError
 
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import Scope
-from ruhroh_assets.analysis.comparisons.families import families
-from ruhroh_assets.analysis.comparisons.measures import (
+from ruhroh_assets.analysis.comparisons.pairs import (
+    compare,
     fuller_scenarios,
     measures_of,
     not_one_system,
 )
-from ruhroh_assets.analysis.comparisons.pairs import compare
 from ruhroh_assets.core.tables import to_table
+from ruhroh_assets.report.views.pairs import families
 from ruhroh_assets.technical.runs import Run
-from ruhroh_assets_tests.analysis.paired.sides import run
+from ruhroh_assets_tests.analysis.sides import run
 
 COST = "cost_per_accepted_outcome"
 

@@ -7,8 +7,7 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.verdicts import BALANCED, UNPAIRED, Agent, draw
-from ruhroh_assets.analysis.drift.provider_drift import in_short
-from ruhroh_assets.analysis.drift.targets import Terms, WindowRuns, assess
+from ruhroh_assets.analysis.drift.provider_drift import Terms, WindowRuns, assess, in_short
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.core.window import Margins
 from ruhroh_assets.technical.calls import with_column

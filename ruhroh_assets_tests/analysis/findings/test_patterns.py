@@ -8,8 +8,7 @@ import pytest
 
 from ruhroh_assets.analysis.findings.counter_cases import CounterCase
 from ruhroh_assets.analysis.findings.detectors import FindingsDocument
-from ruhroh_assets.analysis.findings.patterns import with_lone_calls_summed
-from ruhroh_assets.analysis.findings.traces import NO_RUN, Move, moves_table
+from ruhroh_assets.analysis.findings.traces import NO_RUN, Move, moves_table, with_lone_calls_summed
 from ruhroh_assets.analysis.findings.wasted_work import estimated_cost, judge, measure
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.prices.price_list import RateBook

@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from ruhroh_assets.analysis.comparisons.comparisons import Comparisons
-from ruhroh_assets.analysis.production.document import Production
+from ruhroh_assets.analysis.production.figures import Production
 from ruhroh_assets.analysis.production.planes import OBSERVED
 from ruhroh_assets.decision.bundle import PublicBundle
 from ruhroh_assets.decision.packet import DecisionPacket

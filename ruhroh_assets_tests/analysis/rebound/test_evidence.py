@@ -6,10 +6,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from ruhroh_assets.analysis.rebound.days import Days, covered_days
 from ruhroh_assets.analysis.rebound.figures import FINDING_LEVEL
 from ruhroh_assets.analysis.rebound.filling import RetryDelta
-from ruhroh_assets.analysis.rebound.standard_errors import Calendar, Rows, ratio_error, volume_error
+from ruhroh_assets.analysis.rebound.samples import Calendar, Rows, ratio_error, volume_error
+from ruhroh_assets.analysis.rebound.sides import Days, covered_days
 from ruhroh_assets.core.tables import to_table
 from ruhroh_assets.human.work import Period
 from ruhroh_assets.technical.runs import Run

@@ -10,8 +10,8 @@ from ruhroh_assets.analysis.rebound.verdict import Rebound
 from ruhroh_assets.core.canonical import json_sha256, sha256
 from ruhroh_assets.report.views import view_of
 from ruhroh_assets.report.window_json import window_json
-from ruhroh_assets.sources.rebound import rebound_settings
 from ruhroh_assets.sources.study_sources import Sources
+from ruhroh_assets.sources.terms import rebound_settings
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets_tests.analysis.rebound.months import (
     COMPLETE,

@@ -5,7 +5,7 @@ from jsonschema import Draft202012Validator
 
 from ruhroh_assets.analysis.rebound.accounting import DIMENSIONS, RESOURCES
 from ruhroh_assets.analysis.rebound.checking import check
-from ruhroh_assets.ruhroh.registry import REBOUND, json_schema
+from ruhroh_assets.ruhroh.dispatch import REBOUND, json_schema
 from ruhroh_assets_tests.analysis.rebound.documents import (
     FOLDER,
     assessed,

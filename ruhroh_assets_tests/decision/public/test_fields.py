@@ -12,7 +12,7 @@ from ruhroh_assets.analysis.findings.detectors import FindingsDocument
 from ruhroh_assets.analysis.frontier.frontier_v1 import FrontierDocument
 from ruhroh_assets.analysis.scale.experiments import AnalysisDocument
 from ruhroh_assets.core.artifact import HashedFiles
-from ruhroh_assets.decision.declaration import PublicSettings
+from ruhroh_assets.decision.context import PublicSettings
 from ruhroh_assets.decision.packet_v1 import PacketDocument
 from ruhroh_assets.decision.public.comparison import PAIR_FIELDS
 from ruhroh_assets.decision.public.fields import FIELDS

@@ -8,7 +8,7 @@ import pytest
 
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.decision.bundle import CLAIM, INDEX
-from ruhroh_assets.decision.declaration import PublicSettings
+from ruhroh_assets.decision.context import PublicSettings
 from ruhroh_assets.decision.public.redaction import MESSAGE, WITHHELD, Names, Pseudonyms
 from ruhroh_assets.review.signing import Proposal
 from ruhroh_assets.review.verify import verify_bundle

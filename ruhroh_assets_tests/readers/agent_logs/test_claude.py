@@ -12,7 +12,7 @@ import msgspec
 import pytest
 import zstandard
 
-from ruhroh_assets.readers.agent_logs.claude_usage import call_usage
+from ruhroh_assets.readers.agent_logs.claude import call_usage
 from ruhroh_assets.readers.agent_logs.parser import usage_from
 from ruhroh_assets.technical.model_usage import read_usage
 from ruhroh_assets.technical.sessions import fingerprint_line, fingerprint_path

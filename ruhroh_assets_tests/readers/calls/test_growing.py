@@ -8,7 +8,9 @@ from unittest import mock
 import pytest
 
 from ruhroh_assets.core import folding
+from ruhroh_assets.io import workers
 from ruhroh_assets.readers.calls import records
+from ruhroh_assets.sources import parsing
 from ruhroh_assets.sources.listing import list_files
 from ruhroh_assets.sources.parsing import parse_source
 from ruhroh_assets.technical.runs import Span
@@ -76,10 +78,51 @@ def mapped(draw, n):
     return draw.choice([[row], [row], [row, row], [{"note": n}]])
 
 
+def timeless(lines):
+    return lambda draw, n: [line | {"at": None} for line in lines(draw, n)]
+
+
+def running(draw, n):
+    row = {"id": draw.choice([n, "session", None]), "model": "m", "cost": n / 8, "in": 9 * n}
+    row |= {"out": 2 * n, "thread": draw.randrange(3), "at": 1_780_000_000 + n}
+    return draw.choice([[row], [row], [row], [{"note": n}]])
+
+
+def page(draw, n):
+    rows = [*spend(draw, n), *spend(draw, 1000 + n)]
+    return [{"data": rows, "page": n + 1, "total_pages": 30, "page_size": 4, "total": 40}]
+
+
+def trace(draw, n):
+    """Return the exports of an agent's span and of the call under it, which ends first."""
+
+    def export(name, parent, **values):
+        attributes = [
+            {"key": f"gen_ai.{key}", "value": {"stringValue": str(value)}}
+            for key, value in values.items()
+        ]
+        span = {"traceId": f"{n + 1:032x}", "spanId": name * 16, "parentSpanId": parent * 16}
+        span |= {"startTimeUnixNano": f"{1_780_000_000 + n}000000000", "attributes": attributes}
+        scope = {"scope": {"name": draw.choice(["one", "two"])}, "spans": [span]}
+        return {"resourceSpans": [{"scopeSpans": [scope]}]}
+
+    used = {"usage.input_tokens": 10 + n, "usage.output_tokens": draw.randrange(1, 9)}
+    call = export("a", "b", **used, **{"request.model": "gpt-5", "operation.name": "chat"})
+    agent = export("b", "", **draw.choice([used, {}]), **{"operation.name": "invoke_agent"})
+    return draw.choice([[call, agent], [call, agent], [call], [agent], [{"resourceMetrics": []}]])
+
+
+SEPARATE = {"fields": FIELDS, "running_totals": False}
+SERIES = {"fields": FIELDS | {"series": "thread"}, "running_totals": True}
 FORMATS = {
     "responses": (response, {}),
     "litellm": (spend, {}),
-    "mapped": (mapped, {"fields": FIELDS}),
+    "litellm pages": (page, {}),
+    "mapped": (mapped, SEPARATE),
+    "mapped without times": (timeless(mapped), SEPARATE),
+    "mapped running totals without times": (timeless(running), SERIES),
+    "mapped running totals": (running, SERIES),
+    "otel": (trace, {}),
 }
 
 
@@ -96,8 +139,9 @@ def log_of(name, draw, count):
 
 
 def read(name, path, cache):
-    settings = CALLS[name].settings(path="log", format=name, **FORMATS[name][1])
-    reading = parse_source("s", settings, CALLS[name], list_files(path, "s"), cache)
+    reader = CALLS[name.split()[0]]
+    settings = reader.settings(path="log", format=reader.name, **FORMATS[name][1])
+    reading = parse_source("s", settings, reader, list_files(path, "s"), cache)
     return reading.table(Span).to_pylist(), reading.faults, reading.left_out, reading.digest
 
 
@@ -152,7 +196,8 @@ def test_only_the_new_lines_are_parsed(tmp_path, name, pack):
     path.write_bytes(pack(b"".join([*lines, lines[0], b'{"half'])))
     with counting("_line") as parsed:
         _, faults, *_ = read(name, path, tmp_path / "kept")
-    assert [call.args[1] for call in parsed.call_args_list] == [len(lines) + 1, len(lines) + 2]
+    numbers = [call.args[1] for call in parsed.call_args_list]
+    assert numbers == [len(lines) + 1, len(lines) + 2]
     assert f"line {len(lines) + 2}" in [fault.place for fault in faults]
 
 
@@ -165,7 +210,79 @@ def test_calls_without_an_id_or_a_time_take_new_ids_as_the_file_grows(tmp_path):
         assert len(found[0]) == count
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", ["litellm pages", "mapped running totals", "otel"])
+def test_only_the_new_one_of_files_that_are_read_together_is_parsed(tmp_path, name):
+    (logs := tmp_path / "logs").mkdir()
+    draw = random.Random(4)
+    lines = [json.dumps(line) for n in range(9) for line in FORMATS[name][0](draw, n)]
+    for number in range(3):  # a trace lies in several, and none ends its last line
+        (logs / f"{number}.json").write_text("\n".join(lines[number::3][: 1 if number else 9]))
+        with counting("_line") as parsed:
+            found = read(name, logs, tmp_path / "kept")
+        assert found == read(name, logs, tmp_path / f"new-{number}") and found[0]
+    assert "sources/s/1.json" not in {call.args[0].ref for call in parsed.call_args_list}
+
+
+@pytest.fixture
+def on_two_cores(monkeypatch):
+    """Return a function after which even small logs are spread, and the jobs that then were."""
+
+    def spreading(jobs, processes):
+        for job, result in zip(jobs, workers.spread(jobs, processes), strict=True):
+            sent.extend([result is not job] * (len(jobs) > 1))
+            yield result
+
+    def start(worth):
+        monkeypatch.setattr(records, "_PIECE_BYTES", 1500)
+        monkeypatch.setattr(workers, "cores", lambda: 2)
+        for module in (records, parsing):
+            monkeypatch.setattr(module, "WORTH_A_PROCESS", worth)
+            monkeypatch.setattr(module, "cores", lambda: 2)
+            monkeypatch.setattr(module, "spread", spreading)
+        return sent
+
+    sent = []
+    return start
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("name", sorted(FORMATS.keys() - {"litellm pages"}))
+def test_a_large_log_reads_on_several_cores_as_on_one(tmp_path, on_two_cores, name):
+    whole, path = log_of(name, random.Random(5), 400), tmp_path / "log.jsonl"
+    lines = whole.splitlines(keepends=True)
+    deep = b'{"a":' * 200 + b"1" + b"}" * 200 + b"\n"
+    texts = [whole[: len(whole) // 3], whole + b"torn\r" * 1200 + whole, b"".join([*lines, deep])]
+
+    def each(cache):
+        for step, text in enumerate(texts):
+            path.write_bytes(text)
+            yield read(name, path, tmp_path / cache(step))
+
+    alone, sent = list(each(str)), on_two_cores(100)
+    assert list(each(lambda _: "kept")) == alone
+    assert len(sent) > 10 and all(sent)
+    assert len(alone[1][0]) > 200, alone[1][1][-1]
+    assert "nest" in str(alone[2][1][-1])
+
+
+@pytest.mark.integration
+def test_many_new_logs_read_on_several_cores_as_on_one(tmp_path, on_two_cores):
+    (logs := tmp_path / "logs").mkdir()
+    for day in range(9):
+        (logs / f"{day}.jsonl").write_bytes(log_of("responses", random.Random(day), 30))
+    (logs / "4.jsonl").write_text("no JSON\n")
+    alone = read("responses", logs, tmp_path / "alone")
+    sent = on_two_cores(max(path.stat().st_size for path in logs.iterdir()))
+    assert read("responses", logs, tmp_path / "kept") == alone and sent == [True] * 9
+    with (logs / "8.jsonl").open("a") as log:
+        print(json.dumps(chat("new", prompt_tokens=5, completion_tokens=1)), file=log)
+    with counting("_line") as parsed:
+        grown = read("responses", logs, tmp_path / "kept")
+    assert len(grown[0]) == len(alone[0]) + 1
+    assert len([call for call in parsed.call_args_list if call.args[0].name == "8.jsonl"]) == 1
+
+
+@pytest.mark.parametrize("name", ["responses", "litellm", "mapped"])
 def test_the_rules_run_for_each_kind_of_line_and_not_for_each_line(tmp_path, name):
     draw = random.Random(3)
     kinds = [draw.random() for _ in range(25)]

@@ -75,6 +75,19 @@ def test_a_list_at_the_apis_limit_is_incomplete(tmp_path):
     assert (fault.check, "cuts its list" in fault.problem) == ("coverage", True)
 
 
+def test_a_damaged_item_counts_towards_the_apis_limit(tmp_path):
+    rows = [row(number, cache_hit="True") for number in range(9_999)]
+    (tmp_path / "logs.json").write_text(json.dumps([*rows, None]))
+    assert "cuts its list" in read(tmp_path / "logs.json", "litellm").faults[-1].problem
+
+
+def test_a_page_that_is_saved_twice_counts_once_also_without_ids(tmp_path):
+    saved = page(1, "a", 1) | {"data": [row("", startTime="2026-07-01T10:00:00.25Z")]}
+    for name in ("first.json", "again.json"):
+        write(tmp_path, [saved], name)
+    assert len(calls(read(tmp_path, "litellm"))) == 1
+
+
 def test_daily_summaries_are_refused_with_the_remedy(tmp_path):
     day = {"startTime": "2026-07-01", "spend": 1, "users": {"u": 1}, "models": {"m": 1}}
     assert "`summarize=false`" in read(write(tmp_path, [[day]], "logs.json")).faults[0].remedy

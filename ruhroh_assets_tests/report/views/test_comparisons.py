@@ -7,7 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from ruhroh_assets.report.views import view_of
-from ruhroh_assets.ruhroh.registry import json_schema
+from ruhroh_assets.ruhroh.dispatch import json_schema
 from ruhroh_assets_tests.analysis.comparisons.rivals import THIN, rows_of
 from ruhroh_assets_tests.ruhroh.samples import ask
 from ruhroh_assets_tests.studies import compute, table_study

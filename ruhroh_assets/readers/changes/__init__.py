@@ -1,1 +1,0 @@
-"""What was kept: git histories and saved pull requests."""
