@@ -12,9 +12,8 @@ import pyarrow as pa
 
 from benchmarks.verdicts import BALANCED, KINDS, Agent, Kind, Result, Study, bounds, draw
 from ruhroh_assets.analysis.drift.provider_drift import Terms, WindowRuns, assess
-from ruhroh_assets.core.tables import to_table
+from ruhroh_assets.core.tables import to_table, with_column
 from ruhroh_assets.core.window import Margins
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.identity import Declared
 from ruhroh_assets.technical.runs import Span
 

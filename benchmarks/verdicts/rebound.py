@@ -28,9 +28,9 @@ from ruhroh_assets.analysis.rebound.filling import Filling
 from ruhroh_assets.analysis.rebound.lookalikes import Assessor
 from ruhroh_assets.analysis.rebound.sides import Days, Side
 from ruhroh_assets.analysis.rebound.verdict import ReboundTerms, rebound_verdict
+from ruhroh_assets.core.tables import with_column
 from ruhroh_assets.human.ledger import Ledger, LogScope
 from ruhroh_assets.human.work import Period
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.identity import Declared
 
 _MONTHS = [Period(*(datetime(2026, m + n, 1, tzinfo=UTC) for n in (0, 1))) for m in (6, 7)]

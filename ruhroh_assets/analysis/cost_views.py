@@ -26,9 +26,8 @@ from ruhroh_assets.core.money import (
     per_unit,
     totals_text,
 )
-from ruhroh_assets.core.tables import look_up
+from ruhroh_assets.core.tables import look_up, with_column
 from ruhroh_assets.prices.usage import CURRENCY, PricedUsage
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets.technical.runs import lacks
 from ruhroh_assets.technical.suite import SuiteTerms

@@ -27,11 +27,11 @@ from ruhroh_assets.core.money import (
     totals_by_currency,
     totals_text,
 )
+from ruhroh_assets.core.tables import with_column
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.human.ledger import InterventionLedger, Ledger, WorkEvent, target_hash
 from ruhroh_assets.human.work import EARLIEST, LATEST, Period, after
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets.technical.runs import accepted
 from ruhroh_assets.technical.totals import Totals, split_by

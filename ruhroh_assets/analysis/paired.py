@@ -51,8 +51,8 @@ from ruhroh_assets.analysis.standard_errors import (
 )
 from ruhroh_assets.analysis.task_sums import SEVERAL, TaskSums, task_sums
 from ruhroh_assets.analysis.tasks import FEW_TASKS
+from ruhroh_assets.core.tables import with_column
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.technical.calls import with_column
 
 SAME_RUNS = "Both windows hold the same runs of this target."
 NEW_TARGET = "The baseline has no runs of this target."

@@ -23,8 +23,7 @@ from ruhroh_assets.billing.shares import (
     whole_units,
 )
 from ruhroh_assets.billing.usage import TOKEN_TYPES, TOKENS, WHOLE_COST, Parts, Usage
-from ruhroh_assets.core.tables import Numbers, appended, distinct, only, sums
-from ruhroh_assets.technical.calls import with_column
+from ruhroh_assets.core.tables import Numbers, appended, distinct, only, sums, with_column
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -24,9 +24,8 @@ from ruhroh_assets.billing.usage import (
     row_times,
     times_of,
 )
-from ruhroh_assets.core.tables import Numbers, among, appended, flags_of, look_up, only
+from ruhroh_assets.core.tables import Numbers, among, appended, flags_of, look_up, only, with_column
 from ruhroh_assets.prices.usage import PricedUsage
-from ruhroh_assets.technical.calls import with_column
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

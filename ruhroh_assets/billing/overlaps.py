@@ -37,9 +37,8 @@ from ruhroh_assets.billing.exports import (
 from ruhroh_assets.billing.rows import IN_SCOPE, IS_CHARGE, NONZERO
 from ruhroh_assets.billing.usage import canonical_names
 from ruhroh_assets.core.faults import Fault
-from ruhroh_assets.core.tables import only
+from ruhroh_assets.core.tables import only, with_column
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.technical.calls import with_column
 
 # A delivery either overwrites the earlier ones or is appended to them, and may come in parts. No
 # column says which, or when it was made, so only what the rows prove is decided here.

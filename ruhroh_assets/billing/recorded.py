@@ -11,9 +11,18 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.billing.usage import call_keys, canonical_names, times_of
 from ruhroh_assets.core.money import EXACT, money_text, per_unit
-from ruhroh_assets.core.tables import Column, Numbers, among, counts_of, days_of, flags_of, sums
+from ruhroh_assets.core.tables import (
+    Column,
+    Numbers,
+    among,
+    counts_of,
+    days_of,
+    flags_of,
+    sums,
+    with_column,
+)
 from ruhroh_assets.prices.usage import CURRENCY, PricedUsage
-from ruhroh_assets.technical.calls import IS_CALL, with_column
+from ruhroh_assets.technical.calls import IS_CALL
 
 OWN, PRICES = "own", "prices"  # where a record's figure comes from
 _MOST_DAYS = 31  # a longer run more likely has a wrong time

@@ -19,10 +19,10 @@ from ruhroh_assets.core.artifact import FileRef
 from ruhroh_assets.core.contract import CurrencySetting, MoneySetting, Settings, ZoneName, require
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.money import EXACT
-from ruhroh_assets.core.tables import among, appended, only, rows_sha256, storable
+from ruhroh_assets.core.tables import among, appended, only, rows_sha256, storable, with_column
 from ruhroh_assets.core.time import Bound
 from ruhroh_assets.core.window import WINDOW_ID_RULE, Window, is_window_id
-from ruhroh_assets.technical.calls import with_call_totals, with_column
+from ruhroh_assets.technical.calls import with_call_totals
 from ruhroh_assets.technical.totals import Gap
 from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
 

@@ -275,6 +275,11 @@ def sums(values: Numbers, groups: Numbers, count: int) -> Numbers:
     return totals
 
 
+def with_column(table: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) -> pa.Table:
+    """Return the table with other values in one of its columns."""
+    return table.set_column(table.column_names.index(name), name, values)
+
+
 def appended(table: pa.Table, **columns: Column | Numbers) -> pa.Table:
     """Return the table with these further columns."""
     for name, values in columns.items():

@@ -9,8 +9,8 @@ from ruhroh_assets.core.contract import Json
 from ruhroh_assets.economy.entries import Basis, Distillation, Status, Tier, Usage
 from ruhroh_assets.technical.model_usage import (
     Extra,
-    ModelUsage,
     ResponseUsage,
+    extra_counts,
     unknown_names,
     usage_columns,
 )
@@ -113,13 +113,12 @@ class Response(NamedTuple):
 
     def beside_tokens(self) -> BesideTokens:
         columns = usage_columns(parts := self.usage.parts)
-        unknown = unknown_names(columns.get("unknown_usage"))
+        unknown = unknown_names(columns.unknown_usage)
         if any(part.model for part in parts):  # the ledger has one model for a call
             unknown += ("iterations.model",)
-        extras = ModelUsage.of(columns).extras
         return {
             "region": self.usage.region,
-            "extras": extras or None,
+            "extras": extra_counts(columns.extras) or None,
             "unknown_usage": unknown or None,
         }
 

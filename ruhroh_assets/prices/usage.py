@@ -45,10 +45,11 @@ from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.model_usage import (
     SEARCH_MODEL,
     ModelUsage,
+    extra_counts,
     unknown_names,
     unknown_text,
 )
-from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
+from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS, Tokens
 
 CURRENCY = "USD"
 _UNQUOTED = Quote("")  # for usage that names no model or counts no tokens
@@ -268,9 +269,11 @@ def _with_extras(parts: pa.Table, rows: PricedRows) -> tuple[PricedRows, dict[Do
     priced = take(parts.drop_columns("started_at"), np.flatnonzero(rows.amounts.known))
     for batch in where(priced, _BEYOND_TEXT).to_batches(_ROWS_AT_A_TIME):
         for row in batch.to_pylist():
-            usage, rates = ModelUsage.of(row), rows.rates[rows.chosen[place := row["part"]]]
-            if usage.extras or row["region"]:
-                plain = rows.amounts.at(place)
+            extras, place = extra_counts(row["extras"]), row["part"]
+            if extras or row["region"]:
+                tokens = Tokens(*(row[name] for name in TOKEN_FIELDS))
+                usage = ModelUsage(tokens, extras=extras, calls=row["model_calls"])
+                rates, plain = rows.rates[rows.chosen[place]], rows.amounts.at(place)
                 added[place], found = call_cost.surcharge(usage, row["region"], rates, plain)
                 for doubt in found:
                     doubts[doubt].add(place)

@@ -2,9 +2,13 @@
 
 import contextlib
 import functools
+import gzip
 import hashlib
+import io
 import json
 import operator
+import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,13 +21,16 @@ from pydantic import Field
 from ruhroh_assets.core import limits
 from ruhroh_assets.core.contract import Json, RepeatedKey, Settings, Text
 from ruhroh_assets.core.faults import Fault, InputError
-from ruhroh_assets.core.json_text import JsonPastLimit, exact_number, load_json
+from ruhroh_assets.core.json_text import JsonPastLimit, decoded, exact_number, load_json
 from ruhroh_assets.core.tables import Row
 from ruhroh_assets.io.files import check_file, read_file
 from ruhroh_assets.technical.budgets import BudgetSettings
 
 Section = Literal["runs", "calls", "human_work", "bills", "scale", "agent_logs", "changes"]
 WORTH_A_PROCESS = 64 * limits.MIB  # of calls: parsing less takes no longer than starting one
+GZIP = b"\x1f\x8b"
+EXPORT_AGAIN = "Export or copy it again."
+_LIST_OF_RECORDS = re.compile(rb"\s*\[\s*\{")
 
 
 class SourceSettings(Settings):
@@ -75,6 +82,28 @@ class SourceFile:
                 return stream.read(size)
         except (InputError, OSError):
             return b""
+
+    def unpacked(self) -> bytes:
+        """Return the bytes, out of any gzip. One that is past the limit takes no memory."""
+        if not self.content.startswith(GZIP):
+            return self.content
+        packed, size = io.BytesIO(self.content), 0
+        try:
+            with gzip.GzipFile(fileobj=packed) as stream:
+                while piece := stream.read(limits.MIB):
+                    limits.check_unpacked(self.ref, size := size + len(piece), packed.tell())
+                stream.seek(0)
+                return stream.read(size)
+        except (OSError, EOFError, zlib.error):
+            raise self.error(None, "is a damaged or cut-short archive", EXPORT_AGAIN) from None
+
+    def log_text(self) -> bytes:
+        """Return a log as UTF-8, in which a line may be torn within a character."""
+        content = self.unpacked()
+        if not _LIST_OF_RECORDS.match(content):  # one document, whose lines mean nothing
+            limits.check_lines(self.ref, content)
+        is_plain = json.detect_encoding(content) == "utf-8"  # a large log is then not copied
+        return content if is_plain else decoded(content, errors="replace").encode()
 
     @functools.cached_property
     def sha256(self) -> str:

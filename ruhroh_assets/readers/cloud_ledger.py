@@ -28,7 +28,6 @@ from ruhroh_assets.economy.health import Mismatch, mismatches
 from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, SourceSettings, Unit
 from ruhroh_assets.readers.calls.records import hash_of, name_of, opaque_id
 from ruhroh_assets.readers.json_fields import set_tokens
-from ruhroh_assets.readers.tabular.grid import log_text, whole_text
 from ruhroh_assets.technical.calls import with_call_totals
 from ruhroh_assets.technical.model_usage import extras_text, unknown_text
 from ruhroh_assets.technical.runs import Run, Span, status_for
@@ -70,8 +69,8 @@ class Records:
 
     @classmethod
     def of(cls, unit: Unit) -> "Records":
-        ledger = read_lines(unit.main.ref, whole_text(unit.main), parse_entry)
-        logs = [read_lines(f.ref, whole_text(f), Egress.model_validate_json) for f in unit.others]
+        ledger = read_lines(unit.main.ref, _whole_text(unit.main), parse_entry)
+        logs = [read_lines(f.ref, _whole_text(f), Egress.model_validate_json) for f in unit.others]
         if bad := ledger.bad + [fault for log in logs for fault in log.bad]:
             raise InputError(*bad[:LISTED_FAULTS])
         found = mismatches(ledger.entries, logs[0].entries) if logs else None
@@ -85,10 +84,15 @@ def with_egress_log(ledger: SourceFile) -> Unit:
     return Unit(ledger, [log] if log.path.is_file() else [])
 
 
+def _whole_text(file: SourceFile) -> bytes:
+    """Return a log as valid UTF-8. A line that was torn within a character spoils only itself."""
+    return file.log_text().decode(errors="replace").encode()
+
+
 def _is_ledger(file: SourceFile) -> bool:
     if file.name == LEDGER or not _LOG.search(file.name):
         return file.name == LEDGER
-    start = log_text(file)[:_SNIFFED_BYTES]
+    start = file.log_text()[:_SNIFFED_BYTES]
     keys = (b'"ts"', b'"tier"', b'"taskType"')
     return entries.VERSION.encode() in start or all(key in start for key in keys)
 
@@ -205,7 +209,7 @@ class LedgerRunsReader(_LedgerReader[RunSettings]):
     settings = RunSettings
 
     def recognise(self, file: SourceFile) -> Json | None:
-        return {} if _is_ledger(file) and _RUN_LINE.search(log_text(file)) else None
+        return {} if _is_ledger(file) and _RUN_LINE.search(file.log_text()) else None
 
     def _usage(self, file: SourceFile, lines: list[Entry], settings: RunSettings) -> Iterable[Item]:
         return _runs(file.ref, lines, settings.scenario or file.source_id)

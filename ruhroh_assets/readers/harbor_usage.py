@@ -430,7 +430,7 @@ def set_consumption(run: Run, unit: Unit, trial: Trial, system: System) -> list[
     set_tokens(run, _sum(parts))
     if parts[1:] or any(part.model or part.extras for part in parts):
         columns = usage_columns(parts)
-        run.extras, run.usage_by_model = columns.get("extras"), columns.get("usage_by_model")
+        run.extras, run.usage_by_model = columns.extras, columns.usage_by_model
     run.unknown_usage = unknown_text(spend.unknown)
 
     # A session in the agent's own format brings along the usage of its earlier turns.

@@ -12,6 +12,7 @@ from pydantic import ValidationError, model_validator
 from ruhroh_assets.core.canonical import json_sha256, sha256
 from ruhroh_assets.core.contract import Json, Settings, problems, require
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.tables import with_column
 from ruhroh_assets.core.time import Bound
 from ruhroh_assets.human.ledger import LogScope, WorkEvent, target_hash
 from ruhroh_assets.human.work import KINDS, Kind, is_date
@@ -21,7 +22,6 @@ from ruhroh_assets.readers.tabular import Column, Table, header_key, load_table,
 from ruhroh_assets.readers.tabular.columns import RecordSettings
 from ruhroh_assets.readers.tabular.grid import read_header, wanted_keys
 from ruhroh_assets.readers.tabular.times import are_times_of_day
-from ruhroh_assets.technical.calls import with_column
 
 _CONTRACT = b'"ruhroh_intervention_ledger_v1"'
 _MOST_MINUTES = 1_000_000

@@ -15,7 +15,7 @@ from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Currency, Json, Text, compact, require
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.money import CostBasis
-from ruhroh_assets.core.tables import is_among, schema_of
+from ruhroh_assets.core.tables import is_among, schema_of, with_column
 from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, Unit
 from ruhroh_assets.readers.json_fields import known_text, plain_name
 from ruhroh_assets.readers.systems import system_settings
@@ -44,7 +44,6 @@ from ruhroh_assets.readers.tabular import (
 )
 from ruhroh_assets.readers.tabular.columns import RecordSettings, text_for_each_row
 from ruhroh_assets.readers.tabular.grid import read_header, wanted_keys
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.runs import Run, Status
 
 _HEADER = re.compile(r"\{([^{}]+)\}")

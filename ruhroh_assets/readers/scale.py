@@ -16,7 +16,6 @@ from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.time import Bound, parse_instant
 from ruhroh_assets.readers.base import Item, Reader, SourceFile, SourceSettings, Unit
 from ruhroh_assets.readers.calls.records import log_files, records
-from ruhroh_assets.readers.tabular.grid import log_text
 
 _VERSION = re.compile(rb'"version"\s*:\s*"ruhroh_scale_(experiment|observation)_v')
 _REMEDY = "Correct it to fit ruhroh_scale_experiment_v1 or ruhroh_scale_observation_v1."
@@ -75,7 +74,7 @@ class ScaleReader(Reader[ScaleSettings]):
 
     def recognise(self, file: SourceFile) -> Json | None:
         is_json = re.search(r"(?i)\.(json|jsonl|ndjson)(\.gz)?$", file.name)
-        return {} if is_json and _VERSION.search(log_text(file)) else None
+        return {} if is_json and _VERSION.search(file.log_text()) else None
 
     def units(self, files: Sequence[SourceFile], settings: ScaleSettings) -> Iterable[Unit]:
         """Return the one file that the study names, or a folder's that name either contract."""

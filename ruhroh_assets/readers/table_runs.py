@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.money import CostBasis
+from ruhroh_assets.core.tables import with_column
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.readers.json_fields import ERROR_TYPE, OTHER_ERROR
 from ruhroh_assets.readers.tabular import Column, Header, Table, header_key
@@ -24,7 +25,6 @@ from ruhroh_assets.readers.tabular.columns import (
     unit_of,
 )
 from ruhroh_assets.readers.tabular.numbers import rough_figures
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.model_usage import Extra, extras_text, unknown_text
 from ruhroh_assets.technical.runs import COST_BASES, Status
 from ruhroh_assets.technical.usage_shapes import FIELDS, price_tier, region_of

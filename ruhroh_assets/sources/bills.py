@@ -34,7 +34,7 @@ from ruhroh_assets.billing.rows import (
 from ruhroh_assets.billing.traffic import repeated_usage
 from ruhroh_assets.billing.usage import OtherRuns, TracedRuns, outlasting, times_of
 from ruhroh_assets.core.faults import Fault
-from ruhroh_assets.core.tables import look_up, rows_sha256, storable, to_table
+from ruhroh_assets.core.tables import look_up, rows_sha256, storable, to_table, with_column
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted
 from ruhroh_assets.readers.base import LeftOut
@@ -45,7 +45,6 @@ from ruhroh_assets.sources.source_asset import source_asset
 from ruhroh_assets.sources.study_sources import EVERYTHING, Sources, computed_once
 from ruhroh_assets.sources.subscriptions import covered_ids
 from ruhroh_assets.study.settings import STUDY_FILE
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.outcomes import spans_of
 from ruhroh_assets.technical.runs import Run, Span
 

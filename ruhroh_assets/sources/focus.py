@@ -25,7 +25,7 @@ from ruhroh_assets.core.window import Window
 from ruhroh_assets.io.focus_validator import SubprocessRunner
 from ruhroh_assets.readers.base import SourceFile
 from ruhroh_assets.readers.bills.focus import FocusSettings, ValidatorSettings
-from ruhroh_assets.readers.tabular.grid import PARQUET, unpacked
+from ruhroh_assets.readers.tabular.grid import PARQUET
 from ruhroh_assets.sources.bills import bill_files
 from ruhroh_assets.sources.reading import Reading, digest_of
 from ruhroh_assets.sources.source_asset import source_asset
@@ -89,7 +89,7 @@ def _validate(
     try:
         if file.sha256 != digest:
             raise Unavailable("the file changed after it was read; run again")
-        result = judged(outcomes_in(validator.run(unpacked(file), dataset)))
+        result = judged(outcomes_in(validator.run(file.unpacked(), dataset)))
     except InputError as error:
         result = not_validated(f"the file {error.faults[0].problem}")
     except Unavailable as reason:

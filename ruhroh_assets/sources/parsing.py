@@ -28,6 +28,7 @@ from ruhroh_assets.core.tables import (
     to_parquet,
     to_table,
     where,
+    with_column,
 )
 from ruhroh_assets.core.time import as_utc
 from ruhroh_assets.io.bucket import is_remote
@@ -46,7 +47,6 @@ from ruhroh_assets.readers.base import (
 from ruhroh_assets.sources.listing import size_of, without
 from ruhroh_assets.sources.reading import Reading, digest_of
 from ruhroh_assets.study.disk import code_version, write_atomically
-from ruhroh_assets.technical.calls import with_column
 
 _ROWS_PER_BATCH = 50_000
 _NOT_PARSED = {"path", "id", "skip", "variants"}  # these settings change no unit's rows

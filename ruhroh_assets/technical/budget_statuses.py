@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.core.money import money_text
-from ruhroh_assets.core.tables import counts_by_value, is_among
+from ruhroh_assets.core.tables import counts_by_value, is_among, with_column
 from ruhroh_assets.technical.budgets import (
     STATUSES,
     BudgetStatus,
@@ -20,7 +20,6 @@ from ruhroh_assets.technical.budgets import (
     limit_status,
     worst,
 )
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.runs import accepted, source_of, weakest_basis
 from ruhroh_assets.technical.totals import split_by
 

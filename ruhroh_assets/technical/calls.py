@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.contract import Coverage
 from ruhroh_assets.core.money import CostBasis, money_text, totals_by_currency, totals_text
-from ruhroh_assets.core.tables import Cells, look_up, order_of, take, values_of, where
+from ruhroh_assets.core.tables import Cells, look_up, order_of, take, values_of, where, with_column
 from ruhroh_assets.technical.runs import CostSums, TokenSums, cost_sums, token_sums, weakest_basis
 from ruhroh_assets.technical.usage_shapes import TOKEN_FIELDS
 
@@ -29,10 +29,6 @@ class Attached:
     spans: pa.Table  # each once, with its run's own id or none; no key is kept
     copies: pa.Table  # the other records of those spans
     ambiguous: pa.Array  # ids of the spans that have no run because their key fits several
-
-
-def with_column(table: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) -> pa.Table:
-    return table.set_column(table.column_names.index(name), name, values)
 
 
 def _run_keys(runs: pa.Table) -> pa.Table:

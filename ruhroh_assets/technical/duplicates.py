@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruhroh_assets.core.faults import Fault
+from ruhroh_assets.core.tables import with_column
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.runs import Run
 
 _REMEDY = "Remove one of them, or give each run its own id."

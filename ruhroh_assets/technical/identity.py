@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 from ruhroh_assets.core.canonical import canonical_json, collated
 from ruhroh_assets.core.contract import Settings, Text, compact
 from ruhroh_assets.core.faults import Verdict
+from ruhroh_assets.core.tables import with_column
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.technical.calls import with_column
 
 Parts = dict[str, str]  # the name that each of a target's systems gets when it is split
 _SETTING = "settings."

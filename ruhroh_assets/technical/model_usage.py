@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic.alias_generators import to_snake
 
@@ -16,7 +16,6 @@ from ruhroh_assets.technical.usage_shapes import (
     FIELDS,
     GEMINI_FIELDS,
     TIER_FIELDS,
-    TOKEN_FIELDS,
     Shape,
     Tokens,
     count_among,
@@ -72,23 +71,24 @@ class ModelUsage:
         names = {"model": self.model, "provider": self.provider, "model_calls": self.calls}
         return compact(names | {"extras": extras_text(self.extras)}) | self.tokens.reported()
 
-    @classmethod
-    def of(cls, row: Json) -> "ModelUsage":
-        """Return the usage in a row of runs or spans, or in an entry of its `usage_by_model`."""
-        return cls(
-            Tokens(*map(row.get, TOKEN_FIELDS)),
-            row.get("model"),
-            row.get("provider"),
-            json.loads(row.get("extras") or "{}"),
-            unknown_names(row.get("unknown_usage")),
-            row.get("model_calls"),
-        )
+
+class UsageColumns(NamedTuple):
+    """Several models' usage as the columns of one `Consumption`."""
+
+    tokens: Tokens
+    extras: str | None
+    unknown_usage: str | None
+    usage_by_model: str | None
 
 
 def extras_text(extras: Mapping[Extra, int | None]) -> str | None:
     """Return the value of `Consumption.extras`."""
     used = {name: count for name in sorted(extras) if (count := extras[name])}
     return _json_text(used) if used else None
+
+
+def extra_counts(text: str | None) -> dict[Extra, int]:
+    return dict(json.loads(text)) if text else {}
 
 
 def unknown_text(names: Iterable[str]) -> str | None:
@@ -100,18 +100,18 @@ def unknown_names(text: str | None) -> tuple[str, ...]:
     return tuple(text.split(",")) if text else ()
 
 
-def usage_columns(parts: Sequence[ModelUsage]) -> Json:
-    """Return the token counts, `extras`, `unknown_usage` and `usage_by_model` of these parts."""
+def usage_columns(parts: Sequence[ModelUsage]) -> UsageColumns:
+    """Return the sum of these parts, and the parts themselves where the sum can't be priced."""
     extras = Counter[Extra]()
     for part in parts:
         extras.update(part.extras)
     split = len(parts) > 1 or any(part.model or (part.calls or 1) > 1 for part in parts)
-    columns = {
-        "extras": extras_text(extras),
-        "unknown_usage": unknown_text(name for part in parts for name in part.unknown),
-        "usage_by_model": _json_text([part.wire() for part in parts]) if split else None,
-    }
-    return sum((part.tokens for part in parts), Tokens()).reported() | compact(columns)
+    return UsageColumns(
+        sum((part.tokens for part in parts), Tokens()),
+        extras_text(extras),
+        unknown_text(name for part in parts for name in part.unknown),
+        _json_text([part.wire() for part in parts]) if split else None,
+    )
 
 
 def unknown_fields(usage: Mapping[str, object], known: Collection[str]) -> tuple[str, ...]:

@@ -37,9 +37,7 @@ class Consumption(Row):
       the priced cost of a run may be too high, and its coverage is `unknown`. A call's missing
       count is zero, as providers mean it, unless `unknown_usage` has `NO_CACHE_COUNT`.
 
-    `model_usage.usage_columns` gives the counts and those three columns from a `ModelUsage` each:
-
-        Run(..., **usage_columns([ModelUsage(tokens, "big"), ModelUsage(others, "small")]))
+    `model_usage.usage_columns` gives the counts and those three columns from a `ModelUsage` each.
     """
 
     provider: str | None = None  # who serves the model, where the source says so

@@ -14,7 +14,7 @@ from msgspec.structs import force_setattr, replace
 from ruhroh_assets.core.faults import UPGRADE, Fault
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.technical.model_usage import NO_CACHE_LIFETIME, ModelUsage, extras_text
+from ruhroh_assets.technical.model_usage import NO_CACHE_LIFETIME, extra_counts, extras_text
 from ruhroh_assets.technical.sessions import (
     AgentCall,
     AgentLogs,
@@ -156,8 +156,8 @@ def _counts(usages: Iterable[Usage]) -> list[int]:
     for usage in usages:
         read, written = usage.cached_input_tokens or 0, usage.cache_write_tokens or 0
         plain = (usage.input_tokens or 0) - read - written
-        extras = ModelUsage.of({"extras": usage.extras}).extras if usage.extras else {}
-        counts = plain, read, written, usage.output_tokens or 0, extras.get("web_searches", 0)
+        searches = extra_counts(usage.extras).get("web_searches", 0)
+        counts = plain, read, written, usage.output_tokens or 0, searches
         sums = list(map(operator.add, sums, counts))
     return sums
 

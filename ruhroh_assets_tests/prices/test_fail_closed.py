@@ -238,7 +238,8 @@ def figure(result):
 
 def test_each_model_of_a_run_pays_its_own_rates():
     tokens = Tokens(1_000, 0, output_tokens=100, total_tokens=1_100)
-    columns = usage_columns([ModelUsage(tokens), ModelUsage(tokens, "big")])
+    both = usage_columns([ModelUsage(tokens), ModelUsage(tokens, "big")])
+    columns = both.tokens.reported() | {"usage_by_model": both.usage_by_model}
     result = priced(run(2_000, 200, **columns), call(10, 10, **columns), table=TABLE)
     assert figure(result) == ("0.033", "complete")
     assert result.wholes["cost"].to_pylist() == ["0.033"] * 4

@@ -5,7 +5,7 @@ import functools
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,11 +19,11 @@ from ruhroh_assets.analysis.frontier.sample import frontier_columns, within
 from ruhroh_assets.analysis.resampling import mean_interval
 from ruhroh_assets.analysis.tasks import Tally, clusters_of, effective_size, task_numbers
 from ruhroh_assets.core.canonical import collated, plain
-from ruhroh_assets.core.contract import Coverage, Json, build, roll_up
+from ruhroh_assets.core.contract import Coverage, build, roll_up
 from ruhroh_assets.core.money import PUBLISHABLE_BASES
 from ruhroh_assets.core.stats import wilson
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.technical.identity import UNKNOWN, Declared
+from ruhroh_assets.technical.identity import UNKNOWN, Declared, RunAudit
 from ruhroh_assets.technical.suite import SuiteTerms
 from ruhroh_assets.technical.totals import split_by
 
@@ -273,22 +273,18 @@ def _columns(runs: pa.Table, terms: SuiteTerms) -> pa.Table:
     return pa.table(columns | shared | {name: runs[name] for name in kept})
 
 
-def _documents(column: pa.ChunkedArray) -> Iterator[tuple[Json, int]]:
-    """Yield each distinct JSON text, parsed, with how many runs have it."""
-    for item in pc.value_counts(column).to_pylist():
-        yield json.loads(item["values"] or "{}"), item["counts"]
-
-
 def _remarks(runs: pa.Table) -> Remarks:
-    warnings: dict[str, Counter[str]] = {"evalWarnings": Counter(), "artifactWarnings": Counter()}
-    for audit, count in _documents(runs["audit"]):
-        for key, found in warnings.items():
-            found.update(dict.fromkeys(audit.get(key, ()), count))
+    on_evaluation, on_artifacts = Counter[str](), Counter[str]()
+    for item in pc.value_counts(runs["audit"]).to_pylist():
+        audit: RunAudit = json.loads(item["values"] or "{}")
+        on_evaluation.update(dict.fromkeys(audit.get("evalWarnings", ()), item["counts"]))
+        on_artifacts.update(dict.fromkeys(audit.get("artifactWarnings", ()), item["counts"]))
     return Remarks(
         _count(runs["required"]),
         _count(runs["recommended"]),
         _count(runs["mismatch"]),
-        *warnings.values(),
+        on_evaluation,
+        on_artifacts,
     )
 
 
@@ -363,7 +359,7 @@ def usage_of(groups: Sequence[Group]) -> WireUsage:
 def _group(runs: pa.Table, terms: SuiteTerms, declared: Declared) -> Group:
     scenario, name = runs["scenario"][0].as_py(), runs["target"][0].as_py()
     controls = Controls.of(
-        [recorded for recorded, _ in _documents(runs["controls"])],
+        [json.loads(text or "{}") for text in runs["controls"].unique().to_pylist()],
         declared,
         name,
         terms.scenario_versions.get(scenario),

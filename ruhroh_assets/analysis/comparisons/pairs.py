@@ -47,9 +47,9 @@ from ruhroh_assets.analysis.tasks import FEW_TASKS, large_scenarios
 from ruhroh_assets.core.canonical import collated
 from ruhroh_assets.core.contract import build
 from ruhroh_assets.core.stats import EVERY_PAIR_UP_TO, chosen_pairs, holm
+from ruhroh_assets.core.tables import with_column
 from ruhroh_assets.core.window import Margins
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.identity import conflicting_targets
 from ruhroh_assets.technical.runs import lacks
 from ruhroh_assets.technical.totals import Totals, split_by, totals_by_target

@@ -44,9 +44,9 @@ from ruhroh_assets.analysis.tasks import FEW_TASKS
 from ruhroh_assets.core.canonical import collated
 from ruhroh_assets.core.contract import build, compact
 from ruhroh_assets.core.stats import holm
+from ruhroh_assets.core.tables import with_column
 from ruhroh_assets.core.window import Margins
 from ruhroh_assets.core.words import counted
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.identity import Declared, conflicting_targets
 from ruhroh_assets.technical.runs import COVERAGE, lacks
 from ruhroh_assets.technical.totals import split_by

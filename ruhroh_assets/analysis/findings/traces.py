@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruhroh_assets.core.tables import codes_of, look_up, schema_of, take, where
-from ruhroh_assets.technical.calls import IS_CALL, with_column
+from ruhroh_assets.core.tables import codes_of, look_up, schema_of, take, where, with_column
+from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.runs import Span
 
 NO_RUN = "(calls in no run)"  # stands in for their target

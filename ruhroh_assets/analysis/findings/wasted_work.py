@@ -44,11 +44,10 @@ from ruhroh_assets.analysis.findings.traces import (
 from ruhroh_assets.core.artifact import Artifact
 from ruhroh_assets.core.canonical import collated, document_bytes, sha256
 from ruhroh_assets.core.money import EXACT, money_text
-from ruhroh_assets.core.tables import to_table
+from ruhroh_assets.core.tables import to_table, with_column
 from ruhroh_assets.core.time import EPOCH, format_instant
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.prices.usage import CURRENCY, total_of
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets.technical.totals import split_by

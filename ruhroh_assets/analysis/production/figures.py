@@ -23,11 +23,10 @@ from ruhroh_assets.core.artifact import Artifact
 from ruhroh_assets.core.canonical import document_bytes
 from ruhroh_assets.core.contract import Coverage, roll_up_cost
 from ruhroh_assets.core.money import EXACT, exact_sum, money_text, per_unit, totals_text
-from ruhroh_assets.core.tables import storable, to_parquet, to_table
+from ruhroh_assets.core.tables import storable, to_parquet, to_table, with_column
 from ruhroh_assets.core.time import format_instant
 from ruhroh_assets.core.window import Calendar
 from ruhroh_assets.prices.usage import CURRENCY, unpriced_models
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets.technical.sessions import session_ref
 

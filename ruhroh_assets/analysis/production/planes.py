@@ -18,12 +18,11 @@ import pyarrow.compute as pc
 from ruhroh_assets.analysis.production.work import Change, Link, Piece, SpendKind, Work
 from ruhroh_assets.core.canonical import sha256
 from ruhroh_assets.core.faults import Fault
-from ruhroh_assets.core.tables import to_table
+from ruhroh_assets.core.tables import to_table, with_column
 from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.human.ledger import WorkEvent, target_hash
 from ruhroh_assets.human.work import Kind
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.runs import Run, Span
 from ruhroh_assets.technical.sessions import (
     SOURCE_ID,

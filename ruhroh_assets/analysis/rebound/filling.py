@@ -40,8 +40,8 @@ from ruhroh_assets.core.artifact import FileRef
 from ruhroh_assets.core.canonical import collated
 from ruhroh_assets.core.contract import compact
 from ruhroh_assets.core.money import money_text
+from ruhroh_assets.core.tables import with_column
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.identity import FILLS, Declared
 from ruhroh_assets.technical.runs import accepted
 from ruhroh_assets.technical.totals import Totals, split_by

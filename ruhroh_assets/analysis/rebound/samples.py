@@ -22,7 +22,7 @@ from ruhroh_assets.analysis.rebound.sides import UNLISTED, Days, Side, governed,
 from ruhroh_assets.analysis.resampling import Flags, Floats, Indices, sums_by
 from ruhroh_assets.analysis.task_sums import task_sums
 from ruhroh_assets.core.stats import t_quantile
-from ruhroh_assets.technical.calls import with_column
+from ruhroh_assets.core.tables import with_column
 
 if TYPE_CHECKING:
     import pandas as pd

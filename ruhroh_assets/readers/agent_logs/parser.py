@@ -78,7 +78,15 @@ def model_name(text: str | None) -> str | None:
 
 
 def usage_from(stated: ResponseUsage) -> Usage:
-    return Usage(**usage_columns(stated.parts), price_tier=stated.price_tier, region=stated.region)
+    columns = usage_columns(stated.parts)
+    return Usage(
+        **columns.tokens.reported(),
+        price_tier=stated.price_tier,
+        region=stated.region,
+        extras=columns.extras,
+        unknown_usage=columns.unknown_usage,
+        usage_by_model=columns.usage_by_model,
+    )
 
 
 def changed_lines(diff: Iterable[str]) -> tuple[list[str], list[str]]:

@@ -19,7 +19,7 @@ from ruhroh_assets.core.contract import Text
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.core.folding import matches, per_value
 from ruhroh_assets.core.money import CostBasis, money_text
-from ruhroh_assets.core.tables import codes_of, lean, schema_of, take, to_table
+from ruhroh_assets.core.tables import codes_of, lean, schema_of, take, to_table, with_column
 from ruhroh_assets.readers.base import (
     Batch,
     Item,
@@ -35,7 +35,6 @@ from ruhroh_assets.readers.calls.records import (
     text_of,
 )
 from ruhroh_assets.readers.systems import provider_and_model
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.model_usage import (
     ResponseUsage,
     unknown_names,
@@ -114,12 +113,12 @@ def with_usage(call: Call, usage: ResponseUsage) -> Call:
     columns = usage_columns(usage.parts)
     return replace(
         call,
-        tokens=Tokens(*map(columns.get, TOKEN_FIELDS)),
+        tokens=columns.tokens,
         price_tier=price_tier(call.price_tier, usage.price_tier),
         region=usage.region or call.region,
-        extras=columns.get("extras"),
-        unknown_usage=columns.get("unknown_usage"),
-        usage_by_model=columns.get("usage_by_model"),
+        extras=columns.extras,
+        unknown_usage=columns.unknown_usage,
+        usage_by_model=columns.usage_by_model,
     )
 
 

@@ -38,7 +38,6 @@ from ruhroh_assets.readers.calls.records import (
 )
 from ruhroh_assets.readers.systems import provider_and_model
 from ruhroh_assets.readers.tabular import Column, TableSettings, load_table, sniff
-from ruhroh_assets.readers.tabular.grid import log_text
 from ruhroh_assets.technical.model_usage import (
     NO_CACHE_COUNT,
     ResponseUsage,
@@ -367,5 +366,5 @@ class LiteLlmReader(Reader[SpendLogSettings]):
     def read(self, unit: Unit, settings: SpendLogSettings) -> Iterable[Item]:
         if _is_table(unit.main):
             return _read_table(unit, settings)
-        has_answers = unit.others or _is_answer(log_text(unit.main))
+        has_answers = unit.others or _is_answer(unit.main.log_text())
         return read_logs(_Answers if has_answers else _Rows, unit, settings)

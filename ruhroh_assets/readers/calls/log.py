@@ -15,7 +15,6 @@ from ruhroh_assets.io.files import Prefix, RunningHash
 from ruhroh_assets.readers.base import Item, LeftOut, Progress, SourceFile, Unit
 from ruhroh_assets.readers.calls.call import CallSettings, ContentIds, Found, Gathered, rows
 from ruhroh_assets.readers.calls.records import Lines, spans_lines
-from ruhroh_assets.readers.tabular.grid import log_text
 
 S = TypeVar("S", bound=CallSettings)
 T = TypeVar("T")
@@ -92,7 +91,7 @@ def _read_file(
     kind: type[L], file: SourceFile, earlier: _Ended | None, settings: CallSettings
 ) -> tuple[L, Gathered, _Ended]:
     """Return a log read to its end, what it showed, and where the next reading can go on."""
-    text = log_text(file)
+    text = file.log_text()
     is_whole = kind.is_whole(text)
     size = len(text) if is_whole else text.rfind(b"\n") + 1  # the last line may be half written
     log, gathered, digest = kind(), Gathered(settings), RunningHash(io.BytesIO())

@@ -37,7 +37,6 @@ from ruhroh_assets.readers.calls.records import (
     log_files,
     sample,
 )
-from ruhroh_assets.readers.tabular.grid import log_text
 from ruhroh_assets.technical.model_usage import (
     NO_CACHE_COUNT,
     NO_CACHE_LIFETIME,
@@ -418,7 +417,7 @@ class _Log(Log[OtelSettings]):
 def _trace_ids(file: SourceFile) -> set[str | None]:
     written: set[bytes] = set()
     with contextlib.suppress(InputError):  # reading it gives the message
-        written = set(_TRACE_ID.findall(log_text(file)))
+        written = set(_TRACE_ID.findall(file.log_text()))
     file.release()
     return {plain_id(text.decode()) for text in written}
 
@@ -431,7 +430,7 @@ class OtelReader(Reader[OtelSettings]):
     appendable = spreads = True
 
     def recognise(self, file: SourceFile) -> Json | None:
-        if is_log(file) and _printed(log_text(file)):
+        if is_log(file) and _printed(file.log_text()):
             return {}
         documents = sample(file, r'"(scope_?[sS]pans|instrumentation_?[lL]ibrary_?[sS]pans)"')
         with contextlib.suppress(UsageError):

@@ -23,7 +23,6 @@ from ruhroh_assets.io.workers import cores, spread
 from ruhroh_assets.readers.base import WORTH_A_PROCESS, SourceFile
 from ruhroh_assets.readers.run_table import RunTableReader
 from ruhroh_assets.readers.tabular.columns import BadCell, DateOrder
-from ruhroh_assets.readers.tabular.grid import log_text
 from ruhroh_assets.readers.tabular.times import parse_time
 from ruhroh_assets.technical.usage_shapes import UsageError
 
@@ -278,7 +277,7 @@ def spans_lines(text: bytes) -> bool:
 
 def records(file: SourceFile) -> Iterator[Record | Fault]:
     """Yield a log's objects, from single lines or whole documents, and then its damage."""
-    lines, text = Lines(), log_text(file)
+    lines, text = Lines(), file.log_text()
     yield from lines.read(file, text, len(text))
     yield from lines.faults(file)
 
@@ -293,7 +292,7 @@ def record_at(file: SourceFile, text: bytes, offset: int) -> Record:
 
 def sample(file: SourceFile, sign: str) -> list[Json]:
     """Return some records for `recognise`, from where the text first has the pattern `sign`."""
-    text = log_text(file) if is_log(file) else b""
+    text = file.log_text() if is_log(file) else b""
     if not (found := re.search(sign.encode(), text)):
         return []
     lines = Lines(size=text.rfind(b"\n", 0, found.start()) + 1)

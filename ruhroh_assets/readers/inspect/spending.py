@@ -243,9 +243,9 @@ def set_consumption(row: Consumption, parts: Sequence[Spent], header: Header) ->
         name = names.pop()
         row.provider, row.model = provider_and_model(plain_name(name), header.endpoint_of(name))
     columns = usage_columns([_model_usage(p, row.model if p.single else None) for p in parts])
-    row.extras, row.unknown_usage = columns.get("extras"), columns.get("unknown_usage")
+    row.extras, row.unknown_usage = columns.extras, columns.unknown_usage
     if len(by_rate(parts)) < 2:  # otherwise the run's spans have the split
-        row.usage_by_model = columns.get("usage_by_model")
+        row.usage_by_model = columns.usage_by_model
 
 
 def set_coverage(run: Run, parts: Sequence[Spent], known: Coverage) -> None:

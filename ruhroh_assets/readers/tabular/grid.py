@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import gzip
 import io
 import itertools
 import json
@@ -26,7 +25,7 @@ from ruhroh_assets.core.faults import LISTED_FAULTS, Fault, InputError
 from ruhroh_assets.core.json_text import Decoder, JsonPastLimit, decoded
 from ruhroh_assets.core.tables import arrow_file, check_parquet_size
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.readers.base import SourceFile, Unit
+from ruhroh_assets.readers.base import EXPORT_AGAIN, GZIP, SourceFile, Unit
 from ruhroh_assets.readers.tabular.columns import Column, Header, TableSettings, header_key
 
 _HEADER_ROWS = 50  # the header is among these
@@ -34,13 +33,11 @@ _BATCH_ROWS = 20_000
 _EXCEL_ROWS = 1 << 20
 _HEAD_BYTES = 1 << 18
 _SNIFFED_BYTES = 1 << 16
-_EXPORT_AGAIN = "Export or copy it again."
 _ONE_A_LINE = "Write one object on each line. If the file was cut short, export it again."
 _TABLE_NAME = re.compile(
     r"\.(csv|tsv|tab|txt|jsonl|ndjson|parquet|xls[xm]?|ods)(\.gz)?$", re.IGNORECASE
 )
-_GZIP, PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_LIST_OF_RECORDS = re.compile(rb"\s*\[\s*\{")
+PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 # A number keeps the digits that were written.
 _DECODER = Decoder(str, parse_int=str, parse_constant=str)
 _LONGEST_NAME = 1_000  # every inner field repeats it
@@ -152,7 +149,7 @@ def _read_delimited(
     """Return the cells of CSV or TSV, whichever separator it has."""
     layout, faults = _find_layout(text, wanted), list[Fault]()
     if not layout.header:
-        raise file.error(None, "has no header row", _EXPORT_AGAIN)
+        raise file.error(None, "has no header row", EXPORT_AGAIN)
     limits.check_shape(file.ref, 0, len(layout.header))
     kept = _kept_columns(layout.header, keep)
     if not (cells := _read_regular(text, layout, kept)):
@@ -320,7 +317,7 @@ def _read_parquet(file: SourceFile, content: bytes, keep: Collection[str] | None
         columns = [_as_text(column) for column in table.columns]
     except (pa.ArrowException, OSError, ValueError, OverflowError):
         problem = "is damaged, cut short, or has a Parquet column that can't be read as text"
-        raise file.error(None, problem, _EXPORT_AGAIN) from None
+        raise file.error(None, problem, EXPORT_AGAIN) from None
     return Grid(table.column_names, columns, pa.arange(1, len(table) + 1))
 
 
@@ -406,7 +403,7 @@ def _read_workbook(
         sheet = _choose_sheet(file, sheets, wanted, name)
         row, header = _sheet_header(sheet, wanted)
         if not header:
-            raise file.error(None, "has no header row", _EXPORT_AGAIN)
+            raise file.error(None, "has no header row", EXPORT_AGAIN)
         limits.check_shape(file.ref, 0, len(header))
         if len(header) * _EXCEL_ROWS > limits.CELLS:
             count = sum(map(any, itertools.islice(_sheet_rows(sheet), row, _EXCEL_ROWS)))
@@ -456,35 +453,6 @@ def _is_jsonl(file: SourceFile, text: bytes) -> bool:
     return bool(re.match(rb"\s*\{", text) or re.search(r"(?i)\.(jsonl|ndjson)(\.gz)?$", file.name))
 
 
-def unpacked(file: SourceFile) -> bytes:
-    """Return the bytes. An archive is measured first, so one past the limit takes no memory."""
-    if not file.content.startswith(_GZIP):
-        return file.content
-    packed, size = io.BytesIO(file.content), 0
-    try:
-        with gzip.GzipFile(fileobj=packed) as stream:
-            while piece := stream.read(limits.MIB):
-                limits.check_unpacked(file.ref, size := size + len(piece), packed.tell())
-            stream.seek(0)
-            return stream.read(size)
-    except (OSError, EOFError, zlib.error):
-        raise file.error(None, "is a damaged or cut-short archive", _EXPORT_AGAIN) from None
-
-
-def log_text(file: SourceFile) -> bytes:
-    """Return a log as UTF-8, in which a line may be torn within a character."""
-    content = unpacked(file)
-    if not _LIST_OF_RECORDS.match(content):  # one document, whose lines mean nothing
-        limits.check_lines(file.ref, content)
-    is_plain = json.detect_encoding(content) == "utf-8"  # a large log is then not copied
-    return content if is_plain else decoded(content, errors="replace").encode()
-
-
-def whole_text(file: SourceFile) -> bytes:
-    """Return a log as valid UTF-8. A line that was torn within a character spoils only itself."""
-    return log_text(file).decode(errors="replace").encode()
-
-
 def read_grid(
     file: SourceFile,
     wanted: Collection[str],
@@ -492,7 +460,7 @@ def read_grid(
     keep: Collection[str] | None = None,
 ) -> Grid:
     """Return the cells below the header that has `wanted`. Only `keep` are sure to be read."""
-    content = unpacked(file)
+    content = file.unpacked()
     if content.startswith(PARQUET):
         return _read_parquet(file, content, keep)
     if content.startswith((_ZIP, _OLD_EXCEL)):
@@ -522,7 +490,7 @@ def read_header(file: SourceFile, wanted: Collection[str]) -> Header:
             with _sheets(file, file.content) as sheets:
                 headers = [_sheet_header(sheet, wanted)[1] for sheet in sheets]
                 return Header(headers[_find_header(headers, wanted)])
-        if head.startswith(_GZIP):
+        if head.startswith(GZIP):
             head = zlib.decompressobj(wbits=31).decompress(head, _SNIFFED_BYTES)
         text = decoded(head, errors="replace").encode()
         if _is_jsonl(file, text):

@@ -8,9 +8,8 @@ import pytest
 
 from benchmarks.verdicts import BALANCED, UNPAIRED, Agent, draw
 from ruhroh_assets.analysis.drift.provider_drift import Terms, WindowRuns, assess, in_short
-from ruhroh_assets.core.tables import to_table
+from ruhroh_assets.core.tables import to_table, with_column
 from ruhroh_assets.core.window import Margins
-from ruhroh_assets.technical.calls import with_column
 from ruhroh_assets.technical.identity import Declared
 from ruhroh_assets.technical.runs import Span
 
