@@ -39,7 +39,7 @@ def _credited(statement: Statement) -> list[TextTable]:
         if (charges := entry.before_credits)
     ]
     columns = ["Target", "Charged", "Charged per accepted", "Paid", "Paid per accepted"]
-    note = "Comparisons, regression, rebound and the packet use what was charged."
+    note = "Comparisons, regression and rebound use what was charged, and the packet what was paid."
     return [TextTable("Before and after credits and tax", columns, rows, note)] if rows else []
 
 
