@@ -187,11 +187,14 @@ class HumanCosts:
         named = (event for row in self._rows[target] for event in self.time.by_row.get(row, ()))
         return [*named, *self.time.by_target.get(target, ())]
 
+    def _late(self, target: str) -> list[WorkEvent]:
+        """Return the rework after the window that is not known to be another target's."""
+        others = set(map(target_hash, self._rows)) - {target_hash(target)} if self.time.late else ()
+        return [event for event in self.time.late if event.target_hash not in others]
+
     def loose(self, target: str) -> list[WorkEvent]:
         """Return the work that may have been for a target, and is in no run's cost."""
-        names = (None, target_hash(target))
-        late = (event for event in self.time.late if event.target_hash in names)
-        return [*self.time.unassigned, *late]
+        return [*self.time.unassigned, *self._late(target)]
 
     def at_stake(self, target: str, *, is_counted: bool) -> float:
         """Return the most that logged time could add to the cost of a run. It may be infinite."""
@@ -311,6 +314,7 @@ class HumanCosts:
             interval=bounds,
             parts={"agent": each(agent.cost), "human": each(human)},
             human_time=self._time(events, currency) if human else None,
+            late_time=self.apart(self._late(target), currency),
             human_is_unknown=True if human_gap else None,
             log_is_empty=True if not (human_gap or self.time.has_rows) else None,
             minutes_are_declared=True if self.time.is_declared and human else None,

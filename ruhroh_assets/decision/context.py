@@ -89,7 +89,10 @@ NO_DECISION = Gap(
     "The study declares no decision.",
     "Fill in the `decision:` block of study.yaml: the target, its owners and its terms.",
 )
-NO_FLOOR = "The suite has no quality floor to judge the target by."
+NO_FLOOR = Gap(
+    "The suite has no objective, so no target is judged against a quality floor.",
+    "Name one of the suite's `objectives`, even one that the runs lack, or use a v2 suite.",
+)
 
 
 class Threshold(Settings):
@@ -401,8 +404,7 @@ def build_context(terms: DecisionTerms, claim: "BenchmarkClaim", clock: Clock) -
         remedy = "Give the runs their start times, since a decision is about a period."
         return _without_context(clock, Gap("Neither the window nor its runs have dates.", remedy))
     if not (method := claim.document.outcome_frontier.methodology):
-        remedy = "Use a v2 suite with an efficiency method, or the `suite:` block of study.yaml."
-        return _without_context(clock, Gap(NO_FLOOR, remedy))
+        return _without_context(clock, NO_FLOOR)
     floor, indicator = decision.quality_floor, decision.indicator
     context = declared_context(
         decision,

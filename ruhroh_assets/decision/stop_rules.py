@@ -119,8 +119,8 @@ def _full_cost(currency: str | None, subject: Subject, work: LoggedWork | None) 
     if not (work and work.counts.observation_window_complete):
         most = None
     remedy = (
-        f"{TO_COVER} Name each event's run or target, give the rate in {currency}, and wait until "
-        "the rework period ends."
+        f"{TO_COVER} Name each event's run, give the rate in {currency}, and wait until the "
+        "rework period ends."
     )
     return Measure(least, remedy, least == most, most)
 

@@ -86,16 +86,19 @@ class HumanCost:
     is_complete: bool
     has_rows: bool
     rework_is_open: bool
-    # The time that belongs to no target, were it all this one's. None if its cost is unknown.
+    # Time that belongs to no target, and late rework, were it all this one's. None is unknown.
     unassigned: dict[str, Decimal] | None
 
     @classmethod
     def of(cls, full: FullCost, unassigned: HumanTime | None, accepted: int) -> "HumanCost":
         apart: dict[str, Decimal] | None = {}
-        if unassigned and (unassigned.untimed or not unassigned.totals or not accepted):
+        times = [time for time in (unassigned, full.late_time) if time]
+        if any(time.untimed or not time.totals or not accepted for time in times):
             apart = None
-        elif unassigned:
-            apart = {code: per_unit(Decimal(x), accepted) for code, x in unassigned.totals.items()}
+        elif times:
+            amounts = ((code, Decimal(x)) for time in times for code, x in time.totals.items())
+            totals = totals_by_currency(amounts)
+            apart = {code: per_unit(total, accepted) for code, total in totals.items()}
         return cls(
             {code: Decimal(amount) for code, amount in full.parts["human"].items()},
             is_complete=bool(full.parts["human"]) and not full.human_is_unknown,

@@ -16,6 +16,7 @@ from ruhroh_assets.analysis.subscriptions.document import SubscriptionFees
 from ruhroh_assets.core.faults import Verdict
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.decision.assessment import NO_RUNS
+from ruhroh_assets.decision.context import NO_DECISION, DecisionContext, Gap
 from ruhroh_assets.decision.packet import DecisionPacket, signature_sentence
 from ruhroh_assets.report.lead import Lead, lead_of
 from ruhroh_assets.report.views.decision import rules_sentence
@@ -138,7 +139,18 @@ def _changes(state: WindowState, failures: Sequence[Failure]) -> list[Item]:
     return changes
 
 
+def _unassessed(state: WindowState) -> Gap | None:
+    """Return why a declared decision doesn't apply to a window's runs."""
+    context, outcomes = state.get(DecisionContext), state.get(TechnicalOutcomes)
+    if context and outcomes and outcomes.has_runs and context.gap != NO_DECISION:
+        return context.gap
+    return None
+
+
 def _standing(state: WindowState) -> Iterator[Item]:
+    if gap := _unassessed(state):
+        text = f"Not assessed, and no stop rule was checked. {gap.finding}"
+        yield Item("Decision", text, DecisionContext.ASSET, alert=True)
     if (packet := state.get(DecisionPacket)) and (rules := packet.stop_rules):
         signature = packet.signature
         signed = signature_sentence(signature) if signature else "It is not signed."
@@ -225,6 +237,8 @@ def _next_step(state: WindowState, failures: Sequence[Failure]) -> Advice:
     for failure in unsettled:
         if failure.verdict.name != "decision_ready":  # the open items have its findings
             return _for_warning(state, failure)
+    if gap := _unassessed(state):
+        return Advice(gap.remedy, gap.finding)
     if not ((outcomes := state.get(TechnicalOutcomes)) and outcomes.has_runs):
         return Advice(NO_RUNS.remedy, "A cost per accepted outcome needs runs.")
     for item in open_items(state)[:1]:

@@ -251,8 +251,7 @@ def _gaps_ahead(
     if outcomes.runs["started_at"].null_count:
         yield UNDATED_RUNS
     if not outcomes.terms.efficiency:
-        remedy = "Name at least one of the suite's `objectives`, or use a v2 suite."
-        yield Gap(NO_FLOOR, remedy)
+        yield NO_FLOOR
     unjudged = Gap("The pass rate can't be judged against the floor.", RUNS_REMEDY)
     targets = draft.targets.items()
     yield from _for_targets(

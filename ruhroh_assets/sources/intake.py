@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from ruhroh_assets.analysis.scale.scale_analysis import SessionRow
+from ruhroh_assets.billing.rows import BillRow, ReportedUsage
 from ruhroh_assets.core.tables import where
 from ruhroh_assets.core.window import TimeIndex, Window
 from ruhroh_assets.core.words import counted
+from ruhroh_assets.human.ledger import WorkEvent
 from ruhroh_assets.readers.base import LeftOut, Section
 from ruhroh_assets.sources.agent_work import all_agent_calls_in_no_run
 from ruhroh_assets.sources.bills import bill_files, placing_times_of_bills
@@ -29,7 +31,7 @@ from ruhroh_assets.sources.study_sources import EVERYTHING, Sources
 from ruhroh_assets.study.settings import SECTIONS, Recurrence
 from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.duplicates import COPY, REPLAY
-from ruhroh_assets.technical.runs import Run
+from ruhroh_assets.technical.runs import Run, Span
 
 
 class IntakeCounts(TypedDict):
@@ -86,16 +88,16 @@ def _intakes(sources: Sources, window: Window, section: Section) -> Iterator[Int
             yield Intake(part, "call", kept + copies, copies)
     elif section == "bills":
         for part in bill_files.load(sources, window).readings:
-            yield Intake(part, "row", sum(map(len, part.tables.values())), 0)
+            yield Intake(part, "row", len(part.table(BillRow)) + len(part.table(ReportedUsage)), 0)
     elif section == "scale":
         scale = scale_files.load(sources, window)
         for part in scale.evidence.readings:
             copies = sum(file in part.hashes for file in scale.joined.copies)
             yield Intake(part, "observation", len(part.table(SessionRow)), copies)
     elif section != "changes":  # `production` says what became of those
-        noun = "call" if section == "agent_logs" else "row"
+        noun, kind = ("call", Span) if section == "agent_logs" else ("row", WorkEvent)
         for part in sources.evidence(section).within(window).readings:
-            yield Intake(part, noun, sum(map(len, part.tables.values())), 0)
+            yield Intake(part, noun, len(part.table(kind)), 0)
 
 
 def intakes(

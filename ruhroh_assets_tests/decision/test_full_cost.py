@@ -3,6 +3,8 @@
 import pytest
 
 from ruhroh_assets.decision.packet import DecisionPacket
+from ruhroh_assets.report.answer import answer_of
+from ruhroh_assets.report.views import view_of
 from ruhroh_assets_tests.analysis.test_full_cost import CHEAP, FIXES, STRONG, fix, runs, study_with
 from ruhroh_assets_tests.review.signed import SEPTEMBER, bundle_of
 from ruhroh_assets_tests.studies import MONTHS, compute
@@ -28,6 +30,12 @@ def decided(folder, rows=CHEAP + STRONG, work=FIXES, **settings):
     return compute(study, "july", SEPTEMBER)
 
 
+def late(**changes):
+    """Return rework in July's rework period, which would add 3 USD to an accepted outcome."""
+    event = {"started_at": "2026-08-02T10:00:00Z", "kind": "rework", "run_id": ""}
+    return fix(CHEAP[0], 32) | event | changes
+
+
 @pytest.mark.parametrize("decision", [DECISION, None])
 def test_the_packet_has_it_and_the_bundle_does_not(tmp_path, decision):
     state = decided(tmp_path, decision=decision)
@@ -48,6 +56,13 @@ def test_the_packet_has_it_and_the_bundle_does_not(tmp_path, decision):
     [
         ({"complete": None}, "fired unchecked unchecked"),
         ({"work": [*FIXES, fix(CHEAP[0], 32, run_id="")]}, "fired unchecked clear"),  # 3 USD more
+        ({"work": [*FIXES, late(target="cheap")]}, "fired unchecked clear"),
+        ({"work": [*FIXES, late()]}, "fired unchecked clear"),
+        ({"work": [*FIXES, late(target="chep")]}, "fired unchecked clear"),
+        ({"work": [*FIXES, late(run_id="mistyped")]}, "fired unchecked clear"),
+        ({"work": [*FIXES, late(minutes="")]}, "fired unchecked unchecked"),
+        ({"work": [*FIXES, late(target="strong")]}, "fired clear clear"),
+        ({"work": [*FIXES, late(run_id=CHEAP[0]["run_id"])]}, "fired fired clear"),
         ({"costs": {"currency": "EUR", "human_per_hour": 90}}, "unchecked unchecked unchecked"),
         ({"costs": None}, "unchecked unchecked unchecked"),
     ],
@@ -55,6 +70,25 @@ def test_the_packet_has_it_and_the_bundle_does_not(tmp_path, decision):
 def test_a_rule_is_clear_only_if_unknown_time_could_not_fire_it(tmp_path, settings, statuses):
     rules = decided(tmp_path, **settings).get(DecisionPacket).stop_rules["rules"]
     assert [rule["status"] for rule in rules] == statuses.split()
+
+
+def test_the_report_says_what_late_rework_leaves_out(tmp_path):
+    view = view_of("comparisons", decided(tmp_path, work=[*FIXES, late(target="cheap")]))
+    assert any("after the window may have been for cheap, and" in line for line in view.lines)
+
+
+@pytest.mark.parametrize(
+    ("settings", "finding", "remedy"),
+    [
+        ({"decision": DECISION | {"target": "chep"}}, "has no runs", "`decision.target`"),
+        ({"suite": {"objectives": []}}, "no objective", "`objectives`"),
+    ],
+)
+def test_the_answer_says_that_a_decision_was_not_assessed(tmp_path, settings, finding, remedy):
+    answer = answer_of(decided(tmp_path, **settings))
+    [item] = (item for item in answer.standing if item.label == "Decision")
+    assert item.alert and item.text.startswith("Not assessed") and finding in item.text
+    assert remedy in answer.next_step.what
 
 
 def test_an_estimate_gives_the_packet_no_full_cost(tmp_path):

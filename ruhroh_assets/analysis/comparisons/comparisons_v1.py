@@ -202,6 +202,7 @@ class FullCost(Contract):
     interval: Opt[Bounds] = None  # 95%
     parts: dict[Literal["agent", "human"], Amounts]  # empty where nothing is known
     human_time: Opt[HumanTime] = None
+    late_time: Opt[HumanTime] = None  # rework after the window that may be for its runs: not in it
     human_is_unknown: Opt[bool] = None  # in part or in whole
     log_is_empty: Opt[bool] = None  # so only a declaration says that no one helped
     minutes_are_declared: Opt[bool] = None  # for events in agent logs

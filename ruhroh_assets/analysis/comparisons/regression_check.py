@@ -24,15 +24,14 @@ from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import counted, listed
 from ruhroh_assets.technical.identity import Declared
 
+_ACCEPT = "`ruhroh-assets review STUDY --window ID --accept regression --reason TEXT`"
 _REMEDY = (
     "Compare the two windows' runs of the target, and undo or repair what changed. If the change "
-    "is meant, accept it with `ruhroh-assets review STUDY --accept regression`, or widen the "
-    "window's `margins` in study.yaml."
+    f"is meant, accept it with {_ACCEPT}, or widen the window's `margins` in study.yaml."
 )
 _TO_COMPARE = (
     "Give each target and scenario the same name in both windows, with `target` and `scenario` on "
-    "its source. If this window starts afresh, accept that with `ruhroh-assets review "
-    "STUDY --accept regression`."
+    f"its source. If this window starts afresh, accept that with {_ACCEPT}."
 )
 
 

@@ -61,7 +61,7 @@ _NOT_LIKE_FOR_LIKE = (
 )
 _ALL_LEFT_OUT = {
     "floor": "No target clears the quality floor.",
-    "no_cost": "No target has a cost on enough of its runs.",
+    "no_cost": "No target has enough runs with a cost of their own.",
     "few_runs": "No target has enough runs yet.",
     "not_run": "No target ran every scenario.",
 }
@@ -127,7 +127,7 @@ def _unit(runs: Sequence[Runs], units: Sequence[Unit], currency: str | None) -> 
 
 
 def _without_cost(name: str, runs: Runs, unit: Unit | None) -> LeftOut:
-    remedy = "Record the cost, or the tokens and a priced model, of every run."
+    remedy = "Record every run's cost, or its tokens and a priced model, or name it in a bill."
     if unit is None:
         return _left_out(name, "no_cost", "Its runs have no cost.", remedy)
     if other := next((other for other in runs.agent_costs if _has_cost(runs, other)), None):

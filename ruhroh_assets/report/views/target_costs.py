@@ -307,6 +307,11 @@ def _full_cost_caveats(document: ComparisonsDocument, costs: dict[str, FullCost]
             f"{_spent(document.unassigned_time)} belong to no target, and are in no full cost. "
             "Give those events a `run_id` or a `target`."
         )
+    if late := [name for name, cost in costs.items() if cost.late_time]:
+        yield (
+            f"Rework after the window may have been for {listed(late, _MOST_NAMED)}, and is in no "
+            "full cost here. Give each event the `run_id` that it was for."
+        )
     if document.excluded_time:
         yield (
             f"{_spent(document.excluded_time)} went to excluded runs. Like those runs' agent cost, "
