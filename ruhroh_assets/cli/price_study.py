@@ -1,5 +1,6 @@
 """The runs or calls that `price` is given, read as a study of that one source would be."""
 
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -49,7 +50,7 @@ def _unread_logs(discovery: Discovery) -> list[Fault]:
     return [
         Fault(str(path), None, problem, "Move it away, or price it in a study.", "coverage")
         for path in discovery.skipped
-        if {".jsonl", ".ndjson"}.intersection(path.suffixes) and path.stat().st_size
+        if re.search(r"(?i)\.(jsonl|ndjson)", path.name) and path.stat().st_size
     ]
 
 

@@ -210,6 +210,10 @@ class Reader(Generic[S]):
         """Return the groups of files that are read together. By default each file is one."""
         return map(Unit, files)
 
+    def if_unread(self, file: SourceFile) -> Fault | None:
+        """Return a fault if a file that is in no unit may hold records."""
+        return None
+
     def read(self, unit: Unit, settings: S) -> Iterable[Item]:
         """Yield a unit's rows, and a `Fault` where it can go on. Otherwise raise `InputError`."""
         raise NotImplementedError

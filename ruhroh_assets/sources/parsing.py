@@ -190,6 +190,8 @@ def parse_source(
         units = list(reader.units(files, settings))
     except InputError as error:
         return Reading(source_id, settings, reader, faults=error.faults)
+    in_units = {file.ref for unit in units for file in (unit.main, *unit.others)}
+    found.faults += filter(None, (reader.if_unread(f) for f in files if f.ref not in in_units))
     elsewhere = _parse_elsewhere(reader, settings, units, earlier.index.units.keys())
     with contextlib.closing(elsewhere):
         for unit, sent in zip(units, elsewhere, strict=True):
@@ -240,7 +242,8 @@ def parse_source(
     # The cache gives UTC back as another class, which would change the reading's digest.
     omitted = [replace(item, at=item.at and as_utc(item.at)) for item in found.left_out]
     faults_once = [replace(fault, at=fault.at and as_utc(fault.at)) for fault in faults_once]
-    return Reading(source_id, settings, reader, tables, hashes, faults_once, omitted)
+    facts = {unit.main.ref: unit.facts for unit in units if unit.facts}
+    return Reading(source_id, settings, reader, tables, hashes, faults_once, omitted, facts=facts)
 
 
 def _with_variants(

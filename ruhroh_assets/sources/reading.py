@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from ruhroh_assets.core.artifact import FileRef, RowsRef, SourceRef
 from ruhroh_assets.core.canonical import sha256
+from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.tables import Row, rows_sha256, storable, to_table, where
 from ruhroh_assets.core.window import TimeIndex, Window
@@ -53,6 +54,7 @@ class Reading:
     faults: Sequence[Fault] = ()
     left_out: Sequence[LeftOut] = ()
     partial: bool = False  # its files may also hold other windows' rows
+    facts: Mapping[str, Json] = field(default_factory=dict)  # of the units that have any
 
     def table(self, kind: type[Row]) -> pa.Table:
         return self.tables[kind.TABLE] if kind.TABLE in self.tables else to_table(kind)
@@ -127,7 +129,9 @@ class Reading:
     @cached_property
     def digest(self) -> str:
         options = self.settings.model_dump(mode="json", exclude={"path"})
-        return digest_of(options, self.refs, self.faults, self.left_out)
+        # What other files, such as a job's retries, say about the rows of these.
+        facts = {unit: self.facts[unit] for unit in self.hashes if unit in self.facts}
+        return digest_of(options, self.refs, self.faults, self.left_out, facts)
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,16 @@ import pytest
 
 from ruhroh_assets.analysis.findings.traces import Move
 from ruhroh_assets.readers.trajectories import AtifReader
+from ruhroh_assets.sources.study_sources import Sources
+from ruhroh_assets.store.state import WindowState
+from ruhroh_assets.study.settings import Study
 from ruhroh_assets.technical.duplicates import distinct_runs
 from ruhroh_assets.technical.identity import conflicting_targets, parts_of
 from ruhroh_assets.technical.reviews import lost_run_ids
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets_tests.readers.harbor_trials import READER, atif, facts, usage, write_trial
 from ruhroh_assets_tests.readers.run_sources import read_source
+from ruhroh_assets_tests.studies import compute, write_settings
 from ruhroh_assets_tests.support import FIXTURES
 
 FIGURES = ("total_tokens", "token_coverage", "cost", "cost_coverage")
@@ -280,3 +284,21 @@ def test_whose_failure_it_was(tmp_path):
         changes = {"exception_info": {"exception_type": error}, "verifier_result": None}
         write_trial(tmp_path, number, **changes)
     assert lost_run_ids(runs_in(tmp_path), READER.infrastructure_errors) == ["trial-0", "trial-1"]
+
+
+@pytest.mark.parametrize("windows", [[{"id": "all"}], {"every": "month"}])
+def test_a_window_is_stale_once_its_job_shows_lost_attempts(tmp_path, windows):
+    job = write_trial(tmp_path / "jobs").parent
+    (job / "task__0000002").mkdir()
+    (job / "task__0000002/config.json").write_text("{}")
+    write_settings(tmp_path, runs=[{"path": "jobs", "format": "harbor"}], windows=windows)
+
+    def stored():
+        sources = Sources(Study.open(tmp_path))
+        return WindowState.of(sources, *sources.windows.values())
+
+    compute(tmp_path, stored().window.id, until="technical_outcomes")
+    assert "technical_outcomes" in stored().current
+    (job / "task__0000002/steps/one/agent").mkdir(parents=True)
+    (job / "task__0000002/steps/one/agent/log.txt").write_text("work")
+    assert "technical_outcomes" not in stored().current

@@ -1,5 +1,6 @@
 """What logs of provider responses add to a window."""
 
+import gzip
 import json
 import zipfile
 
@@ -10,7 +11,7 @@ from ruhroh_assets.report.window_json import window_json
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets_tests.planes import failures_of, outcomes_of
 from ruhroh_assets_tests.sources.call_studies import response, study_of
-from ruhroh_assets_tests.studies import MONTHS, compute, run_json
+from ruhroh_assets_tests.studies import MONTHS, cli, compute, run_json
 
 
 @pytest.mark.integration
@@ -73,3 +74,39 @@ def test_no_private_text_reaches_the_study(tmp_path):
     files = [path for path in study.rglob("*") if path.is_file()]
     assert [path for path in files if any("MARKER" in text for text in contents(path))] == []
     assert "MARKER" not in json.dumps(result)
+
+
+def _with_older_log(folder, name):
+    study = study_of(folder, [[response(1, "r", (9, 9), 0.25)], [response(2, "r", (9, 9), 0.5)]])
+    older = folder / "logs/1.jsonl"
+    content = older.read_bytes()
+    older.rename(older.with_name(name)).write_bytes(
+        gzip.compress(content) if name.endswith(".gz") else content
+    )
+    return study
+
+
+@pytest.mark.parametrize(
+    "ending", [".1", ".2026-07-01", ".2026-07-01_10-00-00", "-20260701", "-20260701.gz"]
+)
+def test_a_rotated_log_counts(tmp_path, ending):
+    outcomes = outcomes_of(_with_older_log(tmp_path, f"0.jsonl{ending}"))
+    cost = outcomes.summary["targets"]["a"]["cost"]
+    assert (cost["totals"], cost["coverage"]) == ({"USD": "0.75"}, "complete")
+    priced = json.loads(cli("price", tmp_path / "logs", "--json").stdout)
+    assert priced["calls"] == 2
+
+
+@pytest.mark.parametrize("name", ["0.jsonl.old", "0.jsonl.1.zst", "current"])
+def test_a_log_under_another_name_leaves_a_lower_bound(tmp_path, name):
+    outcomes = outcomes_of(_with_older_log(tmp_path, name))
+    cost = outcomes.summary["targets"]["a"]["cost"]
+    assert (cost["totals"], cost["coverage"]) == ({"USD": "0.25"}, "partial")
+    assert name in failures_of(outcomes)["coverage"]
+
+
+def test_other_files_beside_the_logs_change_nothing(tmp_path):
+    study = study_of(tmp_path, [[response(1, "r", (9, 9), 0.25)]])
+    for name, text in {"README.md": "# Logs", "0.jsonl.lock": "", "app.ini": "[log]"}.items():
+        (tmp_path / "logs" / name).write_text(text)
+    assert outcomes_of(study).summary["targets"]["a"]["cost"]["coverage"] == "complete"

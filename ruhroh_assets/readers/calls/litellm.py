@@ -11,7 +11,7 @@ from typing import Self
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.folding import per_value
-from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
+from ruhroh_assets.readers.base import Item, LeftOut, SourceFile, Unit
 from ruhroh_assets.readers.calls.call import (
     REPLAYED,
     Call,
@@ -23,7 +23,7 @@ from ruhroh_assets.readers.calls.call import (
     rows,
     with_usage,
 )
-from ruhroh_assets.readers.calls.log import Log, read_logs
+from ruhroh_assets.readers.calls.log import Log, LogReader, read_logs
 from ruhroh_assets.readers.calls.records import (
     Record,
     Rule,
@@ -334,17 +334,15 @@ def _read_table(unit: Unit, settings: SpendLogSettings) -> Iterator[Item]:
 
 
 def _has_pages(file: SourceFile) -> bool:
-    found = b'"total_pages"' in file.content
+    found = b'"total_pages"' in file.log_text()
     file.release()
     return found
 
 
-class LiteLlmReader(Reader[SpendLogSettings]):
+class LiteLlmReader(LogReader[SpendLogSettings]):
     name = "litellm"
     title = "LiteLLM spend logs"
-    section = "calls"
     settings = SpendLogSettings
-    appendable = spreads = True
 
     def recognise(self, file: SourceFile) -> Json | None:
         if _is_table(file):

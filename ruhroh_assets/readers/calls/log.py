@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.io.files import Prefix, RunningHash
-from ruhroh_assets.readers.base import Item, LeftOut, Progress, SourceFile, Unit
+from ruhroh_assets.readers.base import Item, LeftOut, Progress, Reader, SourceFile, Unit
 from ruhroh_assets.readers.calls.call import CallSettings, ContentIds, Found, Gathered, rows
-from ruhroh_assets.readers.calls.records import Lines, spans_lines
+from ruhroh_assets.readers.calls.records import Lines, spans_lines, unread_log
 
 S = TypeVar("S", bound=CallSettings)
 T = TypeVar("T")
@@ -48,6 +48,16 @@ class Log(Generic[S]):
     def together(cls, logs: Sequence[tuple[SourceFile, Self]], settings: S) -> Iterable[Found]:
         """Yield what only all of a unit's logs show."""
         return ()
+
+
+class LogReader(Reader[S]):
+    """A format of logs of calls."""
+
+    section = "calls"
+    appendable = spreads = True
+
+    def if_unread(self, file: SourceFile) -> Fault | None:
+        return unread_log(file)
 
 
 def packed(values: Iterable[object]) -> Iterator[bytes]:

@@ -16,7 +16,7 @@ from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.folding import matches, per_value
 from ruhroh_assets.core.money import EXACT, CostBasis
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
+from ruhroh_assets.readers.base import Item, LeftOut, SourceFile, Unit
 from ruhroh_assets.readers.calls.call import (
     Call,
     CallSettings,
@@ -28,7 +28,7 @@ from ruhroh_assets.readers.calls.call import (
     with_usage,
 )
 from ruhroh_assets.readers.calls.litellm import is_spend_row
-from ruhroh_assets.readers.calls.log import Log, packed, read_logs, unpacked
+from ruhroh_assets.readers.calls.log import Log, LogReader, packed, read_logs, unpacked
 from ruhroh_assets.readers.calls.lookalikes import (
     SERIES,
     Steps,
@@ -443,12 +443,10 @@ class _RunningTotals(_Log):
             yield from _increments(series)
 
 
-class MappedReader(Reader[MappedSettings]):
+class MappedReader(LogReader[MappedSettings]):
     name = "mapped"
     title = "JSON logs of calls"
-    section = "calls"
     settings = MappedSettings
-    appendable = spreads = True
 
     def recognise(self, file: SourceFile) -> Json | None:
         values = sample(file, "(?i)token")

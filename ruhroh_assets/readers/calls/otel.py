@@ -12,14 +12,14 @@ from typing import Self
 
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import Fault, InputError
-from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
+from ruhroh_assets.readers.base import Item, LeftOut, SourceFile, Unit
 from ruhroh_assets.readers.calls.call import (
     Call,
     Found,
     add_unknown,
     counted_once,
 )
-from ruhroh_assets.readers.calls.log import Log, packed, read_logs, unpacked
+from ruhroh_assets.readers.calls.log import Log, LogReader, packed, read_logs, unpacked
 from ruhroh_assets.readers.calls.otel_console import PRINTED_SPAN, from_python, printed_spans
 from ruhroh_assets.readers.calls.otel_spans import (
     OTHER,
@@ -422,12 +422,10 @@ def _trace_ids(file: SourceFile) -> set[str | None]:
     return {plain_id(text.decode()) for text in written}
 
 
-class OtelReader(Reader[OtelSettings]):
+class OtelReader(LogReader[OtelSettings]):
     name = "otel"
     title = "OpenTelemetry traces"
-    section = "calls"
     settings = OtelSettings
-    appendable = spreads = True
 
     def recognise(self, file: SourceFile) -> Json | None:
         if is_log(file) and _printed(file.log_text()):

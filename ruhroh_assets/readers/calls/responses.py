@@ -9,7 +9,7 @@ from ruhroh_assets.core.contract import Json, compact
 from ruhroh_assets.core.faults import Fault
 from ruhroh_assets.core.folding import matches, per_value
 from ruhroh_assets.core.words import counted, listed
-from ruhroh_assets.readers.base import Item, LeftOut, Reader, SourceFile, Unit
+from ruhroh_assets.readers.base import Item, LeftOut, SourceFile, Unit
 from ruhroh_assets.readers.calls.bodies import BEDROCK, Body, bodies
 from ruhroh_assets.readers.calls.call import (
     REPLAYED,
@@ -22,7 +22,7 @@ from ruhroh_assets.readers.calls.call import (
     vendor_of,
     with_usage,
 )
-from ruhroh_assets.readers.calls.log import Log, read_logs
+from ruhroh_assets.readers.calls.log import Log, LogReader, read_logs
 from ruhroh_assets.readers.calls.lookalikes import (
     Steps,
     refuse_agent_logs,
@@ -370,12 +370,10 @@ class _Log(Log[CallSettings]):
             yield LeftOut("lines that hold no response", self.others)
 
 
-class ResponsesReader(Reader[CallSettings]):
+class ResponsesReader(LogReader[CallSettings]):
     name = "responses"
     title = "logs of provider responses"
-    section = "calls"
     settings = CallSettings
-    appendable = spreads = True
 
     def recognise(self, file: SourceFile) -> Json | None:
         values = sample(file, r'"usage|"choices\\?"|"eval_count|"tokens_predicted')

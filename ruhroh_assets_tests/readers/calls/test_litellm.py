@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import pytest
@@ -91,3 +92,9 @@ def test_a_page_that_is_saved_twice_counts_once_also_without_ids(tmp_path):
 def test_daily_summaries_are_refused_with_the_remedy(tmp_path):
     day = {"startTime": "2026-07-01", "spend": 1, "users": {"u": 1}, "models": {"m": 1}}
     assert "`summarize=false`" in read(write(tmp_path, [[day]], "logs.json")).faults[0].remedy
+
+
+def test_gzipped_pages_are_whole_together(tmp_path):
+    for number, saved in enumerate([page(1, "ab", 3), page(2, "c", 3)]):
+        (tmp_path / f"{number}.json.gz").write_bytes(gzip.compress(json.dumps(saved).encode()))
+    assert len(calls(read(tmp_path, "litellm"))) == 3
