@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 
 from ruhroh_assets.cli.app import app
@@ -34,6 +35,7 @@ def main() -> None:
     gc.set_threshold(GC_THRESHOLD)
     # Nothing here multiplies matrices, and OpenBLAS's threads spin as NumPy and SciPy load.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it is reported as Ctrl-C is
     status = 1
     atexit.register(lambda: _leave(status))  # first, so that it runs after the libraries' handlers
     try:

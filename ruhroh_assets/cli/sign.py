@@ -26,6 +26,7 @@ from ruhroh_assets.review.open_items import command_line
 from ruhroh_assets.review.signing import Proposal
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.state import WindowState
+from ruhroh_assets.store.warehouse import rebuild_warehouse
 from ruhroh_assets.study.settings import Study
 
 _LONGEST_RATIONALE = 4000
@@ -116,6 +117,7 @@ def sign_window(folder: Path, window_id: str, action: Action, rationale: str, ke
     sources = Sources(Study.open(folder))
     state = WindowState.of(sources, sources.window(window_id))
     _require_signable(sources, state)
+    rebuild_warehouse(sources)  # so that what would stop the run afterwards stops it now
     proposal = Proposal.of(sources, state, action, rationale)
     _show(sources, state, proposal)
     if sys.stdin.isatty() and not typer.confirm("Sign this?"):

@@ -14,7 +14,13 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from ruhroh_assets.core.faults import NO_MEMORY, InputError, RunFailed, describe_os_error
+from ruhroh_assets.core.faults import (
+    INTERRUPTED,
+    NO_MEMORY,
+    InputError,
+    RunFailed,
+    describe_os_error,
+)
 
 _WIDTH_WHEN_PIPED = 160
 EXPECTED = (InputError, RunFailed, OSError, MemoryError)  # what a person can put right
@@ -71,8 +77,8 @@ def reporting_errors(as_json: bool = False) -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
-    except EXPECTED as error:
-        message = cause_of(error)
+    except (*EXPECTED, KeyboardInterrupt) as error:
+        message = INTERRUPTED if isinstance(error, KeyboardInterrupt) else cause_of(error)
         say(message, "red", errors=True)
         if as_json:
             print_json({"errors": message.splitlines()})

@@ -11,6 +11,7 @@ BLOCKING = ("readable", "hashes", "privacy", "consistent")
 ERRORS = (*BLOCKING, "target_identity")
 LISTED_FAULTS = 20
 NEWER, UPGRADE = "is in a newer format", "Upgrade ruhroh-assets."
+INTERRUPTED = "The run was interrupted. What was stored is unharmed, and the next run carries on."
 NO_MEMORY = "There is not enough memory. Allow more, or split the input into smaller files."
 
 CheckName = Literal["readable", "hashes", "privacy", "consistent", "target_identity", "coverage"]

@@ -3,9 +3,9 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Final, Literal, TypedDict
+from typing import Final, Literal, Self, TypedDict
 
 from ruhroh_assets.analysis.claim import exclusions
 from ruhroh_assets.analysis.comparisons.comparisons_v1 import ComparisonsDocument
@@ -106,6 +106,11 @@ class PublicBundle(Artifact):
     def comparison(self) -> PublicComparison:
         """The costs and savings that it states."""
         return PublicComparison.model_validate(self.json(self.COMPARISON))
+
+    def without_index(self) -> Self:
+        """Return only what may be published. The index has the key of the pseudonyms."""
+        public = {path: digest for path, digest in self.hashes.items() if path != INDEX}
+        return replace(self, files=HashedFiles(public, lambda path, _: self.files[path]))
 
     @property
     def is_signed(self) -> bool:

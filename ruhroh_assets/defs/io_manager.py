@@ -1,7 +1,10 @@
 """The IO manager: stores each asset's value, and loads only what is current and not blocked."""
 
 import contextlib
-from collections.abc import Iterator
+import typing
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 import dagster as dg
@@ -14,8 +17,9 @@ from ruhroh_assets.core.artifact import Artifact
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
+from ruhroh_assets.decision.bundle import PublicBundle
 from ruhroh_assets.defs.assets import ASSETS, LINEAGE
-from ruhroh_assets.defs.keys import PARTITION_TAG, STUDY_TAG, StudyKeys
+from ruhroh_assets.defs.keys import INTERNAL, PARTITION_TAG, STUDY_TAG, StudyKeys
 from ruhroh_assets.defs.session import Blocked, Session, as_failure
 from ruhroh_assets.defs.source_assets import observe_sources
 from ruhroh_assets.defs.status import Shown
@@ -77,6 +81,12 @@ def _baseline(sources: Sources, window: Window) -> Baseline | NoBaseline:
     return Baseline(window, outcomes, bills, work) if outcomes.has_runs else without_runs(window.id)
 
 
+def _wants_dict(context: dg.InputContext) -> bool:
+    """Return whether the input is annotated as a dict, which it then is for one window too."""
+    hint = context.dagster_type.typing_type
+    return (typing.get_origin(hint) or hint) in (dict, Mapping)
+
+
 class StudyStore(dg.ConfigurableIOManager):
     """A study's evidence store. It keeps a failed blocking check in force across runs."""
 
@@ -87,6 +97,7 @@ class StudyStore(dg.ConfigurableIOManager):
     )
 
     _session: Session = PrivateAttr()
+    _instance: dg.DagsterInstance | None = PrivateAttr(None)
     _run_window: str | None = PrivateAttr(None)
 
     @property
@@ -96,6 +107,7 @@ class StudyStore(dg.ConfigurableIOManager):
     @contextlib.contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["StudyStore"]:
         self._session = Session(locate(Path(self.folder)), LINEAGE)
+        self._instance = context.instance
         self._run_window = context.run.tags.get(PARTITION_TAG) if context.run else None
         session, keys = self._session, StudyKeys(tuple(self.key_prefix))
         if self._run_window and context.instance:
@@ -110,9 +122,11 @@ class StudyStore(dg.ConfigurableIOManager):
         finally:
             with as_failure(), session.closing(rebuild_warehouse=self.rebuilds_warehouse) as states:
                 for state in states:
-                    if session.computed and context.instance:
+                    if (session.computed or session.met_block) and context.instance:
+                        wanted = context.run and context.run.asset_selection
+                        tried = [n for n in ASSETS if not wanted or keys.asset(n) in wanted]
                         shown = Shown(context.instance, keys, session.sources)
-                        shown.after_run(state, sorted(session.computed))
+                        shown.after_run(state, session.computed, tried if session.met_block else ())
 
     def handle_output(self, context: dg.OutputContext, obj: Artifact) -> None:
         self.save(obj, context.asset_partition_key)
@@ -125,10 +139,34 @@ class StudyStore(dg.ConfigurableIOManager):
     def load_input(self, context: dg.InputContext) -> object:
         """Return one window's value or, for several windows, a dict of them by window."""
         name, window_ids = context.asset_key.path[-1], context.asset_partition_keys
-        values = {window_id: self.load(name, window_id) for window_id in window_ids}
-        if context.has_partition_key and len(values) == 1:
-            return values[window_ids[0]]
-        return values
+        if INTERNAL in context.definition_metadata:
+            return self.load(name, context.asset_partition_key)
+        with as_failure():
+            if context.has_partition_key and len(window_ids) == 1 and not _wants_dict(context):
+                return self._for_project(name, window_ids[0])
+            self._require_partitions()
+            return {window_id: self._for_project(name, window_id) for window_id in window_ids}
+
+    def _require_partitions(self) -> None:
+        """Raise unless every window is a partition, since a sum over some would pass for all."""
+        keys = StudyKeys(tuple(self.key_prefix))
+        name, instance = keys.name("windows"), self._instance
+        known = instance.get_dynamic_partitions(name) if instance else ()
+        if missing := [window for window in self._session.sources.windows if window not in known]:
+            raise Blocked(
+                f"Dagster has no partition yet for {listed(missing)}, so the study's windows can't "
+                f"be read together. The sensor {keys.name('new_evidence')} adds them."
+            )
+
+    def _for_project(self, name: str, window_id: str) -> object:
+        """Return a value for an asset that is not the study's, which may change or publish it."""
+        value = self._load(name, window := self._window(window_id))
+        if not isinstance(value, Artifact):
+            return value
+        if value.withheld:
+            raise Blocked(f"{name} is withheld for window {window.id}: {value.withheld}")
+        value = replace(value, summary=deepcopy(value.summary), details=deepcopy(value.details))
+        return value.without_index() if isinstance(value, PublicBundle) else value
 
     def load(self, name: str, window_id: str) -> object:
         """Return an asset's or a source asset's value in one window."""
@@ -145,5 +183,6 @@ class StudyStore(dg.ConfigurableIOManager):
             return load_source(name, self._session.sources, window)
         state = self._session.state(window)
         if obstacle := state.obstacle(name):
+            self._session.met_block |= name in state.current or name in state.blocked_by
             raise Blocked(f"{name} can't be read for window {window.id}. {obstacle}")
         return state.get(ASSETS[name].value_type)

@@ -13,6 +13,8 @@ from ruhroh_assets.core.canonical import sha256
 PARTITION_TAG = "dagster/partition"
 DATA_VERSION_TAG = "dagster/data_version"
 STUDY_TAG = "ruhroh_assets/study"  # on the runs of a study's job
+RESULT_TAG = "ruhroh_assets/result"  # on an asset's events: the version of all that its run showed
+INTERNAL = "ruhroh_assets/internal"  # in the metadata of the inputs of a study's assets
 STUDY_VARIABLE = "RUHROH_STUDY"  # the study that `defs.location` loads
 REPORTS_VARIABLE = "RUHROH_REPORTS_URL"  # where `evidence/` is served, for links to the reports
 _PART = re.compile(r"[A-Za-z][A-Za-z0-9_]*")

@@ -23,11 +23,11 @@ import pyarrow as pa
 from filelock import FileLock
 from sqlalchemy.exc import DBAPIError
 
-from ruhroh_assets.core.faults import Fault, InputError, RunFailed
+from ruhroh_assets.core.faults import INTERRUPTED, Fault, InputError, RunFailed
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.defs.keys import STUDY_TAG, StudyKeys, study_id
-from ruhroh_assets.defs.runs import INTERRUPTED, ending_on_interrupt, run_in_turn
+from ruhroh_assets.defs.runs import ending_on_interrupt, run_in_turn
 from ruhroh_assets.defs.source_assets import observe_sources
 from ruhroh_assets.defs.sqlite_dialect import sharing_connections
 from ruhroh_assets.defs.status import QUIET, Shown, batches_lock

@@ -14,7 +14,7 @@ from typing import Any
 
 import dagster as dg
 
-from ruhroh_assets.core.faults import RunFailed
+from ruhroh_assets.core.faults import INTERRUPTED, RunFailed
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.defs.assets import ASSETS
 from ruhroh_assets.defs.io_manager import DUCKDB, StudyStore
@@ -27,8 +27,6 @@ from ruhroh_assets.report.export import mend_export
 from ruhroh_assets.store.state import WindowState
 from ruhroh_assets.store.store import Store
 from ruhroh_assets.study.disk import code_version
-
-INTERRUPTED = "The run was interrupted. What was stored is unharmed, and the next run carries on."
 
 
 def evidence_job(folder: Path, keys: StudyKeys) -> Any:  # Dagster doesn't export the type
@@ -65,6 +63,7 @@ def _materialize(
                 asset_key=result.asset_key,
                 metadata=result.metadata,
                 data_version=result.data_version,
+                tags=result.tags,
             )
         else:
             yield result
@@ -164,7 +163,7 @@ def run_in_turn(shown: Shown, windows: Sequence[Window]) -> list[WindowState]:
                 states.append(state)
                 continue
         result = None
-        if due := shown.due_assets(state):
+        if due := shown.due_assets(state, shown.other_results(state)):
             job = job or _one_step_job(shown)
             with sharing(sources), ending_on_interrupt():
                 result = job.execute_in_process(

@@ -121,9 +121,9 @@ def _requests(shown: Shown, scan: _Scan, cursor: _Cursor) -> tuple[list[dg.RunRe
                 continue
             observe_sources(shown.instance, shown.keys, scan.sources, found.state)
             compared += 1
-            if not (other_versions := shown.other_versions(found.state)):
+            if not (other_results := shown.other_results(found.state)):
                 cursor.confirmed[window.id] = situation
-            outdated += other_versions
+            outdated += other_results
         asked = cursor.asked.pop(window.id, [])
         if due := shown.due_assets(found.state, outdated):
             cursor.asked[window.id] = [*asked, situation][-_ATTEMPTS:]

@@ -65,6 +65,7 @@ class Session:
         self._entered: dict[str, Window] = {}
         self._states: dict[str, WindowState] = {}  # of locked windows, until they are written
         self.computed: set[str] = set()  # the assets that it has recorded
+        self.met_block = False  # whether a failed check kept it from loading an input
 
     @cached_property
     def sources(self) -> Sources:

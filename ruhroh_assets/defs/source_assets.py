@@ -50,7 +50,7 @@ def study_file_check(folder: Path, keys: StudyKeys) -> dg.AssetChecksDefinition:
     @dg.asset_check(
         asset=keys.asset(study_file.name),
         name=_READABLE,
-        description="study.yaml can be read, and gives at least one window.",
+        description="study.yaml and the store can be read, and there is at least one window.",
     )
     def readable() -> dg.AssetCheckResult:
         try:
@@ -122,8 +122,9 @@ def _metadata(
     """Return a source asset's files in the window, by hash, and what became of their records."""
     window, tables, links = state.window, [], Metadata()
     if files := _files(source, sources, window):
-        more = f"And {len(files) - _MOST_FILES:,} more." if len(files) > _MOST_FILES else None
-        tables.append(TextTable("Files", ["Path", "SHA-256"], files[:_MOST_FILES], more))
+        more = f"And {len(files) - _MOST_FILES:,} more. " if len(files) > _MOST_FILES else ""
+        note = f"{more}The hashes are from when this asset's part of the files last changed."
+        tables.append(TextTable("Files", ["Path", "SHA-256"], files[:_MOST_FILES], note))
     if source.section and sources.evidence(source.section).supplied:
         tables.append(intake_table(intakes(sources, window, [source.section])))
     if source.name == "reviews" and (standings := state.standings):

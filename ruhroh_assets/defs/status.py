@@ -20,7 +20,7 @@ from ruhroh_assets.core.faults import InputError, Verdict
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
 from ruhroh_assets.defs.assets import ASSETS
-from ruhroh_assets.defs.keys import DATA_VERSION_TAG, PARTITION_TAG, STUDY_TAG, StudyKeys, study_id
+from ruhroh_assets.defs.keys import PARTITION_TAG, RESULT_TAG, STUDY_TAG, StudyKeys, study_id
 from ruhroh_assets.defs.window_asset import check_result
 from ruhroh_assets.io.bucket import is_remote
 from ruhroh_assets.io.locks import is_locked
@@ -69,6 +69,11 @@ class Shown:
         for window_id in {*known} - {*kept}:
             self.instance.delete_dynamic_partition(name, window_id)
         self.instance.add_dynamic_partitions(name, [item for item in wanted if item not in kept])
+        if wanted and {*known} - {*wanted}:  # a check may still open on a removed window's result
+            state = WindowState.of(self.sources, self.sources.window(wanted[-1]))
+            for asset, verdict in state.verdicts:
+                self._repeat(state, asset, verdict)
+            self._repeat_failures(state.window.id, ASSETS)
 
     def _status(self, name: str, window: Window) -> dg.AssetPartitionStatus | None:
         if name not in self._statuses:
@@ -91,18 +96,25 @@ class Shown:
             return materialized
         return not materialized and status != dg.AssetPartitionStatus.IN_PROGRESS
 
-    def other_versions(self, state: WindowState) -> list[str]:
-        """Return the assets that another instance has materialized since this one did."""
-        names = []
-        for name, value in state.current.items():
-            wanted = dg.AssetRecordsFilter(
-                self.keys.asset(name), asset_partitions=[state.window.id]
-            )
-            for record in self.instance.fetch_materializations(wanted, limit=1).records:
-                tags = (record.asset_materialization and record.asset_materialization.tags) or {}
-                stored = not (value.blocked or value.withheld)
-                names += [name] if stored and tags.get(DATA_VERSION_TAG) != value.digest else []
-        return names
+    def _shown_tags(self, name: str, state: WindowState) -> Mapping[str, str]:
+        """Return the tags of the latest event that is of the kind that the asset's value gives."""
+        value = state.current[name]
+        wanted = dg.AssetRecordsFilter(self.keys.asset(name), asset_partitions=[state.window.id])
+        if value.blocked or value.withheld:
+            records = self.instance.fetch_observations(wanted, limit=1).records
+        else:
+            records = self.instance.fetch_materializations(wanted, limit=1).records
+        event = records and (records[0].asset_observation or records[0].asset_materialization)
+        return (event.tags or {}) if event else {}
+
+    def other_results(self, state: WindowState) -> list[str]:
+        """Return the assets whose result a review or another instance has changed since."""
+        return [
+            name
+            for name, value in state.current.items()
+            if ASSETS[name].result_tags(value, self.sources, state)[RESULT_TAG]
+            != self._shown_tags(name, state).get(RESULT_TAG)
+        ]
 
     def due_assets(self, state: WindowState, also: Collection[str] = ()) -> list[dg.AssetKey]:
         """Return the assets that are stale or wrongly shown, and all that is downstream of them."""
@@ -152,15 +164,17 @@ class Shown:
         limit = _SILENT_SECONDS if is_local or run.status != _Status.STARTING else _LAUNCH_SECONDS
         return run.status == _Status.QUEUED or (self.sources.now - updated).total_seconds() <= limit
 
-    def after_run(self, state: WindowState, computed: Collection[str]) -> None:
-        """Report what a run that computed these assets leaves Dagster to show wrongly."""
+    def after_run(
+        self, state: WindowState, computed: Collection[str], tried: Collection[str]
+    ) -> None:
+        """Report what Dagster would show wrongly of the assets that a run computed or tried."""
         blocked = {
             name: [f"{name}.{verdict.name}" for verdict in value.verdicts if verdict.blocks]
             for name, value in state.current.items()
             if name in computed and value.blocked
         }
         for name, checks in state.blocked_by.items():
-            if any(check.partition(".")[0] in computed for check in checks):
+            if name in tried or any(check.partition(".")[0] in computed for check in checks):
                 blocked[name] = checks
         if blocked:
             self._report(
@@ -202,7 +216,9 @@ class Shown:
                 partition=window_id,
             )
         summary = f"{'Withdrawn' if name == 'public_bundle' else 'Blocked'}: {reason}"
-        yield dg.AssetObservation(key, summary, {"Summary": summary}, window_id)
+        value = state.current.get(name)
+        tags = ASSETS[name].result_tags(value, self.sources, state) if value else None
+        yield dg.AssetObservation(key, summary, {"Summary": summary}, window_id, tags)
 
     def _failing_windows(self) -> dict[tuple[str, str], list[str]]:
         """Return the exported windows in which each check fails, by asset and check."""

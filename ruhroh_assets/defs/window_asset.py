@@ -19,7 +19,7 @@ from ruhroh_assets.analysis.recommendation.document import Recommendation
 from ruhroh_assets.core.artifact import Artifact
 from ruhroh_assets.core.faults import BLOCKING, ERRORS, Verdict
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.defs.keys import REPORTS_VARIABLE, StudyKeys
+from ruhroh_assets.defs.keys import INTERNAL, REPORTS_VARIABLE, RESULT_TAG, StudyKeys
 from ruhroh_assets.defs.session import Blocked, Session, as_failure
 from ruhroh_assets.report.charts import charts_markdown
 from ruhroh_assets.report.lead import recommended, with_lead
@@ -27,7 +27,9 @@ from ruhroh_assets.report.markdown import escape
 from ruhroh_assets.report.view import TextTable
 from ruhroh_assets.report.views import BASELINE_EXCLUSIONS, view_of_value
 from ruhroh_assets.review.open_items import NextStep, accepted_note, next_steps_for
-from ruhroh_assets.store.state import WindowState
+from ruhroh_assets.sources.reading import digest_of
+from ruhroh_assets.sources.study_sources import Sources
+from ruhroh_assets.store.state import WindowState, input_digests
 from ruhroh_assets.study.disk import code_version
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 
@@ -166,6 +168,13 @@ class WindowAsset:
             value = replace(value, details={**value.details, BASELINE_EXCLUSIONS: excluded})
         return value
 
+    def result_tags(self, value: Artifact, sources: Sources, state: WindowState) -> dict[str, str]:
+        """Return the tag by which Dagster's record of a run is compared with the store."""
+        # The data version leaves out what Dagster also shows: staleness, and accepted warnings.
+        inputs = input_digests(self.inputs, sources, state.window, state.current)
+        accepted = [accepted_note(verdict, state.reviews) for verdict in value.verdicts]
+        return {RESULT_TAG: digest_of(value.digest, code_version(), inputs, accepted)[:32]}
+
     def definition(self, keys: StudyKeys) -> dg.AssetsDefinition:
         """Return Dagster's asset for one study."""
 
@@ -178,7 +187,7 @@ class WindowAsset:
             group_name=keys.name(self.group_name),
             kinds={self.kind},
             partitions_def=keys.windows,
-            ins={name: dg.AssetIn(keys.asset(name)) for name in self.inputs},
+            ins={n: dg.AssetIn(keys.asset(n), metadata={INTERNAL: True}) for n in self.inputs},
             check_specs=self.check_specs(keys),
             code_version=code_version(),
             io_manager_key=keys.store,
@@ -200,6 +209,7 @@ class WindowAsset:
             window = session.enter(context.partition_key)
             value = self.compute(inputs, getattr(context.resources, keys.duckdb))
             state = session.state(window)
+            tags = self.result_tags(value, session.sources, state)
             if value.blocked or value.withheld:
                 session.record(window, value)
             else:
@@ -207,7 +217,7 @@ class WindowAsset:
         if metadata:
             version = dg.DataVersion(value.digest)
             yield dg.MaterializeResult(
-                asset_key=key, value=value, metadata=metadata, data_version=version
+                asset_key=key, value=value, metadata=metadata, data_version=version, tags=tags
             )
         for verdict in value.verdicts:
             yield check_result(verdict, value, state, keys)
@@ -215,7 +225,7 @@ class WindowAsset:
             names, reasons = listed(v.name for v in failed), " ".join(v.message for v in failed)
             raise Blocked(f"Window {window.id} is blocked by the check {names}. {reasons}")
         if value.withheld:
-            yield from _withhold(context, key, value.withheld)
+            yield from _withhold(context, key, value.withheld, tags)
 
     def check_specs(self, keys: StudyKeys) -> list[dg.AssetCheckSpec]:
         """Return the asset's check specs."""
@@ -234,13 +244,13 @@ class WindowAsset:
 
 
 def _withhold(
-    context: dg.AssetExecutionContext, key: dg.AssetKey, reason: str
+    context: dg.AssetExecutionContext, key: dg.AssetKey, reason: str, tags: Mapping[str, str]
 ) -> Iterator[dg.AssetObservation]:
     """Say why there is no value. Dagster can't unmaterialize one, so an earlier one fails."""
     wanted = dg.AssetRecordsFilter(key, asset_partitions=[context.partition_key])
     earlier = context.instance.fetch_materializations(wanted, limit=1).records
     summary = f"{'Withdrawn' if earlier else 'Withheld'}: {reason}"
-    yield dg.AssetObservation(key, summary, {"Summary": summary}, context.partition_key)
+    yield dg.AssetObservation(key, summary, {"Summary": summary}, context.partition_key, tags)
     if earlier:
         raise Blocked(summary)
     context.log.warning(summary)

@@ -15,13 +15,14 @@ from ruhroh_assets.core.faults import ERRORS, InputError
 from ruhroh_assets.report.html import templates
 from ruhroh_assets.report.overview import overview_path
 from ruhroh_assets.store.listing import Listing, exported_listings
+from ruhroh_assets.store.store import Store
 from ruhroh_assets.study.disk import EXPORT, read_if_there
 from ruhroh_assets.study.settings import Study
 
 HOST = "127.0.0.1"  # neither this server nor Dagster's has a login
 _HTML = "text/html; charset=utf-8"
 _ROW_HEIGHT = 74
-_Status = Literal["current", "warning", "failed", "blocked", "withheld", "not computed"]
+_Status = Literal["computed", "warning", "failed", "blocked", "withheld", "not computed"]
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def _status(name: str, listing: Listing | None) -> _Status:
     if name in listing["not_computed"]:
         return "blocked" if listing["held_by"] else "not computed"
     has_files = any(artifact["asset"] == name for artifact in listing["artifacts"])
-    return "withheld" if name == "public_bundle" and not has_files else "current"
+    return "withheld" if name == "public_bundle" and not has_files else "computed"
 
 
 def _nodes(graph: Graph, listing: Listing | None) -> dict[str, _Node]:
@@ -81,12 +82,15 @@ def _nodes(graph: Graph, listing: Listing | None) -> dict[str, _Node]:
 
 def render_start_page(folder: Path, graph: Graph, window_id: str | None) -> str:
     """Return the page for a window: by default the last one that fails, or else the last one."""
+    listings = {listing["window_id"]: listing for listing in exported_listings(folder)}
     error = None
     try:
         Study.open(folder)
+        store = Store(folder)
+        for name in listings:
+            store.manifest(name)
     except InputError as mistake:
         error = str(mistake)
-    listings = {listing["window_id"]: listing for listing in exported_listings(folder)}
     failing = [name for name, listing in listings.items() if listing["held_by"]]
     shown = listings.get(window_id or next(reversed(failing or listings), ""))
     nodes = _nodes(graph, shown)

@@ -29,9 +29,9 @@ from ruhroh_assets.human.ledger import InterventionLedger, WorkEvent
 from ruhroh_assets.io.bucket import is_remote
 from ruhroh_assets.io.locks import lock
 from ruhroh_assets.sources.study_sources import Sources
-from ruhroh_assets.store.listing import LISTING, VERSION, Listing, listing_files
+from ruhroh_assets.store.listing import LISTING, VERSION, ListedFile, Listing, listing_files
 from ruhroh_assets.store.store import Store
-from ruhroh_assets.study.disk import STORE, WAREHOUSE, write_atomically
+from ruhroh_assets.study.disk import EXPORT, STORE, WAREHOUSE, read_if_there, write_atomically
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
 from ruhroh_assets.technical.runs import Run, Span
 
@@ -81,16 +81,27 @@ def _query(
     )
 
 
+def _is_stored(store: Store, ref: ListedFile, export: Path) -> bool:
+    """Return whether the store has a file. One that it has lost is put back from the export."""
+    if store.get(ref["sha256"]) is not None:
+        return True
+    content = read_if_there(export / ref["path"])
+    return content is not None and store.keep(content).name == ref["sha256"]
+
+
 def _stored_views(sources: Sources) -> Iterator[tuple[str, str]]:
     store, files = Store(sources.study.folder.resolve()), defaultdict[str, dict[str, Path]](dict)
     tables = _tables()
     wanted = {*_DOCUMENTS.values(), *(path for path, _ in tables.values())}
     for content in listing_files(sources.study.folder, sources.windows):
         window: Listing = json.loads(content)
-        files[LISTING][window["window_id"]] = store.keep(content)
-        for ref in window["artifacts"]:
-            if ref["path"] in wanted and (file := store.object_path(ref["sha256"])).exists():
-                files[ref["path"]][window["window_id"]] = file
+        refs = [ref for ref in window["artifacts"] if ref["path"] in wanted]
+        export = sources.study.folder / EXPORT / window["window_id"]
+        # A window is whole or absent, so that no view counts what another lacks.
+        if all(_is_stored(store, ref, export) for ref in refs):
+            files[LISTING][window["window_id"]] = store.keep(content)
+            for ref in refs:
+                files[ref["path"]][window["window_id"]] = store.object_path(ref["sha256"])
     for name, path in _DOCUMENTS.items():
         # Unlike `read_parquet`, `read_text` passes over a file that is gone.
         columns = f"if(content IS NULL, error('{_GONE}'), content)::JSON AS content"

@@ -12,10 +12,9 @@ import dagster as dg
 import pytest
 import sqlalchemy as sa
 
-from ruhroh_assets.core.faults import RunFailed
+from ruhroh_assets.core.faults import INTERRUPTED, RunFailed
 from ruhroh_assets.defs import launch, session
 from ruhroh_assets.defs.launch import open_instance
-from ruhroh_assets.defs.runs import INTERRUPTED
 from ruhroh_assets.defs.sqlite_dialect import sharing_connections
 from ruhroh_assets.report import export
 from ruhroh_assets.sources.study_sources import Sources

@@ -10,13 +10,14 @@ import pytest
 from dagster._annotations import is_public
 from dagster_duckdb import DuckDBResource
 
+from ruhroh_assets.decision.bundle import INDEX
 from ruhroh_assets.defs import build_definitions
 from ruhroh_assets.defs.keys import STUDY_TAG, StudyKeys, study_id
 from ruhroh_assets.defs.status import Shown
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.technical.outcomes import TechnicalOutcomes
-from ruhroh_assets_tests.studies import MONTHS, run_rows, table_study, write_csv
+from ruhroh_assets_tests.studies import MONTHS, compute, run_rows, table_study, write_csv
 from ruhroh_assets_tests.support import ROOT
 
 pytestmark = pytest.mark.integration
@@ -124,3 +125,54 @@ def test_only_public_methods_of_the_instance_are_called():
     used = set(re.findall(r"(?<!\w)(?:instance|DagsterInstance)\.(\w+)\(", source))
     private = [n for n in used if not is_public(inspect.getattr_static(dg.DagsterInstance, n))]
     assert "get_run_records" in used and private == []
+
+
+def test_all_windows_are_read_together_only_when_each_is_a_partition(project, instance):
+    materialize(project, instance, OUTCOMES, window="july")
+    for dropped in ("june", "july"):
+        instance.delete_dynamic_partition("agents__windows", dropped)
+        [failure] = materialize(project, instance, counts_by_window.key).get_step_failure_events()
+        assert "no partition yet for june" in failure.event_specific_data.error.to_string()
+
+
+def test_an_input_that_is_annotated_as_a_dict_is_one_for_a_single_window(tmp_path, instance):
+    every = dg.AssetIn(OUTCOMES, partition_mapping=dg.AllPartitionMapping())
+
+    @dg.asset(ins={"outcomes": every}, partitions_def=WINDOWS)
+    def names(outcomes: dict[str, TechnicalOutcomes]) -> list:
+        return list(outcomes)
+
+    instance.delete_dynamic_partition("agents__windows", "july")
+    study = build_definitions(table_study(tmp_path, windows=MONTHS[:1]), "agents")
+    project = dg.Definitions.merge(dg.Definitions(assets=[names]), study)
+    result = materialize(project, instance, OUTCOMES, names.key, window="june")
+    assert result.output_for_node("names") == ["june"]
+
+
+def test_a_bundle_loads_without_its_private_index_and_not_when_withheld(tmp_path, instance):
+    study = table_study(tmp_path, run_rows(months=(7,)), windows=MONTHS)
+    project, key = build_definitions(study, "agents"), dg.AssetKey(["agents", "public_bundle"])
+    stored = compute(study, "july").current["public_bundle"]
+    loaded = project.load_asset_value(key, partition_key="july", instance=instance)
+    assert dict(loaded.files) == {p: stored.files[p] for p in stored.files if p != INDEX}
+    assert INDEX in stored.files and all(path.startswith("public/") for path in loaded.files)
+    compute(study, "june")
+    with pytest.raises(dg.Failure, match="withheld for window june: this window has no runs"):
+        project.load_asset_value(key, partition_key="june", instance=instance)
+
+
+def test_what_one_asset_does_to_a_value_no_other_sees(tmp_path, instance):
+    ours = {"ins": {"outcomes": dg.AssetIn(OUTCOMES)}, "partitions_def": WINDOWS}
+
+    @dg.asset(**ours)
+    def first(outcomes: TechnicalOutcomes) -> None:
+        outcomes.summary["targets"].clear()
+
+    @dg.asset(**ours, deps=[first])
+    def second(outcomes: TechnicalOutcomes) -> list:
+        return list(outcomes.summary["targets"])
+
+    study = build_definitions(table_study(tmp_path, windows=MONTHS), "agents")
+    project = dg.Definitions.merge(dg.Definitions(assets=[first, second]), study)
+    result = materialize(project, instance, OUTCOMES, first.key, second.key, window="july")
+    assert result.output_for_node("second") == ["a", "b"]

@@ -18,11 +18,13 @@ from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.store import Store
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets_tests.decision.samples import DECISION
+from ruhroh_assets_tests.economy.ledgers import turns, write_lines
 from ruhroh_assets_tests.histories import code
 from ruhroh_assets_tests.logged_work import logged_study, write_session
 from ruhroh_assets_tests.servers import eventually
 from ruhroh_assets_tests.studies import (
     MONTHS,
+    compute,
     run_row,
     run_rows,
     table_study,
@@ -55,6 +57,17 @@ class Daemon:
                 asset_selection=assets,
                 raise_on_error=False,
             )
+
+    def review(self, action, subject):
+        form = {"window": "all", "action": action, "subject": subject, "reason": "Seen"}
+        config = {"ops": {"form": {"config": form}}}
+        self.defs.resolve_job_def("review").execute_in_process(config, self.instance)
+
+    def latest(self, check, asset="technical_outcomes"):
+        """Return the description that a check's page opens on."""
+        key = dg.AssetCheckKey(dg.AssetKey(asset), check)
+        found = self.instance.event_log_storage.get_latest_asset_check_execution_by_key([key])
+        return found[key].evaluation and found[key].evaluation.description
 
     def tick(self, launch=True):
         context = dg.build_sensor_context(
@@ -110,19 +123,14 @@ def test_a_run_that_achieves_nothing_is_tried_twice_and_then_named(daemon):
 
 
 def test_a_window_that_is_blocked_again_shows_its_checks_as_skipped_again(tmp_path, daemon):
-    def latest(check):
-        key = dg.AssetCheckKey(dg.AssetKey("technical_outcomes"), check)
-        found = daemon.instance.event_log_storage.get_latest_asset_check_execution_by_key([key])
-        return found[key].evaluation and found[key].evaluation.description
-
     rows = run_rows(months=(6, 7))
     daemon.tick(launch=False)
     for repeated in (0, 1):
         write_csv(tmp_path / "runs.csv", [*rows, rows[repeated]])
         daemon.run("june")
-        assert latest("coverage").startswith("Skipped: window june is blocked")
+        assert daemon.latest("coverage").startswith("Skipped: window june is blocked")
         daemon.run("july")
-        assert latest("consistent").startswith("Window june:")
+        assert daemon.latest("consistent").startswith("Window june:")
 
 
 def test_a_run_holds_its_lock_while_it_reports(tmp_path, daemon, monkeypatch):
@@ -321,3 +329,53 @@ def test_a_baselines_new_evidence_reruns_the_windows_that_name_it(tmp_path, daem
     assert daemon.tick() == ["june", "july"]
     assert "1 task dropped (task-50)" in result.read_text()
     assert daemon.tick() == []
+
+
+@pytest.mark.parametrize(
+    ("asset", "check"), [("technical_outcomes", "coverage"), ("economy_health", "economy")]
+)
+def test_a_review_in_another_instance_shows_here_too(tmp_path, daemon, asset, check):
+    write_csv(tmp_path / "runs.csv", [*run_rows(), run_row("a", 50, cost="")])
+    write_lines(tmp_path / "ledger.jsonl", turns(2, 2))
+    calls = [{"path": "ledger.jsonl", "format": "cloud-ledger"}]
+    write_settings(tmp_path, calls=calls, windows=[{"id": "all"}])
+    daemon.tick()
+    for action, accepted in ((("accept", check), True), (("revoke", "1"), False)):
+        with dg.DagsterInstance.ephemeral() as elsewhere:
+            Daemon(tmp_path, elsewhere).review(*action)
+        assert daemon.tick() == ["all"] and daemon.tick() == []
+        assert ("Accepted in review 1" in daemon.latest(check, asset)) == accepted
+    daemon.review("accept", check)
+    assert "Accepted in review 3" in daemon.latest(check, asset) and daemon.tick() == []
+
+
+def test_another_blocker_that_another_instance_found_shows_here_too(tmp_path, daemon):
+    rows = run_rows(months=(6, 7))
+    write_csv(tmp_path / "runs.csv", [*rows, rows[0]])
+    daemon.tick()
+    write_csv(tmp_path / "runs.csv", [*rows, run_row("a", 50, month=6, cost="much")])
+    compute(tmp_path, "june"), compute(tmp_path, "july")
+    daemon.ahead = timedelta(minutes=1)  # a broken file that is younger may be half written
+    assert "june" in daemon.tick() and daemon.tick() == []
+    assert daemon.latest("readable").startswith("Window june:")
+    assert "cost" in daemon.latest("readable")
+
+
+def test_an_asset_that_is_run_in_a_blocked_window_shows_its_checks_as_skipped(tmp_path, daemon):
+    rows = run_rows(months=(6, 7))
+    write_csv(tmp_path / "runs.csv", [*rows, rows[0]])
+    daemon.tick()
+    assert not daemon.run("june", [dg.AssetKey("comparisons")]).success
+    assert daemon.latest("regression", "comparisons").startswith("Skipped: window june")
+
+
+def test_a_removed_windows_failure_is_no_longer_the_latest_result(tmp_path, daemon):
+    rows = run_rows(months=(6, 7))
+    july = MONTHS[1] | {"baseline": None}
+    write_csv(tmp_path / "runs.csv", [*rows, rows[0]])
+    write_settings(tmp_path, windows=[MONTHS[0], july])
+    daemon.tick()
+    assert daemon.latest("consistent").startswith("Window june:")
+    write_settings(tmp_path, windows=[july])
+    assert daemon.tick() == []
+    assert daemon.latest("consistent").startswith("Window july:")

@@ -119,7 +119,7 @@ def ui(tmp_path_factory):
 
 
 def test_the_printed_link_has_the_whole_graph_and_leads_to_cost_and_report(ui):
-    ui.shows(ui.start, "duckdb · current", "start")
+    ui.shows(ui.start, "duckdb · computed", "start")
     for name in ASSETS:
         box = ui.page.locator("svg a", has_text=name).first.bounding_box()
         assert 0 <= box["x"] <= 1280 - box["width"] and 0 <= box["y"] <= 800 - box["height"]

@@ -2,14 +2,17 @@
 
 import errno
 import itertools
+import json
 import os
 import resource
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from ruhroh_assets.core.faults import INTERRUPTED
 from ruhroh_assets.decision.signature import NAMESPACE
 from ruhroh_assets.defs.window_asset import WindowAsset
 from ruhroh_assets.io import ssh_keygen
@@ -220,3 +223,13 @@ def test_a_decision_is_frozen_whole_or_not_at_all(tmp_path):
         proposal.record(signature)
     assert len(seen) > 20 and set(seen) == {None}
     assert Revision.latest(study, "july").open().statement == proposal.statement
+
+
+def test_sigterm_while_the_sources_are_read_is_reported(change):
+    program = (
+        "import signal; from ruhroh_assets.cli import main, run;"
+        "run.intakes = lambda *_: signal.raise_signal(signal.SIGTERM); main()"
+    )
+    command = [sys.executable, "-c", program, "run", change.study, "--json"]
+    done = subprocess.run(command, capture_output=True)
+    assert (done.returncode, json.loads(done.stdout)) == (1, {"errors": [INTERRUPTED]})

@@ -4,11 +4,19 @@ from datetime import date, timedelta
 import pytest
 
 from ruhroh_assets.core.faults import InputError
+from ruhroh_assets.report.export import export
 from ruhroh_assets.report.overview import overview_path, rebuild_overview, render_overview
 from ruhroh_assets.report.start_page import Graph, render_start_page
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.study.settings import Study
-from ruhroh_assets_tests.studies import MONTHS, run_json, run_rows, table_study, write_settings
+from ruhroh_assets_tests.studies import (
+    MONTHS,
+    compute,
+    run_json,
+    run_rows,
+    table_study,
+    write_settings,
+)
 
 
 def row(target="a", currency="USD", accepted=5, **costs):
@@ -117,3 +125,11 @@ def test_run_names_it_and_it_goes_with_the_second_window(tmp_path):
 def test_advice_is_as_guarded_as_in_the_report(changes, said):
     choice = {"is_main": True, "target": "agent", "benchmark": None, "chosen": None} | changes
     assert said in render_overview([day(0, row(), recommendations=[choice]), day(1, row())])
+
+
+def test_the_start_page_names_a_damaged_manifest(tmp_path):
+    study = table_study(tmp_path, run_rows("a", tasks=3))
+    export(Sources(Study.open(study)), compute(study, until="technical_outcomes"))
+    (study / "store/windows/all.json").write_text("{")
+    graph = Graph({"rebound": []}, {"rebound": "python"}, "", "")
+    assert "all.json is damaged" in render_start_page(study, graph, None).replace(": is", " is")
