@@ -5,6 +5,7 @@ Reading agent logs takes less time than importing all the readers and views, so 
 
 import contextlib
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -39,8 +40,9 @@ from ruhroh_assets.readers.agent_logs.reader import (
     ClaudeCodeReader,
     CodexReader,
 )
-from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.readers.base import SourceFile, Unit
 from ruhroh_assets.sources.listing import list_files, size_of
+from ruhroh_assets.sources.passed_over import passed_over, unread_fault
 from ruhroh_assets.technical.calls import IS_CALL
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets.technical.session_records import Records, settled
@@ -131,7 +133,10 @@ def logged_usage(files: Sequence[SourceFile], given: Sequence[str]) -> FoundUsag
         "deduplicated": {},
         "left_out": {},
     }
-    return FoundUsage(to_table(Run), call_spans(calls), list(found.faults), {SOURCE_ID: counts})
+    units, readers = [Unit(file) for _, file in logs], dict.fromkeys(r for r, _ in logs)
+    unread = {str(f.path): reader for reader in readers for f in passed_over(reader, files, units)}
+    faults = [*found.faults, *itertools.starmap(unread_fault, sorted(unread.items()))]
+    return FoundUsage(to_table(Run), call_spans(calls), faults, {SOURCE_ID: counts})
 
 
 def _usage(path: Path, given: Sequence[str]) -> FoundUsage:

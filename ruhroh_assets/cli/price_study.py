@@ -1,8 +1,7 @@
 """The runs or calls that `price` is given, read as a study of that one source would be."""
 
-import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,9 +12,11 @@ from ruhroh_assets.cli.price import FoundUsage, logged_usage, settings_error, wi
 from ruhroh_assets.cli.show import on_this_machine
 from ruhroh_assets.core.contract import Json
 from ruhroh_assets.core.faults import BLOCKING, LISTED_FAULTS, Fault, InputError
+from ruhroh_assets.readers.base import Unit
 from ruhroh_assets.sources.discovery import Discovery, discover
 from ruhroh_assets.sources.intake import intakes
 from ruhroh_assets.sources.listing import list_files
+from ruhroh_assets.sources.passed_over import passed_over
 from ruhroh_assets.sources.runs import call_files, run_files
 from ruhroh_assets.sources.study_sources import EVERYTHING, Sources
 from ruhroh_assets.study.settings import Study, StudySettings
@@ -40,18 +41,21 @@ def discovered_usage(path: Path, given: Sequence[str]) -> FoundUsage:
         counts = {intake.reading.id: intake.wire() for intake in intakes(sources)}
         found = FoundUsage(runs, spans, faults, counts)
     if not len(found.runs):
-        found.faults.extend(_unread_logs(discovery))
+        found.faults.extend(_unread_logs(path, discovery, {f.file for f in found.faults}))
     return found
 
 
-def _unread_logs(discovery: Discovery) -> list[Fault]:
-    """Return a fault for each log beside the priced ones that no reader knows."""
+def _unread_logs(path: Path, discovery: Discovery, reported: Collection[str]) -> list[Fault]:
+    """Return a fault for each file beside the priced ones that may hold calls, but isn't read."""
+    files, skipped = list_files(path.resolve(), "new"), set(discovery.skipped)
+    units = [Unit(file) for file in files if file.path not in skipped]
+    readers = {source.reader.name: source.reader for source in discovery.sources}.values()
+    unread = {file.path for reader in readers for file in passed_over(reader, files, units)}
+    unread |= {log for log in skipped if log.suffix in (".jsonl", ".ndjson") and log.stat().st_size}
     problem = "is in no known format, so any calls in it are missing"
-    return [
-        Fault(str(path), None, problem, "Move it away, or price it in a study.", "coverage")
-        for path in discovery.skipped
-        if re.search(r"(?i)\.(jsonl|ndjson)", path.name) and path.stat().st_size
-    ]
+    remedy = "Unpack it, or save it like the other files. Or move it away."
+    names = sorted(set(map(str, unread)).difference(reported))
+    return [Fault(name, None, problem, remedy, "coverage") for name in names]
 
 
 def _settings(path: Path, discovery: Discovery, given: Sequence[str]) -> StudySettings:

@@ -109,6 +109,11 @@ class SourceFile:
     def sha256(self) -> str:
         return hashlib.sha256(self.content).hexdigest()
 
+    @functools.cached_property
+    def unpacked_sha256(self) -> str:
+        """The hash that a file shares with its gzipped copy."""
+        return hashlib.sha256(self.unpacked()).hexdigest()
+
     def release(self) -> None:
         """Free the bytes, and keep their hash."""
         self.__dict__.pop("content", None)
@@ -209,10 +214,6 @@ class Reader(Generic[S]):
     def units(self, files: Sequence[SourceFile], settings: S) -> Iterable[Unit]:
         """Return the groups of files that are read together. By default each file is one."""
         return map(Unit, files)
-
-    def if_unread(self, file: SourceFile) -> Fault | None:
-        """Return a fault if a file that is in no unit may hold records."""
-        return None
 
     def read(self, unit: Unit, settings: S) -> Iterable[Item]:
         """Yield a unit's rows, and a `Fault` where it can go on. Otherwise raise `InputError`."""

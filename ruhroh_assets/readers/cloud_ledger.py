@@ -26,7 +26,7 @@ from ruhroh_assets.economy.entries import (
 )
 from ruhroh_assets.economy.health import Mismatch, mismatches
 from ruhroh_assets.readers.base import Batch, Item, Reader, SourceFile, SourceSettings, Unit
-from ruhroh_assets.readers.calls.records import hash_of, name_of, opaque_id
+from ruhroh_assets.readers.calls.records import ROTATED, hash_of, name_of, opaque_id
 from ruhroh_assets.readers.json_fields import set_tokens
 from ruhroh_assets.technical.calls import with_call_totals
 from ruhroh_assets.technical.model_usage import extras_text, unknown_text
@@ -34,7 +34,7 @@ from ruhroh_assets.technical.runs import Run, Span, status_for
 from ruhroh_assets.technical.usage_shapes import region_of
 
 FORMAT = "cloud-ledger"
-_LOG = re.compile(r"\.(jsonl|ndjson)(\.\d+)?(\.gz)?$", re.IGNORECASE)
+_LOG = re.compile(rf"(?i)\.(jsonl|ndjson){ROTATED}")
 _RUN_LINE = re.compile(rb'"kind"\s*:\s*"run"')
 _SNIFFED_BYTES = 10_000
 _PRIVATE = {"trigger", "request_id", "details"}

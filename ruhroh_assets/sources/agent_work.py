@@ -40,11 +40,12 @@ from ruhroh_assets.core.time import EPOCH
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.human.ledger import LogScope, WorkEvent
 from ruhroh_assets.io import bucket
-from ruhroh_assets.readers.base import LeftOut
+from ruhroh_assets.readers.base import LeftOut, Unit
 from ruhroh_assets.readers.git import GitSettings, Known, Unusable, read_history
-from ruhroh_assets.readers.github import SUFFIXES, read_pull_requests
+from ruhroh_assets.readers.github import SUFFIXES, GitHubReader, read_pull_requests
 from ruhroh_assets.sources.listing import CORRECT_PATH, without
 from ruhroh_assets.sources.log_files import load_cache, save_cache
+from ruhroh_assets.sources.passed_over import passed_over, unread_fault
 from ruhroh_assets.sources.reading import Reading, digest_of
 from ruhroh_assets.sources.source_asset import source_asset
 from ruhroh_assets.sources.study_sources import Source, Sources, computed_once
@@ -103,7 +104,8 @@ def _snapshots(sources: Sources, source: Source) -> list[PullRequest | LeftOut |
         raise Unusable(f"has a folder that can't be listed ({cause})", "Allow that.") from None
     found: list[PullRequest | LeftOut | Fault] = []
     wanted = without(files, source.settings.skip)
-    for file in (file for file in wanted if file.suffix in SUFFIXES or len(files) == 1):
+    saved = [file for file in wanted if file.suffix in SUFFIXES or len(files) == 1]
+    for file in saved:
         try:
             found += read_pull_requests(file, _key(sources))
         except InputError as error:
@@ -112,7 +114,9 @@ def _snapshots(sources: Sources, source: Source) -> list[PullRequest | LeftOut |
     # A repository may have no pull request yet, and its list is then empty.
     if not files or (found and all(isinstance(item, LeftOut) for item in found)):
         raise Unusable("holds no GitHub pull requests", CORRECT_PATH)
-    return found
+    reader = GitHubReader()
+    unread = passed_over(reader, wanted, [*map(Unit, saved)])
+    return [*found, *(unread_fault(file.ref, reader) for file in unread)]
 
 
 def _read_changes(sources: Sources) -> _Changes:

@@ -19,6 +19,8 @@ from ruhroh_assets.io.git import git_folder
 from ruhroh_assets.readers.agent_logs.reader import AgentLogReader
 from ruhroh_assets.readers.base import Reader, SourceFile
 from ruhroh_assets.readers.bills.reports import ReportReader
+from ruhroh_assets.readers.calls.log import LogReader
+from ruhroh_assets.readers.calls.records import ROTATED, is_log
 from ruhroh_assets.readers.registry import PluginError, all_readers, plugins, readers_of
 from ruhroh_assets.readers.run_table import COLUMNS
 from ruhroh_assets.readers.tabular import sniff
@@ -32,6 +34,7 @@ _COMPANIONS = {"plan": "ruhroh-run-plan.json", "rerun_ledger": "ruhroh-rerun-led
 # Where one run keeps all that it wrote. A log of calls in there repeats the run's own usage.
 _TRIAL = re.compile(r".+__[A-Za-z0-9]{7}")
 _TRIAL_OUTPUT = ("agent", "verifier", "artifacts", "steps")
+_ROTATES = re.compile(rf"(?i)(.*?)(\.(?:jsonl|ndjson|log|out)){ROTATED}")
 _TASK_WORDS = {"task", "case", "instance", "problem", "question", "sample", "scenario", "test"}
 _OUTCOME_WORDS = {
     "passed",
@@ -120,6 +123,15 @@ def _suite(folder: Path, plan: Path | None) -> Path | None:
     return next(iter(suites), None)
 
 
+def _with_rotations(logs: Sequence[Path]) -> str | None:
+    """Return a pattern for these logs' names, and for those that rotation will give them."""
+    names = [found for log in logs if (found := _ROTATES.match(log.name))]
+    stems, suffixes = ({found[part] for found in names} for part in (1, 2))
+    if len(names) < len(logs) or len(suffixes) > 1:
+        return None
+    return f"{glob.escape(stems.pop()) if len(stems) == 1 else '*'}{suffixes.pop()}*"
+
+
 def _file_sources(
     path: Path,
     reader: Reader[Any],
@@ -131,8 +143,12 @@ def _file_sources(
         (first, options), paths = matches[0], [file.path for file, _ in matches]
         folder = Path(os.path.commonpath([item.parent for item in paths]))
         depth = "" if all(item.parent == folder for item in paths) else "**/"
-        pattern = folder / f"{depth}*{first.path.suffix}"
         alike = all(given == options for _, given in matches)
+        if alike and isinstance(reader, LogReader) and (name := _with_rotations(paths)):
+            found = list_files(pattern := folder / f"{depth}{name}", "new", study_paths)
+            if [file.path for file in found if is_log(file)] == paths:
+                return [FoundSource(pattern, reader, options, len(paths))]
+        pattern = folder / f"{depth}*{first.path.suffix}"
         fits = [file.path for file in list_files(pattern, "new", study_paths)] == paths
         # A provider's folder gets further pages and exports, though it may have only one so far.
         will_grow = isinstance(reader, ReportReader) and len(list_files(folder, "new")) == 1
@@ -165,8 +181,10 @@ def _join_logs(found: Discovery) -> None:
     for (_, folder), parts in groups.items():
         parts.sort(key=lambda part: part.path)
         files = [(SourceFile(part.path, "new", part.path.name), part.options) for part in parts]
-        if len(joined := _file_sources(folder, parts[0].reader, files, [])) < len(parts):
-            found.sources = [part for part in found.sources if part not in parts] + joined
+        if len(joined := _file_sources(folder, parts[0].reader, files, [])) == 1:
+            place = found.sources.index(parts[0])
+            found.sources[place : place + 1] = joined
+            found.sources = [part for part in found.sources if part not in parts[1:]]
 
 
 def _share_scenarios(found: Discovery) -> None:

@@ -1,5 +1,6 @@
 """A study's FOCUS files, and the FinOps Foundation's validator where a source names it."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -121,7 +122,8 @@ def _focus_files(
         # A file is validated once, however many windows have its rows.
         asked = validator, path, ref, digest, dataset
         validate = partial(sources.once, asked, partial(_validate, *asked))
-        basis = digest, validator.settings.model_dump(), validator.version, validator.hashes
+        program = validator.version, validator.hashes, os.access(validator.program, os.X_OK)
+        basis = digest, validator.settings.model_dump(), program
         yield FocusFile(ref, dataset, validate), basis
 
 

@@ -28,9 +28,10 @@ from ruhroh_assets.readers.agent_logs.reader import (
     collection_bytes,
     session_in_name,
 )
-from ruhroh_assets.readers.base import SourceFile
+from ruhroh_assets.readers.base import SourceFile, Unit
 from ruhroh_assets.readers.registry import readers_of
 from ruhroh_assets.sources.listing import CORRECT_PATH, list_files, size_of, without
+from ruhroh_assets.sources.passed_over import REMEDY, passed_over
 from ruhroh_assets.sources.reading import Reading, digest_of
 from ruhroh_assets.sources.vanished import remember, seen_records, vanished
 from ruhroh_assets.study.disk import (
@@ -187,6 +188,10 @@ class StudyLogs:
             files = without(files, settings.skip)
             logs = [file for file in files if reader.recognise(file) is not None]
             found += ((reader, file) for file in logs)
+            if unread := len([*passed_over(reader, files, [*map(Unit, logs)])]):
+                # Without their names, since a folder is named after a person's project.
+                problem = f"has archives or misnamed logs that are not read ({unread:,})"
+                self.faults.append(Fault(STUDY_FILE, place, problem, REMEDY, "coverage"))
             if not logs and reader.name in collected:
                 self.empty.append(place)
             elif not logs:

@@ -45,6 +45,7 @@ from ruhroh_assets.readers.base import (
     Unit,
 )
 from ruhroh_assets.sources.listing import size_of, without
+from ruhroh_assets.sources.passed_over import passed_over, unread_fault
 from ruhroh_assets.sources.reading import Reading, digest_of
 from ruhroh_assets.study.disk import code_version, write_atomically
 
@@ -190,8 +191,7 @@ def parse_source(
         units = list(reader.units(files, settings))
     except InputError as error:
         return Reading(source_id, settings, reader, faults=error.faults)
-    in_units = {file.ref for unit in units for file in (unit.main, *unit.others)}
-    found.faults += filter(None, (reader.if_unread(f) for f in files if f.ref not in in_units))
+    found.faults += (unread_fault(file.ref, reader) for file in passed_over(reader, files, units))
     elsewhere = _parse_elsewhere(reader, settings, units, earlier.index.units.keys())
     with contextlib.closing(elsewhere):
         for unit, sent in zip(units, elsewhere, strict=True):

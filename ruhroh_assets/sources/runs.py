@@ -98,6 +98,7 @@ def run_files(sources: Sources, window: Window) -> RunFiles:
     planned = {sample.sample_id for plan in files.method.plans for sample in plan.samples}
     here, anywhere = (set(t["sample_id"].unique().to_pylist()) for t in (runs, distinct.runs))
     elsewhere = sorted(planned & anywhere - here)
+    begun = [any(s.sample_id in anywhere for s in plan.samples) for plan in files.method.plans]
     repeats = [fault for fault in distinct.faults if fault.at is None or window.holds(fault.at)]
     faults = [*files.faults, *evidence.faults, *repeats]
     runs = with_late_verdicts(runs, replays)
@@ -121,7 +122,8 @@ def run_files(sources: Sources, window: Window) -> RunFiles:
             evidence.digest,
             files.method.refs,
             faults,
-            elsewhere if pc.count(runs["sample_id"]).as_py() else [],
+            # Without samples of its own, a window needs only to know which plans have begun.
+            elsewhere if pc.count(runs["sample_id"]).as_py() else begun,
             # The hash of a growing file's rows leaves out their `system`.
             None if identified is runs else rows_sha256(identified.select(["run_id", "identity"])),
             # A file of another window can hold the original of a result here.

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 
@@ -5,10 +6,12 @@ import pytest
 
 from ruhroh_assets.readers.harbor import HarborReader
 from ruhroh_assets.readers.run_table import RunTableReader
+from ruhroh_assets.sources.runs import run_files
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.study.settings import Study
 from ruhroh_assets.technical.runs import Run
 from ruhroh_assets_tests.studies import (
+    MONTHS,
     cli,
     run_row,
     run_rows,
@@ -89,3 +92,22 @@ def test_a_missing_path_is_named_without_the_folders_of_this_machine(tmp_path, p
     write_settings(tmp_path, runs=[{"path": path, "format": "table"}])
     [fault] = Sources(Study.open(tmp_path)).evidence("runs").faults
     assert "runs.csv does not exist" in fault.problem and "/no/such" not in str(fault)
+
+
+def test_a_plan_that_begins_in_another_window_changes_the_data_version(tmp_path):
+    shutil.copytree(FIXTURES / "ruhroh", tmp_path / "ruhroh")
+    late = shutil.move(tmp_path / "ruhroh/results/fix-bug/large/2-of-3", tmp_path / "later")
+    plan = json.loads((path := tmp_path / "ruhroh/ruhroh-run-plan.json").read_text())
+    path.write_text(json.dumps(plan | {"samples": plan["samples"][1:]}))
+    results = {"path": "ruhroh/results", "format": "ruhroh", "plan": "ruhroh/ruhroh-run-plan.json"}
+    runs = [{"path": "runs.csv", "format": "table"}, results]
+    table_study(tmp_path, run_rows(months=(6,)), runs=runs, windows=MONTHS)
+
+    def june():
+        sources = Sources(Study.open(tmp_path))
+        return run_files.load(sources, sources.window("june"))
+
+    before = june()
+    shutil.move(late, tmp_path / "ruhroh/results/fix-bug/large/2-of-3")
+    assert not before.samples_elsewhere and june().samples_elsewhere
+    assert june().digest != before.digest

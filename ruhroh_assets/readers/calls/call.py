@@ -153,7 +153,7 @@ def content_of(record: Record, call: Call) -> str:
 def settled(span_id: str, file: SourceFile) -> str:
     """Return a call's final id, once its file has been read to the end."""
     # Without a time, an equal record elsewhere is the same call only in a copy of the file.
-    return opaque_id(span_id, file.sha256) if span_id.startswith(_UNSETTLED) else span_id
+    return opaque_id(span_id, file.unpacked_sha256) if span_id.startswith(_UNSETTLED) else span_id
 
 
 @per_value

@@ -14,7 +14,7 @@ from ruhroh_assets.core.faults import Fault, InputError
 from ruhroh_assets.io.files import Prefix, RunningHash
 from ruhroh_assets.readers.base import Item, LeftOut, Progress, Reader, SourceFile, Unit
 from ruhroh_assets.readers.calls.call import CallSettings, ContentIds, Found, Gathered, rows
-from ruhroh_assets.readers.calls.records import Lines, spans_lines, unread_log
+from ruhroh_assets.readers.calls.records import Lines, spans_lines
 
 S = TypeVar("S", bound=CallSettings)
 T = TypeVar("T")
@@ -55,9 +55,6 @@ class LogReader(Reader[S]):
 
     section = "calls"
     appendable = spreads = True
-
-    def if_unread(self, file: SourceFile) -> Fault | None:
-        return unread_log(file)
 
 
 def packed(values: Iterable[object]) -> Iterator[bytes]:

@@ -28,10 +28,8 @@ from ruhroh_assets.technical.usage_shapes import UsageError
 
 T = TypeVar("T")
 
-# Rotation adds a number or a date.
-_NAME = re.compile(r"(?i)\.(json|jsonl|ndjson|log|out|txt|sse)([._-]\d[\d._:tz+-]*)?(\.gz)?$")
-_ONCE_A_LOG = re.compile(r"(?i)\.(json|jsonl|ndjson|log)(?![a-z])")
-_STARTS_AS_LOG = re.compile(rb'\s*\[?\s*\{\s*"')
+ROTATED = r"([._-]\d[\d._:tz+-]*)?(\.gz)?$"  # rotation adds a number or a date to a log's name
+_NAME = re.compile(rf"(?i)\.(json|jsonl|ndjson|log|out|txt|sse){ROTATED}")
 _DECODER = Decoder(exact_number)
 _SPANS_LINES = re.compile(rb"\s*(\[\s*[\[{\]]|\{\s*\n|\{.*[,\[{]\s*\n[ \t])")
 _LINE = re.compile(rb"[^\r\n]*")
@@ -69,18 +67,6 @@ def is_log(file: SourceFile) -> bool:
 def log_files(files: Sequence[SourceFile]) -> list[SourceFile]:
     """Return the one file that the study names, or a folder's logs."""
     return [file for file in files if len(files) == 1 or is_log(file)]
-
-
-def unread_log(file: SourceFile) -> Fault | None:
-    """Return a fault for a file that isn't named as a log, but looks like one."""
-    start = file.start(256)
-    if not ((start and _ONCE_A_LOG.search(file.name)) or _STARTS_AS_LOG.match(start)):
-        return None
-    remedy = (
-        "Totals are lower bounds. Unpack or rename it so that it ends in .jsonl or .jsonl.gz, or "
-        "list it under `skip` on this source."
-    )
-    return Fault(file.ref, None, "may hold calls, but isn't named as a log", remedy, "coverage")
 
 
 def _damage(file: SourceFile, place: str) -> Fault:
