@@ -161,6 +161,17 @@ def test_installing_a_missing_validator_makes_the_result_stale(tmp_path):
     assert "cost_reconciliation" not in WindowState.of(sources, sources.window("all")).current
 
 
+def test_letting_the_validator_run_makes_the_result_stale(tmp_path):
+    options = BY_TAG | {"validator": {"path": "env/bin/validate"}}
+    study = focus_study(tmp_path, {"costs.csv": charges()}, options)
+    install(tmp_path / "env", "answer('')")
+    (program := tmp_path / "env/bin/validate").chmod(0o644)
+    assert "could not start" in reconcile(study)[1].message
+    program.chmod(0o755)
+    sources = Sources(Study.open(study))
+    assert "cost_reconciliation" not in WindowState.of(sources, sources.window("all")).current
+
+
 def test_the_validator_runs_only_when_asked_and_once_for_all_windows(tmp_path):
     log = tmp_path / "started"
     install(tmp_path / "env", f"open({str(log)!r}, 'a').write('x'); answer('')")

@@ -107,10 +107,7 @@ def test_a_log_under_another_name_leaves_a_lower_bound(tmp_path, name):
 
 def test_other_files_beside_the_logs_change_nothing(tmp_path):
     study = study_of(tmp_path, [[response(1, "r", (9, 9), 0.25)]])
-    for name, text in {
-        "0.jsonl.lock": "4242",
-        "a.ipynb": '{"cells": []}',
-        "a.ini": "[log]",
-    }.items():
+    others = {"0.jsonl.lock": "4242", "a.ipynb": '{"cells": []}', "a.ini": "[log]"}
+    for name, text in others.items():
         (tmp_path / "logs" / name).write_text(text)
     assert outcomes_of(study).summary["targets"]["a"]["cost"]["coverage"] == "complete"
