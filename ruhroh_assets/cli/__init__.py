@@ -8,6 +8,7 @@ import sys
 
 from ruhroh_assets.cli.app import app
 from ruhroh_assets.cli.terminal import cause_of, say
+from ruhroh_assets.core.faults import INTERRUPTED
 
 # Imports and results make a million objects that last, and Python would search them for garbage
 # again and again. That takes a fifth of a run's time.
@@ -42,4 +43,7 @@ def main() -> None:
         app(prog_name="ruhroh-assets")
     except SystemExit as ending:
         status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        if status == 128 + signal.SIGINT:  # Typer's, where a command had not yet begun its work
+            status = 1
+            say(INTERRUPTED, "red", errors=True)
         raise

@@ -109,8 +109,7 @@ class PublicBundle(Artifact):
 
     def without_index(self) -> Self:
         """Return only what may be published. The index has the key of the pseudonyms."""
-        public = {path: digest for path, digest in self.hashes.items() if path != INDEX}
-        return replace(self, files=HashedFiles(public, lambda path, _: self.files[path]))
+        return replace(self, files={path: self.files[path] for path in self.files if path != INDEX})
 
     @property
     def is_signed(self) -> bool:

@@ -1,11 +1,11 @@
 """The IO manager: stores each asset's value, and loads only what is current and not blocked."""
 
 import contextlib
-import typing
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, get_origin
 
 import dagster as dg
 from dagster_duckdb import DuckDBResource
@@ -81,12 +81,6 @@ def _baseline(sources: Sources, window: Window) -> Baseline | NoBaseline:
     return Baseline(window, outcomes, bills, work) if outcomes.has_runs else without_runs(window.id)
 
 
-def _wants_dict(context: dg.InputContext) -> bool:
-    """Return whether the input is annotated as a dict, which it then is for one window too."""
-    hint = context.dagster_type.typing_type
-    return (typing.get_origin(hint) or hint) in (dict, Mapping)
-
-
 class StudyStore(dg.ConfigurableIOManager):
     """A study's evidence store. It keeps a failed blocking check in force across runs."""
 
@@ -141,11 +135,23 @@ class StudyStore(dg.ConfigurableIOManager):
         name, window_ids = context.asset_key.path[-1], context.asset_partition_keys
         if INTERNAL in context.definition_metadata:
             return self.load(name, context.asset_partition_key)
+        is_own = context.has_partition_key and list(window_ids) == [context.partition_key]
+        # An annotation decides, or else the type would change with the number of windows.
+        hint = context.dagster_type.typing_type
+        wants_one = is_own if hint is Any else (get_origin(hint) or hint) not in (dict, Mapping)
         with as_failure():
-            if context.has_partition_key and len(window_ids) == 1 and not _wants_dict(context):
+            if not (is_own and wants_one):
+                self._require_partitions()
+            if wants_one and len(window_ids) == 1:
                 return self._for_project(name, window_ids[0])
-            self._require_partitions()
-            return {window_id: self._for_project(name, window_id) for window_id in window_ids}
+            due = (window_id for window_id in window_ids if not self._is_void(name, window_id))
+            return {window_id: self._for_project(name, window_id) for window_id in due}
+
+    def _is_void(self, name: str, window_id: str) -> bool:
+        """Return whether a value is withheld in a window without runs, such as next month."""
+        state = self._session.state(self._window(window_id))
+        value, outcomes = state.current.get(name), state.get(TechnicalOutcomes)
+        return bool(value and value.withheld and outcomes and not outcomes.has_runs)
 
     def _require_partitions(self) -> None:
         """Raise unless every window is a partition, since a sum over some would pass for all."""

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from ruhroh_assets.core.faults import InputError
 from ruhroh_assets.core.window import Window
 from ruhroh_assets.core.words import listed
-from ruhroh_assets.defs.keys import StudyKeys
+from ruhroh_assets.defs.keys import PARTITION_TAG, StudyKeys
 from ruhroh_assets.defs.session import open_sources
 from ruhroh_assets.defs.source_assets import observe_sources, report_study_file
 from ruhroh_assets.defs.status import Shown
@@ -24,6 +24,7 @@ from ruhroh_assets.sources.reading import digest_of
 from ruhroh_assets.sources.study_sources import EVERYTHING, Sources
 from ruhroh_assets.sources.watch import Snapshot
 from ruhroh_assets.store.state import WindowState
+from ruhroh_assets.study.disk import code_version
 from ruhroh_assets.study.settings import Recurrence
 
 # Dagster ends a tick after 60 seconds. Waiting for the scan and asking Dagster each get this long.
@@ -42,6 +43,7 @@ class _Cursor(BaseModel):
     writing_since: datetime | None = None
     named_files: list[str] = []
     confirmed: dict[str, str] = {}  # by window, the situation that Dagster was last compared with
+    last_run_at: datetime | None = None  # by Dagster's clock
     asked: dict[str, list[str]] = {}  # by window, the situations that its last runs were for
     stuck: list[str] = []
     error: str | None = None  # why the study can't be opened
@@ -73,7 +75,9 @@ class _Scan:
 def _scan_window(sources: Sources, window: Window, half_written: list[str]) -> _WindowScan:
     state = WindowState.of(sources, window)
     versions = [source.load(sources, window).digest for source in SOURCE_ASSETS.values()]
-    situation = digest_of(versions, [value.digest for value in state.current.values()])
+    situation = digest_of(
+        code_version(), versions, [value.digest for value in state.current.values()]
+    )
     return _WindowScan(state, situation[:16], is_exported(sources, state), half_written)
 
 
@@ -100,10 +104,20 @@ def _scan(folder: Path, cursor: _Cursor, last_failed_run: str | None) -> _Scan:
     return scan
 
 
+def _forget_confirmed(instance: dg.DagsterInstance, cursor: _Cursor) -> None:
+    """Have each window that has run since the last tick compared again, whoever ran it."""
+    since = dg.RunsFilter(updated_after=cursor.last_run_at)
+    records = instance.get_run_records(since, limit=None if cursor.last_run_at else 1)
+    for record in records:
+        cursor.confirmed.pop(record.dagster_run.tags.get(PARTITION_TAG, ""), None)
+    cursor.last_run_at = max((r.update_timestamp for r in records), default=cursor.last_run_at)
+
+
 def _requests(shown: Shown, scan: _Scan, cursor: _Cursor) -> tuple[list[dg.RunRequest], list[str]]:
     """Return the runs that are due, and what the other windows wait for."""
     deadline = time.monotonic() + BUDGET_SECONDS
     shown.cancel_dead_runs()
+    _forget_confirmed(shown.instance, cursor)
     busy = shown.busy_windows()
     requests, waiting, cursor.stuck, compared = [], [], [], 0
     for found in scan.windows:

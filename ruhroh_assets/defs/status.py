@@ -69,11 +69,22 @@ class Shown:
         for window_id in {*known} - {*kept}:
             self.instance.delete_dynamic_partition(name, window_id)
         self.instance.add_dynamic_partitions(name, [item for item in wanted if item not in kept])
-        if wanted and {*known} - {*wanted}:  # a check may still open on a removed window's result
+        if known and wanted:
+            self._after_changed_windows({*known}, wanted)
+
+    def _after_changed_windows(self, known: set[str], wanted: Sequence[str]) -> None:
+        """Take a removed window's results off the checks, and put back a returning one's."""
+        if known - {*wanted}:
             state = WindowState.of(self.sources, self.sources.window(wanted[-1]))
             for asset, verdict in state.verdicts:
                 self._repeat(state, asset, verdict)
             self._repeat_failures(state.window.id, ASSETS)
+        store = Store(self.sources.study.folder)
+        for window_id in (new for new in wanted if new not in known and store.manifest(new).assets):
+            state = WindowState.of(self.sources, self.sources.window(window_id))
+            for asset, verdict in state.verdicts:
+                if not (verdict.passed or state.reviews.acceptance(verdict)):
+                    self._repeat(state, asset, verdict)
 
     def _status(self, name: str, window: Window) -> dg.AssetPartitionStatus | None:
         if name not in self._statuses:

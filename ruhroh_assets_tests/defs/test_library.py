@@ -1,6 +1,7 @@
 """A study inside another Dagster project."""
 
 import inspect
+import pickle
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -156,9 +157,32 @@ def test_a_bundle_loads_without_its_private_index_and_not_when_withheld(tmp_path
     loaded = project.load_asset_value(key, partition_key="july", instance=instance)
     assert dict(loaded.files) == {p: stored.files[p] for p in stored.files if p != INDEX}
     assert INDEX in stored.files and all(path.startswith("public/") for path in loaded.files)
+    assert b"evidence-index" not in pickle.dumps(loaded)
     compute(study, "june")
     with pytest.raises(dg.Failure, match="withheld for window june: this window has no runs"):
         project.load_asset_value(key, partition_key="june", instance=instance)
+
+    @dg.asset(ins={"bundles": dg.AssetIn(key)})
+    def published(bundles) -> list:
+        return list(bundles)
+
+    project = dg.Definitions.merge(dg.Definitions(assets=[published]), project)
+    assert materialize(project, instance, published.key).output_for_node("published") == ["july"]
+
+
+def test_another_partitioning_gets_no_single_window_in_place_of_all(tmp_path, instance):
+    every = dg.AssetIn(OUTCOMES, partition_mapping=dg.AllPartitionMapping())
+
+    @dg.asset(ins={"outcomes": every}, partitions_def=dg.StaticPartitionsDefinition(["monday"]))
+    def daily(outcomes) -> list:
+        return list(outcomes)
+
+    study = table_study(tmp_path, run_rows(months=(6, 7)), windows=MONTHS)
+    compute(study, "june", until="technical_outcomes")
+    instance.delete_dynamic_partition("agents__windows", "july")
+    defs = dg.Definitions.merge(dg.Definitions(assets=[daily]), build_definitions(study, "agents"))
+    [failure] = materialize(defs, instance, daily.key, window="monday").get_step_failure_events()
+    assert "no partition yet for july" in failure.event_specific_data.error.to_string()
 
 
 def test_what_one_asset_does_to_a_value_no_other_sees(tmp_path, instance):

@@ -379,3 +379,19 @@ def test_a_removed_windows_failure_is_no_longer_the_latest_result(tmp_path, daem
     write_settings(tmp_path, windows=[july])
     assert daemon.tick() == []
     assert daemon.latest("consistent").startswith("Window july:")
+    write_settings(tmp_path, windows=[MONTHS[0], july])
+    daemon.tick()
+    assert daemon.latest("consistent").startswith("Window june:")
+
+
+def test_a_run_here_that_another_instance_has_undone_is_run_again(tmp_path, daemon):
+    write_settings(tmp_path, windows=MONTHS[1:])
+    before = (tmp_path / "runs.csv").read_bytes()
+    assert daemon.tick() == ["july"] and daemon.tick() == []
+    write_csv(tmp_path / "runs.csv", run_rows(tasks=8))
+    daemon.run("july")
+    (tmp_path / "runs.csv").write_bytes(before)
+    with dg.DagsterInstance.ephemeral() as elsewhere:
+        elsewhere.add_dynamic_partitions("windows", ["july"])
+        assert Daemon(tmp_path, elsewhere).run("july").success
+    assert daemon.tick() == ["july"] and daemon.tick() == []

@@ -233,3 +233,13 @@ def test_sigterm_while_the_sources_are_read_is_reported(change):
     command = [sys.executable, "-c", program, "run", change.study, "--json"]
     done = subprocess.run(command, capture_output=True)
     assert (done.returncode, json.loads(done.stdout)) == (1, {"errors": [INTERRUPTED]})
+
+
+def test_sigterm_before_a_command_begins_is_reported():
+    program = (
+        "import signal, sys; from ruhroh_assets.cli import main;"
+        "sys.modules['ruhroh_assets.cli.app'].reporting_errors = "
+        "lambda *_: signal.raise_signal(signal.SIGTERM); main()"
+    )
+    done = subprocess.run([sys.executable, "-c", program, "verify", "."], capture_output=True)
+    assert (done.returncode, done.stderr.decode().strip()) == (1, INTERRUPTED)
