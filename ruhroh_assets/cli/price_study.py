@@ -54,8 +54,8 @@ def _unread_logs(path: Path, discovery: Discovery, reported: Collection[str]) ->
     unread |= {log for log in skipped if log.suffix in (".jsonl", ".ndjson") and log.stat().st_size}
     problem = "is in no known format, so any calls in it are missing"
     remedy = "Unpack it, or save it like the other files. Or move it away."
-    names = sorted(set(map(str, unread)).difference(reported))
-    return [Fault(name, None, problem, remedy, "coverage") for name in names]
+    unread -= {Path(name).resolve() for name in reported}
+    return [Fault(str(log), None, problem, remedy, "coverage") for log in sorted(unread)]
 
 
 def _settings(path: Path, discovery: Discovery, given: Sequence[str]) -> StudySettings:

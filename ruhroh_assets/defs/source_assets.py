@@ -23,6 +23,7 @@ from ruhroh_assets.sources.reviews import REVIEWS_FILE
 from ruhroh_assets.sources.source_asset import SourceAsset, Versioned, study_file
 from ruhroh_assets.sources.study_sources import Sources
 from ruhroh_assets.store.state import WindowState
+from ruhroh_assets.store.store import Store
 from ruhroh_assets.study.decisions import Revision
 from ruhroh_assets.study.settings import STUDY_FILE, Study
 
@@ -54,7 +55,8 @@ def study_file_check(folder: Path, keys: StudyKeys) -> dg.AssetChecksDefinition:
     )
     def readable() -> dg.AssetCheckResult:
         try:
-            Sources(Study.open(folder)).select()
+            for window in Sources(Study.open(folder)).select():
+                Store(folder).manifest(window.id)
         except InputError as error:
             return dg.AssetCheckResult(passed=False, description=escape(str(error)))
         return dg.AssetCheckResult(passed=True)

@@ -112,7 +112,8 @@ def test_the_source_that_init_writes_follows_a_rotation(tmp_path, earlier):
 
 
 @pytest.mark.parametrize("name", ["calls.log.old", "current", "2026-07-01.gz"])
-def test_price_names_an_unread_log_once(tmp_path, name):
+def test_price_names_an_unread_log_once(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)  # so that a path is printed as relative
     for number, file in enumerate(["calls.log", name]):
         line = json.dumps(response(number, "r", (9, 9), model="gpt-4o")).encode()
         (tmp_path / file).write_bytes(gzip.compress(line) if file.endswith(".gz") else line)
