@@ -174,7 +174,7 @@ def test_an_estimate_is_labelled(recommend):
         (ran("a", 8, 1) + ran("b", 1, 1), "only_one", "Only a clears the quality floor"),
         (ran("a", 8, 1), "only_one", "a is the only target"),
         (ran("a", 10, 1, range(6)), "none_eligible", "No target has enough runs yet."),
-        (without_cost(ran("a", 8, 1), 100), "none_eligible", "No target has a cost"),
+        (without_cost(ran("a", 8, 1), 100), "none_eligible", "a cost of their own"),
         (ran("a", 8, 1) + ran("b", 9, 1, range(100, 200)), "not_like_for_like", "same tasks"),
         (ran("a", 8, 1) + ran("b", 1, 1, range(100, 200)), "not_like_for_like", "same tasks"),
         (on("x", ran("a", 8, 1)) + on("y", ran("b", 9, 1)), "not_like_for_like", "same tasks"),
