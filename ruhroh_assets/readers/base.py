@@ -30,7 +30,7 @@ Section = Literal["runs", "calls", "human_work", "bills", "scale", "agent_logs",
 WORTH_A_PROCESS = 64 * limits.MIB  # of calls: parsing less takes no longer than starting one
 GZIP = b"\x1f\x8b"
 EXPORT_AGAIN = "Export or copy it again."
-_LIST_OF_RECORDS = re.compile(rb"\s*\[\s*\{")
+LIST_OF_RECORDS = re.compile(rb"\s*\[\s*\{")
 
 
 class SourceSettings(Settings):
@@ -100,7 +100,7 @@ class SourceFile:
     def log_text(self) -> bytes:
         """Return a log as UTF-8, in which a line may be torn within a character."""
         content = self.unpacked()
-        if not _LIST_OF_RECORDS.match(content):  # one document, whose lines mean nothing
+        if not LIST_OF_RECORDS.match(content):  # one document, whose lines mean nothing
             limits.check_lines(self.ref, content)
         is_plain = json.detect_encoding(content) == "utf-8"  # a large log is then not copied
         return content if is_plain else decoded(content, errors="replace").encode()

@@ -182,9 +182,8 @@ def _join_logs(found: Discovery) -> None:
         parts.sort(key=lambda part: part.path)
         files = [(SourceFile(part.path, "new", part.path.name), part.options) for part in parts]
         if len(joined := _file_sources(folder, parts[0].reader, files, [])) == 1:
-            place = found.sources.index(parts[0])
-            found.sources[place : place + 1] = joined
-            found.sources = [part for part in found.sources if part not in parts[1:]]
+            kept = (part for part in found.sources if part not in parts[1:])
+            found.sources = [joined[0] if part is parts[0] else part for part in kept]
 
 
 def _share_scenarios(found: Discovery) -> None:

@@ -9,14 +9,13 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from ruhroh_assets.core.faults import Fault, InputError
-from ruhroh_assets.readers.base import Reader, SourceFile, Unit
+from ruhroh_assets.readers.base import LIST_OF_RECORDS, Reader, SourceFile, Unit
 from ruhroh_assets.sources.listing import size_of
 
 REMEDY = "Unpack it, or save it like the other files. Or list it under `skip` on this source."
 _ARCHIVE = re.compile(r"(?i)(\.(zip|7z|tar|tgz|gz|bz2|xz|zst|lz4))+$")
 _ONCE_A_LOG = re.compile(r"(?i)\.(jsonl|ndjson|log|out|sse)[^a-z]")
 _STARTS_AS_JSON = re.compile(rb'\s*\[?\s*\{\s*"')
-_LIST_OF_RECORDS = re.compile(rb"\s*\[\s*\{")
 _JSON = (".json", ".jsonl", ".ndjson")
 
 
@@ -36,10 +35,10 @@ def _is_unpacked(archive: SourceFile, files: Sequence[SourceFile]) -> bool:
 
 def _is_misnamed(file: SourceFile, reader: Reader[Any]) -> bool:
     """Return whether the file seems to hold the reader's records, under another name or form."""
-    if file.suffix in _JSON:  # no reader of tables takes a list of records
-        return not reader.by_folder and bool(_LIST_OF_RECORDS.match(file.start(256)))
     if not (start := file.start(256)):
         return False
+    if file.suffix in _JSON:  # no reader of tables takes a list of records
+        return not reader.by_folder and bool(LIST_OF_RECORDS.match(start))
     if _ONCE_A_LOG.search(file.name) and _STARTS_AS_JSON.match(start):
         return True
     for suffix in (".jsonl", ".json", ".csv"):
